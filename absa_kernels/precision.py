@@ -9,6 +9,8 @@ T = TypeVar("T", Tensor, Tensor | None)
 
 _HALVES = (torch.bfloat16, torch.float16)
 
+any_autocast = torch._C._is_any_autocast_enabled  # on any kind of device
+
 
 def accumulator(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
@@ -23,7 +25,7 @@ def widen(tensor: T) -> T:
 
 def autocasting(tensor: Tensor) -> bool:
     return (
-        torch._C._is_any_autocast_enabled()
+        any_autocast()
         and not tensor.is_meta  # torch 2.11 cannot trace `is_autocast_available`
         and torch.is_autocast_enabled(tensor.device.type)
     )

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from absa_kernels.plan import Inputs
+
 
 class Spans(NamedTuple):
     """The layout that kernels are given.
@@ -26,11 +28,16 @@ class Spans(NamedTuple):
     @staticmethod
     def of(shape: Sequence[int], lengths: Tensor | None, max_length: int | None = None) -> "Spans":
         """The spans of tokens that have `shape`: `[B, L]` or `[N]`."""
-        longest = shape[-1] if max_length is None else min(shape[-1], max_length)
+        longest = bound(shape[-1], max_length)
         if len(shape) == 2:
             return Spans(lengths, shape[0], shape[0] * shape[1], shape[1], longest)
         assert lengths is not None
         return Spans(lengths, lengths.shape[0], shape[0], None, longest)
+
+
+def bound(extent: int, max_length: int | None) -> int:
+    """On the lengths, when the tokens are `[B, extent]` or `[extent]`."""
+    return extent if max_length is None else min(extent, max_length)
 
 
 def check_lengths(
@@ -58,23 +65,29 @@ def check_lengths(
 
 
 def settle_lengths(
-    name: str,
-    lengths: Tensor | None,
-    shape: Sequence[int],
-    device: torch.device,
-    max_length: int | None = None,
+    name: str, lengths: Tensor | None, rows: Sequence[int], like: Tensor, max_length: int | None
 ) -> tuple[Tensor | None, int | None]:
-    """Checked lengths on `device`, and the tightest bound on them that needs no synchronisation."""
-    elsewhere = lengths is not None and lengths.device != device
-    if lengths is not None and elsewhere and device.type == "cpu":
+    """Checked lengths beside `like`, and the tightest bound that needs no synchronisation."""
+    if lengths is None:
+        check_lengths(name, None, rows, max_length)
+        return None, max_length
+    if like.is_cpu:
         lengths = lengths.cpu()
-    longest = check_lengths(name, lengths, shape, max_length)
-    if lengths is not None and elsewhere:
-        # A blocking copy would make the host wait for the GPU. Pageable memory is read before the
-        # call returns in any case; pinned memory is not, and its owner may go on to change it.
-        pageable = lengths.is_cpu and device.type == "cuda" and not lengths.is_pinned()
-        lengths = lengths.to(device, non_blocking=pageable)
-    return lengths, max_length if longest is None else longest
+        return lengths, check_lengths(name, lengths, rows, max_length)
+    if not lengths.is_cpu:
+        return lengths if lengths.device == like.device else lengths.to(like.device), max_length
+    longest = check_lengths(name, lengths, rows, max_length)
+    # A blocking copy would make the host wait for the GPU. Pageable memory is read before the call
+    # returns in any case; pinned memory is not, and its owner may go on to change it.
+    return lengths.to(like.device, non_blocking=like.is_cuda and not lengths.is_pinned()), longest
+
+
+def settled(x: Inputs, rows: Sequence[int]) -> Inputs:
+    """An op's inputs with `settle_lengths` applied. They end in `max_length`."""
+    lengths, longest = settle_lengths("lengths", x.lengths, rows, x[0], x.max_length)
+    if lengths is not x.lengths:
+        return x._replace(lengths=lengths, max_length=longest)
+    return x if longest == x.max_length else tuple.__new__(type(x), (*x[:-1], longest))
 
 
 def longest_of(lengths: Tensor) -> int:

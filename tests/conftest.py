@@ -2,6 +2,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tests.plans import forget_plans
 from tests.targets import TARGETS
 
 settings.register_profile(
@@ -23,6 +24,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _no_plans():
+    """Tests change what a choice of back end rests on, as no running program does."""
+    forget_plans()
 
 
 @pytest.fixture(params=TARGETS, ids=str)

@@ -1,6 +1,6 @@
-"""The public attention functions: they check their arguments and call the op."""
+"""The public attention functions: they flatten their arguments and call the op."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,18 +8,9 @@ from torch.utils import _pytree
 
 from absa_kernels.attention.inputs import Inputs
 from absa_kernels.attention.op import attention_op
-from absa_kernels.checks import (
-    Lengths,
-    as_lengths,
-    as_size,
-    expect,
-    expect_floats,
-    expect_tensor,
-    sentence_lengths,
-)
+from absa_kernels.checks import Lengths, as_size, expect_tensor
 from absa_kernels.penalty import kinds
-from absa_kernels.precision import autocast, autocasting
-from absa_kernels.spans import longest_of
+from absa_kernels.precision import any_autocast, autocast
 
 
 class AttentionOutput(NamedTuple):
@@ -51,7 +42,7 @@ def additive_attention(
     `score` is `[D]`. The other arguments are those of `dot_attention`.
     """
     expect_tensor("score", score)
-    layout = check_layout(query, key, lengths, mask, query_lengths, query_mask)
+    layout = lengths, mask, query_lengths, query_mask
     return _attend(query, key, value, score, 1.0, bias, layout, penalty, max_length)
 
 
@@ -83,52 +74,10 @@ def dot_attention(
         penalty: `Sparse`, `Orthogonal` or `Supervised`, computed in the same pass.
         max_length: an upper bound on `lengths`.
     """
-    if isinstance(scale, Tensor) or not isinstance(scale, (int, float, torch.SymFloat)):
+    if not isinstance(scale, (float, torch.SymFloat)):
         scale = _as_scale(scale)
-    layout = check_layout(query, key, lengths, mask, query_lengths, query_mask)
+    layout = lengths, mask, query_lengths, query_mask
     return _attend(query, key, value, None, scale, bias, layout, penalty, max_length)
-
-
-class Layout(NamedTuple):
-    lengths: Tensor | None
-    mask: Tensor | None
-    query_lengths: Tensor | None
-    query_mask: Tensor | None
-
-
-def check_layout(
-    query: Tensor,
-    key: Tensor,
-    lengths: Lengths | None,
-    mask: Tensor | None,
-    query_lengths: Lengths | None,
-    query_mask: Tensor | None,
-) -> Layout:
-    """Checks everything that says which rows of `query` and `key` count."""
-    expect_floats("query", query, {3: "[B, K, D]", 2: "[Q, D]"})
-    expect_floats("key", key, {3: "[B, L, D]", 2: "[N, D]"})
-    token_shape = key.shape[:-1]
-    lengths = sentence_lengths("key", token_shape, lengths)
-    sentences = (key if lengths is None else lengths).shape[0]
-    expect("mask", mask, token_shape, key, torch.bool)
-
-    query_shape: tuple[int, ...]
-    if query_lengths is not None:
-        if query.dim() != 2:
-            raise ValueError(f"with query_lengths, query must be [Q, D], not {list(query.shape)}")
-        query_lengths = as_lengths("query_lengths", query_lengths, sentences)
-        query_shape = (query.shape[0],)
-    elif query.dim() == 2:
-        raise ValueError(
-            "a 2-D query is ragged and needs query_lengths; "
-            "for one query per sentence pass query[:, None]"
-        )
-    elif query.shape[0] != sentences and query.shape[0] != 1:
-        raise ValueError(f"query has a batch of {query.shape[0]} for {sentences} sentences")
-    else:
-        query_shape = sentences, query.shape[1]
-    expect("query_mask", query_mask, query_shape, key, torch.bool)
-    return Layout(lengths, mask, query_lengths, query_mask)
 
 
 def _attend(
@@ -138,34 +87,20 @@ def _attend(
     score: Tensor | None,
     scale: float,
     bias: Tensor | None,
-    layout: Layout,
+    layout: tuple[Any, Any, Any, Any],
     penalty: kinds.Penalty | None,
     max_length: int | None,
 ) -> AttentionOutput:
-    expect_tensor("value", value)
-    own_value = None if value is key else value
-    if autocasting(key):
+    own_value = None
+    if value is not key:
+        expect_tensor("value", value)
+        own_value = value
+    if any_autocast():
         query, key, own_value = autocast(query), autocast(key), autocast(own_value)
         score, bias = autocast(score), autocast(bias)
-    expect("query", query, (*query.shape[:-1], key.shape[-1]), key)
-    expect("value", own_value, (*key.shape[:-1], *value.shape[-1:]), key)
-    expect("score", score, key.shape[-1:], key)
-
+    terms = kinds.ABSENT if penalty is None else kinds.flatten(penalty)
     max_length = as_size("max_length", max_length)
-    lengths = layout.lengths
-    if layout.query_lengths is not None and max_length is None:  # it is the weights' width
-        max_length = key.shape[1] if key.dim() == 3 or lengths is None else longest_of(lengths)
-
-    head = query, key, own_value, score, bias, *layout
-    x = Inputs(*head, None, None, None, None, kinds.NONE, scale, max_length)
-    shape = x.weights_shape()
-    expect("bias", bias, shape, key)
-    if penalty is not None:
-        terms = kinds.flatten(penalty, x.sentences(), x.query_shape(), shape, key)
-        x = Inputs(*head, *terms, scale, max_length)
-        if x.where is not None and bias is not None:
-            x = x._replace(where=x.where & (bias != -torch.inf))
-
+    x = Inputs._make((query, key, own_value, score, bias, *layout, *terms, scale, max_length))
     context, weights, penalties = attention_op(x)
     return AttentionOutput(context, weights, None if penalty is None else penalties)
 

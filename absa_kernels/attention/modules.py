@@ -6,13 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from absa_kernels.attention.functional import (
-    AttentionOutput,
-    Layout,
-    additive_attention,
-    check_layout,
-    dot_attention,
-)
+from absa_kernels.attention.checks import Layout, check_layout
+from absa_kernels.attention.functional import AttentionOutput, additive_attention, dot_attention
 from absa_kernels.checks import expect
 from absa_kernels.precision import autocasting
 from absa_kernels.spans import lacks_padding, real_rows

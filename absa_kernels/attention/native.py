@@ -1,63 +1,69 @@
 """Attention on the CPU, always in float32. The structures mirror csrc/cpu/attention.h."""
 
-import ctypes
+from collections.abc import Sequence
+from typing import Any
 
-import torch
 from torch import Tensor
 
+from absa_kernels import plan
+from absa_kernels.attention.buffers import Buffers
 from absa_kernels.attention.inputs import Inputs
-from absa_kernels.attention.op import Grads, Outputs
 from absa_kernels.backends import native
-from absa_kernels.backends.library import addresses, integers, pointers, structure
-from absa_kernels.op import empty
-from absa_kernels.penalty.native import PENALISED, penalised
+from absa_kernels.backends.library import addresses, structure
+from absa_kernels.penalty.native import PENALISED, Penalised
+from absa_kernels.plan import Tensors, empty
 from absa_kernels.precision import widen
 
-_DIFFERENTIABLE = ("query", "key", "value", "score", "bias")
-_ATTENTION = [
-    *PENALISED,
-    *integers("width", "value_width", "shared_query"),
-    ("scale", ctypes.c_double),
-    *pointers(*_DIFFERENTIABLE, "weights"),
-]
-_GRADIENTS = [f"d_{name}" for name in ("context", "weights", "penalties", *_DIFFERENTIABLE)]
-_Forward = structure("AttentionForward", _ATTENTION + pointers("context", "penalties"))
-_Backward = structure("AttentionBackward", _ATTENTION + pointers(*_GRADIENTS))
+_DIFFERENTIABLE = Inputs._fields[:5]
+_ATTENTION = f"""{PENALISED} width value_width shared_query scale:double
+    *query *key *value *score *bias *weights"""
+_forward = structure(f"{_ATTENTION} *context *penalties")
+_backward = structure(
+    f"{_ATTENTION} *d_context *d_weights *d_penalties *d_query *d_key *d_value *d_score *d_bias"
+)
 
 
-def forward(x: Inputs, out: Outputs) -> None:
-    if x.key.dtype == torch.float32:
-        _run("absa_attention_forward", _Forward, x, out.weights, out.context, out.penalty)
-        return
-    context = empty(out.context.shape, x.key, torch.float32)
-    _run("absa_attention_forward", _Forward, x, out.unrounded, context, out.penalty)
-    out.context.copy_(context)
-    out.weights.copy_(out.unrounded)
+class Plan(plan.Plan[Inputs]):
+    def __init__(self, x: Inputs) -> None:
+        self.buffers = buffers = Buffers(x)
+        self.penalised = Penalised(x, x.weights_shape()[-1])
+        self.sizes = buffers.width, buffers.value_width, x.shares_query()
+        # What all sentences share gets a row from each, added up afterwards in a fixed order.
+        self.shared = ("score", "query") if x.shares_query() else ("score",)
 
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        outputs = self.buffers.outputs(x.key)
+        if not self.buffers.half:
+            context, weights, penalty = outputs
+            self._run("absa_attention_forward", _forward, x, weights, context, penalty)
+            return outputs
+        context, weights, penalty, unrounded = outputs
+        wide = empty(context.shape, unrounded)
+        self._run("absa_attention_forward", _forward, x, unrounded, wide, penalty)
+        context.copy_(wide)
+        weights.copy_(unrounded)
+        return outputs
 
-def backward(x: Inputs, weights: Tensor, grads: Grads, into: dict[str, Tensor]) -> None:
-    # What all sentences share gets a row from each, added up afterwards in a fixed order.
-    shared = ("score", "query") if x.shares_query() else ("score",)
-    buffers = {}
-    for name, gradient in into.items():
-        if name in shared:
-            buffers[name] = empty((x.sentences(), *gradient.shape), weights)
-        elif gradient.dtype != torch.float32:
-            buffers[name] = empty(gradient.shape, weights)
+    def backward(
+        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
+    ) -> dict[str, Tensor]:
+        weights, half = self.buffers.unrounded(saved), self.buffers.half
+        found = {}
+        for name in wanted:
+            shape = getattr(x, name).shape
+            found[name] = empty(
+                (self.buffers.sentences, *shape) if name in self.shared else shape, weights
+            )
+        d_context, d_weights, d_penalty = map(widen, grads) if half else grads
+        given = weights, d_context, d_weights, d_penalty if x.kind else None
+        self._run("absa_attention_backward", _backward, x, *given, *map(found.get, _DIFFERENTIABLE))
 
-    outgoing = map((into | buffers).get, _DIFFERENTIABLE)
-    _run("absa_attention_backward", _Backward, x, weights, *map(widen, grads), *outgoing)
+        for name in self.shared:
+            if name in found:
+                found[name] = found[name].sum(0)
+        return {name: wide.to(x.key.dtype) for name, wide in found.items()} if half else found
 
-    for name, buffer in buffers.items():
-        into[name].copy_(buffer.sum(0) if name in shared else buffer)
-
-
-def _run(
-    kernel: str, call: type[ctypes.Structure], x: Inputs, weights: Tensor, *rest: Tensor | None
-) -> None:
-    inputs = x[:5] if x.key.dtype == torch.float32 else [widen(tensor) for tensor in x[:5]]
-    width = x.key.shape[-1]
-    sizes = width, width if x.value is None else x.value.shape[-1], x.shares_query()
-    native.run(
-        kernel, call(*penalised(x, weights), *sizes, x.scale, *addresses(*inputs, weights, *rest))
-    )
+    def _run(self, kernel: str, pack: Any, x: Inputs, *rest: Tensor | None) -> None:
+        inputs = [widen(tensor) for tensor in x[:5]] if self.buffers.half else x[:5]
+        fields = *self.penalised.fields(x, x.query_lengths), *self.sizes, x.scale
+        native.run(kernel, pack(*fields, *addresses(*inputs, *rest)))

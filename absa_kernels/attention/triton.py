@@ -1,71 +1,73 @@
 """Attention on the `triton` back end: one launch each way, and one for shared gradients."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
+from absa_kernels import plan
+from absa_kernels.attention.buffers import Buffers
 from absa_kernels.attention.inputs import Inputs
-from absa_kernels.attention.op import Grads, Outputs
 from absa_kernels.attention.triton_backward import SUMMED, attention_backward, sum_sentences
 from absa_kernels.attention.triton_forward import attention_forward
 from absa_kernels.attention.triton_rows import CHUNK
-from absa_kernels.op import empty
+from absa_kernels.plan import Tensors, empty, empty_gradients
+from absa_kernels.spans import bound
 from absa_kernels.triton_common.cells import QUERIES
-from absa_kernels.triton_common.launch import launch, parts, precision, tiles
+from absa_kernels.triton_common.launch import Launcher, parts, precision, tiles
 
 
-def forward(x: Inputs, out: Outputs) -> None:
-    sentences, device = x.sentences(), x.key.device
-    if not sentences:  # so all of it is padding
-        for buffer in out:
-            buffer.zero_()
-        return
-    weights = (out.weights, None) if x.key.dtype == torch.float32 else (out.unrounded, out.weights)
-    buffers = out.context, *weights, out.penalty if x.kind else None
-    pieces = 1 if x.kind else tiles(x.query.shape[-2], QUERIES)  # a penalty needs all queries
-    grid = sentences, parts(sentences, pieces, device), 1
-    launch(attention_forward, grid, device, (*buffers, *_arguments(x, out.weights)), _constants(x))
+class Plan(plan.Plan[Inputs]):
+    def __init__(self, x: Inputs) -> None:
+        self.buffers = buffers = Buffers(x)
+        key, sentences, width = x.key, buffers.sentences, buffers.width
+        shape, queries, self.extent = x.weights_shape(), x.query.shape[-2], key.shape[-2]
+        sizes = self.extent, queries, shape[-1], int(not x.shares_query())
+        constants = width, buffers.value_width, key.dim() == 2, x.kind, precision(key)
 
+        pieces = 1 if x.kind else tiles(queries, QUERIES)  # a penalty needs all queries
+        grid = sentences, parts(sentences, pieces, key.device), 1
+        self.launch_forward = Launcher(attention_forward, grid, key, sizes, constants)
 
-def backward(x: Inputs, weights: Tensor, grads: Grads, into: dict[str, Tensor]) -> None:
-    sentences, device, width = x.sentences(), x.key.device, x.key.shape[-1]
-    if not sentences:
-        for buffer in into.values():
-            buffer.zero_()
-        return
+        pieces = tiles(max(width, buffers.value_width), CHUNK)
+        grid = sentences, parts(sentences, pieces, key.device), 1
+        self.scratch = grid[1], math.prod(shape)
+        with_size = *sizes, self.scratch[1]
+        self.launch_backward = Launcher(attention_backward, grid, key, with_size, constants)
 
-    # What the sentences share gets a term from each, and `sum_sentences` adds those up. The
-    # query's terms have its dtype, or a batch of one, which shares nothing, would compile anew.
-    d_query, d_score = into.get("query"), into.get("score")
-    shared = x.query.numel() if d_query is not None and x.shares_query() else 0
-    query_terms = empty((sentences, shared), x.query) if shared else d_query
-    score_terms = None if d_score is None else empty((sentences, width), weights)
+        self.shared = x.query.numel() if x.shares_query() else 0
+        grid = tiles(max(self.shared, width), SUMMED), 1, 1
+        self.launch_sums = Launcher(sum_sentences, grid, key, (sentences, self.shared), (width,))
 
-    widest = width if x.value is None else max(width, x.value.shape[-1])
-    grid = sentences, parts(sentences, tiles(widest, CHUNK), device), 1
-    wanted = query_terms, into.get("key"), into.get("value"), score_terms, into.get("bias")
-    scratch = empty((grid[1], weights.numel()), weights), weights.numel()
-    arguments = *grads, *wanted, *scratch, weights, *_arguments(x, weights)
-    launch(attention_backward, grid, device, arguments, _constants(x))
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        outputs = self.buffers.outputs(x.key)
+        if not self.buffers.sentences:  # so all of it is padding
+            return [output if output is None else output.zero_() for output in outputs]
+        context, weights, penalty = outputs[:3]
+        weights, rounded = (outputs[3], weights) if self.buffers.half else (weights, None)
+        tensors = context, weights, rounded, penalty, *x[:13]
+        self.launch_forward(tensors, x.scale, bound(self.extent, x.max_length))
+        return outputs
 
-    if width and (shared or d_score is not None):
-        sums = d_query, query_terms, d_score, score_terms, sentences, shared
-        launch(sum_sentences, (tiles(max(shared, width), SUMMED), 1, 1), device, sums, (width,))
+    def backward(
+        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
+    ) -> dict[str, Tensor]:
+        sentences, width = self.buffers.sentences, self.buffers.width
+        weights, found = self.buffers.unrounded(saved), empty_gradients(x, wanted)
+        if not sentences:
+            return {name: gradient.zero_() for name, gradient in found.items()}
 
+        # What the sentences share gets a term from each, and `sum_sentences` adds those up. The
+        # query's terms have its dtype, or a batch of one, which shares nothing, would compile anew.
+        d_query, d_key, d_value, d_score, d_bias = map(found.get, Inputs._fields[:5])
+        shared = self.shared and d_query is not None
+        query_terms = empty((sentences, self.shared), x.query) if shared else d_query
+        score_terms = None if d_score is None else empty((sentences, width), weights)
 
-def _arguments(x: Inputs, weights: Tensor) -> tuple[Any, ...]:
-    """The arguments that both kernels have in common."""
-    extent = x.key.shape[-2]
-    longest = extent if x.max_length is None else min(extent, x.max_length)
-    return (
-        *(x.query, x.key, x.value, x.score, x.bias, float(x.scale)),
-        *(x.lengths, x.mask, x.query_lengths, x.query_mask),
-        *(x.pooled, x.overlapping, x.target, x.where),
-        *(extent, longest, x.query.shape[-2], weights.shape[-1], int(not x.shares_query())),
-    )
-
-
-def _constants(x: Inputs) -> tuple[Any, ...]:
-    value = x.key if x.value is None else x.value
-    return x.key.shape[-1], value.shape[-1], x.key.dim() == 2, x.kind, precision(x.key)
+        given = grads[0], grads[1], grads[2] if x.kind else None
+        into = query_terms, d_key, d_value, score_terms, d_bias, empty(self.scratch, weights)
+        tensors = *given, *into, weights, *x[:13]
+        self.launch_backward(tensors, x.scale, bound(self.extent, x.max_length))
+        if width and (shared or d_score is not None):
+            self.launch_sums((d_query, query_terms, d_score, score_terms))
+        return found

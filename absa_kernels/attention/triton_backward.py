@@ -36,14 +36,12 @@ def attention_backward(
     d_score: tl.tensor,  # [B, D] float32
     d_bias: tl.tensor,
     d_logits: tl.tensor,  # scratch: [parts, size] float32
-    size: tl.tensor,  # of the weights
     weights: tl.tensor,  # float32
-    query_rows: tl.tensor,  # from here on, as in `attention_forward`
+    query_rows: tl.tensor,  # from here to `distinct`, as in `attention_forward`
     key_rows: tl.tensor,
     value_rows: tl.tensor,
     score: tl.tensor,
     bias: tl.tensor,
-    scale: tl.tensor,
     lengths: tl.tensor,
     mask: tl.tensor,
     query_lengths: tl.tensor,
@@ -52,11 +50,13 @@ def attention_backward(
     overlapping: tl.tensor,
     target: tl.tensor,
     where: tl.tensor,
-    extent: tl.tensor,
+    scale: tl.tensor,
     longest: tl.tensor,
+    extent: tl.tensor,
     query_extent: tl.tensor,
     pitch: tl.tensor,
     distinct: tl.tensor,
+    size: tl.tensor,  # of the weights
     D: tl.constexpr,
     DV: tl.constexpr,
     RAGGED: tl.constexpr,

@@ -38,12 +38,11 @@ def attention_forward(
     weights: tl.tensor,  # [B, K, L], [K, N] or [Q, max_length]; float32
     rounded: tl.tensor,  # the weights in half precision, or None
     penalty: tl.tensor,  # [B] float32, or None
-    query_rows: tl.tensor,  # from here to `where`, as in Inputs
+    query_rows: tl.tensor,  # from here to `scale`, as in Inputs
     key_rows: tl.tensor,
     value_rows: tl.tensor,
     score: tl.tensor,
     bias: tl.tensor,
-    scale: tl.tensor,
     lengths: tl.tensor,
     mask: tl.tensor,
     query_lengths: tl.tensor,
@@ -52,8 +51,9 @@ def attention_forward(
     overlapping: tl.tensor,
     target: tl.tensor,
     where: tl.tensor,
-    extent: tl.tensor,  # L or N
+    scale: tl.tensor,
     longest: tl.tensor,
+    extent: tl.tensor,  # L or N
     query_extent: tl.tensor,  # K or Q
     pitch: tl.tensor,  # the weights' last dimension
     distinct: tl.tensor,  # 0 if all sentences share the queries, and otherwise 1

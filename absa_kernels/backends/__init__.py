@@ -1,8 +1,8 @@
 """Chooses the back end of each call.
 
 A fused back end is a module here, with `status()` and `refusal(device)`, and a module of the same
-name in the folder of each op that it implements, with `forward`, `backward` and, if it cannot
-serve every size, `refusal(x)`. With `outpaced(x)` it can ask `auto` to try the next one first.
+name in the folder of each op that it implements, with a `Plan` and, if it cannot serve every
+size, `refusal(x)`. With `outpaced(x)` it can ask `auto` to try the next one first.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ import importlib
 import platform
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from torch.autograd import forward_ad
 from absa_kernels.backends import probe
 from absa_kernels.backends.environment import variable
 from absa_kernels.backends.status import Status
+from absa_kernels.backends.triton import tf32_allowed
 
 if TYPE_CHECKING:
     from absa_kernels.op import Op
@@ -101,6 +102,22 @@ def transforming() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def setting(name: str | None) -> Hashable:
+    """All but the call itself that `select` and a plan depend on, given the forced `name`."""
+    return name or _default(), transforming(), tf32_allowed()
+
+
+def is_final(device: torch.device) -> bool:
+    """Whether what `select` answers now will also hold later."""
+    return not probe.capturing(device)
+
+
+def record(name: str) -> None:
+    """Tells the open `use_backend` blocks that a back end ran."""
+    for ran in _choice.records:
+        ran.add(name)
+
+
 def select(op: "Op[Any]", x: Any, name: str | None, binding: bool = False) -> str:
     """The back end for `op(x)`, given the forced `name` if there is one.
 
@@ -117,8 +134,6 @@ def select(op: "Op[Any]", x: Any, name: str | None, binding: bool = False) -> st
         reason = _runtime(name).status().reason or _refusal(op, x) or _own_refusal(name, op, x)
         if reason:
             raise RuntimeError(f"the {name!r} back end cannot run this {op.name} call: {reason}")
-    for record in _choice.records:
-        record.add(name)
     return name
 
 
@@ -126,9 +141,8 @@ def _select_automatically(op: "Op[Any]", x: Any, binding: bool) -> str:
     if _refusal(op, x):
         return "torch"
     device = x[0].device
-    kind = "cpu" if x[0].is_cpu else device.type
-    for name in _candidates(op, x, kind):
-        if kind not in _PROBED or not (reason := probe.objection(op, name, x, binding)):
+    for name in _candidates(op, x, device.type):
+        if device.type not in _PROBED or not (reason := probe.objection(op, name, x, binding)):
             return name
         _warn_once(f"absa_kernels is not using {name!r} for {op.name} on {device}: {reason}")
     return "torch"

@@ -28,17 +28,21 @@ def refusal(device: torch.device) -> str | None:
     return f"it runs on NVIDIA GPUs, and the tensors are on {device}"
 
 
-def call(name: str, device: torch.device, *arguments: Any) -> None:
-    """Calls one of the library's functions with `device` current."""
-    with torch.cuda.device(device.index):
-        failure = _function(_load()[0], name)(*arguments)
+def call(name: str, device: int, *arguments: Any) -> None:
+    """Calls one of the library's functions with the GPU of that index current."""
+    function = _function(_load()[0], name)
+    if device == torch._C._cuda_getDevice():
+        failure = function(*arguments)
+    else:
+        with torch.cuda.device(device):
+            failure = function(*arguments)
     if failure:
-        raise CudaError(f"{name} failed on {device}: {failure.decode()}")
+        raise CudaError(f"{name} failed on cuda:{device}: {failure.decode()}")
 
 
-def current_stream(device: torch.device) -> ctypes.c_void_p:
-    # What compiled graphs call. `torch.cuda.current_stream` builds an object around the same value.
-    return ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(device.index))
+def stream(device: int) -> ctypes.c_void_p:
+    """The current one, as compiled graphs get it: without `torch.cuda.Stream` around it."""
+    return ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(device))
 
 
 @functools.cache

@@ -1,8 +1,9 @@
-"""Loads the libraries that setup.py builds from csrc/, and describes their arguments to ctypes."""
+"""Loads the libraries that setup.py builds from csrc/, and packs their arguments."""
 
 import ctypes
+import struct
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
@@ -30,34 +31,23 @@ def load(name: str) -> tuple[ctypes.CDLL | None, Status]:
         return None, Status(True, False, f"{path.name} does not load: {error}")
 
 
-def pointers(*names: str) -> list[tuple[str, Any]]:
-    return [(name, ctypes.c_void_p) for name in names]
+def structure(fields: str) -> Callable[..., bytes]:
+    """Packs a C struct from its fields' values, several times faster than ctypes builds one.
+
+    `fields` lists `name` for an int64, `*name` for a pointer and `name:double`.
+    """
+    codes = ["P" if f[0] == "*" else "d" if f.endswith(":double") else "q" for f in fields.split()]
+    return struct.Struct("".join(codes)).pack
 
 
-def integers(*names: str) -> list[tuple[str, Any]]:
-    return [(name, ctypes.c_int64) for name in names]
+def addresses(*tensors: Tensor | None) -> list[int]:
+    """The caller keeps each tensor alive for as long as its address is in use."""
+    return [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
 
 
-def address(tensor: Tensor | None) -> int | None:
-    """The caller keeps `tensor` alive for as long as the address is in use."""
-    return None if tensor is None else tensor.data_ptr()
+SPANS = "*lengths sentences rows stride longest"  # `Spans` in csrc/spans.h
 
 
-def addresses(*tensors: Tensor | None) -> list[int | None]:
-    return [None if tensor is None else tensor.data_ptr() for tensor in tensors]
-
-
-def structure(name: str, fields: list[tuple[str, Any]]) -> type[ctypes.Structure]:
-    """A C struct, built from its fields' values in order."""
-    return type(name, (ctypes.Structure,), {"_fields_": fields})
-
-
-class CSpans(ctypes.Structure):
-    """`Spans` in csrc/spans.h."""
-
-    _fields_ = pointers("lengths") + integers("sentences", "rows", "stride", "longest")
-
-    @classmethod
-    def of(cls, spans: Spans) -> "CSpans":
-        stride = -1 if spans.stride is None else spans.stride
-        return cls(address(spans.lengths), spans.sentences, spans.rows, stride, spans.longest)
+def extents(spans: Spans) -> tuple[int, int, int, int]:
+    """The values of `SPANS` after the first."""
+    return spans.sentences, spans.rows, -1 if spans.stride is None else spans.stride, spans.longest

@@ -3,7 +3,6 @@
 The widest that the processor runs is used, unless ABSA_KERNELS_ISA names another.
 """
 
-import ctypes
 import functools
 import platform
 import warnings
@@ -18,7 +17,6 @@ _PORTABLE = "neon" if platform.machine().lower() in ("aarch64", "arm64") else "b
 _OPTIONAL = ("avx2", "avx512")  # narrowest first
 
 _chosen = variable("ABSA_KERNELS_ISA")
-_CPU = torch.device("cpu")
 _load = functools.cache(lambda isa: library.load(f"cpu_{isa}"))
 
 
@@ -27,7 +25,7 @@ def status() -> Status:
 
 
 def refusal(device: torch.device) -> str | None:
-    if device == _CPU or device.type == "cpu":  # the first test is much the cheaper
+    if device.type == "cpu":
         return None
     return f"it runs on the CPU, and the tensors are on {device}"
 
@@ -61,8 +59,8 @@ def isa() -> str | None:
     return chosen or usable[-1]
 
 
-def run(kernel: str, arguments: ctypes.Structure) -> None:
-    if getattr(_load(isa())[0], kernel)(ctypes.byref(arguments)):
+def run(kernel: str, arguments: bytes) -> None:
+    if getattr(_load(isa())[0], kernel)(arguments):
         raise MemoryError(f"{kernel} could not allocate its scratch memory")
 
 

@@ -58,21 +58,14 @@ def _evaluate(
     op: "Op[Any]", backend: str, x: Any, cotangents: Sequence[Tensor]
 ) -> dict[str, Tensor]:
     """Fused back ends are called directly: autograd's thread for the GPU may be the one waiting."""
-    if backend == "torch":
-        outputs = inference = op.reference(x)
-        saved = []
-    else:
-        outputs, inference = op._run(x, backend, True), op._run(x, backend, False)
-        saved = list(outputs[op.saved])
-    grads = [g.to(y) if y.numel() else None for g, y in zip(cotangents, outputs, strict=False)]
-    wanted = [
-        name
-        for name, item in zip(x._fields, x, strict=True)
-        if isinstance(item, Tensor) and item.is_floating_point() and name != "target"
-    ]
-    gradients = op._run_backward(x, backend, saved, grads, wanted)
+    plan = op.plan(backend, x)
+    outputs, inference = op.run(plan, x, True), op.run(plan, x, False)
+    used = [i for i in range(op.results) if outputs[i] is not None and outputs[i].numel()]
+    grads = [cotangents[i].to(outputs[i]) if i in used else None for i in range(op.results)]
+    wanted = [name for name in x._fields[: op.differentiable] if getattr(x, name) is not None]
+    gradients = op.run_backward(plan, x, outputs[op.saved], grads, wanted)
     found = {f"the gradient of {name}": gradient for name, gradient in gradients.items()}
-    for i in range(op.results):
+    for i in used:
         found |= {f"result {i}": outputs[i], f"result {i} without gradients": inference[i]}
     return found
 

@@ -31,7 +31,7 @@ def objection(op: "Op[Any]", backend: str, x: Any, binding: bool) -> str | None:
         return _verdicts[key]
     except KeyError:
         pass
-    if _capturing(device):
+    if capturing(device):
         return _verdicts.setdefault(key, _CAPTURING) if binding else _CAPTURING
 
     def decide() -> None:
@@ -58,5 +58,5 @@ def _probe(op: "Op[Any]", backend: str, form: Form, device: torch.device, tf32: 
     return f"it failed its parity probe, with a relative error of {worst.error:.2g} in {worst.name}"
 
 
-def _capturing(device: torch.device) -> bool:
+def capturing(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_current_stream_capturing()

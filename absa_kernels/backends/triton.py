@@ -28,12 +28,14 @@ def refusal(device: torch.device) -> str | None:
     return f"it runs on GPUs, and on the CPU under TRITON_INTERPRET=1, but not on {device}"
 
 
+def tf32_allowed() -> bool:
+    """`torch.backends.cuda.matmul.fp32_precision`, less the microseconds of its look-ups."""
+    return torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32"
+
+
 def uses_tf32(dtype: torch.dtype) -> bool:
     """Whether products are rounded to TF32, which follows PyTorch's setting for `matmul`."""
-    if dtype != torch.float32 or torch.version.hip:
-        return False
-    # `torch.backends.cuda.matmul.fp32_precision`, less the microseconds of its attribute look-ups.
-    return torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32"
+    return dtype == torch.float32 and not torch.version.hip and tf32_allowed()
 
 
 @functools.cache

@@ -3,15 +3,17 @@
 import ctypes
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from absa_kernels.backends import cuda
-from absa_kernels.backends.library import CSpans, address, integers, pointers
+from absa_kernels.backends.library import SPANS, addresses, extents, structure
+from absa_kernels.lstm import layer
 from absa_kernels.lstm.inputs import Backward, Forward, Inputs
-from absa_kernels.op import empty
+from absa_kernels.plan import empty
 
 _DTYPES = torch.float32, torch.float16, torch.bfloat16
 
@@ -24,31 +26,43 @@ _MARGIN = (
 )
 
 
-def _small_integers(names: str) -> list[tuple[str, Any]]:
-    return [(name, ctypes.c_int32) for name in names.split()]
+_forward = structure(f"{SPANS} *{' *'.join(Forward._fields[1:])}")
+_backward = structure(f"{SPANS} *{' *'.join(Backward._fields[1:])}")
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
 
 
 class _Problem(ctypes.Structure):
-    _fields_ = integers("sentences") + _small_integers("hidden directions backward dtype")
-
-
-class _Plan(ctypes.Structure):
     _fields_ = (
-        ("problem", _Problem),
-        *integers("clocks", "groups"),
-        *_small_integers(
-            "multiprocessors teams slices threads units group tile chunks parts state"
-        ),
-        *_small_integers("plane pitch staged partials shared_bytes flags team_workspace"),
+        *_fields(ctypes.c_int64, "sentences"),
+        *_fields(ctypes.c_int32, "hidden directions backward dtype"),
     )
 
 
-class _Forward(ctypes.Structure):
-    _fields_ = (("tokens", CSpans), *pointers(*Forward._fields[1:]))
+class _CPlan(ctypes.Structure):
+    """`Plan` in plan.h, for one pass."""
+
+    _fields_ = (
+        ("problem", _Problem),
+        *_fields(ctypes.c_int64, "clocks groups"),
+        *_fields(ctypes.c_int32, "multiprocessors teams slices threads units group tile chunks"),
+        *_fields(ctypes.c_int32, "parts state plane pitch staged partials shared_bytes"),
+        *_fields(ctypes.c_int32, "flags team_workspace"),
+    )
 
 
-class _Backward(ctypes.Structure):
-    _fields_ = (("tokens", CSpans), *pointers(*Backward._fields[1:]))
+class Plan(layer.Plan):
+    def __init__(self, x: Inputs) -> None:
+        super().__init__(x)
+        self.passes = _plans(x.weight_hh, x.tokens().sentences)
+
+    def recur(self, x: Forward) -> None:
+        _launch(_forward, x, self.passes[0])
+
+    def recur_backward(self, x: Backward) -> None:
+        _launch(_backward, x, self.passes[1])
 
 
 def refusal(x: Inputs) -> str | None:
@@ -75,40 +89,26 @@ def outpaced(x: Inputs) -> bool:
     return (plans[0].clocks + plans[1].clocks) / 2 > _MARGIN * theirs
 
 
-def forward(x: Forward) -> None:
-    _launch(_Forward, x, _plans(x.weight_hh, x.tokens.sentences)[0])
-
-
-def backward(x: Backward) -> None:
-    _launch(_Backward, x, _plans(x.weight_hh, x.tokens.sentences)[1])
-
-
-def _launch(structure: type[ctypes.Structure], x: Forward | Backward, plan: _Plan) -> None:
-    device = x.weight_hh.device
-    arguments = structure(CSpans.of(x.tokens), *map(address, x[1:]))
+def _launch(pack: Callable[..., bytes], x: Forward | Backward, plan: _CPlan) -> None:
+    device = x.weight_hh.get_device()
     # The allocator hands it on only to later work on this stream, so it can be dropped at once.
     workspace = empty((plan.teams, plan.team_workspace, 4), x.weight_hh, torch.float32)
-    cuda.call(
-        "absa_lstm_launch",
-        device,
-        ctypes.byref(arguments),
-        ctypes.byref(plan),
-        ctypes.c_void_p(address(workspace)),
-        cuda.current_stream(device),
-    )
+    lengths, scratch, *pointers = addresses(x.tokens.lengths, workspace, *x[1:])
+    arguments = pack(lengths, *extents(x.tokens), *pointers), ctypes.byref(plan)
+    cuda.call("absa_lstm_launch", device, *arguments, ctypes.c_void_p(scratch), cuda.stream(device))
 
 
-def _plans(weight_hh: Tensor, sentences: int) -> tuple[_Plan, ...]:
+def _plans(weight_hh: Tensor, sentences: int) -> tuple[_CPlan, ...]:
     """For forward and for backward."""
     directions, _, hidden = weight_hh.shape
-    return _make_plans(weight_hh.device, sentences, hidden, directions, weight_hh.dtype)
+    return _make_plans(weight_hh.get_device(), sentences, hidden, directions, weight_hh.dtype)
 
 
 @functools.lru_cache(maxsize=1024)
 def _make_plans(
-    device: torch.device, sentences: int, hidden: int, directions: int, dtype: torch.dtype
-) -> tuple[_Plan, ...]:
-    plans = _Plan(), _Plan()
+    device: int, sentences: int, hidden: int, directions: int, dtype: torch.dtype
+) -> tuple[_CPlan, ...]:
+    plans = _CPlan(), _CPlan()
     for backward, plan in enumerate(plans):
         problem = _Problem(sentences, hidden, directions, backward, _DTYPES.index(dtype))
         cuda.call("absa_lstm_plan", device, ctypes.byref(problem), ctypes.byref(plan))

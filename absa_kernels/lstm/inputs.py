@@ -27,7 +27,7 @@ class Inputs(NamedTuple):
 
 
 class Forward(NamedTuple):
-    """What a back end's `forward` is given. Gates are in PyTorch's order: i, f, g, o."""
+    """What the recurrence is given. Gates are in PyTorch's order: i, f, g, o."""
 
     tokens: Spans
     gates: Tensor  # [R, dirs·4H]; anything on padding
@@ -44,7 +44,7 @@ class Forward(NamedTuple):
 
 
 class Backward(NamedTuple):
-    """What a back end's `backward` is given. A gradient of None is zero."""
+    """What its backward is given. A gradient of None is zero."""
 
     tokens: Spans
     weight_hh: Tensor

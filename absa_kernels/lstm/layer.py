@@ -1,94 +1,107 @@
 """One layer as PyTorch's matrix products around a back end's recurrence.
 
 The products run over the padding too, since counting the real rows would make a GPU's host wait.
+Both directions share each product where they can, since a launch takes longer than most of them.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from absa_kernels import plan
 from absa_kernels.lstm.inputs import Backward, Forward, Inputs
-from absa_kernels.op import Gradients, empty
+from absa_kernels.plan import Tensors, empty
 from absa_kernels.spans import lacks_padding, real_rows
 
 
-def forward(recurrence: ModuleType, x: Inputs, keep: bool) -> Sequence[Tensor]:
-    tokens, gates = x.tokens(), x.input.flatten(0, -2)
-    directions, _, hidden = x.weight_hh.shape
-    if x.weight_ih is not None:
-        bias = None
-        if x.bias_ih is not None:
-            bias = _join(x.bias_ih, x.bias_ih_reverse) + _join(x.bias_hh, x.bias_hh_reverse)
-        gates = torch.nn.functional.linear(gates, _join(x.weight_ih, x.weight_ih_reverse), bias)
+class Plan(plan.Plan[Inputs]):
+    def __init__(self, x: Inputs) -> None:
+        self.directions, _, self.hidden = x.weight_hh.shape
+        tokens, width = x.tokens(), self.directions * self.hidden
+        self.output = *x.input.shape[:-1], width
+        self.state = self.directions, tokens.sentences, self.hidden
+        self.gates, self.cells = (tokens.rows, 4 * width), (tokens.rows, width)
 
-    output = empty((*x.input.shape[:-1], directions * hidden), gates)
-    h_n = empty((directions, tokens.sentences, hidden), gates)
-    c_n = empty(h_n.shape, gates)
-    activations = cells = None
-    if keep:
-        ours = x.weight_ih is not None and gates.dtype == torch.float32
-        activations = gates if ours else empty(gates.shape, gates, torch.float32)
-        cells = empty((tokens.rows, directions * hidden), gates, torch.float32)
-    given = tokens, gates, x.weight_hh, x.h0, x.c0
-    recurrence.forward(Forward(*given, output.flatten(0, -2), h_n, c_n, activations, cells))
-    if activations is None or cells is None:
-        return output, h_n, c_n
-    return output, h_n, c_n, activations, cells
+    @abstractmethod
+    def recur(self, x: Forward) -> None: ...
+
+    @abstractmethod
+    def recur_backward(self, x: Backward) -> None: ...
+
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        gates = x.input
+        if x.weight_ih is not None:
+            gates = torch.nn.functional.linear(gates.flatten(0, -2), _weight_ih(x), _bias(x))
+        results = empty(self.output, gates), empty(self.state, gates), empty(self.state, gates)
+        activations = cells = None
+        if keep:
+            ours = x.weight_ih is not None and gates.dtype == torch.float32
+            activations = gates if ours else empty(self.gates, gates, torch.float32)
+            cells = empty(self.cells, gates, torch.float32)
+        self.recur(
+            Forward(x.tokens(), gates, x.weight_hh, x.h0, x.c0, *results, activations, cells)
+        )
+        return (*results, activations, cells) if keep else results
+
+    def backward(
+        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
+    ) -> dict[str, Tensor]:
+        d_gates, previous = empty(self.gates, x.input), empty(self.cells, x.input)
+        d_h0 = d_c0 = None
+        if "h0" in wanted or "c0" in wanted:
+            d_h0, d_c0 = empty(self.state, x.input), empty(self.state, x.input)
+        given = x.tokens(), x.weight_hh, x.h0, x.c0, *saved, *grads
+        self.recur_backward(Backward._make((*given, d_gates, previous, d_h0, d_c0)))
+
+        found: dict[str, Any] = {"h0": d_h0, "c0": d_c0}
+        transposed = d_gates.T
+        if "weight_hh" in wanted:
+            found["weight_hh"] = into = empty(x.weight_hh.shape, d_gates)
+            pieces = self._each(transposed, 0), self._each(previous, 1), into.unbind()
+            for own, state, out in zip(*pieces, strict=True):
+                torch.mm(own, state, out=out)
+        if x.weight_ih is None:
+            return found | {"input": d_gates.view(x.input.shape)}
+
+        if "input" in wanted:
+            found["input"] = torch.mm(d_gates, _weight_ih(x)).view(x.input.shape)
+        joined = {}
+        if "weight_ih" in wanted or "weight_ih_reverse" in wanted:
+            joined["weight_ih"] = torch.mm(transposed, _without_nan(x))
+        if any(name.startswith("bias") for name in wanted):
+            joined["bias_ih"] = d_bias = d_gates.sum(0)
+            joined["bias_hh"] = d_bias.clone()  # each may become a parameter's .grad
+        for name, gradient in joined.items():
+            found.update(zip((name, f"{name}_reverse"), self._each(gradient, 0), strict=False))
+        return found
+
+    def _each(self, joined: Tensor, dim: int) -> Sequence[Tensor]:
+        """Each direction's part."""
+        return joined.chunk(2, dim) if self.directions == 2 else (joined,)
 
 
-def backward(
-    recurrence: ModuleType,
-    x: Inputs,
-    saved: Sequence[Tensor],
-    grads: Gradients,
-    wanted: Sequence[str],
-) -> dict[str, Tensor]:
-    tokens = x.tokens()
-    directions, width, hidden = x.weight_hh.shape
-    d_output = None if grads[0] is None else grads[0].flatten(0, -2)
-    d_gates = empty((tokens.rows, directions * width), x.input)
-    previous = empty((tokens.rows, directions * hidden), x.input)
-    d_h0 = d_c0 = None
-    if x.h0 is not None and ("h0" in wanted or "c0" in wanted):
-        d_h0, d_c0 = empty(x.h0.shape, x.h0), empty(x.h0.shape, x.h0)
-    given = tokens, x.weight_hh, x.h0, x.c0, saved[0], saved[1]
-    recurrence.backward(
-        Backward(*given, d_output, grads[1], grads[2], d_gates, previous, d_h0, d_c0)
+def _weight_ih(x: Any) -> Tensor:
+    return (
+        x.weight_ih
+        if x.weight_ih_reverse is None
+        else torch.cat([x.weight_ih, x.weight_ih_reverse])
     )
 
-    found: dict[str, Any] = {"h0": d_h0, "c0": d_c0}
-    d_gates_of = d_gates.T.chunk(directions)  # [4H, rows] for each direction
-    if "weight_hh" in wanted:
-        found["weight_hh"] = empty(x.weight_hh.shape, d_gates)
-        for d, state in enumerate(previous.chunk(directions, 1)):
-            torch.mm(d_gates_of[d], state, out=found["weight_hh"][d])
-    if x.weight_ih is None:
-        return found | {"input": d_gates.view(x.input.shape)}
 
-    if "input" in wanted:
-        weight = _join(x.weight_ih, x.weight_ih_reverse)
-        found["input"] = d_gates.unflatten(0, x.input.shape[:-1]) @ weight
-    input = _without_nan(x) if "weight_ih" in wanted or "weight_ih_reverse" in wanted else None
-    for suffix, own in zip(("", "_reverse"), d_gates_of, strict=False):
-        if input is not None:
-            found["weight_ih" + suffix] = own @ input
-        if "bias_ih" + suffix in wanted or "bias_hh" + suffix in wanted:
-            found["bias_ih" + suffix] = d_bias = own.sum(1)
-            found["bias_hh" + suffix] = d_bias.clone()  # each may become a parameter's .grad
-    return found
+def _bias(x: Any) -> Tensor | None:
+    if x.bias_ih_reverse is None:
+        return None if x.bias_ih is None else x.bias_ih + x.bias_hh
+    return (
+        torch.cat([x.bias_ih, x.bias_ih_reverse, x.bias_hh, x.bias_hh_reverse]).view(2, -1).sum(0)
+    )
 
 
 def _without_nan(x: Inputs) -> Tensor:
     """The input as `[R, I]`, with zeros for padding."""
     rows, shape = x.input, x.input.shape[:-1]
     if x.lengths is not None and not lacks_padding(shape, x.lengths):
-        rows = rows.where(real_rows(shape, x.lengths, rows.device)[..., None], 0)
+        rows = rows.where(real_rows(shape, x.lengths, rows.device).unsqueeze(-1), 0)
     return rows.flatten(0, -2)
-
-
-def _join(forward: Tensor | None, reverse: Tensor | None) -> Tensor:
-    assert forward is not None
-    return forward if reverse is None else torch.cat([forward, reverse])

@@ -20,7 +20,6 @@ UNITS = tl.constexpr(16)
 
 @kernel
 def stepwise_forward(
-    step: tl.tensor,
     carried: tl.tensor,  # [dirs, B, H] float32: c, from one launch to the next
     gates: tl.tensor,
     packed: tl.tensor,  # [dirs, H, H, 4]: weight_hh as [direction, from, to, gate]
@@ -32,9 +31,10 @@ def stepwise_forward(
     activations: tl.tensor,
     cells: tl.tensor,
     lengths: tl.tensor,
+    step: tl.tensor,
+    longest: tl.tensor,
     sentences: tl.tensor,
     extent: tl.tensor,  # L or N
-    longest: tl.tensor,
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
     H: tl.constexpr,
@@ -88,7 +88,6 @@ def stepwise_forward(
 
 @kernel
 def stepwise_backward(
-    step: tl.tensor,  # counts down; -1 finds the gradient of the initial state
     carried: tl.tensor,  # [dirs, B, H] float32: d_c, from one launch to the next
     weight_hh: tl.tensor,
     h0: tl.tensor,
@@ -103,9 +102,10 @@ def stepwise_backward(
     d_h0: tl.tensor,
     d_c0: tl.tensor,
     lengths: tl.tensor,
+    step: tl.tensor,  # counts down; -1 finds the gradient of the initial state
+    longest: tl.tensor,
     sentences: tl.tensor,
     extent: tl.tensor,
-    longest: tl.tensor,
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
     H: tl.constexpr,

@@ -5,6 +5,7 @@ M holds one sentence's attention weights: a row for each query that attends to a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -46,33 +47,37 @@ class Supervised:
 
 
 Penalty = Sparse | Orthogonal | Supervised
+Terms = tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None, int]
+
+ABSENT: Terms = None, None, None, None, NONE
 
 
-def flatten(
-    penalty: Penalty,
-    sentences: int,
-    query_shape: Sequence[int],
-    weights_shape: Sequence[int],
-    like: Tensor,
-) -> tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None, int]:
-    """Checks a penalty and returns `pooled, overlapping, target, where, kind`."""
-    if isinstance(penalty, Supervised):
-        target, where, dtype = penalty.target, penalty.where, accumulator(like.dtype)
-        expect_tensor("target", target)
-        expect_tensor("where", where)
-        if target.requires_grad:
-            raise ValueError("target requires a gradient, but Supervised gives it none: detach it")
-        if target.dtype != dtype and target.is_floating_point():
-            target = target.to(dtype)
-        expect("target", target, weights_shape, like, dtype)
-        expect("where", where, weights_shape, like, torch.bool)
-        return None, None, target, where, SUPERVISED
-    if not isinstance(penalty, (Sparse, Orthogonal)):
+def flatten(penalty: Penalty) -> Terms:
+    """`pooled, overlapping, target, where, kind`."""
+    if isinstance(penalty, Orthogonal):
+        return penalty.pooled, penalty.overlapping, None, None, ORTHOGONAL
+    if isinstance(penalty, Sparse):
+        return penalty.pooled, None, None, None, SPARSE
+    if not isinstance(penalty, Supervised):
         raise TypeError(
             f"penalty must be Sparse(), Orthogonal() or Supervised(...), not {penalty!r}"
         )
-    expect("pooled", penalty.pooled, query_shape, like, torch.bool)
-    if isinstance(penalty, Sparse):
-        return penalty.pooled, None, None, None, SPARSE
-    expect("overlapping", penalty.overlapping, (sentences,), like, torch.bool)
-    return penalty.pooled, penalty.overlapping, None, None, ORTHOGONAL
+    expect_tensor("target", penalty.target)
+    expect_tensor("where", penalty.where)
+    if penalty.target.requires_grad:
+        raise ValueError("target requires a gradient, but Supervised gives it none: detach it")
+    return None, None, penalty.target, penalty.where, SUPERVISED
+
+
+def check(
+    x: Any, sentences: int, query_shape: Sequence[int], weights_shape: Sequence[int], like: Tensor
+) -> Tensor | None:
+    """Checks the flat penalty in an op's inputs, and returns its target in the right dtype."""
+    target, dtype = x.target, accumulator(like.dtype)
+    if target is not None and target.dtype != dtype and target.is_floating_point():
+        target = target.to(dtype)
+    expect("target", target, weights_shape, like, dtype)
+    expect("where", x.where, weights_shape, like, torch.bool)
+    expect("pooled", x.pooled, query_shape, like, torch.bool)
+    expect("overlapping", x.overlapping, (sentences,), like, torch.bool)
+    return target

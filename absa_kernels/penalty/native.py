@@ -1,51 +1,65 @@
 """The penalties on the CPU. The structures mirror csrc/cpu/attention.h."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import torch
 from torch import Tensor
 
+from absa_kernels import plan
 from absa_kernels.backends import native
-from absa_kernels.backends.library import CSpans, addresses, integers, pointers, structure
-from absa_kernels.op import empty
+from absa_kernels.backends.library import SPANS, addresses, extents, structure
 from absa_kernels.penalty.inputs import Inputs
+from absa_kernels.plan import Tensors, empty
 from absa_kernels.precision import widen
 
 if TYPE_CHECKING:
     from absa_kernels.attention.inputs import Inputs as AttentionInputs
 
+Either: TypeAlias = "Inputs | AttentionInputs"
+
 # `Layout` and `Penalty`, with which every call on attention weights begins.
-PENALISED = [
-    ("tokens", CSpans),
-    ("queries", CSpans),
-    *integers("weights_width", "threads"),
-    *pointers("mask", "query_mask"),
-    *integers("kind"),
-    *pointers("pooled", "overlapping", "target", "where"),
-]
-_Forward = structure("PenaltyForward", PENALISED + pointers("weights", "penalties"))
-_Backward = structure(
-    "PenaltyBackward", PENALISED + pointers("weights", "d_penalties", "d_weights")
-)
+PENALISED = f"""{SPANS} {SPANS} weights_width threads *mask *query_mask
+    kind *pooled *overlapping *target *where"""
+_forward = structure(f"{PENALISED} *weights *penalties")
+_backward = structure(f"{PENALISED} *weights *d_penalties *d_weights")
 
 
-def penalised(x: "Inputs | AttentionInputs", weights: Tensor) -> tuple[object, ...]:
+class Penalised:
     """The values of `PENALISED`."""
-    layout = CSpans.of(x.tokens()), CSpans.of(x.queries()), weights.shape[-1]
-    masks = addresses(x.mask, x.query_mask)
-    terms = addresses(x.pooled, x.overlapping, x.target, x.where)
-    return *layout, torch.get_num_threads(), *masks, x.kind, *terms
+
+    def __init__(self, x: Either, weights_width: int) -> None:
+        # The CPU's lengths are checked, so its kernels never read the bound on them.
+        self.tokens, self.queries = extents(x.tokens()), (*extents(x.queries()), weights_width)
+
+    def fields(self, x: Either, query_lengths: Tensor | None) -> tuple[int, ...]:
+        lengths, queries, mask, query_mask, *terms = addresses(
+            x.lengths, query_lengths, x.mask, x.query_mask,
+            x.pooled, x.overlapping, x.target, x.where,
+        )  # fmt: skip
+        spans = lengths, *self.tokens, queries, *self.queries
+        return *spans, torch.get_num_threads(), mask, query_mask, x.kind, *terms
 
 
-def forward(x: Inputs, penalty: Tensor) -> None:
-    tensors = widen(x.weights), penalty
-    native.run("absa_penalty_forward", _Forward(*penalised(x, x.weights), *addresses(*tensors)))
+class Plan(plan.Plan[Inputs]):
+    def __init__(self, x: Inputs) -> None:
+        self.sentences = x.tokens().sentences
+        self.penalised = Penalised(x, x.weights.shape[-1])
 
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        weights = widen(x.weights)
+        penalty = empty((self.sentences,), weights)
+        fields = *self.penalised.fields(x, None), *addresses(weights, penalty)
+        native.run("absa_penalty_forward", _forward(*fields))
+        return (penalty,)
 
-def backward(x: Inputs, d_penalty: Tensor, d_weights: Tensor) -> None:
-    wide = d_weights.dtype == torch.float32
-    result = d_weights if wide else empty(d_weights.shape, d_weights, torch.float32)
-    tensors = widen(x.weights), d_penalty, result
-    native.run("absa_penalty_backward", _Backward(*penalised(x, x.weights), *addresses(*tensors)))
-    if not wide:
-        d_weights.copy_(result)
+    def backward(
+        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
+    ) -> dict[str, Tensor]:
+        if grads[0] is None:
+            return {"weights": torch.zeros_like(x.weights)}
+        weights = widen(x.weights)
+        d_weights = empty(weights.shape, weights)
+        fields = *self.penalised.fields(x, None), *addresses(weights, grads[0], d_weights)
+        native.run("absa_penalty_backward", _backward(*fields))
+        return {"weights": d_weights if weights is x.weights else d_weights.to(x.weights.dtype)}

@@ -1,57 +1,46 @@
-"""The penalty op. A back end gives it two functions, which fill their last argument entirely:
+"""The penalty op. Its one result is `[B]`, and at least float32."""
 
-forward(x, penalty)                 penalty [B], float32
-backward(x, d_penalty, d_weights)
-"""
+from collections.abc import Hashable, Sequence
 
-from collections.abc import Sequence
-from types import ModuleType
-
+import torch
 from torch import Tensor
 
-from absa_kernels.op import Gradients, Op, empty, empty_gradients
-from absa_kernels.penalty import reference
+from absa_kernels.checks import expect, expect_floats, sentence_lengths
+from absa_kernels.op import Op
+from absa_kernels.penalty import kinds, reference
 from absa_kernels.penalty.inputs import Inputs
+from absa_kernels.plan import Tensors, empty
 from absa_kernels.precision import accumulator
-from absa_kernels.spans import settle_lengths
+from absa_kernels.spans import settled
 
 
 class PenaltyOp(Op[Inputs]):
     name = "penalty"
     backends = ("native", "triton")
-    results, workspace, saved = 1, 0, slice(0)
+    differentiable, results, workspace, saved = 1, 1, 0, slice(0)
+
+    def check(self, x: Inputs) -> Inputs:
+        weights = x.weights
+        expect_floats("weights", weights, {3: "[B, K, L]", 2: "[K, N]"})
+        lengths = sentence_lengths("weights", x.token_shape(), x.lengths)
+        sentences = (weights if lengths is None else lengths).shape[0]
+        query_shape = sentences, weights.shape[-2]
+        expect("mask", x.mask, x.token_shape(), weights, torch.bool)
+        expect("query_mask", x.query_mask, query_shape, weights, torch.bool)
+        target = kinds.check(x, sentences, query_shape, weights.shape, weights)
+        return x._replace(lengths=lengths, target=target)
+
+    def signature(self, x: Inputs) -> Hashable:
+        return Op.signature(self, x), x.kind
 
     def settle(self, x: Inputs) -> Inputs:
-        lengths, longest = settle_lengths(
-            "lengths", x.lengths, x.token_shape(), x.weights.device, x.max_length
-        )
-        return x if lengths is None else x._replace(lengths=lengths, max_length=longest)
+        return settled(x, x.token_shape())
 
     def reference(self, x: Inputs) -> Sequence[Tensor]:
         return (reference.attention_penalty(x),)
 
-    def allocate(self, x: Inputs, keep: bool) -> Sequence[Tensor]:
+    def allocate(self, x: Inputs, keep: bool) -> Tensors:
         return (empty((x.tokens().sentences,), x.weights, accumulator(x.weights.dtype)),)
-
-    def forward(self, kernels: ModuleType, x: Inputs, keep: bool) -> Sequence[Tensor]:
-        outputs = self.allocate(x, keep)
-        kernels.forward(x, *outputs)
-        return outputs
-
-    def backward(
-        self,
-        kernels: ModuleType,
-        x: Inputs,
-        saved: Sequence[Tensor],
-        grads: Gradients,
-        wanted: Sequence[str],
-    ) -> dict[str, Tensor]:
-        found = empty_gradients(x, wanted)
-        if grads[0] is None:
-            found["weights"].zero_()
-        else:
-            kernels.backward(x, grads[0], found["weights"])
-        return found
 
 
 penalty_op = PenaltyOp(Inputs)

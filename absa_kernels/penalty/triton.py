@@ -1,36 +1,41 @@
 """`attention_penalty` on the `triton` back end: one launch each way."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from absa_kernels.op import empty
+from absa_kernels import plan
 from absa_kernels.penalty.inputs import Inputs
 from absa_kernels.penalty.triton_kernels import penalty_backward, penalty_forward
-from absa_kernels.triton_common.launch import launch
+from absa_kernels.plan import Tensors, empty
+from absa_kernels.spans import bound
+from absa_kernels.triton_common.launch import Launcher
 
 
-def forward(x: Inputs, penalty: Tensor) -> None:
-    if penalty.numel():
-        _launch(penalty_forward, x, penalty)
+class Plan(plan.Plan[Inputs]):
+    def __init__(self, x: Inputs) -> None:
+        tokens = x.tokens()
+        self.sentences = tokens.sentences
+        queries, self.extent = x.weights.shape[-2:]
+        given = (self.sentences, 1, 1), x.weights, (self.extent, queries)
+        constants = tokens.stride is None, x.kind
+        self.launch_forward = Launcher(penalty_forward, *given, constants)
+        self.launch_backward = Launcher(penalty_backward, *given, constants)
 
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        penalty = empty((self.sentences,), x.weights, torch.float32)
+        if self.sentences:
+            self.launch_forward((penalty, *x[:8]), bound(self.extent, x.max_length))
+        return (penalty,)
 
-def backward(x: Inputs, d_penalty: Tensor, d_weights: Tensor) -> None:
-    if d_penalty.numel():
-        scratch = empty(d_weights.shape, d_weights, torch.float32)
-        _launch(penalty_backward, x, d_penalty, d_weights, scratch)
-    else:  # no sentences, so all of it is padding
-        d_weights.zero_()
-
-
-def _launch(kernel: Any, x: Inputs, *buffers: Tensor) -> None:
-    tokens = x.tokens()
-    queries, extent = x.weights.shape[-2:]
-    arguments = (
-        *buffers,
-        *(x.weights, x.lengths, x.mask, x.query_mask, x.pooled, x.overlapping, x.target, x.where),
-        *(extent, tokens.longest, queries),
-    )
-    constants = tokens.stride is None, x.kind
-    launch(kernel, (tokens.sentences, 1, 1), x.weights.device, arguments, constants)
+    def backward(
+        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
+    ) -> dict[str, Tensor]:
+        if grads[0] is None or not self.sentences:
+            return {"weights": torch.zeros_like(x.weights)}
+        d_weights = empty(x.weights.shape, x.weights)
+        scratch = empty(x.weights.shape, x.weights, torch.float32)
+        tensors = grads[0], d_weights, scratch, *x[:8]
+        self.launch_backward(tensors, bound(self.extent, x.max_length))
+        return {"weights": d_weights}

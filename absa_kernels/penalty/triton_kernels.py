@@ -29,8 +29,8 @@ def penalty_forward(
     overlapping: tl.tensor,
     target: tl.tensor,
     where: tl.tensor,
-    extent: tl.tensor,  # L or N
     longest: tl.tensor,
+    extent: tl.tensor,  # L or N
     query_extent: tl.tensor,  # K
     RAGGED: tl.constexpr,
     KIND: tl.constexpr,
@@ -56,8 +56,8 @@ def penalty_backward(
     overlapping: tl.tensor,
     target: tl.tensor,
     where: tl.tensor,
-    extent: tl.tensor,
     longest: tl.tensor,
+    extent: tl.tensor,
     query_extent: tl.tensor,
     RAGGED: tl.constexpr,
     KIND: tl.constexpr,

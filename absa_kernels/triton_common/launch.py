@@ -1,7 +1,7 @@
 """The host's side of a Triton kernel."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from absa_kernels.backends.triton import uses_tf32
 
 # Triton compiles a kernel anew when an integer becomes 1 or a multiple of 16, or when a pointer's
-# alignment changes. Arguments of these names vary from batch to batch, and are exempt. `launch`
+# alignment changes. Arguments of these names vary from batch to batch, and are exempt. `Launcher`
 # relies on every integer being among them.
 _VARYING = (
     *("sentences", "extent", "longest", "query_extent", "pitch", "distinct", "size", "step"),
@@ -20,62 +20,74 @@ _VARYING = (
 )
 kernel = functools.partial(triton.jit, do_not_specialize=_VARYING)
 
-_binaries: dict[tuple[Any, ...], Any] = {}
+_INT32 = 2**31
+_knobs = triton.knobs.runtime
+_binaries: dict[Hashable, dict[Hashable, tuple[Any, ...]]] = {}  # by launcher's kind, then call's
 
 
-def launch(
-    function: Any,
-    grid: tuple[int, int, int],
-    device: torch.device,
-    arguments: Sequence[Any],
-    constants: tuple[Any, ...],
-    warps: int = 8,
-    steps: Sequence[int] | None = None,
-    registers: int | None = 255,
-) -> None:
-    """Runs a kernel on `device`'s current stream: once, or with each of `steps` as argument 0.
+class Launcher:
+    """A kernel on one grid, for `like`'s device and with dtypes that all follow from `like`'s.
 
+    The kernel takes a call's tensors and numbers, then `sizes`, then the constexpr `constants`.
     Triton takes longer to find a binary than these kernels take to run, so it is asked only once
-    for each kind of call. `constants` are the constexpr arguments, which come last.
+    for each kind of call, and from then on the binary is given bare addresses.
 
     `registers` limits each thread's, by default to all that it can have. With None, ptxas may spill
     a few to fit one more program on a multiprocessor, which small batches leave unused.
     """
-    if device.type == "cuda" and device.index != torch.cuda.current_device():
-        with torch.cuda.device(device):
-            return launch(function, grid, device, arguments, constants, warps, steps, registers)
 
-    key = function.fn, device, warps, constants, *_kinds(arguments)
-    binary = _binaries.get(key)
-    for step in [()] if steps is None else zip(steps):
-        if binary is not None:
-            binary[grid](*step, *arguments, *constants)
-            continue
+    def __init__(
+        self,
+        function: Any,
+        grid: tuple[int, int, int],
+        like: Tensor,
+        sizes: tuple[int, ...],
+        constants: tuple[Any, ...],
+        warps: int = 8,
+        registers: int | None = 255,
+    ) -> None:
+        self.function, self.grid, self.warps, self.registers = function, grid, warps, registers
+        self.device, self.fixed = like.get_device(), (*sizes, *constants)
+        kind = function.fn, self.device, like.dtype, constants, *[n < _INT32 for n in sizes]
+        self.binaries = _binaries.setdefault(kind, {})
+
+    def __call__(self, tensors: Sequence[Tensor | None], *numbers: float) -> None:
+        """Runs it on the device's current stream."""
+        if self.device >= 0 and self.device != torch._C._cuda_getDevice():
+            with torch.cuda.device(self.device):
+                return self(tensors, *numbers)
+
+        addresses = [tensor if tensor is None else tensor.data_ptr() for tensor in tensors]
+        # All else that a binary may assume: absent tensors, alignments and integers' widths.
+        kind = *[at and at & 15 for at in addresses], *[n < _INT32 for n in numbers]
+        known = self.binaries.get(kind)
+        if known is None or getattr(_knobs.launch_enter_hook, "calls", True):  # as profilers have
+            return self._ask_triton(kind, *tensors, *numbers)
+        run, stream_of, handles = known
+        run(*self.grid, stream_of(self.device), *handles, *addresses, *numbers, *self.fixed)
+
+    def _ask_triton(self, kind: Hashable, *arguments: Any) -> None:
         # Only loops that ask for it are pipelined: the others are short, or hold barriers.
-        options = {"num_warps": warps, "num_stages": 1, "enable_fp_fusion": True}
+        options: dict[str, Any] = {"num_warps": self.warps, "num_stages": 1}
+        options |= {"enable_fp_fusion": True}
         if torch.version.hip:  # Triton also specialises on each buffer's size, so it has to choose
-            function[grid](*step, *arguments, *constants, **options)
-        else:  # the binary is None if interpreted
-            binary = function[grid](*step, *arguments, *constants, **options, maxnreg=registers)
-            _binaries[key] = binary
-
-
-def _kinds(arguments: Sequence[Any]) -> list[Any]:
-    """All that a binary may assume: dtypes, alignments, absent tensors and integers' widths."""
-    kinds: list[Any] = []
-    for x in arguments:
-        if x is None or type(x) is float:
-            kinds.append(type(x))
-        elif type(x) is int:
-            kinds.append(x < 2**31)
-        else:
-            kinds.append((x.dtype, x.data_ptr() % 16 == 0))
-    return kinds
+            self.function[self.grid](*arguments, *self.fixed, **options)
+            return
+        binary = self.function[self.grid](
+            *arguments, *self.fixed, **options, maxnreg=self.registers
+        )
+        if binary is not None:  # as it is when interpreted
+            handles = binary.function, binary.packed_metadata, None, None, None  # and no hooks
+            self.binaries[kind] = (
+                binary.run,
+                triton.runtime.driver.active.get_current_stream,
+                handles,
+            )
 
 
 def parts(sentences: int, pieces: int, device: torch.device) -> int:
     """How many programs should share each sentence's `pieces` of work, to occupy the GPU."""
-    return max(1, min(pieces, _processors(device) // sentences))
+    return max(1, min(pieces, _processors(device) // max(sentences, 1)))
 
 
 def precision(operand: Tensor) -> str:

@@ -64,11 +64,11 @@ def test_interpreted_triton_is_checked_too(monkeypatch, capsys):
     [(1.1, "failed in result 0"), (torch.nan, "not finite"), (None, "failed: TypeError")],
 )
 def test_a_faulty_kernel_fails_it(monkeypatch, capsys, factor, message):
-    def spoiled(*arguments, forward=lstm_kernels.layer_forward):
+    def spoiled(*arguments, forward=lstm_kernels.Plan.forward):
         output, *rest = forward(*arguments)
         return output * factor, *rest
 
-    monkeypatch.setattr(lstm_kernels, "layer_forward", spoiled)
+    monkeypatch.setattr(lstm_kernels.Plan, "forward", spoiled)
     only(monkeypatch, "LSTM 2×50, padded")
     report, tables = run(capsys)
     assert not report["passed"]

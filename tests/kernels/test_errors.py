@@ -92,6 +92,10 @@ TYPE_ERRORS = {
 @pytest.mark.parametrize("message", VALUE_ERRORS | TYPE_ERRORS)
 def test_bad_argument(backend, message):
     kind = ValueError if message in VALUE_ERRORS else TypeError
+    with ak.use_backend(backend):  # the plans of good calls must not let a bad one through
+        pair = torch.tensor([1, 1])
+        attend(), attend(lengths=pair), attend(key=ROWS, lengths=pair), lstm(KEY, lengths=pair)
+        attend(query=ROWS, query_lengths=pair), attend(penalty=ak.Supervised(WEIGHTS, WEIGHTS > 0))
     with ak.use_backend(backend) as ran, pytest.raises(kind, match=message) as caught:
         (VALUE_ERRORS | TYPE_ERRORS)[message]()
     assert "\n" not in str(caught.value)

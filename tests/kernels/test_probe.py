@@ -51,9 +51,9 @@ def served(call=attend, shape=(1, 2, 3), dtype=torch.float32):
 
 
 def spoil(monkeypatch, module, name, fault):
-    """Lets `fault` see the arguments of a kernel after it has run."""
-    run = getattr(module, name)
-    monkeypatch.setattr(module, name, lambda *arguments: (run(*arguments), fault(*arguments)))
+    """Lets `fault` see what a method of the module's plans returns."""
+    run = getattr(module.Plan, name)
+    monkeypatch.setattr(module.Plan, name, lambda *given: (found := run(*given), fault(found))[0])
 
 
 def test_each_form_is_probed_once_whatever_its_batch(probes):
@@ -83,9 +83,9 @@ def fail(*arguments):
 
 
 FAULTS = {
-    "in result 0": ("forward", lambda x, out: out.context.mul_(1.001)),
-    "error of inf": ("forward", lambda x, out: out.weights[-1, -1, -1].fill_(torch.nan)),
-    "in the gradient of query": ("backward", lambda *given: given[-1]["query"].zero_()),
+    "in result 0": ("forward", lambda outputs: outputs[0].mul_(1.001)),
+    "error of inf": ("forward", lambda outputs: outputs[1][-1, -1, -1].fill_(torch.nan)),
+    "in the gradient of query": ("backward", lambda found: found["query"].zero_()),
     "raised OSError: no compiler": ("backward", fail),
 }
 
@@ -103,7 +103,7 @@ def test_the_next_back_end_is_probed_in_turn(monkeypatch, probes):
     if not any(target.interpreted for target in TARGETS):
         pytest.skip("Triton is not interpreting")
     monkeypatch.setitem(backends._PREFERRED, "cpu", ("native", "triton"))
-    spoil(monkeypatch, lstm_kernels, "layer_forward", lambda *_: 1 / 0)
+    spoil(monkeypatch, lstm_kernels, "forward", lambda *_: 1 / 0)
     with pytest.warns(RuntimeWarning, match="not using 'native' for lstm"):
         assert served(ak.LSTM(3, 2)) == {"triton"}
     assert [backend for backend, _ in probes] == ["native", "triton"]
@@ -157,7 +157,7 @@ def test_it_runs_for_a_thread_that_outlives_the_main_one():
 
 
 def capturing():
-    return mock.patch.object(probe, "_capturing", return_value=True)
+    return mock.patch.object(probe, "capturing", return_value=True)
 
 
 def test_it_waits_until_capture_is_over(probes):

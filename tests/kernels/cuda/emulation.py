@@ -17,6 +17,7 @@ import torch
 import absa_kernels
 from absa_kernels.backends import cuda, library
 from absa_kernels.lstm import cuda as lstm_cuda
+from tests.plans import forget_plans
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
@@ -74,7 +75,7 @@ def compile_for_host(source, output, *flags):
 
 def plans(sentences, hidden, directions, dtype=torch.float32):
     """For forward and backward, on the GPU that is being emulated."""
-    return lstm_cuda._make_plans(torch.device("cpu"), sentences, hidden, directions, dtype)
+    return lstm_cuda._make_plans(-1, sentences, hidden, directions, dtype)
 
 
 def rounds(plan):
@@ -114,6 +115,7 @@ def _fresh_caches():
     def clear():
         for cached in cuda._load, lstm_cuda._make_plans, lstm_cuda._warn_once:
             cached.cache_clear()
+        forget_plans()
 
     clear()
     try:

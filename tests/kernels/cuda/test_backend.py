@@ -51,10 +51,9 @@ def test_a_launch_is_on_the_current_stream_of_the_tensors_device(emulate):
     with emulate(GPU) as log:
         run()
         assert (log.launches, log.stream) == (1, STREAM)
-        third = torch.device("cuda", 3)
-        cuda.call("absa_cuda_check_driver", third)
+        cuda.call("absa_cuda_check_driver", 3)
         cuda.torch.cuda.device.assert_called_with(3)
-        cuda.current_stream(third)
+        cuda.stream(3)
         cuda.torch._C._cuda_getCurrentRawStream.assert_called_with(3)
 
 

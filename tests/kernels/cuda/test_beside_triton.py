@@ -37,8 +37,11 @@ def test_the_probe_runs_both_kernels_once(emulate, served):
 
 
 def test_the_probe_stops_a_wrong_gradient(emulate, served, monkeypatch):
-    backward = lstm_cuda.backward
-    monkeypatch.setattr(lstm_cuda, "backward", lambda x: (backward(x), x.d_gates[0].zero_()))
+    def spoiled(plan, x, run=lstm_cuda.Plan.recur_backward):
+        run(plan, x)
+        x.d_gates[0].zero_()
+
+    monkeypatch.setattr(lstm_cuda.Plan, "recur_backward", spoiled)
     with emulate(GPU), pytest.warns(RuntimeWarning, match="'cuda'.*failed its parity probe"):
         assert served() == {"torch"}
 

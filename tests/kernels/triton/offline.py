@@ -27,6 +27,7 @@ from absa_kernels.backends.status import Status
 from absa_kernels.op import Op
 from absa_kernels.triton_common import launch
 from tests.kernels.triton.calls import CALLS
+from tests.plans import forget_plans
 
 # The target, and the most shared memory that a program may have on any GPU that runs its code.
 TARGETS = {
@@ -69,8 +70,18 @@ class Driver:
         return run
 
 
+class Address(int):
+    """Remembers its tensor."""
+
+    def __new__(cls, tensor):
+        address = super().__new__(cls, torch._C.TensorBase.data_ptr(tensor))
+        address.tensor = tensor
+        return address
+
+
 def assert_suited(source, arguments):
     """Whatever a binary was compiled to assume is true of these arguments."""
+    arguments = [x.tensor if isinstance(x, Address) else x for x in arguments]
     for index, (kind, x) in enumerate(zip(source.signature.values(), arguments, strict=True)):
         if kind == "constexpr":
             assert source.constants[(index,)] == x
@@ -126,9 +137,11 @@ def compile_call(driver, name):
 
     driver.binaries, driver.launches = [], []
     for lengths in [1], [16] * 16, [1, 0, 6] * 11:  # Triton likes to specialise on 1 and on 16
-        with mock.patch.object(launch, "_binaries", {}):  # so that Triton chooses
-            CALLS[call](lengths, dtype, "cpu")
-        CALLS[call](lengths, dtype, "cpu")
+        for binaries in {}, launch._binaries:  # Triton chooses, and then the launcher does
+            forget_plans()
+            with mock.patch.object(launch, "_binaries", binaries):
+                CALLS[call](lengths, dtype, "cpu")
+    forget_plans()
     return report | {"recompiled": [binary["kernel"] for binary in driver.binaries]}
 
 
@@ -139,8 +152,9 @@ def main(target, *names):
     with (
         mock.patch.multiple(runtime, status=lambda: Status(True, True), refusal=lambda _: None),
         mock.patch.multiple(
-            Op, _run=stock.around(Op._run), _run_backward=stock.around(Op._run_backward)
+            Op, run=stock.around(Op.run), run_backward=stock.around(Op.run_backward)
         ),
+        mock.patch.object(torch.Tensor, "data_ptr", lambda tensor: Address(tensor)),
         mock.patch.object(torch.version, "hip", "7.0" if driver.target.backend == "hip" else None),
         ak.use_backend("triton"),
     ):

@@ -14,6 +14,7 @@ from absa_kernels.triton_common.numerics import store, tanh
 from absa_kernels.triton_common.spans import locate
 from tests.kernels.attention_cases import Case, Draw
 from tests.kernels.parity import evaluate
+from tests.plans import forget_plans
 
 pytestmark = pytest.mark.usefixtures("fenced")
 
@@ -111,6 +112,7 @@ def test_the_bits_do_not_depend_on_how_many_programs_share_a_sentence(monkeypatc
     results = []
     for count in 1, 3:
         monkeypatch.setattr(attention_launcher, "parts", lambda *_, count=count: count)
+        forget_plans()
         results.append(
             evaluate(draw.ours, draw.inputs, draw.cotangents, torch.float32, target.device)
         )

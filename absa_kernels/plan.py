@@ -1,0 +1,41 @@
+"""What a back end gives an op, and the buffers that it fills."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+# A NamedTuple of tensors, then scalars. The first tensor sets the device and dtype.
+Inputs = TypeVar("Inputs", bound=Any)
+Tensors = Sequence[Any]  # each may be None
+
+
+class Plan(ABC, Generic[Inputs]):
+    """A back end's kernels, set up for every call that has the `Op.signature` of the first.
+
+    These calls take less time to run than to describe, so whatever follows from shapes, dtypes and
+    device is worked out once, by `__init__(x)`. A plan keeps no tensor, and threads share it.
+    The tensors that it is given are contiguous.
+    """
+
+    @abstractmethod
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        """The results, then any workspace. Without `keep`, no backward will follow."""
+
+    @abstractmethod
+    def backward(
+        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
+    ) -> dict[str, Tensor]:
+        """The gradients of the `wanted` inputs, given those of the results; None means zero."""
+
+
+def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """Every buffer that a kernel fills. Tests poison and fence what `torch.empty` returns."""
+    return torch.empty(size=shape, dtype=dtype or like.dtype, device=like.device)
+
+
+def empty_gradients(x: Any, wanted: Sequence[str]) -> dict[str, Tensor]:
+    """An uninitialised gradient for each of the `wanted` inputs."""
+    return {name: empty((like := getattr(x, name)).shape, like) for name in wanted}
