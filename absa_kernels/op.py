@@ -31,6 +31,7 @@ class Op(ABC, Generic[Inputs]):
 
     name: ClassVar[str]  # also the folder where each of `backends` has a module with a `Plan`
     backends: ClassVar[tuple[str, ...]]
+    autocasts: ClassVar[bool] = True  # whether autocast treats it as a matrix product
     differentiable: ClassVar[int]  # the inputs that can have a gradient, which come first
     results: ClassVar[int]
     workspace: ClassVar[int]

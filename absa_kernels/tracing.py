@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from absa_kernels.plan import Tensors
+from absa_kernels.precision import autocast
 
 if TYPE_CHECKING:
     from absa_kernels.op import Op
@@ -21,6 +22,8 @@ _SCHEMA_TYPES = {
     float: "float",
     bool: "bool",
 }
+_AUTOCASTS = torch._C.DispatchKey.AutocastCPU, torch._C.DispatchKey.AutocastCUDA
+_AUTOCAST_KEYS = torch._C.DispatchKeySet(_AUTOCASTS[0]).add(_AUTOCASTS[1])
 _PLAIN = Tensor, torch.nn.Parameter
 
 
@@ -46,6 +49,12 @@ def register(op: "Op[Any]") -> Callable[..., Any]:
             _complete(each, op, x[0]) for each in (op.run(plan, x, keep), op.allocate(x, keep))
         )
         return _as_returns(list(map(_conform, outputs, promised)))
+
+    def cast(*arguments: Any) -> Any:
+        """For an exported program, whose graph has no casts of its own."""
+        floats = list(map(autocast, arguments[: op.differentiable]))
+        with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS):
+            return forward_op(*floats, *arguments[op.differentiable :])
 
     def allocate_gradients(*arguments: Any) -> list[Tensor]:
         return [x.new_empty(x.shape) for x in itertools.compress(arguments, arguments[-1])]
@@ -91,6 +100,8 @@ def register(op: "Op[Any]") -> Callable[..., Any]:
     torch.library.register_autograd(
         forward_op, differentiate, setup_context=setup_context, lib=_LIBRARY
     )
+    for key in _AUTOCASTS if op.autocasts else ():
+        _LIBRARY.impl(op.name, cast, key.name)
     return forward_op
 
 

@@ -74,7 +74,7 @@ def dot_attention(
         penalty: `Sparse`, `Orthogonal` or `Supervised`, computed in the same pass.
         max_length: an upper bound on `lengths`.
     """
-    if not isinstance(scale, (float, torch.SymFloat)):
+    if not isinstance(scale, (float, int, torch.SymFloat)):
         scale = _as_scale(scale)
     layout = lengths, mask, query_lengths, query_mask
     return _attend(query, key, value, None, scale, bias, layout, penalty, max_length)

@@ -46,7 +46,7 @@ class Plan(plan.Plan[Inputs]):
         context, weights, penalty = outputs[:3]
         weights, rounded = (outputs[3], weights) if self.buffers.half else (weights, None)
         tensors = context, weights, rounded, penalty, *x[:13]
-        self.launch_forward(tensors, x.scale, bound(self.extent, x.max_length))
+        self.launch_forward(tensors, float(x.scale), bound(self.extent, x.max_length))
         return outputs
 
     def backward(
@@ -67,7 +67,7 @@ class Plan(plan.Plan[Inputs]):
         given = grads[0], grads[1], grads[2] if x.kind else None
         into = query_terms, d_key, d_value, score_terms, d_bias, empty(self.scratch, weights)
         tensors = *given, *into, weights, *x[:13]
-        self.launch_backward(tensors, x.scale, bound(self.extent, x.max_length))
+        self.launch_backward(tensors, float(x.scale), bound(self.extent, x.max_length))
         if width and (shared or d_score is not None):
             self.launch_sums((d_query, query_terms, d_score, score_terms))
         return found

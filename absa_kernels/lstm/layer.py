@@ -60,14 +60,18 @@ class Plan(plan.Plan[Inputs]):
         transposed = d_gates.T
         if "weight_hh" in wanted:
             found["weight_hh"] = into = empty(x.weight_hh.shape, d_gates)
-            pieces = self._each(transposed, 0), self._each(previous, 1), into.unbind()
+            pieces = (
+                self._each(transposed, 0),
+                self._each(previous, 1),
+                self._each(into.view(-1, self.hidden), 0),
+            )
             for own, state, out in zip(*pieces, strict=True):
                 torch.mm(own, state, out=out)
         if x.weight_ih is None:
             return found | {"input": d_gates.view(x.input.shape)}
 
         if "input" in wanted:
-            found["input"] = torch.mm(d_gates, _weight_ih(x)).view(x.input.shape)
+            found["input"] = d_gates.view(*self.output[:-1], self.gates[1]) @ _weight_ih(x)
         joined = {}
         if "weight_ih" in wanted or "weight_ih_reverse" in wanted:
             joined["weight_ih"] = torch.mm(transposed, _without_nan(x))
@@ -79,8 +83,8 @@ class Plan(plan.Plan[Inputs]):
         return found
 
     def _each(self, joined: Tensor, dim: int) -> Sequence[Tensor]:
-        """Each direction's part."""
-        return joined.chunk(2, dim) if self.directions == 2 else (joined,)
+        """Each direction's part. Autograd knows it for no view, so users may change it in place."""
+        return joined.unsafe_chunk(2, dim) if self.directions == 2 else (joined,)
 
 
 def _weight_ih(x: Any) -> Tensor:

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from absa_kernels.checks import Lengths, as_size, expect, expect_floats, sentence_lengths
+from absa_kernels.checks import Lengths, as_size, expect_floats, sentence_lengths
 from absa_kernels.lstm.functional import State, check_state
 from absa_kernels.lstm.inputs import Inputs
 from absa_kernels.lstm.op import lstm_op
-from absa_kernels.precision import autocast, autocasting
+from absa_kernels.precision import any_autocast, autocast
 from absa_kernels.spans import locate
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -126,33 +126,22 @@ class LSTM(nn.RNNBase):
                 input = nn.functional.dropout(input, self.dropout, self.training)
             own = slice(layer * directions, (layer + 1) * directions)
             h, c = (None, None) if h0 is None or c0 is None else (h0[own], c0[own])
-            x = Inputs._make([input, *self._weights(layer, input), h, c, lengths, max_length])
+            x = Inputs._make([input, *self._weights(layer), h, c, lengths, max_length])
             input, h, c = lstm_op(x)
             h_n.append(h)
             c_n.append(c)
         return input, (h_n[0], c_n[0]) if self.num_layers == 1 else (torch.cat(h_n), torch.cat(c_n))
 
-    def _weights(self, layer: int, input: Tensor) -> list[Tensor | None]:
+    def _weights(self, layer: int) -> list[Tensor | None]:
         """In the order of `Inputs`, and read anew so that replacing one takes effect."""
-        hidden, width = self.hidden_size, 4 * self.hidden_size
-        out = self.proj_size or hidden
-        shapes: list[tuple[int, ...]] = [(width, input.shape[-1]), (width, out)]
-        shapes += [(width,), (width,)] * self.bias + [(out, hidden)] * (self.proj_size > 0)
-        cast, dtype, device = autocasting(input), input.dtype, input.device
-
         recurrent, projecting, rest = [], [], []
         directions = 1 + self.bidirectional
-        parameters: dict[str, Any] = self._parameters
+        own: dict[str, Any] = self._parameters
         for names in self._all_weights[layer * directions : (layer + 1) * directions]:
-            weights = []
-            for name, shape in zip(names, shapes, strict=True):
-                # Module.__getattr__ is slow, and needed only for a weight that is computed.
-                weight = parameters[name] if name in parameters else getattr(self, name)
-                weight = autocast(weight) if cast else weight
-                if weight.shape != shape or weight.dtype != dtype or weight.device != device:
-                    expect("input", input, input.shape, weight)
-                    expect(name, weight, shape, input)
-                weights.append(weight)
+            # Module.__getattr__ is slow, and needed only for a weight that is computed.
+            weights = [own[name] if name in own else getattr(self, name) for name in names]
+            if any_autocast():
+                weights = [autocast(weight) for weight in weights]
             recurrent.append(weights[1])
             projecting.append(weights[-1])
             rest += [weights[0], *(weights[2:4] if self.bias else (None, None))]

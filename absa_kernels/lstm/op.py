@@ -1,10 +1,11 @@
 """The LSTM op: one layer. A back end that has only the recurrence builds on `layer.Plan`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from absa_kernels.checks import expect, expect_floats
 from absa_kernels.lstm import reference
 from absa_kernels.lstm.inputs import Inputs
 from absa_kernels.op import Op
@@ -18,12 +19,19 @@ class LSTMOp(Op[Inputs]):
     differentiable, results, workspace, saved = 11, 3, 2, slice(3, 5)
 
     def check(self, x: Inputs) -> Inputs:
-        return x  # its two callers have, under the names that their users know
-
-    def signature(self, x: Inputs) -> Hashable:
-        input, sentences = x.input, x.lengths is not None and x.lengths.shape
-        absent = x.weight_hr is None, x.weight_ih is None, x.bias_ih is None, x.h0 is None
-        return input.shape, input.dtype, input.device, x.weight_hh.shape, sentences, absent
+        input = x.input
+        expect_floats("weight_hh", x.weight_hh, {3: "[dirs, 4H, H]"})
+        expect("input", input, input.shape, x.weight_hh)
+        directions, width, out = x.weight_hh.shape
+        hidden = width // 4
+        out = hidden if x.weight_hr is None else out
+        state = directions, x.tokens().sentences
+        shapes: list[tuple[int, ...]] = [(directions, 4 * hidden, out), (directions, out, hidden)]
+        shapes += [(width, input.shape[-1]), (width,), (width,)] * 2
+        shapes += [(*state, out), (*state, hidden)]
+        for name, tensor, shape in zip(x._fields[1:], x[1:], shapes, strict=False):
+            expect(name, tensor, shape, input)  # type: ignore[arg-type]
+        return x
 
     def settle(self, x: Inputs) -> Inputs:
         x = settled(x, x.input.shape[:-1])

@@ -17,6 +17,7 @@ from absa_kernels.spans import settled
 class PenaltyOp(Op[Inputs]):
     name = "penalty"
     backends = ("native", "triton")
+    autocasts = False
     differentiable, results, workspace, saved = 1, 1, 0, slice(0)
 
     def check(self, x: Inputs) -> Inputs:

@@ -63,7 +63,7 @@ class Launcher:
         known = self.binaries.get(kind)
         if known is None or getattr(_knobs.launch_enter_hook, "calls", True):  # as profilers have
             return self._ask_triton(kind, *tensors, *numbers)
-        run, stream_of, handles = known
+        run, stream_of, handles, _ = known
         run(*self.grid, stream_of(self.device), *handles, *addresses, *numbers, *self.fixed)
 
     def _ask_triton(self, kind: Hashable, *arguments: Any) -> None:
@@ -82,6 +82,7 @@ class Launcher:
                 binary.run,
                 triton.runtime.driver.active.get_current_stream,
                 handles,
+                binary,  # whose end would unload the function
             )
 
 

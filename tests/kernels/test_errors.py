@@ -63,6 +63,9 @@ VALUE_ERRORS = {
     r"input must be \[B, L, I\] or \[N, I\]": lambda: lstm(ROWS[0]),
     r"input must be on cpu, not meta": lambda: lstm(KEY.to("meta")),
     r"hx\[1\] must have shape \[1, 2, 3\]": lambda: lstm(KEY, (STATE, STATE[0])),
+    r"bias_hh must have shape \[12\]": lambda: torch.func.functional_call(
+        ak.LSTM(4, 3), {"bias_hh_l0": ROWS[0]}, KEY
+    ),
     r"lengths\[1\] is 9": lambda: lstm(KEY, lengths=torch.tensor([1, 9])),
     r"PackedSequence, which has its own": lambda: lstm(pack_sequence([ROWS]), lengths=[7]),
     r"lengths sum to 9": lambda: ragged.mean(ROWS, [9]),

@@ -79,6 +79,30 @@ def test_an_exported_model_has_the_right_gradients(strict, mode):
     assert_close(gradients(exported, parameters, *arguments), expected(model, *arguments))
 
 
+def test_an_exported_model_follows_autocast():
+    model, arguments = Model(), batch(4, 2, 5)
+    exported = torch.export.export(model, arguments).module()
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(exported(*arguments), model(*arguments), rtol=0, atol=0)
+
+
+def test_an_exported_lstm_refuses_a_state_of_another_dtype():
+    x, state = torch.randn(3, 2, 6), torch.randn(1, 2, 4)
+    exported = torch.export.export(ak.LSTM(6, 4), (x, (state, -state))).module()
+    exported(x, (state, state))
+    with pytest.raises(TypeError, match=r"c0 must be torch\.float32"):
+        exported(x, (state, state.bfloat16()))
+
+
+def test_an_integer_scale_may_vary():
+    def attend(x, scale):
+        return ak.dot_attention(x, x, x, scale=scale).context
+
+    compiled = torch.compile(attend, backend="eager", fullgraph=True, dynamic=True)
+    x = torch.randn(2, 3, 4)
+    assert_close(compiled(x, 3), attend(x, 3.0))
+
+
 def test_an_exported_model_may_return_attention_output():
     arguments = torch.randn(2, 1, 3), torch.randn(2, 4, 3)
     module, file = ak.BilinearAttention(3, 3), io.BytesIO()
