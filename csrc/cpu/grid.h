@@ -5,9 +5,9 @@
 
 namespace absa {
 
-constexpr int64_t kMaxDepth = 1280;       // of a panel, so that a tile's rows stay in L1
-constexpr int64_t kPackedFloats = 60000;  // a task's panels, which stay in L2
-constexpr int64_t kMaxRows = 320;         // of a task: enough to make packing negligible
+constexpr int64_t kMaxDepth = 1280;  // of a panel, so that a tile's rows stay in L1
+constexpr int64_t kMaxRows = 640;    // of a task: enough to make packing negligible
+constexpr int64_t kPackedFloats = kCacheFloats * 15 / 32;  // a task's panels, which stay in L2
 
 // A task multiplies some rows by some columns, and packs the panels of those columns for itself.
 struct Task {
@@ -42,22 +42,43 @@ class Grid {
 };
 
 // Multiplies a task's rows by its `packed` panels. input(row) points at a row's first of `depth`
-// values, `Stride` apart, and write(row, column, lanes, sums) takes each vector of the result.
-template <int Stride = 1, class Input, class Write>
-void run_task(const Task& task, const float* packed, int64_t depth, Input input, Write write) {
-  for_blocks<kTileRows>(task.rows, [&](int64_t first, auto tile) {
-    const float* rows[tile];
-    for (int r = 0; r < tile; ++r) rows[r] = input(task.first_row + first + r);
-    for (int64_t j = 0; j < task.columns; j += kPanel) {
-      Vec sums[tile][2];
-      multiply_tile<tile, Stride>(rows, packed + j * depth, depth, sums);
-      for_vectors(j, std::min(j + kPanel, task.columns), [&](int64_t at, auto lanes) {
-        for (int r = 0; r < tile; ++r) {
-          write(task.first_row + first + r, task.first_column + at, lanes, sums[r][at != j]);
+// values, `Stride` apart, and output(row) at its result. What goes there is the product plus
+// base(to, column, lanes), which gives a vector.
+template <int Stride = 1, class Input, class Output, class Base>
+void run_task(const Task& task, const float* packed, int64_t depth, Input input, Output output,
+              Base base) {
+  const int64_t end = task.first_row + task.rows, panels = ceil_div(task.columns, kPanel);
+  const int64_t slice = round_up(ceil_div(depth, panels), kLine);
+  for_tiles(task.first_row, end, [&](int64_t first, int64_t count) {
+    const float *from[kTileRows], *next[kTileRows];
+    float* to[kTileRows];
+    for (int64_t r = 0; r < count; ++r) {
+      from[r] = input(first + r), next[r] = input(std::min(first + count + r, end - 1));
+      to[r] = output(first + r) + task.first_column;
+    }
+    for (int64_t j = 0, k = 0; j < task.columns; j += kPanel, k += slice) {
+      // Meanwhile, fetch where this product goes and a share of the next tile's rows.
+      const int64_t columns = std::min<int64_t>(task.columns - j, kPanel);
+      for (int64_t r = 0; r < count; ++r) prefetch(to[r] + j, columns);
+      for (int64_t r = 0; Stride == 1 && k < depth && r < count; ++r) {
+        prefetch(next[r] + k, std::min({slice, depth - k, int64_t{8 * kLine}}));
+      }
+      Tile sums;
+      multiply<Stride>(from, count, packed + j * depth, depth, columns, sums);
+      for_vectors(j, j + columns, [&](int64_t at, auto lanes) ABSA_INLINE_LAMBDA {
+        for (int64_t r = 0; r < count; ++r) {
+          const Vec before = base(to[r] + at, task.first_column + at, lanes);
+          lanes.store(to[r] + at, before + sums[r][at != j]);
         }
       });
     }
   });
+}
+
+// A `base` for run_task(): what is there already if `adds`, and otherwise zero.
+inline auto accumulating(bool adds) {
+  return [adds](const float* to, int64_t, auto lanes)
+             ABSA_INLINE_LAMBDA { return adds ? lanes.load(to) : Vec{}; };
 }
 
 }  // namespace absa

@@ -4,7 +4,13 @@
 namespace absa {
 namespace {
 
-// A block is one vector of hidden units. Its weights are two panels: gates i and f, then g and o.
+// From L2, a row times packed weights takes half as long as times unpacked ones, and packing takes
+// as long as eight such savings. Weights that two L2s cannot hold gain less from it.
+bool repays_packing(int64_t tokens, int64_t hidden) {
+  return tokens > (4 * hidden * hidden <= 2 * kCacheFloats ? 8 : hidden / 8);
+}
+
+// Each vector of hidden units has two panels of weights: gates i and f, then g and o.
 class Forward {
  public:
   Forward(const LstmForward& call, const float* gates)
@@ -12,9 +18,9 @@ class Forward {
         gates_(gates),
         hidden_(call.hidden),
         schedule_(call, kLanes),
-        packs_(schedule_.batch.total() * 8 > hidden_),
-        block_size_(round_up(2 * hidden_ * kPanel + schedule_.batch.size() * kLanes, 16)),
-        scratch_(call.directions * schedule_.blocks * block_size_) {}
+        packs_(repays_packing(schedule_.batch.total(), hidden_)),
+        vector_size_(round_up(2 * hidden_ * kPanel + schedule_.batch.size() * kLanes, kLine)),
+        scratch_(call.directions * ceil_div(hidden_, kLanes) * vector_size_) {}
 
   void run() {
     schedule_.batch.clear_tail(call_.output, call_.directions * hidden_);
@@ -22,16 +28,16 @@ class Forward {
   }
 
   void pack(int direction, int64_t block) {
-    const int64_t unit = block * kLanes;
-    for (int gate = 0; packs_ && gate < 4; ++gate) {
-      pack_rows(weights(direction, gate, block), hidden_, hidden_, hidden_ - unit,
-                panel(direction, block, gate / 2) + gate % 2 * kLanes);
-    }
-    for_units(block, [&](int64_t, auto lanes) {
+    const auto [begin, end] = schedule_.units(block);
+    for_vectors(begin, end, [&](int64_t unit, auto lanes) {
+      for (int gate = 0; packs_ && gate < 4; ++gate) {
+        pack_rows(weights(direction, gate, unit), hidden_, hidden_, hidden_ - unit,
+                  panel(direction, unit, gate / 2) + gate % 2 * kLanes);
+      }
       for (int64_t rank = 0; rank < schedule_.batch.size(); ++rank) {
         const int64_t state = schedule_.state(direction, rank) * hidden_ + unit;
         const Vec c = call_.c0 ? lanes.load(call_.c0 + state) : Vec{};
-        store(cell(direction, block, rank), c);
+        store(cell(direction, unit, rank), c);
         if (schedule_.length(rank) > 0) continue;
         lanes.store(call_.h_n + state, call_.h0 ? lanes.load(call_.h0 + state) : Vec{});
         lanes.store(call_.c_n + state, c);
@@ -39,11 +45,15 @@ class Forward {
     });
   }
 
-  void step(int direction, int64_t block, int64_t step, int64_t first, int64_t end) {
-    const int64_t count = end - first, hidden = hidden_;
-    int64_t rows[Schedule::kMaxSentences];
-    float* outputs[Schedule::kMaxSentences];
-    const float* previous[Schedule::kMaxSentences];
+  void step(int direction, int64_t block, int64_t step, int64_t first, int64_t count) {
+    const int64_t hidden = hidden_, begin = schedule_.units(block).begin;
+    const int64_t end = schedule_.units(block).end;
+    const float* const gates = gates_;
+    float *const activations = call_.activations, *const cells = call_.cells;
+
+    int64_t rows[kTileRows];
+    float* outputs[kTileRows];
+    const float* previous[kTileRows];
     for (int64_t s = 0; s < count; ++s) {
       rows[s] = schedule_.row(direction, first + s, step);
       outputs[s] = call_.output + schedule_.token(direction, first + s, step) * hidden;
@@ -52,45 +62,45 @@ class Forward {
       } else if (call_.h0) {
         previous[s] = call_.h0 + schedule_.state(direction, first + s) * hidden;
       }
-      prefetch(rows[s], outputs[s], std::min((block + 1) * kLanes, hidden) - 1);
-    }
-
-    Vec sums[2][Schedule::kMaxSentences][2];
-    const int64_t depth = step > 0 || call_.h0 ? hidden : 0;
-    if (packs_ || depth == 0) {
-      for (int half = 0; half < 2; ++half) {
-        multiply(previous, count, panel(direction, block, half), depth, sums[half]);
-      }
-    } else {
+      // What the cell will touch arrives while the product runs.
       for (int gate = 0; gate < 4; ++gate) {
-        for (int64_t s = 0; s < count; ++s) {
-          sums[gate / 2][s][gate % 2] = multiply_unpacked(
-              previous[s], weights(direction, gate, block), hidden, hidden - block * kLanes);
-        }
+        prefetch(gates + (rows[s] * 4 + gate) * hidden + begin, end - begin);
       }
+      prefetch(outputs[s] + begin, end - begin);
+      if (cells) prefetch(cells + rows[s] * hidden + begin, end - begin);
     }
 
-    for_units(block, [&](int64_t unit, auto lanes) {
-      // Two loops, so that no iteration waits on a tanh of a tanh.
+    Tile sums[Schedule::kNarrow / kLanes][2];
+    for (int64_t unit = begin; unit < end; unit += kLanes) {
+      recur(direction, unit, previous, count, step > 0 || call_.h0, sums[(unit - begin) / kLanes]);
+    }
+
+    // Two loops, so that no iteration waits on a tanh of a tanh.
+    for_vectors(begin, end, [&](int64_t unit, auto lanes) {
+      auto& [front, back] = sums[(unit - begin) / kLanes];
+      float* const c = cell(direction, unit, first);
       for (int64_t s = 0; s < count; ++s) {
         const int64_t at = rows[s] * 4 * hidden + unit;
-        const Vec i = sigmoid(sums[0][s][0] + lanes.load(gates_ + at));
-        const Vec f = sigmoid(sums[0][s][1] + lanes.load(gates_ + at + hidden));
-        const Vec g = tanh(sums[1][s][0] + lanes.load(gates_ + at + 2 * hidden));
-        const Vec o = sigmoid(sums[1][s][1] + lanes.load(gates_ + at + 3 * hidden));
-        float* const c = cell(direction, block, first + s);
-        store(c, f * load(c) + i * g);
-        sums[1][s][1] = o;
-        if (!call_.activations) continue;
-        lanes.store(call_.activations + at, i);
-        lanes.store(call_.activations + at + hidden, f);
-        lanes.store(call_.activations + at + 2 * hidden, g);
-        lanes.store(call_.activations + at + 3 * hidden, o);
+        const Vec i = sigmoid(front[s][0] + lanes.load(gates + at));
+        const Vec f = sigmoid(front[s][1] + lanes.load(gates + at + hidden));
+        const Vec g = tanh(back[s][0] + lanes.load(gates + at + 2 * hidden));
+        const Vec o = sigmoid(back[s][1] + lanes.load(gates + at + 3 * hidden));
+        store(c + s * kLanes, f * load(c + s * kLanes) + i * g);
+        back[s][1] = o;
+        if (!activations) continue;
+        lanes.store(activations + at, i);
+        lanes.store(activations + at + hidden, f);
+        lanes.store(activations + at + 2 * hidden, g);
+        lanes.store(activations + at + 3 * hidden, o);
       }
+    });
+    for_vectors(begin, end, [&](int64_t unit, auto lanes) {
+      const Tile& back = sums[(unit - begin) / kLanes][1];
+      const float* const running = cell(direction, unit, first);
       for (int64_t s = 0; s < count; ++s) {
-        const Vec c = load(cell(direction, block, first + s)), h = sums[1][s][1] * tanh(c);
+        const Vec c = load(running + s * kLanes), h = back[s][1] * tanh(c);
         lanes.store(outputs[s] + unit, h);
-        if (call_.cells) lanes.store(call_.cells + rows[s] * hidden + unit, c);
+        if (cells) lanes.store(cells + rows[s] * hidden + unit, c);
         if (step + 1 < schedule_.length(first + s)) continue;
         const int64_t state = schedule_.state(direction, first + s) * hidden + unit;
         lanes.store(call_.h_n + state, h);
@@ -104,31 +114,35 @@ class Forward {
   }
 
  private:
-  // Fetches what the cell will touch, while the product runs.
-  ABSA_INLINE void prefetch(int64_t row, float* output, int64_t unit) const {
-    for (int gate = 0; gate < 4; ++gate) {
-      __builtin_prefetch(gates_ + (row * 4 + gate) * hidden_ + unit);
+  // previous · weight_hhᵀ for one vector of units, or zeros if there is no state yet.
+  ABSA_INLINE void recur(int direction, int64_t unit, const float* const* previous, int64_t count,
+                         bool has_state, Tile (&sums)[2]) const {
+    if (packs_ || !has_state) {
+      for (int half = 0; half < 2; ++half) {
+        multiply(previous, count, panel(direction, unit, half), has_state ? hidden_ : 0, kPanel,
+                 sums[half]);
+      }
+      return;
     }
-    __builtin_prefetch(output + unit, 1);
-    if (call_.cells) __builtin_prefetch(call_.cells + row * hidden_ + unit, 1);
+    for (int gate = 0; gate < 4; ++gate) {
+      for (int64_t s = 0; s < count; ++s) {
+        sums[gate / 2][s][gate % 2] =
+            multiply_unpacked(previous[s], weights(direction, gate, unit), hidden_, hidden_ - unit);
+      }
+    }
   }
 
-  template <class Body>
-  ABSA_INLINE void for_units(int64_t block, Body body) const {
-    for_vectors(block * kLanes, std::min((block + 1) * kLanes, hidden_), body);
+  const float* weights(int direction, int gate, int64_t unit) const {
+    return call_.weight_hh + ((direction * 4 + gate) * hidden_ + unit) * hidden_;
   }
 
-  const float* weights(int direction, int gate, int64_t block) const {
-    return call_.weight_hh + ((direction * 4 + gate) * hidden_ + block * kLanes) * hidden_;
+  // The scratch for a vector of units: its two panels, then each sentence's running cell state.
+  float* panel(int direction, int64_t unit, int half) const {
+    const int64_t index = direction * ceil_div(hidden_, kLanes) + unit / kLanes;
+    return scratch_.data + index * vector_size_ + half * hidden_ * kPanel;
   }
-
-  // A block's scratch: its two panels, then the running cell state of each sentence.
-  float* panel(int direction, int64_t block, int half) const {
-    const int64_t index = direction * schedule_.blocks + block;
-    return scratch_.data + index * block_size_ + half * hidden_ * kPanel;
-  }
-  float* cell(int direction, int64_t block, int64_t rank) const {
-    return panel(direction, block, 2) + rank * kLanes;
+  float* cell(int direction, int64_t unit, int64_t rank) const {
+    return panel(direction, unit, 2) + rank * kLanes;
   }
 
   const LstmForward& call_;
@@ -136,7 +150,7 @@ class Forward {
   const int64_t hidden_;
   const Schedule schedule_;
   const bool packs_;
-  const int64_t block_size_;
+  const int64_t vector_size_;
   const Scratch scratch_;
 };
 

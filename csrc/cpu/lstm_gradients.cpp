@@ -1,5 +1,7 @@
 // From the gates' gradient to those of the weights, the input and the biases.
 
+#include <array>
+
 #include "batch.h"
 #include "grid.h"
 #include "lstm.h"
@@ -9,7 +11,7 @@ namespace absa {
 namespace {
 
 constexpr int64_t kTokens = 192;        // summed at a time: two panels of them fit L1
-constexpr int64_t kGates = 4 * kPanel;  // packed, or summed for a bias, at a time
+constexpr int64_t kGates = 4 * kPanel;  // packed at a time
 
 class Gradients {
  public:
@@ -27,39 +29,43 @@ class Gradients {
     const int64_t width = call_.projects() ? call_.width : 0;
     const double work = 1.0 * tokens * directions * gates_ * (width + call_.hidden);
     const int threads = threads_for(work, call_.threads);
-    const int64_t each = ceil_div(2 * threads, directions);
+    const int64_t each = ceil_div(threads, directions);
     const Grid ih(gates_, width, kTokens, each), hh(gates_, call_.hidden, kTokens, each);
     const Grid input(call_.d_input ? tokens : 0, width, gates_, 4 * threads);
 
     Queue ih_tasks(directions * ih.size()), hh_tasks(directions * hh.size());
     Queue input_tasks(input.size());
-    Queue bias_tasks(directions * ceil_div(gates_, kGates));
     parallel(threads, [&](int) {
       const Scratch packed(kPackedFloats + kTokens * kGates);
       ih_tasks.drain([&](int64_t index) {
         const int64_t d = index % directions;
-        if (!call_.d_weight_ih[d]) return;
         const auto operand = [&](int64_t token) { return call_.input + source_[token] * width; };
-        to_weights(ih[index / directions], d, operand, width, call_.d_weight_ih[d], packed.data);
+        to_weights(ih[index / directions], d, operand, width, call_.d_weight_ih[d], {},
+                   packed.data);
       });
       hh_tasks.drain([&](int64_t index) {
-        if (!call_.d_weight_hh) return;
         const int64_t d = index % directions, hidden = call_.hidden;
+        const Task task = hh[index / directions];
         const auto operand = [&](int64_t token) { return previous_ + row(token, d) * hidden; };
-        float* const d_weight = call_.d_weight_hh + d * gates_ * hidden;
-        to_weights(hh[index / directions], d, operand, hidden, d_weight, packed.data);
+        float* const d_weight =
+            call_.d_weight_hh ? call_.d_weight_hh + d * gates_ * hidden : nullptr;
+        const Biases d_biases{call_.d_bias_ih[d], call_.d_bias_hh[d]};
+        to_weights(task, d, operand, hidden, d_weight, task.first_column ? Biases{} : d_biases,
+                   packed.data);
       });
       input_tasks.drain([&](int64_t index) { to_input(input[index], packed.data); });
-      bias_tasks.drain(
-          [&](int64_t index) { to_biases(index % directions, index / directions * kGates); });
     });
   }
 
  private:
-  // d_weight [4H, width] = d_gatesᵀ · operand. Both are packed, since both run down the tokens.
+  using Biases = std::array<float*, 2>;
+
+  // d_weight [4H, width] = d_gatesᵀ · operand. Both are packed, since both run down the tokens. The
+  // biases' gradients are the packed gates' sums, in two levels so that no digits are lost.
   template <class Operand>
   void to_weights(const Task& task, int64_t d, Operand operand, int64_t width, float* d_weight,
-                  float* packed) const {
+                  Biases d_biases, float* packed) const {
+    if (!d_weight && d_biases == Biases{}) return;
     float* const transposed = packed + kPackedFloats;
     int64_t first = 0;
     for (int64_t parts = std::max<int64_t>(ceil_div(batch_.total(), kTokens), 1); parts; --parts) {
@@ -74,15 +80,26 @@ class Gradients {
         }
         const float* const panel = transposed + i % kGates * depth;
         const Task strip{0, std::min<int64_t>(rows, kPanel), task.first_column, task.columns};
+        if (d_biases != Biases{}) to_biases(panel, depth, gate, strip.rows, d_biases, first > 0);
+        if (!d_weight) continue;
         run_task<kPanel>(
             strip, packed, depth, [=](int64_t r) { return panel + r; },
-            [=](int64_t r, int64_t column, auto lanes, Vec sums) ABSA_INLINE_LAMBDA {
-              float* const to = d_weight + (gate + r) * width + column;
-              lanes.store(to, first ? sums + lanes.load(to) : sums);
-            });
+            [=](int64_t r) { return d_weight + (gate + r) * width; }, accumulating(first > 0));
       }
       first += depth;
     }
+  }
+
+  static void to_biases(const float* panel, int64_t depth, int64_t gate, int64_t count,
+                        Biases d_biases, bool adds) {
+    for_vectors(0, count, [&](int64_t j, auto lanes) {
+      Vec total{};
+      for (int64_t k = 0; k < depth; ++k) total += load(panel + k * kPanel + j);
+      for (float* const d_bias : d_biases) {
+        if (d_bias)
+          lanes.store(d_bias + gate + j, adds ? total + lanes.load(d_bias + gate + j) : total);
+      }
+    });
   }
 
   // d_input = Σ over directions of d_gates · weight_ih.
@@ -95,30 +112,9 @@ class Gradients {
         pack_columns([=](int64_t k) { return weights + k * width; }, depth, task.columns, packed);
         run_task(
             task, packed, depth, [&](int64_t token) { return d_gates(token, d) + first; },
-            [&](int64_t token, int64_t column, auto lanes, Vec sums) ABSA_INLINE_LAMBDA {
-              float* const to = call_.d_input + source_[token] * width + column;
-              lanes.store(to, d || first ? sums + lanes.load(to) : sums);
-            });
+            [&](int64_t token) { return call_.d_input + source_[token] * width; },
+            accumulating(d || first));
       }
-    }
-  }
-
-  // Sums kGates columns of d_gates, in two levels so that a long batch loses no digits.
-  void to_biases(int64_t d, int64_t begin) const {
-    if (!call_.d_bias_ih[d] && !call_.d_bias_hh[d]) return;
-    const int64_t count = std::min(kGates, gates_ - begin);
-    Vec total[kGates / kLanes] = {};
-    for (int64_t first = 0; first < batch_.total(); first += kTokens) {
-      Vec part[kGates / kLanes] = {};
-      for (int64_t token = first; token < std::min(first + kTokens, batch_.total()); ++token) {
-        const float* const from = d_gates(token, d) + begin;
-        for_vectors(0, count,
-                    [&](int64_t j, auto lanes) { part[j / kLanes] += lanes.load(from + j); });
-      }
-      for (int64_t v = 0; v < kGates / kLanes; ++v) total[v] += part[v];
-    }
-    for (float* const d_bias : {call_.d_bias_ih[d], call_.d_bias_hh[d]}) {
-      if (d_bias) std::memcpy(d_bias + begin, total, count * sizeof(float));
     }
   }
 

@@ -23,20 +23,17 @@ void project(const LstmForward& call, float* gates) {
       const float *const bias_ih = call.bias_ih[d], *const bias_hh = call.bias_hh[d];
       for (int64_t k = 0; k < width; k += kMaxDepth) {
         const int64_t depth = std::min(kMaxDepth, width - k);
-        for (int64_t j = 0; j < round_up(task.columns, kPanel); j += kLanes) {
+        for (int64_t j = 0; j < task.columns; j += kLanes) {
           pack_rows(call.weight_ih[d] + (task.first_column + j) * width + k, width, depth,
                     task.columns - j, packed.data + j / kPanel * kPanel * depth + j % kPanel);
         }
         const auto input = [&](int64_t row) { return call.input + source[row] * width + k; };
-        run_task(task, packed.data, depth, input,
-                 [=](int64_t row, int64_t column, auto lanes, Vec sums) ABSA_INLINE_LAMBDA {
-                   float* const to = gates + (row * directions + d) * columns + column;
-                   if (k > 0) {
-                     sums += lanes.load(to);
-                   } else if (bias_ih) {
-                     sums += lanes.load(bias_ih + column) + lanes.load(bias_hh + column);
-                   }
-                   lanes.store(to, sums);
+        const auto output = [&](int64_t row) { return gates + (row * directions + d) * columns; };
+        run_task(task, packed.data, depth, input, output,
+                 [=](const float* to, int64_t column, auto lanes) ABSA_INLINE_LAMBDA {
+                   if (k > 0) return lanes.load(to);
+                   if (!bias_ih) return Vec{};
+                   return lanes.load(bias_ih + column) + lanes.load(bias_hh + column);
                  });
       }
     });

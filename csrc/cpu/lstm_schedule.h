@@ -4,8 +4,8 @@
 // prefix. Hidden units are cut into blocks. A pass, forward or backward, supplies the work for one
 // block of one direction:
 //
-//   pack(direction, block)                     lays out the block's weights
-//   step(direction, block, step, first, end)   advances the sentences ranked [first, end)
+//   pack(direction, block)                       lays out the block's weights
+//   step(direction, block, step, first, count)   advances a tile of sentences, from rank `first`
 //
 // and clear_padding(b), which zeroes what follows sentence b in its outputs.
 #pragma once
@@ -19,14 +19,20 @@ namespace absa {
 
 class Schedule {
  public:
-  static constexpr int kMaxSentences = 48;  // in one call of step()
+  // Up to here, a direction's weights take the 256 KB that any core's L2 can spare. Such a layer is
+  // one block, so that its cells walk whole rows.
+  static constexpr int64_t kNarrow = 128;
 
   struct Sentence {
     int64_t index, length, start, workspace_start;
   };
 
-  Schedule(const Lstm& call, int64_t block_width)
-      : batch(call.tokens), blocks(ceil_div(call.hidden, block_width)), call_(call) {
+  // Blocks are multiples of `grain` units.
+  Schedule(const Lstm& call, int64_t grain)
+      : batch(call.tokens),
+        block_width(call.hidden <= kNarrow ? round_up(call.hidden, grain) : grain),
+        blocks(ceil_div(call.hidden, block_width)),
+        call_(call) {
     ranked_.reserve(batch.size());
     for (int64_t b = 0; b < batch.size(); ++b) {
       const int64_t start = batch.start(b);
@@ -38,7 +44,15 @@ class Schedule {
   }
 
   const Batch batch;
-  const int64_t blocks;
+  const int64_t block_width, blocks;
+
+  struct Units {
+    int64_t begin, end;
+  };
+
+  Units units(int64_t block) const {
+    return {block * block_width, std::min((block + 1) * block_width, call_.hidden)};
+  }
 
   int64_t length(int64_t rank) const { return ranked_[rank].length; }
 
@@ -76,14 +90,19 @@ class Schedule {
         body(step, running(step, first, end));
       }
     };
+    const auto advance = [&](int direction, int64_t block, int64_t step, int64_t first,
+                             int64_t end) {
+      for_tiles(first, end, [&](int64_t rank, int64_t count) {
+        pass.step(direction, block, step, rank, count);
+      });
+    };
 
     // Wide weights overflow one core's cache, and few sentences cannot pay for streaming them. Then
     // threads split the blocks and meet after every step. Otherwise each takes whole sentences.
     const int64_t per_thread = ceil_div(directions * batch.size(), threads);
-    const bool split_blocks =
-        weights * sizeof(float) > kCacheBytes && per_thread < 2 * kMaxSentences;
+    const bool split_blocks = blocks > 1 && per_thread < 2 * kMaxGroup;
     const int64_t group =
-        std::min<int64_t>(round_up(ceil_div(per_thread, 3), kTileRows), kMaxSentences);
+        std::min<int64_t>(round_up(ceil_div(per_thread, 3), kTileRows), kMaxGroup);
 
     Rounds rounds(threads, directions * blocks);
     Queue groups(directions * ceil_div(batch.size(), group));
@@ -93,19 +112,15 @@ class Schedule {
       rounds.run(thread, round++, [&](int64_t task) { pass.pack(task / blocks, task % blocks); });
       if (split_blocks) {
         for_steps(0, batch.size(), [&](int64_t step, int64_t end) {
-          rounds.run(thread, round++, [&](int64_t task) {
-            for (int64_t first = 0; first < end; first += kMaxSentences) {
-              pass.step(task / blocks, task % blocks, step, first,
-                        std::min(first + kMaxSentences, end));
-            }
-          });
+          rounds.run(thread, round++,
+                     [&](int64_t task) { advance(task / blocks, task % blocks, step, 0, end); });
         });
       } else {
         groups.drain([&](int64_t task) {
           const int64_t first = task / directions * group;
           for_steps(first, std::min(first + group, batch.size()), [&](int64_t step, int64_t end) {
             for (int64_t i = 0; i < blocks; ++i) {
-              pass.step(task % directions, step % 2 ? i : blocks - 1 - i, step, first, end);
+              advance(task % directions, step % 2 ? i : blocks - 1 - i, step, first, end);
             }
           });
         });
@@ -115,7 +130,7 @@ class Schedule {
   }
 
  private:
-  static constexpr size_t kCacheBytes = 256 << 10;  // what any core's L2 can spare
+  static constexpr int64_t kMaxGroup = 48;  // sentences that a thread takes at once
 
   // The reverse direction starts at the sentence's own end.
   int64_t offset(int direction, int64_t rank, int64_t step) const {

@@ -13,20 +13,19 @@ namespace absa {
 constexpr int kPanel = 2 * kLanes;
 constexpr int kTileRows = kRegisters == 32 ? 8 : 6;  // two accumulators each
 
-// Fills consecutive panels with the first `columns` of row(k), and zeros beyond.
+// What L2 is taken to hold. Cores with AVX-512 have at least 1 MB.
+constexpr int64_t kCacheFloats = kLanes == 16 ? 1 << 18 : 1 << 17;
+
+// Fills consecutive panels with the first `columns` of row(k), and their last vector with zeros.
 template <class Row>
 __attribute__((noinline)) void pack_columns(Row row, int64_t depth, int64_t columns,
                                             float* panels) {
   for (int64_t k = 0; k < depth; ++k) {
-    const float *const from = row(k), *const soon = row(std::min(k + 8, depth - 1));
-    const auto to = [&](uint64_t j) {
-      return panels + (j / kPanel * depth + k) * kPanel + j % kPanel;
-    };
-    for_vectors(0, columns, [&](int64_t j, auto lanes) {
-      __builtin_prefetch(soon + j);
-      store(to(j), lanes.load(from + j));
+    const float* const from = row(k);
+    prefetch(row(std::min(k + 8, depth - 1)), columns);
+    for_vectors(0, columns, [&](uint64_t j, auto lanes) {
+      store(panels + (j / kPanel * depth + k) * kPanel + j % kPanel, lanes.load(from + j));
     });
-    if (round_up(columns, kLanes) % kPanel) store(to(round_up(columns, kLanes)), Vec{});
   }
 }
 
@@ -36,27 +35,33 @@ ABSA_INLINE Vec interleave(Vec a, Vec b, std::index_sequence<Lane...>) {
   return Vec{(Lane % 2 ? b : a)[Lane / 4 * 4 + 2 * Half + Lane % 4 / 2]...};
 }
 
-// Four floats from `from`, then four from each further `stride` on.
+// Lane by lane, the four floats at `offset` in each of `rows`.
 template <size_t... Lane>
-ABSA_INLINE Vec load_quads(const float* from, int64_t stride, std::index_sequence<Lane...>) {
-#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(ABSA_LANES)
-  return _mm256_insertf128_ps(_mm256_castps128_ps256(load<Quad>(from)), load<Quad>(from + stride),
-                              1);
+ABSA_INLINE Vec load_quads(const float* const* rows, int64_t offset, std::index_sequence<Lane...>) {
+  const auto quad = [&](int i) ABSA_INLINE_LAMBDA { return load<Quad>(rows[i] + offset); };
+#if defined(__AVX512F__) && !defined(ABSA_LANES)  // compilers do not find these inserts
+  const __m512 half = _mm512_insertf32x4(_mm512_castps128_ps512(quad(0)), quad(1), 1);
+  return _mm512_insertf32x4(_mm512_insertf32x4(half, quad(2), 2), quad(3), 3);
+#elif defined(__AVX2__) && !defined(ABSA_LANES)
+  return _mm256_insertf128_ps(_mm256_castps128_ps256(quad(0)), quad(1), 1);
 #else
-  Quad quads[kLanes / 4];
-  for (int i = 0; i < kLanes / 4; ++i) quads[i] = load<Quad>(from + i * stride);
-  return Vec{quads[Lane / 4][Lane % 4]...};
+  return Vec{quad(Lane / 4)[Lane % 4]...};
 #endif
 }
 
-// Fills one vector's width of a panel: panel[k, j] = matrix[j, k] for j < rows, and zero beyond.
+// Fills one vector's width of a panel: panel[k, j] = matrix[j, k]. Lanes from `rows` on repeat the
+// last row, and what they go on to give is never stored.
 inline void pack_rows(const float* matrix, int64_t stride, int64_t depth, int64_t rows,
                       float* panel) {
   constexpr std::make_index_sequence<kLanes> lanes;
+  const float* from[4][kLanes / 4];  // row j is from[j % 4][j / 4]
+  for (int j = 0; j < kLanes; ++j) {
+    from[j % 4][j / 4] = matrix + std::min<int64_t>(j, rows - 1) * stride;
+  }
   int64_t k = 0;
-  for (; rows >= kLanes && k + 4 <= depth; k += 4) {
+  for (; k + 4 <= depth; k += 4) {
     Vec v[4];
-    for (int i = 0; i < 4; ++i) v[i] = load_quads(matrix + i * stride + k, 4 * stride, lanes);
+    for (int i = 0; i < 4; ++i) v[i] = load_quads(from[i], k, lanes);
     for (int pass = 0; pass < 2; ++pass) {  // transposes each 4 × 4 block
       const Vec a = v[0], b = v[1], c = v[2], d = v[3];
       v[0] = interleave<0>(a, c, lanes), v[1] = interleave<1>(a, c, lanes);
@@ -65,9 +70,7 @@ inline void pack_rows(const float* matrix, int64_t stride, int64_t depth, int64_
     for (int i = 0; i < 4; ++i) store(panel + (k + i) * kPanel, v[i]);
   }
   for (; k < depth; ++k) {
-    store(panel + k * kPanel, Vec{});
-    for (int j = 0; j < std::min<int64_t>(rows, kLanes); ++j)
-      panel[k * kPanel + j] = matrix[j * stride + k];
+    for (int j = 0; j < kLanes; ++j) panel[k * kPanel + j] = from[j % 4][j / 4][k];
   }
 }
 
@@ -86,21 +89,25 @@ inline Vec multiply_unpacked(const float* row, const float* matrix, int64_t dept
   return sums;
 }
 
-// sums[r] = rows[r] · panel, where a row's values are `Stride` apart. Eight accumulators hide the
-// latency of two FMA units; a tile with too few rows gets them by splitting the depth.
-template <int Rows, int Stride = 1>
+using Tile = Vec[kTileRows][2];
+
+// sums[r] = rows[r] · the panel's first `Vectors`, where a row's values are `Stride` apart. Two FMA
+// units need more than eight accumulators in flight; a small tile gets them by splitting the depth.
+template <int Rows, int Vectors, int Stride>
 __attribute__((noinline)) void multiply_tile(const float* const* rows, const float* panel,
-                                             int64_t depth, Vec (*sums)[2]) {
-  constexpr int kSplit = Rows == 1 ? 4 : Rows <= 3 ? 2 : 1;
+                                             int64_t depth, Tile& sums) {
+  constexpr int kSpare = 2 * kTileRows / (Rows * Vectors);
+  constexpr int kSplit = kSpare >= 4 ? 4 : kSpare >= 2 ? 2 : 1;
   const float* row[Rows];
   std::copy_n(rows, Rows, row);
-  Vec partial[kSplit][Rows][2] = {};
+  Vec partial[kSplit][Rows][Vectors] = {};
   const auto add = [&](int split, int64_t k) ABSA_INLINE_LAMBDA {
-    const Vec left = load(panel + k * kPanel), right = load(panel + k * kPanel + kLanes);
+    const Vec left = load(panel + k * kPanel);
+    const Vec right = load(panel + k * kPanel + (Vectors - 1) * kLanes);
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
       partial[split][r][0] += row[r][k * Stride] * left;
-      partial[split][r][1] += row[r][k * Stride] * right;
+      if constexpr (Vectors == 2) partial[split][r][1] += row[r][k * Stride] * right;
     }
   };
 
@@ -111,21 +118,34 @@ __attribute__((noinline)) void multiply_tile(const float* const* rows, const flo
   }
   for (; k < depth; ++k) add(0, k);
 
-#pragma GCC unroll 8
-  for (int r = 0; r < Rows; ++r) {
-    sums[r][0] = partial[0][r][0], sums[r][1] = partial[0][r][1];
+#pragma GCC unroll 16
+  for (int i = 0; i < Rows * Vectors; ++i) {
+    const int r = i / Vectors, v = i % Vectors;
+    Vec total = partial[0][r][v];
 #pragma GCC unroll 4
-    for (int split = 1; split < kSplit; ++split) {
-      sums[r][0] += partial[split][r][0], sums[r][1] += partial[split][r][1];
-    }
+    for (int split = 1; split < kSplit; ++split) total += partial[split][r][v];
+    sums[r][v] = total;
   }
 }
 
-inline void multiply(const float* const* rows, int64_t count, const float* panel, int64_t depth,
-                     Vec (*sums)[2]) {
-  for_blocks<kTileRows>(count, [&](int64_t first, auto tile) {
-    multiply_tile<tile>(rows + first, panel, depth, sums + first);
+// Up to kTileRows rows times a panel that has `columns` left. Half a panel is half the work.
+template <int Stride = 1>
+ABSA_INLINE void multiply(const float* const* rows, int64_t count, const float* panel,
+                          int64_t depth, int64_t columns, Tile& sums) {
+  with_constant<kTileRows>(count, [&](auto tile) ABSA_INLINE_LAMBDA {
+    columns > kLanes ? multiply_tile<tile, 2, Stride>(rows, panel, depth, sums)
+                     : multiply_tile<tile, 1, Stride>(rows, panel, depth, sums);
   });
+}
+
+// Cuts [begin, end) into even tiles, and calls body(first, count) for each.
+template <class Body>
+ABSA_INLINE void for_tiles(int64_t begin, int64_t end, Body body) {
+  for (int64_t tiles = ceil_div(end - begin, kTileRows); tiles > 0; --tiles) {
+    const int64_t count = ceil_div(end - begin, tiles);
+    body(begin, count);
+    begin += count;
+  }
 }
 
 }  // namespace absa

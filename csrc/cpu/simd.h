@@ -30,6 +30,8 @@ constexpr int kRegisters = 32;
 constexpr int kRegisters = kLanes == 16 ? 32 : 16;
 #endif
 
+constexpr int kLine = 16;  // floats in a cache line
+
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
 using Quad = float __attribute__((vector_size(16)));
@@ -108,6 +110,12 @@ ABSA_INLINE void for_vectors(int64_t begin, int64_t end, Body body) {
   int64_t column = begin;
   for (; column + kLanes <= end; column += kLanes) body(column, Whole{});
   if (column < end) body(column, Part{static_cast<int>(end - column)});
+}
+
+// Starts fetching the cache lines of `count` floats, for a use that is hundreds of cycles away.
+ABSA_INLINE void prefetch(const float* from, int64_t count) {
+  for (int64_t i = 0; i < count - 1; i += kLine) __builtin_prefetch(from + i);
+  __builtin_prefetch(from + count - 1);
 }
 
 // Calls body(count) with a count in [1, Max] turned into a compile-time constant.
