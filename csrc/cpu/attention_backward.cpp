@@ -18,8 +18,8 @@ class Backward {
     through_outputs();
     through_softmax();
     if (call_.d_bias) sentence_.scatter(gradient_, call_.d_bias);
-    call_.score ? through_additive_logits() : through_dot_logits();
-
+    if (!call_.score) return through_dot_logits();
+    through_additive_logits();
     // When the keys are the values, the gradient of this role is added to that of the other.
     const OutputRows& to = call_.value ? d_values_ : d_keys_;
     mix(by_columns(alpha_), d_contexts_, call_.value_width, to,
@@ -65,7 +65,18 @@ class Backward {
 
   void through_dot_logits() {
     mix(by_rows(gradient_, call_.scale), rows_.keys, call_.width, d_queries_, Write::kReplace);
-    mix(by_columns(gradient_, call_.scale), rows_.queries, call_.width, d_keys_, Write::kReplace);
+    if (call_.value) {
+      mix(by_columns(gradient_, call_.scale), rows_.queries, call_.width, d_keys_, Write::kReplace);
+      mix(by_columns(alpha_), d_contexts_, call_.value_width, d_values_, Write::kReplace);
+      return;
+    }
+    // Keys that are also the values get the gradients of both roles from one pass over them.
+    const int64_t queries = sentence_.queries.size(), cells = queries * alpha_.pitch();
+    roles_.reset(2 * queries, alpha_.pitch());
+    add_scaled(roles_[0], call_.scale, gradient_[0], cells);
+    std::copy_n(alpha_[0], cells, roles_[queries]);
+    rows_.queries.insert(rows_.queries.end(), d_contexts_.begin(), d_contexts_.end());
+    mix(by_columns(roles_), rows_.queries, call_.width, d_keys_, Write::kReplace);
   }
 
   // With t = tanh(query + key) recomputed and g the logit's gradient, d_score sums g t, while
@@ -115,6 +126,7 @@ class Backward {
   OutputRows d_queries_, d_keys_, d_values_;
   Matrix alpha_, gradient_;  // [queries, tokens]
   Matrix sums_;              // [queries + 1, D]: d_query before its factor `score`, then d_score
+  Matrix roles_;             // [2 · queries, tokens]: the scaled gradient, then α
   SentencePenalty penalty_;
 };
 

@@ -21,13 +21,14 @@ void softmax(float* row, int64_t count, int64_t pitch) {
 class Forward {
  public:
   Forward(const Sentences& all, const AttentionForward& call)
-      : call_(call), sentence_(all), penalty_(call.penalty, sentence_, alpha_) {}
+      : all_(all), call_(call), sentence_(all), penalty_(call.penalty, sentence_, alpha_) {}
 
   void run(int64_t b) {
     sentence_.select(b, call_.bias);
     rows_.list(call_, sentence_);
     sentence_.reset(alpha_);
     compute_logits();
+    if (b + 1 < all_.tokens.size()) fetch(b + 1);
     for (int64_t i = 0; i < sentence_.queries.size(); ++i) {
       softmax(alpha_[i], sentence_.tokens.size(), alpha_.pitch());
     }
@@ -40,6 +41,19 @@ class Forward {
   }
 
  private:
+  // Dot attention does one multiply-add for each float that it reads, so it would wait on memory.
+  ABSA_INLINE void fetch(int64_t b) const {
+    constexpr int64_t kMost = 16 << 10;  // floats of any tensor
+    const auto rows = [&](const float* tensor, const Batch& batch, int64_t width)
+                          ABSA_INLINE_LAMBDA {
+                            const int64_t count = std::min(batch.length(b) * width, kMost);
+                            if (tensor && count) prefetch(tensor + batch.start(b) * width, count);
+                          };
+    if (!call_.shared_query) rows(call_.query, all_.queries, call_.width);
+    rows(call_.key, all_.tokens, call_.width);
+    rows(call_.value, all_.tokens, call_.value_width);
+  }
+
   void compute_logits() {
     if (const float* const score = call_.score) {
       pairwise(rows_.queries, rows_.keys, call_.width, alpha_,
@@ -56,6 +70,7 @@ class Forward {
     });
   }
 
+  const Sentences& all_;
   const AttentionForward& call_;
   Sentence sentence_;
   Operands rows_;

@@ -12,12 +12,16 @@ namespace absa {
 class Batch {
  public:
   explicit Batch(const Spans& spans) : spans_(spans), real_before_(spans.sentences + 1) {
-    for (int64_t b = 0; b < size(); ++b) real_before_[b + 1] = real_before_[b] + length(b);
+    for (int64_t b = 0; b < size(); ++b) {
+      real_before_[b + 1] = real_before_[b] + length(b);
+      longest_ = std::max(longest_, length(b));
+    }
   }
 
   bool ragged() const { return spans_.stride < 0; }
   int64_t size() const { return spans_.sentences; }
   int64_t total() const { return real_before(size()); }
+  int64_t longest() const { return longest_; }
   int64_t length(int64_t b) const { return spans_.lengths ? spans_.lengths[b] : spans_.stride; }
   int64_t real_before(int64_t b) const { return real_before_[b]; }
   int64_t start(int64_t b) const { return ragged() ? real_before(b) : b * spans_.stride; }
@@ -43,6 +47,7 @@ class Batch {
  private:
   const Spans spans_;
   std::vector<int64_t> real_before_;
+  int64_t longest_ = 0;
 };
 
 }  // namespace absa

@@ -19,7 +19,7 @@ class Matrix {
   // All zero afterwards.
   void reset(int64_t rows, int64_t columns) {
     pitch_ = round_up(columns, kLanes);
-    data_ = buffer_.reserve(rows * pitch_);
+    data_ = buffer_.reserve(std::max<int64_t>(rows * pitch_, 128));  // so that it seldom grows
     std::fill_n(data_, rows * pitch_, 0.f);
   }
 

@@ -38,10 +38,11 @@ class Sentences {
   void run(const Call& call, int64_t cost) const {
     const double pairs =
         1.0 * tokens.total() * queries.total() / std::max<int64_t>(tokens.size(), 1);
-    Queue queue(tokens.size());
-    parallel(threads_for(pairs * cost, layout.threads), [&](int) {
+    const int threads = threads_for(pairs * cost, layout.threads);
+    Shares shares(threads, tokens.size());
+    parallel(threads, [&](int thread) {
       Worker worker(*this, call);
-      queue.drain([&](int64_t b) { worker.run(b); });
+      shares.drain(thread, [&](int64_t b) { worker.run(b); });
     });
   }
 
@@ -59,6 +60,7 @@ class Selection {
   void select(int64_t b, const bool* mask, Keep keep) {
     b_ = b;
     positions_.clear();
+    positions_.reserve(batch_.longest());
     for (int64_t position = 0; position < batch_.length(b); ++position) {
       if ((!mask || mask[start() + position]) && keep(position)) positions_.push_back(position);
     }
@@ -77,6 +79,7 @@ class Selection {
   // The same, given the sentence's first row.
   template <class T>
   const std::vector<T*>& list_from(T* first, int64_t width, std::vector<T*>& rows) const {
+    rows.reserve(batch_.longest());
     rows.resize(size());
     for (int64_t i = 0; i < size(); ++i) rows[i] = first + positions_[i] * width;
     return rows;

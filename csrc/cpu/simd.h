@@ -113,6 +113,7 @@ ABSA_INLINE void for_vectors(int64_t begin, int64_t end, Body body) {
 }
 
 // Starts fetching the cache lines of `count` floats, for a use that is hundreds of cycles away.
+// GCC drops a call that only prefetches, so whatever wraps this must be inlined too.
 ABSA_INLINE void prefetch(const float* from, int64_t count) {
   for (int64_t i = 0; i < count - 1; i += kLine) __builtin_prefetch(from + i);
   __builtin_prefetch(from + count - 1);

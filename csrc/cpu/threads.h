@@ -33,33 +33,22 @@ class Queue {
   alignas(64) std::atomic<int64_t> next_{0};
 };
 
-// The same tasks run round after round, each round seeing all that the last one wrote.
-//
-// A thread keeps its own share, walked in alternate directions so that a round starts on the data
-// that is still in cache. It waits for tasks, not for threads, and takes over the share of one that
-// is late: with more threads than cores, a barrier would cost a time slice every round.
-class Rounds {
+// Tasks cut into one run for each thread, so that from call to call a thread meets the data that is
+// in its own cache. One that is done takes over from those that are late.
+class Shares {
  public:
-  Rounds(int threads, int64_t tasks) : tasks_(tasks), shares_(threads < tasks ? threads : tasks) {}
+  Shares(int threads, int64_t tasks) : tasks_(tasks), shares_(threads < tasks ? threads : tasks) {}
 
-  // Every thread calls this for rounds 0, 1, 2, … Tasks must not throw.
   template <class Task>
-  void run(int thread, int64_t round, Task task) {
-    const int owners = shares_.size();
-    if (thread < owners) drain(thread, round, task);
-    if (finishes_soon(round)) return;
-    for (int other = 1; other <= owners; ++other) drain((thread + other) % owners, round, task);
-    wait(round);
+  void drain(int thread, Task task) {
+    drain_own(thread, 0, task), drain_others(thread, 0, task);
   }
 
- private:
-  struct alignas(64) Share {
-    std::atomic<int64_t> claimed{0};  // over all rounds
-  };
-
+  // Each `round` hands the tasks out anew, in alternate directions. Both return how many they ran.
   template <class Task>
-  void drain(int owner, int64_t round, Task& task) {
+  int64_t drain_own(int owner, int64_t round, Task& task) {
     const int64_t owners = shares_.size();
+    if (owner >= owners) return 0;
     const int64_t begin = tasks_ * owner / owners, end = tasks_ * (owner + 1) / owners;
     const int64_t first = round * (end - begin), last = first + (end - begin);
     std::atomic<int64_t>& claimed = shares_[owner].claimed;
@@ -69,6 +58,46 @@ class Rounds {
       task(round % 2 ? end - 1 - (next - first) : begin + (next - first));
       ++finished, ++next;
     }
+    return finished;
+  }
+
+  template <class Task>
+  int64_t drain_others(int thread, int64_t round, Task& task) {
+    int64_t finished = 0;
+    for (size_t other = 1; other <= shares_.size(); ++other) {
+      finished += drain_own((thread + other) % shares_.size(), round, task);
+    }
+    return finished;
+  }
+
+ private:
+  struct alignas(64) Share {
+    std::atomic<int64_t> claimed{0};  // over all rounds
+  };
+
+  const int64_t tasks_;
+  std::vector<Share> shares_;
+};
+
+// The same tasks run round after round, each round seeing all that the last one wrote.
+//
+// A round starts on the data that the last one left in cache. It waits for tasks, not for threads:
+// with more threads than cores, a barrier would cost a time slice every round.
+class Rounds {
+ public:
+  Rounds(int threads, int64_t tasks) : tasks_(tasks), shares_(threads, tasks) {}
+
+  // Every thread calls this for rounds 0, 1, 2, … Tasks must not throw.
+  template <class Task>
+  void run(int thread, int64_t round, Task task) {
+    report(shares_.drain_own(thread, round, task));
+    if (finishes_soon(round)) return;
+    report(shares_.drain_others(thread, round, task));
+    wait(round);
+  }
+
+ private:
+  void report(int64_t finished) {
     if (finished) finished_.fetch_add(finished, std::memory_order_release);
   }
 
@@ -76,7 +105,7 @@ class Rounds {
   void wait(int64_t round) const;
 
   const int64_t tasks_;
-  std::vector<Share> shares_;
+  Shares shares_;
   alignas(64) std::atomic<int64_t> finished_{0};  // over all rounds
 };
 
