@@ -100,7 +100,7 @@ class Backward {
       cells[s].fetch(hidden_, begin, end - begin);  // while the product runs
     }
 
-    Tile sums[Schedule::kNarrow / kPanel];
+    Tile sums[Schedule::kWidest / kPanel];
     for (int64_t unit = begin; unit < end; unit += kPanel) {
       multiply(next, continuing, panel(direction, unit), 4 * hidden_, end - unit,
                sums[(unit - begin) / kPanel]);

@@ -1,13 +1,14 @@
 #include "activations.h"
 #include "lstm_schedule.h"
+#include "unpacked.h"
 
 namespace absa {
 namespace {
 
 // From L2, a row times packed weights takes half as long as times unpacked ones, and packing takes
-// as long as eight such savings. Weights that two L2s cannot hold gain less from it.
+// as long as six such savings. Weights that two L2s cannot hold gain less from it.
 bool repays_packing(int64_t tokens, int64_t hidden) {
-  return tokens > (4 * hidden * hidden <= 2 * kCacheFloats ? 8 : hidden / 8);
+  return tokens > (4 * hidden * hidden <= 2 * kCacheFloats ? 6 : hidden / 8);
 }
 
 // Each vector of hidden units has two panels of weights: gates i and f, then g and o.
@@ -46,8 +47,8 @@ class Forward {
   }
 
   void step(int direction, int64_t block, int64_t step, int64_t first, int64_t count) {
-    const int64_t hidden = hidden_, begin = schedule_.units(block).begin;
-    const int64_t end = schedule_.units(block).end;
+    const Schedule::Units units = schedule_.units(block);
+    const int64_t hidden = hidden_, begin = units.begin, end = units.end;
     const float* const gates = gates_;
     float *const activations = call_.activations, *const cells = call_.cells;
 
@@ -70,7 +71,7 @@ class Forward {
       if (cells) prefetch(cells + rows[s] * hidden + begin, end - begin);
     }
 
-    Tile sums[Schedule::kNarrow / kLanes][2];
+    Tile sums[Schedule::kWidest / kLanes][2];
     for (int64_t unit = begin; unit < end; unit += kLanes) {
       recur(direction, unit, previous, count, step > 0 || call_.h0, sums[(unit - begin) / kLanes]);
     }
@@ -125,9 +126,15 @@ class Forward {
       return;
     }
     for (int gate = 0; gate < 4; ++gate) {
-      for (int64_t s = 0; s < count; ++s) {
-        sums[gate / 2][s][gate % 2] =
-            multiply_unpacked(previous[s], weights(direction, gate, unit), hidden_, hidden_ - unit);
+      for (int64_t j = 0; j < kLanes; j += 4) {
+        const float* four[4];
+        for (int i = 0; i < 4; ++i)
+          four[i] = weights(direction, gate, std::min(unit + j + i, hidden_ - 1));
+        for (int64_t s = 0; s < count; ++s) {
+          float* const to = reinterpret_cast<float*>(&sums[gate / 2][s][gate % 2]) + j;
+          multiply_unpacked<1>(previous[s], 0, four, hidden_,
+                               [=](int, Quad dots) { store(to, dots); });
+        }
       }
     }
   }

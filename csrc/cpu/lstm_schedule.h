@@ -19,9 +19,7 @@ namespace absa {
 
 class Schedule {
  public:
-  // Up to here, a direction's weights take the 256 KB that any core's L2 can spare. Such a layer is
-  // one block, so that its cells walk whole rows.
-  static constexpr int64_t kNarrow = 128;
+  static constexpr int64_t kWidest = 128;  // units in a block
 
   struct Sentence {
     int64_t index, length, start, workspace_start;
@@ -30,9 +28,11 @@ class Schedule {
   // Blocks are multiples of `grain` units.
   Schedule(const Lstm& call, int64_t grain)
       : batch(call.tokens),
-        block_width(call.hidden <= kNarrow ? round_up(call.hidden, grain) : grain),
-        blocks(ceil_div(call.hidden, block_width)),
-        call_(call) {
+        call_(call),
+        threads_(threads_for(4.0 * call.directions * call.hidden * call.hidden * batch.total(),
+                             call.threads)),
+        grain_(grain),
+        blocks_(count_blocks()) {
     ranked_.reserve(batch.size());
     for (int64_t b = 0; b < batch.size(); ++b) {
       const int64_t start = batch.start(b);
@@ -44,14 +44,15 @@ class Schedule {
   }
 
   const Batch batch;
-  const int64_t block_width, blocks;
 
   struct Units {
     int64_t begin, end;
   };
 
   Units units(int64_t block) const {
-    return {block * block_width, std::min((block + 1) * block_width, call_.hidden)};
+    const int64_t grains = ceil_div(call_.hidden, grain_);
+    return {grains * block / blocks_ * grain_,
+            std::min(grains * (block + 1) / blocks_ * grain_, call_.hidden)};
   }
 
   int64_t length(int64_t rank) const { return ranked_[rank].length; }
@@ -80,8 +81,8 @@ class Schedule {
   template <class Pass>
   void run(Pass& pass, int64_t lowest, bool descending) const {
     if (batch.size() == 0) return;
-    const int64_t directions = call_.directions, weights = 4 * call_.hidden * call_.hidden;
-    const int threads = threads_for(1.0 * directions * weights * batch.total(), call_.threads);
+    const int64_t directions = call_.directions, blocks = blocks_;
+    const int threads = threads_;
 
     // Calls body(step, end) for each step of the sentences [first, end).
     const auto for_steps = [&](int64_t first, int64_t end, auto body) {
@@ -132,12 +133,22 @@ class Schedule {
  private:
   static constexpr int64_t kMaxGroup = 48;  // sentences that a thread takes at once
 
+  // Wide blocks let the cells walk along their rows, but a block's weights must fit half of L2.
+  int64_t count_blocks() const {
+    const int64_t grains = ceil_div(call_.hidden, grain_);
+    const int64_t widest = std::clamp(kCacheFloats / (8 * call_.hidden), grain_, kWidest);
+    const int64_t needed = ceil_div(grains, widest / grain_);
+    return needed == 1 ? 1 : std::min(round_up(needed, threads_), grains);
+  }
+
   // The reverse direction starts at the sentence's own end.
   int64_t offset(int direction, int64_t rank, int64_t step) const {
     return (direction ? length(rank) - 1 - step : step) * call_.directions + direction;
   }
 
   const Lstm& call_;
+  const int threads_;
+  const int64_t grain_, blocks_;
   std::vector<Sentence> ranked_;
 };
 

@@ -29,12 +29,6 @@ __attribute__((noinline)) void pack_columns(Row row, int64_t depth, int64_t colu
   }
 }
 
-// In each quad of lanes, interleaves one half of a's with that half of b's.
-template <int Half, size_t... Lane>
-ABSA_INLINE Vec interleave(Vec a, Vec b, std::index_sequence<Lane...>) {
-  return Vec{(Lane % 2 ? b : a)[Lane / 4 * 4 + 2 * Half + Lane % 4 / 2]...};
-}
-
 // Lane by lane, the four floats at `offset` in each of `rows`.
 template <size_t... Lane>
 ABSA_INLINE Vec load_quads(const float* const* rows, int64_t offset, std::index_sequence<Lane...>) {
@@ -72,21 +66,6 @@ inline void pack_rows(const float* matrix, int64_t stride, int64_t depth, int64_
   for (; k < depth; ++k) {
     for (int j = 0; j < kLanes; ++j) panel[k * kPanel + j] = from[j % 4][j / 4][k];
   }
-}
-
-// Lane j is row · matrix[j] for j < rows. It is for too few products to repay packing the matrix.
-inline Vec multiply_unpacked(const float* row, const float* matrix, int64_t depth, int64_t rows) {
-  const float* others[kLanes];
-  for (int j = 0; j < kLanes; ++j) others[j] = matrix + std::min<int64_t>(j, rows - 1) * depth;
-  Vec partial[kLanes] = {}, sums;
-  for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
-    const Vec x = lanes.load(row + k);
-#pragma GCC unroll 16
-    for (int j = 0; j < kLanes; ++j) partial[j] += x * lanes.load(others[j] + k);
-  });
-#pragma GCC unroll 16
-  for (int j = 0; j < kLanes; ++j) sums[j] = sum(partial[j]);
-  return sums;
 }
 
 using Tile = Vec[kTileRows][2];

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #if defined(__SSE2__)
 #include <immintrin.h>
@@ -53,21 +54,46 @@ ABSA_INLINE void store(float* to, V x) {
   std::memcpy(to, &x, sizeof x);
 }
 
-// Keeps NaN.
-ABSA_INLINE Vec clamp(Vec x, float low, float high) {
-  Vec lower = splat(low), upper = splat(high);
+// Hides where a value came from, so that GCC neither folds it nor loads it again for every use.
+ABSA_INLINE Vec in_register(Vec x) {
 #if defined(__SSE2__) && !defined(ABSA_LANES)
-  asm("" : "+v"(lower), "+v"(upper));  // given constants, GCC picks blends over min and max
+  asm("" : "+v"(x));
 #endif
+  return x;
+}
+
+// Keeps NaN. Given constants, GCC would pick blends over min and max.
+ABSA_INLINE Vec clamp(Vec x, float low, float high) {
+  const Vec lower = in_register(splat(low)), upper = in_register(splat(high));
   x = lower > x ? lower : x;
   return upper < x ? upper : x;
 }
 
-ABSA_INLINE float sum(Vec x) {
+// In each quad of lanes, interleaves one half of a's with that half of b's.
+template <int Half, size_t... Lane>
+ABSA_INLINE Vec interleave(Vec a, Vec b, std::index_sequence<Lane...>) {
+  return Vec{(Lane % 2 ? b : a)[Lane / 4 * 4 + 2 * Half + Lane % 4 / 2]...};
+}
+
+ABSA_INLINE Quad sum_quads(Vec x) {
   Quad quads[kLanes / 4];
   std::memcpy(quads, &x, sizeof x);
   for (int i = 1; i < kLanes / 4; ++i) quads[0] += quads[i];
-  return (quads[0][0] + quads[0][2]) + (quads[0][1] + quads[0][3]);
+  return quads[0];
+}
+
+ABSA_INLINE float sum(Vec x) {
+  const Quad quad = sum_quads(x);
+  return (quad[0] + quad[2]) + (quad[1] + quad[3]);
+}
+
+// The sums of four vectors, for little more than the price of one.
+ABSA_INLINE Quad sums(const Vec (&x)[4]) {
+  const auto fold = [](Vec a, Vec b) ABSA_INLINE_LAMBDA {
+    constexpr std::make_index_sequence<kLanes> lanes;
+    return interleave<0>(a, b, lanes) + interleave<1>(a, b, lanes);
+  };
+  return sum_quads(fold(fold(x[0], x[2]), fold(x[1], x[3])));
 }
 
 // The lanes of a vector that lie inside a row: all of them, or the first `count`. Loads give zero
