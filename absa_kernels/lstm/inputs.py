@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from absa_kernels.spans import Spans
@@ -9,7 +10,7 @@ from absa_kernels.spans import Spans
 
 class Inputs(NamedTuple):
     input: Tensor  # [B, L, I] or [N, I]; without weight_ih it is the gates, and I is dirs·4H
-    weight_hh: Tensor  # [dirs, 4H, H]
+    weight_hh: Tensor  # [dirs, 4H, H]; until `stacked()`, it may be the first direction's alone
     weight_hr: Tensor | None = None  # [dirs, P, H]: nn.LSTM's proj_size, which makes h P wide
     weight_ih: Tensor | None = None  # [4H, I]
     bias_ih: Tensor | None = None  # [4H]
@@ -17,6 +18,7 @@ class Inputs(NamedTuple):
     weight_ih_reverse: Tensor | None = None  # apart, since joining them would copy them
     bias_ih_reverse: Tensor | None = None
     bias_hh_reverse: Tensor | None = None
+    weight_hh_reverse: Tensor | None = None  # [4H, H]; None once stacked
     h0: Tensor | None = None  # [dirs, B, H]; None, with c0, means zeros
     c0: Tensor | None = None
     lengths: Tensor | None = None  # [B]
@@ -24,6 +26,14 @@ class Inputs(NamedTuple):
 
     def tokens(self) -> Spans:
         return Spans.of(self.input.shape[:-1], self.lengths, self.max_length)
+
+    def stacked(self) -> "Inputs":
+        """With both directions in `weight_hh`, as every back end but `native` wants them."""
+        first, reverse = self.weight_hh, self.weight_hh_reverse
+        if reverse is None and first.dim() == 3:
+            return self
+        both = first.unsqueeze(0) if reverse is None else torch.stack([first, reverse])
+        return Inputs._make((self.input, both, *self[2:9], None, *self[10:]))
 
 
 class Forward(NamedTuple):

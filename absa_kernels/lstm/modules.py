@@ -119,6 +119,11 @@ class LSTM(nn.RNNBase):
         lengths: Tensor | None,
         max_length: int | None,
     ) -> tuple[Tensor, State]:
+        if self.num_layers == 1:
+            x = Inputs._make([input, *self._weights(0), h0, c0, lengths, max_length])
+            output, h_1, c_1 = lstm_op(x)
+            return output, (h_1, c_1)
+
         directions = 1 + self.bidirectional
         h_n, c_n = [], []
         for layer in range(self.num_layers):
@@ -130,23 +135,28 @@ class LSTM(nn.RNNBase):
             input, h, c = lstm_op(x)
             h_n.append(h)
             c_n.append(c)
-        return input, (h_n[0], c_n[0]) if self.num_layers == 1 else (torch.cat(h_n), torch.cat(c_n))
+        return input, (torch.cat(h_n), torch.cat(c_n))
 
     def _weights(self, layer: int) -> list[Tensor | None]:
         """In the order of `Inputs`, and read anew so that replacing one takes effect."""
-        recurrent, projecting, rest = [], [], []
-        directions = 1 + self.bidirectional
+        if not self.bidirectional:
+            ih, hh, bias_ih, bias_hh, hr = self._direction(layer)
+            return [hh, hr if hr is None else hr[None], ih, bias_ih, bias_hh, *[None] * 4]
+        ih, hh, bias_ih, bias_hh, hr = self._direction(2 * layer)
+        ih_reverse, hh_reverse, *biases, hr_reverse = self._direction(2 * layer + 1)
+        hr = hr if hr is None else torch.stack([hr, hr_reverse])
+        return [hh, hr, ih, bias_ih, bias_hh, ih_reverse, *biases, hh_reverse]
+
+    def _direction(self, index: int) -> list[Any]:
+        """`weight_ih`, `weight_hh`, `bias_ih`, `bias_hh` and `weight_hr`, with None if absent."""
         own: dict[str, Any] = self._parameters
-        for names in self._all_weights[layer * directions : (layer + 1) * directions]:
-            # Module.__getattr__ is slow, and needed only for a weight that is computed.
-            weights = [own[name] if name in own else getattr(self, name) for name in names]
-            if any_autocast():
-                weights = [autocast(weight) for weight in weights]
-            recurrent.append(weights[1])
-            projecting.append(weights[-1])
-            rest += [weights[0], *(weights[2:4] if self.bias else (None, None))]
-        rest += [None] * (6 - len(rest))
-        return [_stack(recurrent), _stack(projecting) if self.proj_size else None, *rest]
+        # Module.__getattr__ is slow, and needed only for a weight that is computed.
+        weights = [own[n] if n in own else getattr(self, n) for n in self._all_weights[index]]
+        if any_autocast():
+            weights = [autocast(weight) for weight in weights]
+        if not self.bias:
+            weights[2:2] = None, None
+        return weights if self.proj_size else [*weights, None]
 
 
 def convert(model: Model) -> Model:
@@ -162,7 +172,3 @@ def convert(model: Model) -> Model:
             # parametrize gives each module a class of its own, derived from the original one.
             module.__class__ = type("ParametrizedLSTM", (LSTM,), dict(vars(type(module))))
     return model
-
-
-def _stack(parts: list[Tensor]) -> Tensor:
-    return parts[0].unsqueeze(0) if len(parts) == 1 else torch.stack(parts)

@@ -15,12 +15,12 @@ from absa_kernels.lstm.inputs import Inputs
 from absa_kernels.plan import Tensors, empty, empty_gradients
 from absa_kernels.precision import widen
 
-_WEIGHTS = "input", "weight_ih", "weight_ih_reverse", "weight_hh"
+_WEIGHTS = "input", "weight_ih", "weight_ih_reverse", "weight_hh", "weight_hh_reverse"
 _BIASES = "bias_ih", "bias_ih_reverse", "bias_hh", "bias_hh_reverse"
 _DIFFERENTIABLE = *_WEIGHTS, *_BIASES, "h0", "c0"
 
 _LAYER = f"""{SPANS} directions hidden width threads
-    *input *weight_ih *weight_ih_reverse *weight_hh *h0 *c0 *activations *cells"""
+    *{" *".join(_WEIGHTS)} *h0 *c0 *activations *cells"""
 _forward = structure(f"{_LAYER} *{' *'.join(_BIASES)} *output *h_n *c_n")
 _backward = structure(f"{_LAYER} *d_output *d_h_n *d_c_n *d_{' *d_'.join(_DIFFERENTIABLE)}")
 
@@ -67,8 +67,8 @@ class Plan(plan.Plan[Inputs]):
         return found
 
     def _fields(self, x: Inputs, *rest: Tensor | None) -> tuple[int, ...]:
-        shared = x.input, x.weight_ih, x.weight_ih_reverse, x.weight_hh, x.h0, x.c0
-        lengths, *pointers = addresses(x.lengths, *shared, *rest)
+        weights = x.input, x.weight_ih, x.weight_ih_reverse, x.weight_hh, x.weight_hh_reverse
+        lengths, *pointers = addresses(x.lengths, *weights, x.h0, x.c0, *rest)
         return lengths, *self.sizes, torch.get_num_threads(), *pointers
 
 

@@ -72,7 +72,7 @@ class Backward {
   void pack(int direction, int64_t block) {
     const auto [begin, end] = schedule_.units(block);
     for (int64_t unit = begin; unit < end; unit += kPanel) {
-      const float* columns = call_.weight_hh + direction * 4 * hidden_ * hidden_ + unit;
+      const float* columns = call_.recurrent(call_.weight_hh, direction) + unit;
       pack_columns([&](int64_t k) { return columns + k * hidden_; }, 4 * hidden_,
                    std::min<int64_t>(end - unit, kPanel), panel(direction, unit));
     }

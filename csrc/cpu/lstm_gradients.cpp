@@ -47,8 +47,7 @@ class Gradients {
         const int64_t d = index % directions, hidden = call_.hidden;
         const Task task = hh[index / directions];
         const auto operand = [&](int64_t token) { return previous_ + row(token, d) * hidden; };
-        float* const d_weight =
-            call_.d_weight_hh ? call_.d_weight_hh + d * gates_ * hidden : nullptr;
+        float* const d_weight = call_.recurrent(call_.d_weight_hh, d);
         const Biases d_biases{call_.d_bias_ih[d], call_.d_bias_hh[d]};
         to_weights(task, d, operand, hidden, d_weight, task.first_column ? Biases{} : d_biases,
                    packed.data);
