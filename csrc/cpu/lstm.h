@@ -50,13 +50,6 @@ struct LstmBackward : Lstm {
   float *d_h0, *d_c0;  // both or neither
 };
 
-// The large products before and after the recurrence. Unlike BLAS calls they skip padding and use
-// each direction's parameters where they lie, so nothing is gathered, joined or scattered.
-//
-// `gates` and `d_gates` are [W, dirs, 4H]. `previous` is [W, dirs, H]: the h before each step.
-void project(const LstmForward& call, float* gates);
-void spread_gradients(const LstmBackward& call, const float* d_gates, const float* previous);
-
 ABSA_EXPORT Result absa_lstm_forward(const LstmForward* call);
 ABSA_EXPORT Result absa_lstm_backward(const LstmBackward* call);
 

@@ -1,13 +1,9 @@
 #include "activations.h"
+#include "dense.h"
 #include "lstm_schedule.h"
 
 namespace absa {
 namespace {
-
-template <class Lanes>
-ABSA_INLINE Vec load_or_zero(const float* row, int64_t unit, Lanes lanes) {
-  return row ? lanes.load(row + unit) : Vec{};
-}
 
 // The rows of one sentence at one step.
 struct Cell {
@@ -158,6 +154,33 @@ class Backward {
   const Scratch scratch_;
 };
 
+// `d_gates` is [W, dirs, 4H]. `previous` is [W, dirs, H]: the h before each step.
+void from_gates(const LstmBackward& call, const float* d_gates, const float* previous) {
+  const std::vector<int64_t> real = Batch(call.tokens).real_rows();
+  const int64_t* const kept = call.projects() ? nullptr : real.data();
+  const int64_t tokens = real.size(), hidden = call.hidden, directions = call.directions;
+  const auto gates = [&](int d) {
+    return Scattered<const float>{d_gates + d * 4 * hidden, directions * 4 * hidden, kept};
+  };
+
+  std::vector<DenseBackward> layers;
+  for (int d = 0; call.projects() && d < directions; ++d) {
+    const Dense layer{
+        tokens, call.width, 4 * hidden, {call.input, call.width, real.data()}, call.weight_ih[d]};
+    layers.push_back({layer, gates(d), call.d_weight_ih[d], {}});
+  }
+  for (int d = 0; d < directions; ++d) {
+    const Dense layer{
+        tokens, hidden, 4 * hidden, {previous + d * hidden, directions * hidden, kept}, nullptr};
+    layers.push_back({layer,
+                      gates(d),
+                      call.recurrent(call.d_weight_hh, d),
+                      {call.d_bias_ih[d], call.d_bias_hh[d]}});
+  }
+  float* const d_input = call.projects() ? call.d_input : nullptr;
+  spread_gradients(layers, {d_input, call.width, real.data()}, call.threads);
+}
+
 }  // namespace
 
 Result absa_lstm_backward(const LstmBackward* call) {
@@ -168,7 +191,7 @@ Result absa_lstm_backward(const LstmBackward* call) {
     const Handover own(given ? states : 5 * states);
     float* const d_gates = given ? given : own.data + states;
     Backward(*call, d_gates, own.data).run();
-    spread_gradients(*call, d_gates, own.data);
+    from_gates(*call, d_gates, own.data);
   });
 }
 

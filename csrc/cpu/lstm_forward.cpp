@@ -1,4 +1,5 @@
 #include "activations.h"
+#include "dense.h"
 #include "lstm_schedule.h"
 #include "unpacked.h"
 
@@ -161,6 +162,21 @@ class Forward {
   const Scratch scratch_;
 };
 
+// `gates` is [W, dirs, 4H].
+void to_gates(const LstmForward& call, float* gates) {
+  const std::vector<int64_t> real = Batch(call.tokens).real_rows();
+  const int64_t tokens = real.size(), columns = 4 * call.hidden;
+  std::vector<DenseForward> layers;
+  for (int d = 0; d < call.directions; ++d) {
+    const Dense layer{
+        tokens, call.width, columns, {call.input, call.width, real.data()}, call.weight_ih[d]};
+    layers.push_back({layer,
+                      {call.bias_ih[d], call.bias_hh[d]},
+                      {gates + d * columns, call.directions * columns}});
+  }
+  project(layers, call.threads);
+}
+
 }  // namespace
 
 Result absa_lstm_forward(const LstmForward* call) {
@@ -169,7 +185,7 @@ Result absa_lstm_forward(const LstmForward* call) {
     const int64_t size = call->workspace_rows() * call->directions * 4 * call->hidden;
     const Handover own(call->activations ? 0 : size);
     float* const gates = call->activations ? call->activations : own.data;
-    project(*call, gates);
+    to_gates(*call, gates);
     Forward(*call, gates).run();
   });
 }

@@ -1,4 +1,5 @@
-// The LSTM's product: a few scattered rows times a packed panel of weights.
+// The product that LSTMs and dense layers are made of: a few scattered rows times a packed panel of
+// weights.
 //
 // A panel is [depth, kPanel] and contiguous, so it streams through the cache in order.
 #pragma once

@@ -130,6 +130,11 @@ struct Part {
 #endif
 };
 
+template <class Lanes>
+ABSA_INLINE Vec load_or_zero(const float* row, int64_t column, Lanes lanes) {
+  return row ? lanes.load(row + column) : Vec{};
+}
+
 // Calls body(column, lanes) for each vector of a row's columns [begin, end).
 template <class Body>
 ABSA_INLINE void for_vectors(int64_t begin, int64_t end, Body body) {
