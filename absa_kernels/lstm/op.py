@@ -53,8 +53,12 @@ class LSTMOp(Op[Inputs]):
         self, x: Inputs, forced: str | None, binding: bool = False
     ) -> tuple[Inputs, Plan[Inputs]]:
         """Spares `native` the stacking, which takes a tenth of its time for one sentence."""
-        x, plan = super().prepare(x, forced, binding)
-        return x if isinstance(plan, native.Plan) else x.stacked(), plan
+        ready, plan = super().prepare(x, forced, binding)
+        if not isinstance(plan, native.Plan):
+            return ready.stacked(), plan
+        if ready.weight_hh is not x.weight_hh:  # checkpointing needs every call to save the same
+            ready = ready._replace(weight_hh=x.weight_hh, weight_hh_reverse=x.weight_hh_reverse)
+        return ready, plan
 
     def settle(self, x: Inputs) -> Inputs:
         x = settled(x, x.input.shape[:-1])
