@@ -9,7 +9,7 @@ from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import Schema
 from absa.models.can import CategoryAttention, Constraint, Polarity, constraint
-from absa.models.layers import Dropout, WordVectors, beside, initialise
+from absa.models.layers import Dropout, WordVectors, beside, initialise, through
 from absa.models.output import Output
 from absa_kernels import attention_penalty, lstm_recurrence, ragged
 
@@ -52,7 +52,8 @@ class ATAE(nn.Module):
             torch.stack([batch.categories, batch.ranks], 1), lengths, total=len(tokens)
         ).unbind(1)
 
-        gates = self.word_gates(self.dropout(self.words(batch.words))).index_select(0, tokens)
+        words = self.dropout(self.words(batch.words))
+        gates = through(self.word_gates, words).index_select(0, tokens)
         gates += self.category_gates(self.categories).index_select(0, category_of)
         states, _ = lstm_recurrence(gates[:, None], self.weight_hh, **layout)
         states = self.dropout(states)  # [N', d]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from absa.data.batches import CategoryBatch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors, initialise
+from absa.models.layers import Dropout, WordVectors, initialise, through
 from absa.models.output import Output
 from absa_kernels import LSTM, Orthogonal, Sparse, additive_attention
 
@@ -38,7 +38,8 @@ class CategoryAttention(nn.Module):
         """Attend for the categories `ids` [B, K] of each sentence, or for all of them."""
         queries = self.query(categories)
         queries = queries[None] if ids is None else nn.functional.embedding(ids, queries)
-        return additive_attention(queries, self.key(states), states, self.score, **keywords)
+        keys = through(self.key, states)
+        return additive_attention(queries, keys, states, self.score, **keywords)
 
 
 class Polarity(nn.Module):

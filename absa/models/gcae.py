@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import UNKNOWN, Schema, name_words
-from absa.models.layers import Dropout, WordVectors, beside, windows
+from absa.models.layers import Dropout, WordVectors, beside, through, windows
 from absa.models.output import Output
 from absa_kernels import ragged
 
@@ -44,7 +44,7 @@ class GCAE(nn.Module):
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
             # The convolutions run once per sentence; only the gate is per aspect.
             spans, counts = windows(x, batch.host_lengths, width, shortest=max(self.widths))
-            content, gate = convolution(spans).chunk(2, dim=1)
+            content, gate = through(convolution, spans).chunk(2, dim=1)
             starts, counts = starts_of(counts)[batch.host_owners], counts[batch.host_owners]
             copies, lengths = beside(ranges(starts, counts), x), beside(counts, x)
             gate = gate.index_select(0, copies) + ragged.expand(aspects, lengths, total=len(copies))

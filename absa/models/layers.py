@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import UNKNOWN
+from absa_kernels import linear
 
 
 class WordVectors(nn.Module):
@@ -65,6 +66,11 @@ def _random_bits(count: int) -> np.ndarray:
     _generator.state["state"]["state"][:] = torch.randint(2**63 - 1, (4,), device="cpu").tolist()
     _generator.bits.state = _generator.state
     return _generator.bits.random_raw(count // 4 + 1).view(np.uint16)[:count]
+
+
+def through(layer: nn.Module, x: Tensor) -> Tensor:
+    """An `nn.Linear` on `absa_kernels.linear`, for a product that is large enough to gain by it."""
+    return linear(x, layer.weight, layer.bias)  # type: ignore[arg-type]
 
 
 def initialise(model: nn.Module, bound: float, *, zero_biases: bool = False) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from absa.data.batches import TermBatch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors, beside, initialise, windows
+from absa.models.layers import Dropout, WordVectors, beside, initialise, through, windows
 from absa.models.output import Output
 from absa_kernels import LSTM, dot_attention, ragged
 
@@ -41,11 +41,11 @@ class Transformation(nn.Module):
         projected = self.from_term(t)
         for _ in range(self.layers):
             r = dot_attention(h, t, projected, query_lengths=batch.lengths, **terms).context
-            u = self.from_word(h).add_(r)
+            u = through(self.from_word, h).add_(r)
             if self.gate is None:
                 h = proximity * (h + u.relu())
             else:
-                h = proximity * torch.lerp(h, u.tanh(), self.gate(h).sigmoid())
+                h = proximity * torch.lerp(h, u.tanh(), through(self.gate, h).sigmoid())
         return h, final.transpose(0, 1).flatten(1)
 
 
@@ -93,5 +93,5 @@ class TNet(nn.Module):
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
             spans, counts = windows(h, batch.host_lengths, width, shortest=max(self.widths))
             lengths, longest = beside(counts, h), int(counts.max())
-            features.append(ragged.max(convolution(spans), lengths, max_length=longest))
+            features.append(ragged.max(through(convolution, spans), lengths, max_length=longest))
         return torch.cat(features, dim=1).relu()  # ReLU commutes with the maximum

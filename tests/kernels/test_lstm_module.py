@@ -119,6 +119,29 @@ def test_many_tokens(target, threads):
     check(target, plain, plain, torch.randn(3, 17 if target.interpreted else 250, 40), None)
 
 
+def test_a_padded_batch_with_enough_tokens_for_packed_products(target, threads):
+    threads(2)
+    lengths = [5, 9, 2, 8, 7, 6]
+    x = poisoned(torch.randn(6, 9, 21), torch.arange(9) < torch.tensor(lengths)[:, None])
+    calls = lambda lstm, *given: lstm(*given, lengths=lengths), partial(unsorted, lengths=lengths)
+    check(target, *calls, x, None, hidden=20, bidirectional=True, batch_first=True)
+
+
+def test_later_calls_read_the_weights_as_the_first_did(target):
+    """The first call with a signature stacks `weight_hh` to check it, and later ones may not."""
+    for _ in range(2):
+        check(target, plain, plain, torch.randn(3, 2, 4), (2,), bidirectional=True)
+
+
+@pytest.mark.parametrize("name", ["weight_hh_l0", "weight_hh_l0_reverse"])
+def test_a_replaced_recurrent_weight_is_checked(name):
+    lstm = ak.LSTM(3, 2, bidirectional=name.endswith("reverse"))
+    lstm(torch.ones(1, 3))
+    setattr(lstm, name, nn.Parameter(torch.ones(2, 8, 2)))
+    with pytest.raises(ValueError, match="weight_hh"):
+        lstm(torch.ones(1, 3))
+
+
 @pytest.mark.parametrize("batch", [None, (1,)], ids=["zeros", "state"])
 def test_one_short_sentence(target, batch):
     check(target, plain, plain, torch.randn(4, 1, 6), batch, hidden=37, bidirectional=True)

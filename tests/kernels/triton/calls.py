@@ -96,6 +96,11 @@ def padded_lstm_with_state(leaf, flags, sentences, tokens, longest, layout, hidd
     return output, *state
 
 
+@call
+def linear(leaf, flags, sentences, tokens, longest, layout):
+    return (ak.linear(leaf(tokens, 300), leaf(100, 300), leaf(100)),)
+
+
 PAPERS = {
     "can-attention": can_attention,
     "can-detection": can_detection,
@@ -107,6 +112,7 @@ PAPERS = {
 }
 CALLS = PAPERS | {
     "every-option": every_option,
+    "linear": linear,
     "misaligned-lstm": misaligned_lstm,
     "narrow-lstm-with-state": partial(padded_lstm_with_state, hidden=7),
     "wide-lstm-with-state": partial(padded_lstm_with_state, hidden=65),

@@ -21,6 +21,7 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "tnet-attention": ATTENTION,
     "every-option": ATTENTION,
     "atae-penalty": "penalty_forward penalty_backward",
+    "linear": "dense_forward to_input to_weight sum",
     "tnet-lstm": f"{RESIDENT} 2×mm",
     "misaligned-lstm": f"{RESIDENT} 2×mm",
     "narrow-lstm-with-state": f"{RESIDENT} 2×mm",

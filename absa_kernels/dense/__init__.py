@@ -1,0 +1,1 @@
+"""A dense layer: `input · weightᵀ + bias`."""

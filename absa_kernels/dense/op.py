@@ -1,0 +1,41 @@
+"""The dense op, in float32. Its definition is PyTorch's own `linear`."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from absa_kernels.checks import expect
+from absa_kernels.dense.inputs import Inputs
+from absa_kernels.op import Op
+from absa_kernels.plan import Tensors, empty
+
+
+class DenseOp(Op[Inputs]):
+    name = "dense"
+    backends = ("native", "triton")
+    differentiable, results, workspace, saved = 3, 1, 0, slice(0)
+
+    def check(self, x: Inputs) -> Inputs:
+        if x.input.dim() == 0 or x.weight.dim() != 2:
+            shapes = f"{list(x.input.shape)} and {list(x.weight.shape)}"
+            raise ValueError(f"input and weight must be [..., I] and [O, I], not {shapes}")
+        expect("weight", x.weight, (x.weight.shape[0], x.input.shape[-1]), x.input)
+        expect("bias", x.bias, x.weight.shape[:1], x.input)
+        return x
+
+    def settle(self, x: Inputs) -> Inputs:
+        return x
+
+    def refusal(self, x: Inputs) -> str | None:
+        served = x.input.dtype == torch.float32 and x.input.numel() and x.weight.numel()
+        return None if served else "only float32 tensors that are not empty leave 'torch'"
+
+    def reference(self, x: Inputs) -> Sequence[Tensor]:
+        return (torch.nn.functional.linear(*x),)
+
+    def allocate(self, x: Inputs, keep: bool) -> Tensors:
+        return (empty(x.output_shape(), x.input),)
+
+
+dense_op = DenseOp(Inputs)

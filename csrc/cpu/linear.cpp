@@ -1,0 +1,43 @@
+// One dense layer on contiguous rows. No size is zero.
+
+#include "../spans.h"
+#include "dense.h"
+#include "memory.h"
+
+namespace absa {
+
+struct Linear {
+  int64_t rows, width, columns, threads;
+  const float* input;   // [rows, width]
+  const float* weight;  // [columns, width]
+
+  Dense layer() const { return {rows, width, columns, {input, width}, weight}; }
+};
+
+struct LinearForward : Linear {
+  const float* bias;  // [columns], or null
+  float* output;      // [rows, columns]
+};
+
+// Null gradients are not wanted.
+struct LinearBackward : Linear {
+  const float* d_output;
+  float *d_input, *d_weight, *d_bias;
+};
+
+ABSA_EXPORT Result absa_linear_forward(const LinearForward* call) {
+  return guarded([&] {
+    const DenseForward layer{call->layer(), {call->bias}, {call->output, call->columns}};
+    project({layer}, call->threads);
+  });
+}
+
+ABSA_EXPORT Result absa_linear_backward(const LinearBackward* call) {
+  return guarded([&] {
+    const DenseBackward layer{
+        call->layer(), {call->d_output, call->columns}, call->d_weight, {call->d_bias}};
+    spread_gradients({layer}, {call->d_input, call->width}, call->threads);
+  });
+}
+
+}  // namespace absa

@@ -1,0 +1,85 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+import absa_kernels as ak
+from tests.kernels.parity import assert_parity
+
+
+class Draw:
+    def __init__(self, rows, width, columns, bias):
+        self.inputs = {"input": torch.randn(*rows, width), "weight": torch.randn(columns, width)}
+        self.inputs |= {"bias": torch.randn(columns)} if bias else {}
+        self.cotangents = {"output": torch.randn(*rows, columns)}
+
+    def ours(self, **inputs):
+        return {"output": ak.linear(**inputs)}
+
+    def stock(self, **inputs):
+        return {"output": F.linear(**inputs)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "columns", "bias"),
+    [
+        ((), 1, 1, True),
+        ((2, 7), 19, 70, True),  # so few rows that the CPU does not pack the weights
+        ((3, 11), 50, 35, False),
+        ((700,), 17, 19, True),
+        ((40,), 1300, 7, True),
+        ((40,), 7, 1300, True),
+    ],
+)
+def test_parity(target, threads, fenced, rows, width, columns, bias):
+    threads(3)
+    with ak.use_backend(None) as ran:
+        assert_parity([Draw(rows, width, columns, bias)], torch.float32, target.device)
+    assert ran == {target.backend} or (target.device != "cpu" and target.backend != "triton")
+
+
+def test_each_gradient_is_right_when_it_alone_is_wanted(target):
+    tensors = [torch.randn(size, device=target.device) for size in [(3, 5), (3, 4), (4,)]]
+    for index in range(3):
+        input, weight, bias = given = [x.clone() for x in tensors]
+        leaf = given[index].requires_grad_()
+        outputs = [function(input.T, weight.T, bias) for function in (ak.linear, F.linear)]
+        torch.testing.assert_close(*[torch.autograd.grad(y.square().sum(), leaf) for y in outputs])
+
+
+def test_second_derivatives():
+    input, weight = torch.randn(2, 3, 3, requires_grad=True)
+    found = []
+    for function in ak.linear, F.linear:
+        loss = function(input, weight).square().sum()
+        (first,) = torch.autograd.grad(loss, input, create_graph=True)
+        found.append(torch.autograd.grad(first.square().sum(), [input, weight]))
+    torch.testing.assert_close(*found)
+
+
+def test_all_but_eager_float32_is_left_to_pytorch():
+    input, weight = torch.randn(2, 3), torch.randn(4, 3)
+    with ak.use_backend("native") as ran:
+        assert ak.linear(input.bfloat16(), weight.bfloat16()).dtype == torch.bfloat16
+        assert ak.linear(input[:0], weight).shape == (0, 4)
+        assert ak.linear(input[:, :0], weight[:, :0], torch.ones(4)).eq(1).all()
+        assert ak.linear(input.to("meta"), weight.to("meta")).is_meta
+        with torch.autocast("cpu"):
+            assert ak.linear(input, weight).dtype == torch.bfloat16
+        torch.compile(ak.linear, backend="eager", fullgraph=True)(input, weight)
+    assert not ran
+
+
+@pytest.mark.parametrize(
+    ("weight", "bias", "error", "message"),
+    [
+        (torch.ones(4, 2), None, ValueError, r"weight must have shape \[4, 3\]"),
+        (torch.ones(3), None, ValueError, r"must be \[..., I\] and \[O, I\]"),
+        (torch.ones(4, 3).double(), None, TypeError, "weight must be torch.float32"),
+        (torch.ones(4, 3), torch.ones(3), ValueError, r"bias must have shape \[4\]"),
+        (torch.ones(4, 3), 1.0, TypeError, "bias must be a tensor"),
+        ([[1.0] * 3], None, TypeError, "'weight'"),
+    ],
+)
+def test_bad_arguments_are_named(weight, bias, error, message):
+    with pytest.raises(error, match=message):
+        ak.linear(torch.ones(2, 3), weight, bias)
