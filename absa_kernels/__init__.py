@@ -15,6 +15,7 @@ from absa_kernels.attention.functional import AttentionOutput, additive_attentio
 from absa_kernels.attention.modules import AdditiveAttention, BilinearAttention
 from absa_kernels.backends import info, use_backend
 from absa_kernels.dense.functional import linear
+from absa_kernels.gate.functional import highway
 from absa_kernels.lstm.functional import lstm_recurrence
 from absa_kernels.lstm.modules import LSTM, convert
 from absa_kernels.penalty.functional import attention_penalty
@@ -34,6 +35,7 @@ __all__ = [
     "attention_penalty",
     "convert",
     "dot_attention",
+    "highway",
     "info",
     "linear",
     "lstm_recurrence",

@@ -10,7 +10,7 @@ from absa.data.batches import TermBatch
 from absa.data.schema import Schema
 from absa.models.layers import Dropout, WordVectors, beside, initialise, through, windows
 from absa.models.output import Output
-from absa_kernels import LSTM, dot_attention, ragged
+from absa_kernels import LSTM, dot_attention, highway, ragged
 
 
 class Transformation(nn.Module):
@@ -36,16 +36,15 @@ class Transformation(nn.Module):
         terms: dict[str, Any] = {"lengths": batch.term_lengths, "max_length": batch.max_term_length}
         h, _ = self.sentence(x, **batch.layout)
         t, (final, _) = self.term(term, **terms)
-        proximity = (1 - batch.distances.to(h.dtype) / self.max_distance).clamp_(min=0)[:, None]
+        proximity = (1 - batch.distances.to(h.dtype) / self.max_distance).clamp_(min=0)
         # r is a weighted mean of the term's few states, so they are projected in its place.
-        projected = self.from_term(t)
+        projected, gate = self.from_term(t), self.gate
         for _ in range(self.layers):
             r = dot_attention(h, t, projected, query_lengths=batch.lengths, **terms).context
-            u = through(self.from_word, h).add_(r)
-            if self.gate is None:
-                h = proximity * (h + u.relu())
+            if gate is None:
+                h = proximity[:, None] * (h + through(self.from_word, h).add_(r).relu())
             else:
-                h = proximity * torch.lerp(h, u.tanh(), through(self.gate, h).sigmoid())
+                h = highway(h, self.from_word.weight, r, gate.weight, gate.bias, proximity)
         return h, final.transpose(0, 1).flatten(1)
 
 

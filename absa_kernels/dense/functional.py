@@ -15,12 +15,13 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     Eager float32 calls on the CPU run on `native`, which uses AVX-512 where PyTorch's BLAS may not.
     PyTorch has the better product for all others, so they go to it unless `triton` is forced.
     """
-    if tracing.is_observed(input) or any_autocast() or not _is_ours(input, weight):
-        return torch.nn.functional.linear(input, weight, bias)
-    return dense_op(Inputs(input, weight, bias))[0]
+    if suits_kernels(input, weight):
+        return dense_op(Inputs(input, weight, bias))[0]
+    return torch.nn.functional.linear(input, weight, bias)
 
 
-def _is_ours(input: Tensor, weight: Tensor) -> bool:
-    if input.dtype != torch.float32 or not (input.is_cpu or backends.forced() == "triton"):
+def suits_kernels(input: Tensor, weight: Tensor) -> bool:
+    if tracing.is_observed(input) or tracing.is_observed(weight) or any_autocast():
         return False
-    return not tracing.is_observed(weight) and input.numel() * weight.numel() > 0
+    placed = input.is_cpu or backends.forced() == "triton"
+    return placed and input.dtype == torch.float32 and input.numel() * weight.numel() > 0

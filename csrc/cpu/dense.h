@@ -40,8 +40,8 @@ struct DenseBackward : Dense {
 // Of layers that share their input.
 void project(const std::vector<DenseForward>& layers, int64_t threads);
 
-// `d_input` is the sum over the layers, and as wide as the first.
+// `d_input` is the sum over the layers, as wide as the first. If `adds`, it is added to.
 void spread_gradients(const std::vector<DenseBackward>& layers, Scattered<float> d_input,
-                      int64_t threads);
+                      int64_t threads, bool adds = false);
 
 }  // namespace absa

@@ -55,8 +55,8 @@ void to_parameters(const DenseBackward& layer, const Task& task, float* packed) 
 }
 
 // d_input = Σ over layers of d_output · weight.
-void to_input(const Layers& layers, Scattered<float> d_input, const Task& task, float* packed) {
-  bool adds = false;
+void to_input(const Layers& layers, Scattered<float> d_input, bool adds, const Task& task,
+              float* packed) {
   for (const DenseBackward& layer : layers) {
     for (int64_t first = 0; layer.weight && first < layer.columns; first += kMaxDepth) {
       const int64_t depth = std::min(kMaxDepth, layer.columns - first), width = layer.width;
@@ -73,7 +73,8 @@ void to_input(const Layers& layers, Scattered<float> d_input, const Task& task, 
 }  // namespace
 
 // The input's tasks are the smaller and go last, so that the threads finish together.
-void spread_gradients(const Layers& layers, Scattered<float> d_input, int64_t most_threads) {
+void spread_gradients(const Layers& layers, Scattered<float> d_input, int64_t most_threads,
+                      bool adds) {
   const Dense& all = layers[0];
   double work = 0;
   for (const Dense& layer : layers) work += 1.0 * layer.rows * layer.columns * layer.width;
@@ -91,7 +92,7 @@ void spread_gradients(const Layers& layers, Scattered<float> d_input, int64_t mo
     const Scratch packed(kPackedFloats + kSummed * kOutputs);
     parameter_tasks.drain(
         [&](int64_t i) { to_parameters(*tasks[i].first, tasks[i].second, packed.data); });
-    input_tasks.drain([&](int64_t i) { to_input(layers, d_input, input[i], packed.data); });
+    input_tasks.drain([&](int64_t i) { to_input(layers, d_input, adds, input[i], packed.data); });
   });
 }
 

@@ -101,6 +101,12 @@ def linear(leaf, flags, sentences, tokens, longest, layout):
     return (ak.linear(leaf(tokens, 300), leaf(100, 300), leaf(100)),)
 
 
+@call
+def highway(leaf, flags, sentences, tokens, longest, layout):
+    operands = leaf(tokens, 100), leaf(100, 100), leaf(tokens, 100), leaf(100, 100), leaf(100)
+    return (ak.highway(*operands, flags(tokens).float()),)
+
+
 PAPERS = {
     "can-attention": can_attention,
     "can-detection": can_detection,
@@ -113,6 +119,7 @@ PAPERS = {
 CALLS = PAPERS | {
     "every-option": every_option,
     "linear": linear,
+    "highway": highway,
     "misaligned-lstm": misaligned_lstm,
     "narrow-lstm-with-state": partial(padded_lstm_with_state, hidden=7),
     "wide-lstm-with-state": partial(padded_lstm_with_state, hidden=65),

@@ -1,0 +1,1 @@
+"""A highway layer: two dense layers and the gate between them, as in TNet."""

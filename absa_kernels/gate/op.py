@@ -1,0 +1,50 @@
+"""The op behind `highway`, in float32. Its workspace is `[N, 2D]`: the tanh, then the gate."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from absa_kernels.checks import expect, expect_floats, expect_tensor
+from absa_kernels.gate import reference
+from absa_kernels.gate.inputs import Inputs
+from absa_kernels.op import Op
+from absa_kernels.plan import Tensors, empty
+
+
+def check_shapes(x: Inputs) -> None:
+    expect_floats("input", x.input, {2: "[N, D]"})
+    rows, width = x.input.shape
+    shapes = (width, width), (rows, width), (width, width), (width,), (rows,)
+    for name, tensor, shape in zip(x._fields[1:], x[1:], shapes, strict=True):
+        expect_tensor(name, tensor)
+        expect(name, tensor, shape, tensor)
+
+
+class GateOp(Op[Inputs]):
+    name = "gate"
+    backends = ("native", "triton")
+    differentiable, results, workspace, saved = 5, 1, 1, slice(1, 2)
+
+    def check(self, x: Inputs) -> Inputs:
+        check_shapes(x)
+        for name, tensor in zip(x._fields, x, strict=True):
+            expect(name, tensor, tensor.shape, x.input)
+        return x
+
+    def settle(self, x: Inputs) -> Inputs:
+        return x
+
+    def refusal(self, x: Inputs) -> str | None:
+        served = x.input.dtype == torch.float32 and x.input.numel()
+        return None if served else "only float32 tensors that are not empty leave 'torch'"
+
+    def reference(self, x: Inputs) -> Sequence[Tensor]:
+        return (reference.highway(x),)
+
+    def allocate(self, x: Inputs, keep: bool) -> Tensors:
+        rows, width = x.input.shape
+        return empty((rows, width), x.input), empty((rows, 2 * width), x.input)
+
+
+gate_op = GateOp(Inputs)
