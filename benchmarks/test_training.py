@@ -23,6 +23,7 @@ from absa.data.datasets import encode
 from absa.preparation import load
 from absa.training.loop import step
 from absa.training.optimiser import optimising
+from absa_kernels.lstm.inputs import Inputs
 from absa_kernels.measure.workload import BATCHES, OURS, Workload, assert_agree, review_lengths
 from benchmarks import stock_categories, stock_terms
 from benchmarks.conftest import Race
@@ -58,12 +59,11 @@ def peers(name: str, ours: Any) -> dict[str, nn.Module]:
     return {"stock, padded": kind(ours, packed=False), "stock, packed": kind(ours, packed=True)}
 
 
-def lstm_flops(
-    input: Any, weight_hh: Any, weight_hr: Any, weight_ih: Any, *_: Any, **__: Any
-) -> int:
+def lstm_flops(*shapes: Any, **_: Any) -> int:
     """From the shapes of a ragged call."""
-    directions, width, hidden = weight_hh
-    return 2 * input[0] * directions * width * (hidden + (input[1] if weight_ih else 0))
+    x = Inputs._make(shapes[: len(Inputs._fields)])
+    tokens, inputs, width, hidden = *x.input, *x.weight_hh
+    return 2 * tokens * x.directions() * width * (hidden + (inputs if x.weight_ih else 0))
 
 
 def product_flops(ours: nn.Module, batch: Any) -> int:

@@ -32,7 +32,7 @@ class Form(NamedTuple):
 def form_of(op: str, x: Any) -> Form:
     given = tuple([name for name, item in zip(x._fields, x, strict=True) if item is not None])
     if op == "lstm":
-        return Form(op, x.input.dtype, given, x.input.dim() == 2, x.weight_hh.shape[::2])
+        return Form(op, x.input.dtype, given, x.input.dim() == 2, (x.directions(), x.hidden()))
     if op == "penalty":
         return Form(op, x.weights.dtype, given, x.weights.dim() == 2, (), x.kind)
     widths = x.key.shape[-1], (x.key if x.value is None else x.value).shape[-1]
@@ -119,9 +119,11 @@ def _lstm(form: Form, random: _Random) -> LSTMInputs:
     for suffix in "", "_reverse":
         optional["weight_ih" + suffix] = random.normal(4 * hidden, 8, fan_in=8)
         optional["bias_ih" + suffix], optional["bias_hh" + suffix] = random.normal(2, 4 * hidden)
+    recurrent = random.normal(directions, 4 * hidden, hidden, fan_in=hidden)
     return LSTMInputs(
         input=random.normal(*random.tokens(_LSTM_LENGTHS), width),
-        weight_hh=random.normal(directions, 4 * hidden, hidden, fan_in=hidden),
+        weight_hh=recurrent[0],
+        weight_hh_reverse=recurrent[1] if directions == 2 else None,
         **random.optional(lengths=torch.tensor(_LSTM_LENGTHS, device="cpu"), **optional),
     )
 

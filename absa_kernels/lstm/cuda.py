@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from absa_kernels.backends import cuda
 from absa_kernels.backends.library import SPANS, addresses, extents, structure
@@ -56,7 +55,7 @@ class _CPlan(ctypes.Structure):
 class Plan(layer.Plan):
     def __init__(self, x: Inputs) -> None:
         super().__init__(x)
-        self.passes = _plans(x.weight_hh, x.tokens().sentences)
+        self.passes = _plans(x)
 
     def recur(self, x: Forward) -> None:
         _launch(_forward, x, self.passes[0])
@@ -67,25 +66,22 @@ class Plan(layer.Plan):
 
 def refusal(x: Inputs) -> str | None:
     try:
-        plans = _plans(x.weight_hh, x.tokens().sentences)
+        plans = _plans(x)
     except cuda.CudaError as error:
         _warn_once(f"absa_kernels cannot use its 'cuda' back end: {error}")
         return str(error)
     if all(plan.teams for plan in plans):
         return None
-    hidden = x.weight_hh.shape[2]
-    return f"the weights of {hidden} hidden units do not fit the shared memory of {x.input.device}"
+    return f"the weights of {x.hidden()} hidden units do not fit the GPU's shared memory"
 
 
 def outpaced(x: Inputs) -> bool:
     """Whether `triton` should be faster: for narrow layers, and for batches that hide a launch."""
-    directions, width, hidden = x.weight_hh.shape
-    if hidden <= _TRITON_WIDEST_RESIDENT:
+    if x.hidden() <= _TRITON_WIDEST_RESIDENT:
         return True
-    sentences = x.tokens().sentences
-    plans = _plans(x.weight_hh, sentences)
+    plans, multiplies = _plans(x), x.directions() * x.tokens().sentences * x.weight_hh.numel()
     per_clock = plans[0].multiprocessors * _TRITON_MULTIPLIES[x.weight_hh.element_size()]
-    theirs = max(_TRITON_LAUNCH_CLOCKS, directions * sentences * width * hidden / per_clock)
+    theirs = max(_TRITON_LAUNCH_CLOCKS, multiplies / per_clock)
     return (plans[0].clocks + plans[1].clocks) / 2 > _MARGIN * theirs
 
 
@@ -98,10 +94,10 @@ def _launch(pack: Callable[..., bytes], x: Forward | Backward, plan: _CPlan) -> 
     cuda.call("absa_lstm_launch", device, *arguments, ctypes.c_void_p(scratch), cuda.stream(device))
 
 
-def _plans(weight_hh: Tensor, sentences: int) -> tuple[_CPlan, ...]:
+def _plans(x: Inputs) -> tuple[_CPlan, ...]:
     """For forward and for backward."""
-    directions, _, hidden = weight_hh.shape
-    return _make_plans(weight_hh.get_device(), sentences, hidden, directions, weight_hh.dtype)
+    sizes = x.tokens().sentences, x.hidden(), x.directions()
+    return _make_plans(x.input.get_device(), *sizes, x.input.dtype)
 
 
 @functools.lru_cache(maxsize=1024)

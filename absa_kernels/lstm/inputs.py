@@ -1,8 +1,7 @@
-"""The checked arguments of one LSTM layer, and the buffers of its recurrence."""
+"""The arguments of one LSTM layer, and the buffers of its recurrence."""
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from absa_kernels.spans import Spans
@@ -10,7 +9,7 @@ from absa_kernels.spans import Spans
 
 class Inputs(NamedTuple):
     input: Tensor  # [B, L, I] or [N, I]; without weight_ih it is the gates, and I is dirs·4H
-    weight_hh: Tensor  # [dirs, 4H, H]; until `stacked()`, it may be the first direction's alone
+    weight_hh: Tensor  # [4H, H]
     weight_hr: Tensor | None = None  # [dirs, P, H]: nn.LSTM's proj_size, which makes h P wide
     weight_ih: Tensor | None = None  # [4H, I]
     bias_ih: Tensor | None = None  # [4H]
@@ -18,7 +17,7 @@ class Inputs(NamedTuple):
     weight_ih_reverse: Tensor | None = None  # apart, since joining them would copy them
     bias_ih_reverse: Tensor | None = None
     bias_hh_reverse: Tensor | None = None
-    weight_hh_reverse: Tensor | None = None  # [4H, H]; None once stacked
+    weight_hh_reverse: Tensor | None = None
     h0: Tensor | None = None  # [dirs, B, H]; None, with c0, means zeros
     c0: Tensor | None = None
     lengths: Tensor | None = None  # [B]
@@ -27,13 +26,11 @@ class Inputs(NamedTuple):
     def tokens(self) -> Spans:
         return Spans.of(self.input.shape[:-1], self.lengths, self.max_length)
 
-    def stacked(self) -> "Inputs":
-        """With both directions in `weight_hh`, as every back end but `native` wants them."""
-        first, reverse = self.weight_hh, self.weight_hh_reverse
-        if reverse is None and first.dim() == 3:
-            return self
-        both = first.unsqueeze(0) if reverse is None else torch.stack([first, reverse])
-        return Inputs._make((self.input, both, *self[2:9], None, *self[10:]))
+    def directions(self) -> int:
+        return 1 if self.weight_hh_reverse is None else 2
+
+    def hidden(self) -> int:
+        return self.weight_hh.shape[0] // 4
 
 
 class Forward(NamedTuple):
@@ -41,7 +38,8 @@ class Forward(NamedTuple):
 
     tokens: Spans
     gates: Tensor  # [R, dirs·4H]; anything on padding
-    weight_hh: Tensor  # [dirs, 4H, H]
+    weight_hh: Tensor  # [4H, H]
+    weight_hh_reverse: Tensor | None
     h0: Tensor | None  # [dirs, B, H]
     c0: Tensor | None
     # To fill:
@@ -58,6 +56,7 @@ class Backward(NamedTuple):
 
     tokens: Spans
     weight_hh: Tensor
+    weight_hh_reverse: Tensor | None
     h0: Tensor | None
     c0: Tensor | None
     activations: Tensor

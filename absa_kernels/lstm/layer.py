@@ -19,7 +19,7 @@ from absa_kernels.spans import lacks_padding, real_rows
 
 class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
-        self.directions, _, self.hidden = x.weight_hh.shape
+        self.directions, self.hidden = x.directions(), x.hidden()
         tokens, width = x.tokens(), self.directions * self.hidden
         self.output = *x.input.shape[:-1], width
         self.state = self.directions, tokens.sentences, self.hidden
@@ -41,9 +41,8 @@ class Plan(plan.Plan[Inputs]):
             ours = x.weight_ih is not None and gates.dtype == torch.float32
             activations = gates if ours else empty(self.gates, gates, torch.float32)
             cells = empty(self.cells, gates, torch.float32)
-        self.recur(
-            Forward(x.tokens(), gates, x.weight_hh, x.h0, x.c0, *results, activations, cells)
-        )
+        given = x.tokens(), gates, x.weight_hh, x.weight_hh_reverse, x.h0, x.c0
+        self.recur(Forward(*given, *results, activations, cells))
         return (*results, activations, cells) if keep else results
 
     def backward(
@@ -53,20 +52,19 @@ class Plan(plan.Plan[Inputs]):
         d_h0 = d_c0 = None
         if "h0" in wanted or "c0" in wanted:
             d_h0, d_c0 = empty(self.state, x.input), empty(self.state, x.input)
-        given = x.tokens(), x.weight_hh, x.h0, x.c0, *saved, *grads
+        given = x.tokens(), x.weight_hh, x.weight_hh_reverse, x.h0, x.c0, *saved, *grads
         self.recur_backward(Backward._make((*given, d_gates, previous, d_h0, d_c0)))
 
         found: dict[str, Any] = {"h0": d_h0, "c0": d_c0}
         transposed = d_gates.T
-        if "weight_hh" in wanted:
-            found["weight_hh"] = into = empty(x.weight_hh.shape, d_gates)
-            pieces = (
-                self._each(transposed, 0),
-                self._each(previous, 1),
-                self._each(into.view(-1, self.hidden), 0),
-            )
-            for own, state, out in zip(*pieces, strict=True):
-                torch.mm(own, state, out=out)
+        pieces = (
+            ("weight_hh", "weight_hh_reverse"),
+            self._each(transposed, 0),
+            self._each(previous, 1),
+        )
+        for name, own, state in zip(*pieces, strict=False):
+            if name in wanted:
+                found[name] = torch.mm(own, state)
         if x.weight_ih is None:
             return found | {"input": d_gates.view(x.input.shape)}
 

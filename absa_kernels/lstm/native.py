@@ -28,7 +28,7 @@ _backward = structure(f"{_LAYER} *d_output *d_h_n *d_c_n *d_{' *d_'.join(_DIFFER
 class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         tokens = x.tokens()
-        directions, _, hidden = x.weight_hh.shape
+        directions, hidden = x.directions(), x.hidden()
         self.rows, self.width = tokens.rows, directions * hidden
         self.output = *x.input.shape[:-1], self.width
         self.state = directions, tokens.sentences, hidden

@@ -1,19 +1,16 @@
 """The LSTM op: one layer. A back end that has only the recurrence builds on `layer.Plan`."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from absa_kernels.checks import expect, expect_floats
-from absa_kernels.lstm import native, reference
+from absa_kernels.lstm import reference
 from absa_kernels.lstm.inputs import Inputs
 from absa_kernels.op import Op
-from absa_kernels.plan import Plan, Tensors, empty
+from absa_kernels.plan import Tensors, empty
 from absa_kernels.spans import longest_of, settled
-
-_HH, _HH_REVERSE = map(Inputs._fields.index, ["weight_hh", "weight_hh_reverse"])
 
 
 class LSTMOp(Op[Inputs]):
@@ -22,43 +19,18 @@ class LSTMOp(Op[Inputs]):
     differentiable, results, workspace, saved = 12, 3, 2, slice(3, 5)
 
     def check(self, x: Inputs) -> Inputs:
-        expect("weight_hh_reverse", x.weight_hh_reverse, x.weight_hh.shape, x.weight_hh)
-        x, input = x.stacked(), x.input
-        expect_floats("weight_hh", x.weight_hh, {3: "[dirs, 4H, H]"})
+        input = x.input
+        expect_floats("weight_hh", x.weight_hh, {2: "[4H, H]"})
         expect("input", input, input.shape, x.weight_hh)
-        directions, width, out = x.weight_hh.shape
-        if x.weight_ih is not None and directions != 1 + (x.weight_ih_reverse is not None):
-            raise ValueError(f"weight_hh has {directions} directions, and weight_ih does not")
-        hidden = width // 4
-        out = hidden if x.weight_hr is None else out
-        state = directions, x.tokens().sentences
-        shapes: list[tuple[int, ...]] = [(directions, 4 * hidden, out), (directions, out, hidden)]
-        shapes += [(width, input.shape[-1]), (width,), (width,)] * 2
-        shapes += [(width, out), (*state, out), (*state, hidden)]
+        directions, hidden = x.directions(), x.hidden()
+        out = hidden if x.weight_hr is None else x.weight_hh.shape[1]
+        recurrent, state = (4 * hidden, out), (directions, x.tokens().sentences)
+        shapes: list[tuple[int, ...]] = [recurrent, (directions, out, hidden)]
+        shapes += [(4 * hidden, input.shape[-1]), (4 * hidden,), (4 * hidden,)] * 2
+        shapes += [recurrent, (*state, out), (*state, hidden)]
         for name, tensor, shape in zip(x._fields[1:], x[1:], shapes, strict=False):
             expect(name, tensor, shape, input)  # type: ignore[arg-type]
         return x
-
-    def signature(self, x: Inputs) -> Hashable:
-        """The same whether `weight_hh` is stacked or not, so that only `check` has to stack it."""
-        tensors: Tensors = x[:-1]
-        kinds: list[Any] = [t if t is None else (t.shape, t.dtype, t.device) for t in tensors]
-        shape, dtype, device = kinds[_HH]
-        if len(shape) == 3 and shape[0] in (1, 2) and kinds[_HH_REVERSE] is None:
-            kinds[_HH] = shape[1:], dtype, device
-            kinds[_HH_REVERSE] = kinds[_HH] if shape[0] == 2 else None
-        return tuple(kinds)
-
-    def prepare(
-        self, x: Inputs, forced: str | None, binding: bool = False
-    ) -> tuple[Inputs, Plan[Inputs]]:
-        """Spares `native` the stacking, which takes a tenth of its time for one sentence."""
-        ready, plan = super().prepare(x, forced, binding)
-        if not isinstance(plan, native.Plan):
-            return ready.stacked(), plan
-        if ready.weight_hh is not x.weight_hh:  # checkpointing needs every call to save the same
-            ready = ready._replace(weight_hh=x.weight_hh, weight_hh_reverse=x.weight_hh_reverse)
-        return ready, plan
 
     def settle(self, x: Inputs) -> Inputs:
         x = settled(x, x.input.shape[:-1])
@@ -70,10 +42,10 @@ class LSTMOp(Op[Inputs]):
         return None if x.weight_hr is None else "proj_size runs only on 'torch'"
 
     def reference(self, x: Inputs) -> Sequence[Tensor]:
-        return reference.lstm(x.stacked())
+        return reference.lstm(x)
 
     def allocate(self, x: Inputs, keep: bool) -> Tensors:
-        directions, width, out = x.weight_hh.shape
+        directions, (width, out) = x.directions(), x.weight_hh.shape
         tokens = x.tokens()
         kept = tokens.rows if keep else 0
         return (

@@ -11,7 +11,7 @@ from absa_kernels.precision import widen
 def lstm(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
     tokens = Padded(x.tokens(), x.input.device)
     real = tokens.real()[..., None]  # [B, L, 1]
-    directions, width, out = x.weight_hh.shape
+    directions, (width, out) = x.directions(), x.weight_hh.shape
 
     # Padding is replaced and not multiplied by zero, since it may hold NaN.
     gates = tokens.pad(widen(x.input)).where(real, 0)
@@ -23,9 +23,11 @@ def lstm(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
     c0 = gates.new_zeros(directions, len(gates), width // 4) if x.c0 is None else widen(x.c0)
 
     results = []
-    for d, own in enumerate(gates.split(width, -1)):
+    recurrent = [
+        widen(weight) for weight in (x.weight_hh, x.weight_hh_reverse) if weight is not None
+    ]
+    for d, (own, weight_hh) in enumerate(zip(gates.split(width, -1), recurrent, strict=True)):
         weight_hr = None if x.weight_hr is None else widen(x.weight_hr[d])
-        weight_hh = widen(x.weight_hh[d])
         results.append(_direction(own, real, weight_hh, weight_hr, h0[d], c0[d], reverse=d == 1))
     outputs, h_n, c_n = zip(*results, strict=True)
     return (

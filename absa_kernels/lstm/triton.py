@@ -14,7 +14,8 @@ from absa_kernels.lstm.triton_stepwise import (
     stepwise_backward,
     stepwise_forward,
 )
-from absa_kernels.plan import empty
+from absa_kernels.plan import Tensors, empty
+from absa_kernels.spans import Spans
 from absa_kernels.triton_common.launch import Launcher, precision, tiles
 
 # 4 · 64² weights are 64 registers in each of 256 threads. Those of 128 units would take up all the
@@ -48,9 +49,11 @@ class Plan(layer.Plan):
             self.launch((*x[1:], x.tokens.lengths), x.tokens.longest)
         else:
             # A program's columns become contiguous, with each unit's gates side by side.
-            weights = x.weight_hh.view(self.directions, 4, self.hidden, self.hidden)
-            x = x._replace(weight_hh=weights.transpose(1, 3).contiguous())
-            self._run_steps(self.launch, x, range(max(x.tokens.longest, 1)))
+            both = [w for w in (x.weight_hh, x.weight_hh_reverse) if w is not None]
+            turned = [w.view(4, self.hidden, self.hidden).permute(2, 1, 0) for w in both]
+            packed = torch.stack(turned).contiguous()
+            steps = range(max(x.tokens.longest, 1))
+            self._run_steps(self.launch, x.tokens, (x.gates, packed, *x[4:]), steps)
 
     def recur_backward(self, x: Backward) -> None:
         if not x.tokens.sentences:
@@ -60,9 +63,11 @@ class Plan(layer.Plan):
             self.launch_backward((*x[1:], x.tokens.lengths), x.tokens.longest)
         else:
             steps = range(0 if x.d_h0 is None else -1, max(x.tokens.longest, 1))
-            self._run_steps(self.launch_backward, x, reversed(steps))
+            self._run_steps(self.launch_backward, x.tokens, x[1:], reversed(steps))
 
-    def _run_steps(self, launch: Launcher, x: Forward | Backward, steps: Iterable[int]) -> None:
-        tensors = empty(self.state, x.weight_hh, torch.float32), *x[1:], x.tokens.lengths
+    def _run_steps(
+        self, launch: Launcher, tokens: Spans, given: Tensors, steps: Iterable[int]
+    ) -> None:
+        tensors = empty(self.state, given[0], torch.float32), *given, tokens.lengths
         for step in steps:
-            launch(tensors, step, x.tokens.longest)
+            launch(tensors, step, tokens.longest)

@@ -17,6 +17,13 @@ def row_of(span: Span, step: tl.tensor, direction: tl.tensor, DIRS: tl.constexpr
 
 
 @triton.jit
+def own_weights(weight_hh: tl.tensor, reverse: tl.tensor, direction: tl.tensor) -> tl.tensor:
+    if reverse is not None:
+        weight_hh = tl.where(direction == 0, weight_hh, reverse)
+    return weight_hh
+
+
+@triton.jit
 def load_or_zero(base: tl.tensor, offsets: tl.tensor, mask: tl.tensor) -> tl.tensor:
     """In float32; zero where masked, and everywhere if `base` is None."""
     if base is None:

@@ -10,7 +10,13 @@ The arguments are those of `Forward` and `Backward`. UNITS is H rounded up to a 
 import triton
 import triton.language as tl
 
-from absa_kernels.lstm.triton_cell import cell_backward, cell_forward, load_or_zero, row_of
+from absa_kernels.lstm.triton_cell import (
+    cell_backward,
+    cell_forward,
+    load_or_zero,
+    own_weights,
+    row_of,
+)
 from absa_kernels.triton_common.launch import kernel
 from absa_kernels.triton_common.numerics import load_in_order, only_if, store, store_in_order
 from absa_kernels.triton_common.spans import clear_padding, locate
@@ -20,6 +26,7 @@ from absa_kernels.triton_common.spans import clear_padding, locate
 def resident_forward(
     gates: tl.tensor,
     weight_hh: tl.tensor,
+    weight_hh_reverse: tl.tensor,
     h0: tl.tensor,
     c0: tl.tensor,
     output: tl.tensor,
@@ -43,7 +50,8 @@ def resident_forward(
 
     unit, gate = tl.arange(0, UNITS)[:, None], tl.arange(0, 4)[None, :]
     column, real = gate * H + unit, unit < H
-    weights = _weights(weight_hh + direction * 4 * H * H, 1, H, H, UNITS)  # [from, to, gate]
+    weight_hh = own_weights(weight_hh, weight_hh_reverse, direction)
+    weights = _weights(weight_hh, 1, H, H, UNITS)  # [from, to, gate]
     state = (direction.to(tl.int64) * sentences + sentence) * H + unit
     h, c = load_or_zero(h0, state, real), load_or_zero(c0, state, real)
 
@@ -71,6 +79,7 @@ def resident_forward(
 @kernel
 def resident_backward(
     weight_hh: tl.tensor,
+    weight_hh_reverse: tl.tensor,
     h0: tl.tensor,
     c0: tl.tensor,
     activations: tl.tensor,
@@ -99,7 +108,8 @@ def resident_backward(
 
     unit, gate = tl.arange(0, UNITS)[:, None], tl.arange(0, 4)[None, :]
     column, real = gate * H + unit, unit < H
-    weights = _weights(weight_hh + direction * 4 * H * H, H, 1, H, UNITS)  # [to, from, gate]
+    weight_hh = own_weights(weight_hh, weight_hh_reverse, direction)
+    weights = _weights(weight_hh, H, 1, H, UNITS)  # [to, from, gate]
     state = (direction.to(tl.int64) * sentences + sentence) * H + unit
     d_h, d_c = load_or_zero(d_h_n, state, real), load_or_zero(d_c_n, state, real)
     c_first = load_or_zero(c0, state, real)

@@ -9,7 +9,13 @@ Tiles are `[sentence, unit, gate]`, and the arguments are those of `Forward` and
 import triton
 import triton.language as tl
 
-from absa_kernels.lstm.triton_cell import cell_backward, cell_forward, load_or_zero, row_of
+from absa_kernels.lstm.triton_cell import (
+    cell_backward,
+    cell_forward,
+    load_or_zero,
+    own_weights,
+    row_of,
+)
 from absa_kernels.triton_common.launch import kernel
 from absa_kernels.triton_common.numerics import any_of, dot, store
 from absa_kernels.triton_common.spans import Span, locate
@@ -90,6 +96,7 @@ def stepwise_forward(
 def stepwise_backward(
     carried: tl.tensor,  # [dirs, B, H] float32: d_c, from one launch to the next
     weight_hh: tl.tensor,
+    weight_hh_reverse: tl.tensor,
     h0: tl.tensor,
     c0: tl.tensor,
     activations: tl.tensor,
@@ -129,7 +136,7 @@ def stepwise_backward(
     d_h = load_or_zero(d_h_n, state, last)
     continues, following = step + 1 < span.length, row_of(span, step + 1, direction, DIRS)
     if any_of(continues, 0):
-        weight_hh += direction.to(tl.int64) * 4 * H * H
+        weight_hh = own_weights(weight_hh, weight_hh_reverse, direction)
         d_following = d_gates + following * 4 * H
         through = tl.full([SENTENCES, UNITS], 0, tl.float32)
         through = _product(through, d_following, continues, weight_hh, column, 4 * H, H, PRECISION)

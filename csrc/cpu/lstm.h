@@ -14,7 +14,7 @@ struct Lstm {
   int64_t directions, hidden, width, threads;  // width is I
   const float* input;                          // [R, I]
   const float* weight_ih[2];  // [4H, I] for each direction; null if the input is the gates
-  const float* weight_hh[2];  // [4H, H] for each direction; or [dirs, 4H, H], then null
+  const float* weight_hh[2];  // [4H, H] for each direction
   const float* h0;            // [dirs, B, H]; null, with c0, for zeros
   const float* c0;            // [dirs, B, H]
   float* activations;         // [W, dirs, 4H]: gates after σ and tanh; null if no backward follows
@@ -22,13 +22,6 @@ struct Lstm {
 
   bool projects() const { return weight_ih[0]; }
   int64_t workspace_rows() const { return projects() ? Batch(tokens).total() : tokens.rows; }
-
-  // One direction's part of weight_hh, or of its gradient.
-  template <class T>
-  T* recurrent(T* const (&parts)[2], int64_t direction) const {
-    if (weight_hh[1]) return parts[direction];
-    return parts[0] ? parts[0] + direction * 4 * hidden * hidden : nullptr;
-  }
 };
 
 struct LstmForward : Lstm {

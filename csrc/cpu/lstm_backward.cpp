@@ -68,7 +68,7 @@ class Backward {
   void pack(int direction, int64_t block) {
     const auto [begin, end] = schedule_.units(block);
     for (int64_t unit = begin; unit < end; unit += kPanel) {
-      const float* columns = call_.recurrent(call_.weight_hh, direction) + unit;
+      const float* columns = call_.weight_hh[direction] + unit;
       pack_columns([&](int64_t k) { return columns + k * hidden_; }, 4 * hidden_,
                    std::min<int64_t>(end - unit, kPanel), panel(direction, unit));
     }
@@ -172,10 +172,8 @@ void from_gates(const LstmBackward& call, const float* d_gates, const float* pre
   for (int d = 0; d < directions; ++d) {
     const Dense layer{
         tokens, hidden, 4 * hidden, {previous + d * hidden, directions * hidden, kept}, nullptr};
-    layers.push_back({layer,
-                      gates(d),
-                      call.recurrent(call.d_weight_hh, d),
-                      {call.d_bias_ih[d], call.d_bias_hh[d]}});
+    layers.push_back(
+        {layer, gates(d), call.d_weight_hh[d], {call.d_bias_ih[d], call.d_bias_hh[d]}});
   }
   float* const d_input = call.projects() ? call.d_input : nullptr;
   spread_gradients(layers, {d_input, call.width, real.data()}, call.threads);

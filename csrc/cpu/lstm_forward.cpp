@@ -141,7 +141,7 @@ class Forward {
   }
 
   const float* weights(int direction, int gate, int64_t unit) const {
-    return call_.recurrent(call_.weight_hh, direction) + (gate * hidden_ + unit) * hidden_;
+    return call_.weight_hh[direction] + (gate * hidden_ + unit) * hidden_;
   }
 
   // The scratch for a vector of units: its two panels, then each sentence's running cell state.

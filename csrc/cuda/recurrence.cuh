@@ -13,22 +13,22 @@ namespace absa {
 template <class T>
 struct Forward {
   Spans tokens;
-  const T* gates;      // [R][dirs][4][H]
-  const T* weight_hh;  // [dirs][4][H][H]
-  const T* h0;         // [dirs][B][H], or null for zeros
-  const T* c0;         // likewise
-  T* output;           // [R][dirs][H]
-  T* h_n;              // [dirs][B][H]
-  T* c_n;              // likewise
-  float* activations;  // [R][dirs][4][H], or null; may be `gates`
-  float* cells;        // [R][dirs][H]; null with `activations`
+  const T* gates;         // [R][dirs][4][H]
+  const T* weight_hh[2];  // [4][H][H] for each direction
+  const T* h0;            // [dirs][B][H], or null for zeros
+  const T* c0;            // likewise
+  T* output;              // [R][dirs][H]
+  T* h_n;                 // [dirs][B][H]
+  T* c_n;                 // likewise
+  float* activations;     // [R][dirs][4][H], or null; may be `gates`
+  float* cells;           // [R][dirs][H]; null with `activations`
 };
 
 // `Backward` in absa_kernels/lstm/inputs.py.
 template <class T>
 struct Backward {
   Spans tokens;
-  const T* weight_hh;        // [dirs][4][H][H]
+  const T* weight_hh[2];     // [4][H][H] for each direction
   const T* h0;               // [dirs][B][H], or null for zeros
   const T* c0;               // likewise
   const float* activations;  // [R][dirs][4][H]
@@ -99,7 +99,7 @@ __device__ void clear_row(T* rows, int64_t row, int width) {
 
 // Calls run(cell) for each of the team's jobs, with that direction's weights in place.
 template <class T, Pass kPass, class Run>
-__device__ void for_each_job(const Plan& plan, const Place& place, const T* weight_hh,
+__device__ void for_each_job(const Plan& plan, const Place& place, const T* const (&weight_hh)[2],
                              const Product<kPass>& product, Batch& batch, Run run) {
   const Problem& problem = plan.problem;
   if (problem.sentences == 0) return;
@@ -107,7 +107,7 @@ __device__ void for_each_job(const Plan& plan, const Place& place, const T* weig
   for (int64_t job = place.team; job < problem.directions * plan.groups; job += plan.teams) {
     const int direction = job >= plan.groups;
     if (direction != loaded) {
-      product.load_weights(weight_hh + direction * 4 * problem.hidden * problem.hidden);
+      product.load_weights(direction ? weight_hh[1] : weight_hh[0]);  // an index would need a stack
       loaded = direction;
     }
     const int64_t first = (job - direction * plan.groups) * plan.group;

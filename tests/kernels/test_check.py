@@ -79,7 +79,7 @@ def test_a_faulty_kernel_fails_it(monkeypatch, capsys, factor, message):
 
 def test_a_size_that_a_back_end_refuses_is_skipped(monkeypatch, capsys):
     def refusal(x):
-        return "too wide" if x.weight_hh.shape[2] > 4 else None
+        return "too wide" if x.hidden() > 4 else None
 
     monkeypatch.setattr(lstm_kernels, "refusal", refusal, raising=False)
     only(monkeypatch, "LSTM 2×50, padded")

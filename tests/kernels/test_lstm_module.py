@@ -127,12 +127,6 @@ def test_a_padded_batch_with_enough_tokens_for_packed_products(target, threads):
     check(target, *calls, x, None, hidden=20, bidirectional=True, batch_first=True)
 
 
-def test_later_calls_read_the_weights_as_the_first_did(target):
-    """The first call with a signature stacks `weight_hh` to check it, and later ones may not."""
-    for _ in range(2):
-        check(target, plain, plain, torch.randn(3, 2, 4), (2,), bidirectional=True)
-
-
 @pytest.mark.parametrize("name", ["weight_hh_l0", "weight_hh_l0_reverse"])
 def test_a_replaced_recurrent_weight_is_checked(name):
     lstm = ak.LSTM(3, 2, bidirectional=name.endswith("reverse"))

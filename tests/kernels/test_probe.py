@@ -202,6 +202,7 @@ def test_no_sound_kernel_is_turned_away(probes, dtype):
 def test_a_sample_has_the_form_that_was_asked_for(name):
     form = FORMS[name]
     found = samples.form_of(form.op, samples.sample(form, torch.Generator()))
-    required = {"query", "key", "scale", "kind", "max_length", "weights", "input", "weight_hh"}
+    required = {"query", "key", "scale", "kind", "max_length", "weights", "input"}
+    required |= {"weight_hh", "weight_hh_reverse"}
     assert set(found.given) - required == set(form.given)
     assert found._replace(given=form.given) == form

@@ -48,18 +48,30 @@ void run(Dtype dtype, const Scenario& s) {
   const int64_t sentences = s.lengths.size(), width = s.directions * s.hidden;
   const Spans spans{s.lengths.data(), sentences, s.rows, s.stride, s.longest};
   auto gates = buffer<T>(s.rows * 4 * width), d_gates = gates;
-  auto weights = buffer<T>(4 * width * s.hidden);
+  auto weights = buffer<T>(4 * s.hidden * s.hidden), reverse = weights;
   auto output = buffer<T>(s.rows * width), previous = output;
   auto h0 = buffer<T>(sentences * width), c0 = h0, h_n = h0, c_n = h0, d_h0 = h0, d_c0 = h0;
   auto activations = buffer<float>(s.rows * 4 * width), cells = buffer<float>(s.rows * width);
   const auto maybe = [&](auto& vector) { return s.optional ? vector.data() : nullptr; };
 
-  Forward<T> forward{spans,         gates.data(), weights.data(), maybe(h0),          maybe(c0),
-                     output.data(), h_n.data(),   c_n.data(),     maybe(activations), maybe(cells)};
+  Forward<T> forward{spans,       gates.data(), {weights.data(), reverse.data()},
+                     maybe(h0),   maybe(c0),    output.data(),
+                     h_n.data(),  c_n.data(),   maybe(activations),
+                     maybe(cells)};
   launch({sentences, s.hidden, s.directions, Pass::kForward, dtype}, &forward);
-  Backward<T> backward{spans,           weights.data(), maybe(h0),  maybe(c0),  activations.data(),
-                       cells.data(),    maybe(output),  maybe(h_n), maybe(c_n), d_gates.data(),
-                       previous.data(), maybe(d_h0),    maybe(d_c0)};
+  Backward<T> backward{spans,
+                       {weights.data(), reverse.data()},
+                       maybe(h0),
+                       maybe(c0),
+                       activations.data(),
+                       cells.data(),
+                       maybe(output),
+                       maybe(h_n),
+                       maybe(c_n),
+                       d_gates.data(),
+                       previous.data(),
+                       maybe(d_h0),
+                       maybe(d_c0)};
   launch({sentences, s.hidden, s.directions, Pass::kBackward, dtype}, &backward);
 }
 

@@ -27,8 +27,8 @@ def run(hidden=21):
 
 def layer(sentences, hidden, directions=1, dtype=torch.float32):
     gates = torch.empty(sentences, 0, directions * 4 * hidden, dtype=dtype)
-    weight_hh = torch.empty(directions, 4 * hidden, hidden, dtype=dtype)
-    return Inputs(gates, weight_hh)
+    weight_hh = torch.empty(4 * hidden, hidden, dtype=dtype)
+    return Inputs(gates, weight_hh, weight_hh_reverse=weight_hh if directions == 2 else None)
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_forced_on_weights_that_do_not_fit(emulate):
 
 def test_a_layer_whose_backward_alone_does_not_fit_is_refused(emulate):
     with emulate(small_gpu(32, 10 * KIB)):
-        assert [plan.teams for plan in lstm_cuda._plans(layer(1, 128).weight_hh, 1)] == [1, 0]
+        assert [plan.teams for plan in lstm_cuda._plans(layer(1, 128))] == [1, 0]
         assert "do not fit" in lstm_cuda.refusal(layer(1, 128))
 
 

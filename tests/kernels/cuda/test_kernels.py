@@ -104,7 +104,8 @@ def test_unchecked_lengths_are_clamped(emulate, monkeypatch, gpu, shape, clamped
 
     def results(lengths):
         def run(gates, weight_hh):
-            x = Inputs(gates, weight_hh, lengths=torch.tensor(lengths), max_length=3)
+            x = Inputs(gates, weight_hh[0], weight_hh_reverse=weight_hh[1])
+            x = x._replace(lengths=torch.tensor(lengths), max_length=3)
             return dict(zip(["output", "h_n", "c_n"], lstm_op(x), strict=True))
 
         return evaluate(run, inputs, cotangents, torch.float32)

@@ -100,7 +100,8 @@ class StockLaunches(TorchDispatchMode):
         self.driver = driver
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        if not function.is_view and function is not torch.ops.aten.empty.memory_format:
+        free = torch.ops.aten.empty.memory_format, torch.ops.aten.unsafe_split.Tensor
+        if not function.is_view and function not in free:
             self.driver.launches.append(function.overloadpacket.__name__)
         return function(*arguments, **keywords or {})
 

@@ -13,7 +13,7 @@ from tests.kernels.triton.calls import CALLS, PAPERS
 
 ATTENTION = "attention_forward attention_backward"
 RESIDENT = "resident_forward resident_backward"
-STEPWISE = "clone 45×stepwise_forward"  # the longest sentence has 45 tokens
+STEPWISE = "stack 45×stepwise_forward"  # the longest sentence has 45 tokens
 LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradient
     "can-attention": f"{ATTENTION} sum_sentences",
     "can-detection": f"{ATTENTION} sum_sentences",
