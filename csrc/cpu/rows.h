@@ -42,16 +42,16 @@ void pairwise(const Rows& a, const Rows& b, int64_t width, const Matrix& out, Te
     std::copy_n(&b[first], kBlock, others);
     for (size_t i = 0; i < a.size(); ++i) {
       const float* const row = a[i];
-      Vec sums[kBlock] = {};
+      Vec totals[4] = {};
       for_vectors(0, width, [&](int64_t column, auto lanes) ABSA_INLINE_LAMBDA {
         const Vec x = lanes.load(row + column);
 #pragma GCC unroll 4
         for (int j = 0; j < kBlock; ++j) {
-          sums[j] += term(x, lanes.load(others[j] + column), column, lanes);
+          totals[j] += term(x, lanes.load(others[j] + column), column, lanes);
         }
       });
-#pragma GCC unroll 4
-      for (int j = 0; j < kBlock; ++j) out[i][first + j] = sum(sums[j]);
+      const Quad found = sums(totals);
+      std::memcpy(out[i] + first, &found, kBlock * sizeof(float));
     }
   });
 }
