@@ -24,12 +24,12 @@ _SCHEMA_TYPES = {
 }
 _AUTOCASTS = torch._C.DispatchKey.AutocastCPU, torch._C.DispatchKey.AutocastCUDA
 _AUTOCAST_KEYS = torch._C.DispatchKeySet(_AUTOCASTS[0]).add(_AUTOCASTS[1])
-_PLAIN = Tensor, torch.nn.Parameter
+PLAIN = Tensor, torch.nn.Parameter
 
 
 def is_observed(first: Any) -> bool:
     """Whether a tracer, a dispatch mode or a tensor subclass has to see the call as one op."""
-    if torch.compiler.is_compiling() or type(first) not in _PLAIN or first.is_meta:
+    if torch.compiler.is_compiling() or type(first) not in PLAIN or first.is_meta:
         return True
     return torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
 

@@ -17,10 +17,9 @@ class DenseOp(Op[Inputs]):
     differentiable, results, workspace, saved = 3, 1, 0, slice(0)
 
     def check(self, x: Inputs) -> Inputs:
-        if x.input.dim() == 0 or x.weight.dim() != 2:
-            shapes = f"{list(x.input.shape)} and {list(x.weight.shape)}"
-            raise ValueError(f"input and weight must be [..., I] and [O, I], not {shapes}")
-        expect("weight", x.weight, (x.weight.shape[0], x.input.shape[-1]), x.input)
+        if not x.is_a_layer():
+            raise ValueError("input, weight and bias must be [..., I], [O, I] and [O]")
+        expect("weight", x.weight, x.weight.shape, x.input)
         expect("bias", x.bias, x.weight.shape[:1], x.input)
         return x
 

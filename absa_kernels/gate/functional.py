@@ -5,7 +5,7 @@ from torch import Tensor
 from absa_kernels.dense.functional import suits_kernels
 from absa_kernels.gate import reference
 from absa_kernels.gate.inputs import Inputs
-from absa_kernels.gate.op import check_shapes, gate_op
+from absa_kernels.gate.op import gate_op
 
 
 def highway(
@@ -22,7 +22,6 @@ def highway(
     has one factor for each row. The calls that `linear` leaves to PyTorch are left to it here too.
     """
     x = Inputs(input, weight, shift, gate_weight, gate_bias, scale)
-    if suits_kernels(input, weight) and not getattr(scale, "requires_grad", True):
+    if suits_kernels(x) and not getattr(scale, "requires_grad", True):
         return gate_op(x)[0]
-    check_shapes(x)
-    return reference.highway(x)
+    return reference.highway(gate_op.check(x))

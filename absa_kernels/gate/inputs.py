@@ -1,4 +1,4 @@
-"""The checked arguments of `highway`, as every back end gets them."""
+"""The arguments of `highway`, as every back end gets them."""
 
 from typing import NamedTuple
 

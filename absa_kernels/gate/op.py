@@ -10,15 +10,7 @@ from absa_kernels.gate import reference
 from absa_kernels.gate.inputs import Inputs
 from absa_kernels.op import Op
 from absa_kernels.plan import Tensors, empty
-
-
-def check_shapes(x: Inputs) -> None:
-    expect_floats("input", x.input, {2: "[N, D]"})
-    rows, width = x.input.shape
-    shapes = (width, width), (rows, width), (width, width), (width,), (rows,)
-    for name, tensor, shape in zip(x._fields[1:], x[1:], shapes, strict=True):
-        expect_tensor(name, tensor)
-        expect(name, tensor, shape, tensor)
+from absa_kernels.precision import autocasting
 
 
 class GateOp(Op[Inputs]):
@@ -27,9 +19,12 @@ class GateOp(Op[Inputs]):
     differentiable, results, workspace, saved = 5, 1, 1, slice(1, 2)
 
     def check(self, x: Inputs) -> Inputs:
-        check_shapes(x)
-        for name, tensor in zip(x._fields, x, strict=True):
-            expect(name, tensor, tensor.shape, x.input)
+        expect_floats("input", x.input, {2: "[N, D]"})
+        rows, width = x.input.shape
+        shapes = (width, width), (rows, width), (width, width), (width,), (rows,)
+        for name, tensor, shape in zip(x._fields[1:], x[1:], shapes, strict=True):
+            expect_tensor(name, tensor)
+            expect(name, tensor, shape, x.input, tensor.dtype if autocasting(x.input) else None)
         return x
 
     def settle(self, x: Inputs) -> Inputs:

@@ -33,8 +33,10 @@ void to_parameters(const DenseBackward& layer, const Task& task, float* packed) 
   int64_t first = 0;
   for (int64_t parts = std::max<int64_t>(ceil_div(layer.rows, kSummed), 1); parts; --parts) {
     const int64_t depth = (layer.rows - first) / parts;
-    pack_columns([&](int64_t k) { return layer.input[first + k] + task.first_column; }, depth,
-                 task.columns, packed);
+    if (layer.d_weight) {
+      pack_columns([&](int64_t k) { return layer.input[first + k] + task.first_column; }, depth,
+                   task.columns, packed);
+    }
     for (int64_t i = 0; i < task.rows; i += kPanel) {
       const int64_t output = task.first_row + i, left = task.rows - i;
       if (i % kOutputs == 0) {

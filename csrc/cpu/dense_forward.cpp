@@ -9,8 +9,13 @@ namespace {
 
 using Layers = std::vector<DenseForward>;
 
-// Packing the weights takes as long as a dozen rows do, and makes each a fifth faster.
-constexpr int64_t kFewRows = 32;
+// Packing the weights takes as long as a dozen rows do, and makes each a fifth faster. Without it
+// each result is a sum across lanes, which narrow rows do not repay, and each thread copies them.
+bool is_few(const Dense& layer) {
+  return layer.rows <= std::min<int64_t>(32, 1 + layer.width / 4) &&
+         layer.rows * layer.width <= kPackedFloats;
+}
+
 constexpr int64_t kStrip = 64;  // columns in a task on so few
 
 // Up to four columns, from the `input` rows that are `pitch` apart.
@@ -75,7 +80,7 @@ void project(const Layers& layers, int64_t most_threads) {
   const Dense& all = layers[0];
   const int64_t count = layers.size();
   const int threads = threads_for(1.0 * count * all.rows * all.columns * all.width, most_threads);
-  if (all.rows <= kFewRows) return project_few(layers, threads);
+  if (is_few(all)) return project_few(layers, threads);
 
   const Grid grid(all.rows, all.columns, all.width, 4 * threads / count);
   Queue queue(grid.size() * count);

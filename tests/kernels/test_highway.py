@@ -77,3 +77,5 @@ def test_bad_arguments_are_named(name, dtype):
         ak.highway(**given | {name: given[name][None]})
     with pytest.raises(TypeError, match=f"^{name} must be a tensor"):
         ak.highway(**given | {name: None})
+    with pytest.raises(TypeError, match=r"must be torch\.float"):
+        ak.highway(**given | {name: given[name].half()})

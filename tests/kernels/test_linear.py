@@ -23,7 +23,7 @@ class Draw:
     ("rows", "width", "columns", "bias"),
     [
         ((), 1, 1, True),
-        ((2, 7), 19, 70, True),  # so few rows that the CPU does not pack the weights
+        ((2, 7), 59, 70, True),  # so few rows that the CPU does not pack the weights
         ((3, 11), 50, 35, False),
         ((700,), 17, 19, True),
         ((40,), 1300, 7, True),
@@ -70,16 +70,34 @@ def test_all_but_eager_float32_is_left_to_pytorch():
 
 
 @pytest.mark.parametrize(
-    ("weight", "bias", "error", "message"),
+    ("weight", "bias"),
     [
-        (torch.ones(4, 2), None, ValueError, r"weight must have shape \[4, 3\]"),
-        (torch.ones(3), None, ValueError, r"must be \[..., I\] and \[O, I\]"),
-        (torch.ones(4, 3).double(), None, TypeError, "weight must be torch.float32"),
-        (torch.ones(4, 3), torch.ones(3), ValueError, r"bias must have shape \[4\]"),
-        (torch.ones(4, 3), 1.0, TypeError, "bias must be a tensor"),
-        ([[1.0] * 3], None, TypeError, "'weight'"),
+        (torch.ones(3), None),
+        (torch.ones(4, 3), torch.ones(())),
+        (torch.ones(4, 3), torch.ones(2, 4)),
+        (torch.eye(3).to_sparse(), None),
     ],
 )
-def test_bad_arguments_are_named(weight, bias, error, message):
-    with pytest.raises(error, match=message):
-        ak.linear(torch.ones(2, 3), weight, bias)
+def test_pytorchs_other_forms_work(weight, bias):
+    input = torch.randn(2, 3)
+    assert torch.equal(ak.linear(input, weight, bias), F.linear(input, weight, bias))
+
+
+@pytest.mark.parametrize(
+    ("weight", "bias"),
+    [
+        (torch.ones(4, 2), None),
+        (torch.ones(4, 3).double(), None),
+        (torch.ones(4, 3), torch.ones(3)),
+        (torch.ones(4, 3), 1.0),
+        ([[1.0] * 3], None),
+        (None, None),
+    ],
+)
+def test_bad_arguments_get_pytorchs_errors(weight, bias):
+    messages = []
+    for function in ak.linear, F.linear:
+        with pytest.raises((RuntimeError, TypeError)) as caught:
+            function(torch.ones(2, 3), weight, bias)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
