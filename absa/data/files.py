@@ -47,9 +47,9 @@ class Place:
     def error(self, problem: object, line: int | None = None) -> InputError:
         return InputError(f"{self.name}, {self.unit} {line or self.line}: {problem}")
 
-    def note(self, what: str, count: int = 1) -> None:
+    def note(self, what: str, count: int = 1, line: int | None = None) -> None:
         self.notes[what] += count
-        self._firsts.setdefault(what, self.line)
+        self._firsts.setdefault(what, line or self.line)
 
     def report(self) -> None:
         for what, count in self.notes.items():

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import PurePath
 
 from absa.data import columns, tables
+from absa.data.files import Place, split_lines
 from absa.data.lines import PLACEHOLDER, TAGGED_WORD
 
 FORMATS = ("csv", "jsonl", "xml", "triples", "tagged", "text")
@@ -17,10 +18,27 @@ _XML_START = re.compile(r"<(\?xml|!DOCTYPE|!--|html|(\w+:)?(sentence|review)s?\b
 _XML_INSIDE = re.compile(r"<(\w+:)?sentence\b[^<]*<(\w+:)?text\b", re.IGNORECASE)
 _JSON_START = re.compile(r'(\[\s*)?\{\s*"')
 _JSON_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+_FENCE = re.compile(r"^ *(`{3,}|~{3,}) ?\w*[ \t]*$", re.MULTILINE)
 
 
-def peek(pieces: Iterator[str]) -> tuple[str, Iterator[str]]:
-    """Enough of the text to recognise its format, and the whole of it."""
+def peek(pieces: Iterator[str], place: Place) -> tuple[str, Iterator[str]]:
+    """Enough of the text to recognise its format, and the whole of it, less any Markdown fence."""
+    head, pieces = _head(pieces)
+    fence = _FENCE.search(head)
+    if fence and '"' not in head[: fence.start()]:  # after a quote, it may be part of a review
+        return _head(_unfenced(pieces, fence[1], place))
+    return head, pieces
+
+
+def _unfenced(pieces: Iterator[str], mark: str, place: Place) -> Iterator[str]:
+    for number, line in enumerate(split_lines(pieces, place), 1):
+        if mark in line and _FENCE.match(line):
+            place.note("lines of a Markdown fence, skipped", line=number)
+            line = ""  # so that the others keep their numbers
+        yield line + "\n"
+
+
+def _head(pieces: Iterator[str]) -> tuple[str, Iterator[str]]:
     head = ""
     for piece in pieces:
         head += piece

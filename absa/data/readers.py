@@ -106,7 +106,7 @@ class Reader:
             return "xlsx", read_workbook(stream, rows, self.sheet)
         pieces = decode(stream.blocks(), rows.place, self.encoding, _ADVICE)
         format = self.format or ("text" if is_keyboard(self.path) else None)
-        head, pieces = peek(pieces) if format in (None, "csv") else ("", pieces)
+        head, pieces = peek(pieces, rows.place) if format in (None, "csv") else ("", pieces)
         format = format or recognise(head, str(self), rows.chosen, self.separator)
         if format == "csv":
             return format, read_separated(pieces, head, rows, self.separator)

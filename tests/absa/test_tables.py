@@ -69,6 +69,29 @@ def test_a_table_is_read_the_same_however_it_was_saved(reviews, name):
 
 
 @pytest.mark.parametrize(
+    "content",
+    [
+        "```csv\ntext,id\nCold soup,3\n```\n",
+        "Here it is:\n~~~\ntext,id\nCold soup,3\n~~~",
+        "```text\n\nCold soup\n```\n",
+        '```json\n[\n{\n"id": 3,\n"text": "Cold soup"\n}\n]\n```\n',
+        '```xml\n<sentences><sentence id="3"><text>Cold soup</text></sentence></sentences>\n```\n',
+    ],
+)
+def test_a_markdown_fence_is_no_review(reviews, content):
+    reader = absa.Reader(reviews(content))
+    assert [(sentence.id, sentence.text) for sentence in reader] == [("3", SOUP)]
+    assert reader.notes["lines of a Markdown fence, skipped"] == 2
+
+
+@pytest.mark.parametrize("fence", ["", "````\n"])
+def test_a_fence_inside_a_review_stays(reviews, fence):
+    text = "It says\n```\nerror\n```\nand stops"
+    (sentence,) = absa.read(reviews(fence + table([["id", "text"], ["a", text]]) + fence))
+    assert sentence.text == text
+
+
+@pytest.mark.parametrize(
     "aspects",
     [
         {"aspects": [{"category": "room", "label": "pos"}, {"Aspect": "staff", "polarity": "neg"}]},
