@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from absa.data.download import SHA256, SOURCE, download_mams
+from absa.escaping import visible
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,5 +18,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     fetched = download_mams(arguments.out, arguments.mirror, arguments.overwrite)
     for name in SHA256:
-        print(f"{arguments.out / name}: {'downloaded' if name in fetched else 'already there'}")
+        state = "downloaded" if name in fetched else "already there"
+        print(f"{visible(arguments.out / name)}: {state}")
     print("MAMS is by Jiang et al. (2019), under the Apache License 2.0.")

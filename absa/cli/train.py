@@ -9,6 +9,7 @@ from typing import Any
 from absa.classifier import Classifier
 from absa.cli import reading
 from absa.errors import InputError
+from absa.escaping import visible
 from absa.folder import check_writable, find
 from absa.run import train
 from absa.saving import CONFIG, FILES
@@ -115,4 +116,4 @@ def _summarise(metrics: dict[str, Any], out: Path) -> None:
                 detection = "; detection P {precision:.2%}, R {recall:.2%}, F1 {f1:.2%}"
                 line += detection.format(**scores["detection"])
             print(f"{role}: {line}")
-    print(f"saved epoch {metrics['best_epoch']} to {out} (back end: {metrics['backend']})")
+    print(f"saved epoch {metrics['best_epoch']} to {visible(out)} (back end: {metrics['backend']})")

@@ -17,6 +17,7 @@ from absa.data.files import PathLike, log
 from absa.data.tokens import Tokenizer
 from absa.data.vectors import read_vectors
 from absa.errors import InputError
+from absa.escaping import visible
 
 UNKNOWN = 0  # the id of unknown and hidden words; its vector is zero and stays so
 MASK = 1  # the id of the attendable stand-in for a hidden word
@@ -124,7 +125,7 @@ def initial_vectors(
         pretrained.pop(word, None)
     found = sum(word in pretrained for word in schema.words)
     if path is not None and found < (needed := schema.seen - len(_RESERVED)) / 2:
-        log.warning(f"{path} has vectors for only {found} of the {needed} training words")
+        log.warning(f"{visible(path)} has vectors for only {found} of the {needed} training words")
     words = tuple(dict.fromkeys([*schema.words, *pretrained]))
     width = len(next(iter(pretrained.values()))) if pretrained else width
     vectors = np.empty((len(words), width), np.float32)

@@ -60,6 +60,16 @@ def test_flags_reach_the_settings_and_the_rest_are_the_models_defaults(capsys):
     assert capsys.readouterr().err == ""
 
 
+def test_a_path_cannot_act_on_the_terminal(capsys, caplog):
+    Path("\x1b[2J.txt").write_text("food 1 2 3\n")
+    flags = ["--train", "train.xml", "--vectors", "\x1b[2J.txt", "--out", "\x1b[2J"]
+    assert main(["train", "--model", "mn", "--epochs", "1", *flags]) == 0
+    out, err = capsys.readouterr()
+    assert r"to \x1b[2J (" in out
+    assert caplog.messages[0].startswith(r"\x1b[2J.txt has vectors for only 1 ")
+    assert "\x1b" not in out + err
+
+
 def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")

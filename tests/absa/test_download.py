@@ -64,6 +64,12 @@ def test_only_missing_files_are_fetched_and_a_changed_one_is_kept(fetch, server,
 
 
 @pytest.mark.usefixtures("_small")
+def test_a_path_cannot_act_on_the_terminal(fetch, tmp_path, capsys):
+    assert fetch("--out", str(tmp_path / "\x1b[2J")) == 0
+    assert "\\x1b[2J/val.xml: downloaded" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("_small")
 @pytest.mark.parametrize(("content", "message"), [(b"<sent", "SHA-256"), (None, "Not Found")])
 def test_nothing_is_saved_unless_all_is_right(fetch, server, tmp_path, capsys, content, message):
     server.files = {name: c for name, c in (FILES | {"test.xml": content}).items() if c}
