@@ -12,11 +12,6 @@ from absa.models.registry import names
 from absa.questions import ALL, Asker
 
 
-def add_device(parser: ArgumentParser) -> None:
-    about = "a torch device, such as cuda (default: cpu)"
-    parser.add_argument("--device", default="cpu", metavar="D", help=about)
-
-
 def add_questions(parser: ArgumentParser) -> None:
     about = "a sentence, in place of FILE; may be repeated"
     parser.add_argument("--text", action="append", metavar="TEXT", help=about)

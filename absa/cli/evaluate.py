@@ -7,7 +7,8 @@ from typing import Any
 from rich.cells import cell_len
 
 from absa.classifier import Classifier
-from absa.cli import applying, reading
+from absa.cli import reading
+from absa.cli.flags import add_device
 from absa.escaping import visible
 from absa.preparation import listed
 
@@ -20,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     add("model", metavar="DIR", help="a saved model")
     add("file", metavar="FILE", help="labelled reviews that it was not trained on")
     add("--json", action="store_true", help="print JSON, with scores as fractions")
-    applying.add_device(parser)
+    add_device(parser)
     reading.configure(parser)
 
 

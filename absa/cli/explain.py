@@ -9,6 +9,7 @@ from rich.console import Console
 
 from absa.classifier import Classifier
 from absa.cli import applying, reading
+from absa.cli.flags import add_device
 from absa.data.records import Sentence
 from absa.errors import InputError
 from absa.escaping import visible
@@ -33,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--mined", action="store_true", help="also the words that PSS mined, round by round")
     add("--html", type=Path, metavar="FILE", help="write all of it as one page instead")
     add("--curves", type=Path, metavar="FILE", help="draw loss and penalties: .png, .svg or .pdf")
-    applying.add_device(parser)
+    add_device(parser)
     reading.configure(parser)
 
 

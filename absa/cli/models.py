@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from absa.cli.train import add_recipe, flag
+from absa.cli.flags import add_recipe, flag
 from absa.models.architecture import Architecture
 from absa.models.registry import MODELS, resolve
 from absa.settings import GROUPS

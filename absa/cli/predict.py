@@ -17,12 +17,14 @@ from rich.console import Console
 from absa import streaming, torchrun
 from absa.classifier import Classifier
 from absa.cli import applying, reading
+from absa.cli.flags import add_device
 from absa.data.files import log
 from absa.errors import InputError
 from absa.folder import writing
 from absa.rows import Csv, Jsonl
 from absa.settings import COUNT
 from absa.sharding import Shards
+from absa.training.progress import Progress
 
 _FORMATS = ("jsonl", "csv")
 
@@ -36,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace the --out file if it exists")
     add("--format", choices=_FORMATS, help="default: the suffix of --out, or jsonl")
     add("--chunk", type=int, metavar="N", help="sentences to read before answering (default: 1000)")
-    applying.add_device(parser)
+    add_device(parser)
     add("--quiet", action="store_true", help="show no progress or totals")
     reading.configure(parser)
 
@@ -68,7 +70,7 @@ def run(arguments: Namespace) -> None:
     if shards.rank > 0:
         return shards.follow()
 
-    console = Console(stderr=True, quiet=arguments.quiet, markup=False, highlight=False)
+    console = Progress(not arguments.quiet).console
     if typed:
         console.print("Type one review a line; Ctrl-D ends.")
     out = arguments.out

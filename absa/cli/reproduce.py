@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from absa.cli.train import add_recipe
+from absa.cli.flags import add_device, add_recipe
 from absa.errors import InputError
 from absa.preparation import check_device
 from absa.reproduction.page import Page
@@ -29,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--only", nargs="+", default=(), metavar="NAME", help="corpora, systems or studies")
     add_recipe(parser)
     add("--jobs", type=int, metavar="N", help="runs side by side (default: one for each core)")
-    add("--device", default="cpu", metavar="D", help="a torch device, such as cuda (default: cpu)")
+    add_device(parser)
     add("--page", metavar="FILE", type=Path, help="a Markdown file whose tables to update")
 
 
@@ -45,10 +45,8 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"{arguments.out} holds no records; --data and --vectors make some")
     paper, progress = PAPERS[arguments.paper], Progress(True)
     page = arguments.page and Page(arguments.page, arguments.paper)
-    plan, records = (
-        Plan(paper, {"recipe": arguments.recipe}),
-        Records(arguments.out, list(paper.corpora)),
-    )
+    plan = Plan(paper, {"recipe": arguments.recipe})
+    records = Records(arguments.out, list(paper.corpora))
     trials = plan.trials(arguments.only, arguments.seeds)
     missing = [trial for trial in trials if not records.find(trial)]
     progress.say(f"{len(trials) - len(missing)} of {len(trials)} runs are recorded")

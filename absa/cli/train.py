@@ -8,12 +8,13 @@ from typing import Any
 
 from absa.classifier import Classifier
 from absa.cli import reading
+from absa.cli.flags import add_device, add_recipe, flag
 from absa.errors import InputError
 from absa.escaping import visible
 from absa.folder import check_writable, find
 from absa.run import train
 from absa.saving import CONFIG, FILES
-from absa.settings import GROUPS, RECIPE, Settings
+from absa.settings import GROUPS, Settings
 from absa.torchrun import from_first, join, place
 from absa.training import checkpoint
 
@@ -35,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--out", required=True, metavar="DIR", type=Path, help="where to save")
     add("--overwrite", action="store_true", help="replace a model or unfinished run in DIR")
     add("--resume", action="store_true", help="go on with the unfinished run in DIR, if any")
-    add("--device", default="cpu", metavar="D", help="a torch device, such as cuda (default: cpu)")
+    add_device(parser)
     add("--backend", metavar="B", help="force auto, native, triton, cuda or torch kernels")
     add("--quiet", action="store_true", help="show no progress")
     add_recipe(parser)
@@ -54,15 +55,6 @@ def configure(parser: ArgumentParser) -> None:
         groups[GROUPS[setting.name]].add_argument(
             flag(setting.name), default=SUPPRESS, help=setting.metadata["help"], **shapes[kind.type]
         )
-
-
-def add_recipe(parser: ArgumentParser) -> None:
-    about = "the settings to start from: tuned on dev data (default), or the paper's"
-    parser.add_argument("--recipe", default="tuned", choices=RECIPE.choices, help=about)
-
-
-def flag(setting: str) -> str:
-    return "--" + setting.replace("_", "-")
 
 
 def run(arguments: Namespace) -> None:
