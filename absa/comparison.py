@@ -1,5 +1,6 @@
 """Paired bootstrap significance between two runs (Koehn 2004)."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ from absa.saving import PREDICTIONS, load_predictions
 from absa.settings import COUNT, NATURAL
 from absa.training.metrics import label_ids, scores
 
+SAMPLES = 1000
 
-def compare(a: PathLike, b: PathLike, *, samples: int = 1000, seed: int = 0) -> dict[str, Any]:
+
+def compare(a: PathLike, b: PathLike, *, samples: int = SAMPLES, seed: int = 0) -> dict[str, Any]:
     """Whether run `b` beats run `a` on the test set that they share.
 
     Whole sentences are resampled, since the aspects of one are not independent. For each metric the
@@ -20,14 +23,23 @@ def compare(a: PathLike, b: PathLike, *, samples: int = 1000, seed: int = 0) -> 
     """
     COUNT.check("samples", samples)
     NATURAL.check("seed", seed)
-    (items, first), (others, second) = _answers(Path(a)), _answers(Path(b))
-    if items != others:
+    (asked, first), (others, second) = _answers(Path(a)), _answers(Path(b))
+    if asked != others:
         raise InputError(
             f"{a} and {b} were not scored on the same aspects and gold labels "
-            f"({len(items)} and {len(others)} aspects)"
+            f"({len(asked)} and {len(others)} aspects)"
         )
-    (gold, *runs), labels = label_ids([item[-1] for item in items], first, second)
-    (sentence_of,), sentences = label_ids([item[0] for item in items])
+    rows = zip(asked, first, second, strict=True)
+    return bootstrap([(text, gold, *said) for (text, *_, gold), *said in rows], samples, seed)
+
+
+def bootstrap(
+    rows: Sequence[Sequence[str]], samples: int = SAMPLES, seed: int = 0
+) -> dict[str, Any]:
+    """`compare` on a row for each aspect: its sentence, its gold label and the two answers."""
+    texts, *columns = zip(*rows, strict=True)
+    (gold, *runs), labels = label_ids(*columns)
+    (sentence_of,), sentences = label_ids(texts)
 
     generator = np.random.default_rng(seed)
     resampled = []
@@ -35,7 +47,7 @@ def compare(a: PathLike, b: PathLike, *, samples: int = 1000, seed: int = 0) -> 
         times = np.bincount(generator.integers(sentences, size=sentences), minlength=sentences)
         resampled.append([scores(gold, run, labels, times[sentence_of]) for run in runs])
 
-    result: dict[str, Any] = {"aspects": len(items), "sentences": sentences, "samples": samples}
+    result: dict[str, Any] = {"aspects": len(texts), "sentences": sentences, "samples": samples}
     of_a, of_b = (scores(gold, run, labels) for run in runs)
     for metric in of_a:
         differences = np.array([after[metric] - before[metric] for before, after in resampled])

@@ -3,14 +3,14 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from absa.comparison import compare
+from absa.comparison import SAMPLES, compare
 
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("a", metavar="A", help="the baseline's folder")
     add("b", metavar="B", help="the folder of the run that may be better")
-    add("--samples", type=int, default=1000, metavar="N", help="bootstrap samples (default: 1000)")
+    add("--samples", type=int, default=SAMPLES, metavar="N", help="to draw (default: %(default)s)")
     add("--seed", type=int, default=0, metavar="N", help="seed of the resampling (default: 0)")
     add("--json", action="store_true", help="print JSON, with scores as fractions")
 

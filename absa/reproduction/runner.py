@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import platform
 import signal
 import threading
 import time
@@ -10,13 +11,12 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 
-from absa.classifier import Classifier
-from absa.comparison import compare
+from absa.classifier import Report
+from absa.comparison import bootstrap
 from absa.errors import InputError
 from absa.folder import check_writable
 from absa.models.registry import resolve
@@ -79,10 +79,10 @@ class Runner:
             pss = {
                 name: value for name, value in vars(trial.settings).items() if GROUPS[name] == "pss"
             }
-            classifier = run.finish(**pss)
-            results = _results(classifier)
+            report = _report(run, **pss)
+            results = _results(report.metrics)
             if trial.tested and trial.settings.pss:
-                results["pss"]["p_value"] = _p_values(run.finish(pss=None), classifier)
+                results["pss"]["p_value"] = _p_values(_report(run, pss=None), report)
             seconds, start = time.process_time() - start, time.process_time()
             records.write(self.out, trial, _rounded(results) | {"cpu_seconds": round(seconds, 1)})
             news.append(f"{trial}: dev accuracy {results['dev']['accuracy']:.1%}, {seconds:.0f} s")
@@ -101,23 +101,26 @@ def _start_worker() -> None:
     threading.Thread(target=follow, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
-def _results(classifier: Classifier) -> records.Record:
-    assert classifier.report is not None
-    metrics = classifier.report.metrics
+def _report(run: Run, **pss: Any) -> Report:
+    report = run.finish(**pss).report
+    assert report is not None
+    return report
+
+
+def _results(metrics: dict[str, Any]) -> records.Record:
     return {name: metrics[name] for name in ("dev", "test", "pss") if name in metrics} | {
         "aspects": {role: part["aspects"] for role, part in metrics["data"].items()},
         "best_epoch": metrics["best_epoch"],
         "epochs": len(metrics["history"]),
         "ran_on": f"absa-kernels {__version__}, {metrics['backend']}, torch {torch.__version__}",
+        "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
     }
 
 
-def _p_values(baseline: Classifier, method: Classifier) -> dict[str, float]:
+def _p_values(baseline: Report, method: Report) -> dict[str, float]:
     """Worked out now, as a record keeps no predictions."""
-    with TemporaryDirectory() as scratch:
-        baseline.save_pretrained(a := Path(scratch, "a"))
-        method.save_pretrained(b := Path(scratch, "b"))
-        comparison = compare(a, b)
+    pairs = zip(baseline.predictions or (), method.predictions or (), strict=True)
+    comparison = bootstrap([(a.text, str(a.gold), a.label, b.label) for a, b in pairs])
     return {metric: comparison[metric]["p_value"] for metric in ("accuracy", "macro_f1")}
 
 

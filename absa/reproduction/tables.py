@@ -1,14 +1,17 @@
 """Markdown tables of the records under both recipes, beside the papers' figures."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 from absa.reproduction import cells
 from absa.reproduction.cells import NONE, Row, Seeds, table
 from absa.reproduction.plan import SWEPT_CORPUS, Plan, Trial
-from absa.reproduction.records import Records
+from absa.reproduction.records import Record, Records
+
+Split = tuple[str, int]  # a corpus and a seed, which decide the dev set
 
 _METRICS = "accuracy", "macro_f1"
 _RECIPES = "paper", "tuned"
@@ -37,13 +40,12 @@ class _Tables:
         yield table("Attention on the test set", head, self.attention())
         head = "Corpus | System | Recipe | Active | Misleading | Baseline's distance | Distance"
         yield table("Attention supervision", head + " | p by seed", self.supervision())
-        head = " | ".join(["System | Recipe", *(f"{bits}" for bits in self.paper.thresholds)])
-        title = f"Dev accuracy on {SWEPT_CORPUS.upper()} by entropy threshold, in bits"
-        yield table(title, head, self.sweep())
-        head = "Corpus | System | Settings | Dev accuracy | Dev macro-F1 | Dev detection F1"
-        yield table("Other settings, on dev with seed 0", head, self.tuning())
-        minutes = sum(record["cpu_seconds"] for _, record in self.records.all) / 60
-        yield f"These {len(self.records.all)} runs took {minutes:.0f} CPU minutes."
+        if self.paper.thresholds:
+            head = " | ".join(["System | Recipe | Baseline", *map(str, self.paper.thresholds)])
+            title = f"Dev accuracy on {SWEPT_CORPUS.upper()} by entropy threshold, in bits"
+            yield table(title, head, self.sweep())
+        yield self.tuning()
+        yield self.time()
 
     def trial(self, corpus: str, system: str, recipe: str, **changes: Any) -> Trial:
         return self.plan.trial(corpus, system, recipe=recipe, **changes)
@@ -97,33 +99,46 @@ class _Tables:
                 yield *row, ", ".join(f"{p:.3f}" for p in p_values)
 
     def sweep(self) -> Iterator[Row]:
-        for (_, method), recipe in product(self.paper.pairs, _RECIPES):
-            runs = [
-                self.records.seeds(
-                    self.trial(SWEPT_CORPUS, method, recipe, tested=False, entropy_threshold=bits)
-                )
-                for bits in self.paper.thresholds
-            ]
-            if sum(map(bool, runs)) > 1:
-                yield f"`{method}`", recipe, *(cells.percent(r, "dev", "accuracy") for r in runs)
+        for (baseline, method), recipe in product(self.paper.pairs, _RECIPES):
+            trial = partial(self.trial, SWEPT_CORPUS, recipe=recipe, tested=False)
+            trials = [trial(method, entropy_threshold=bits) for bits in self.paper.thresholds]
+            runs = [self.records.seeds(each) for each in (trial(baseline), *trials)]
+            if sum(map(bool, runs[1:])) > 1:
+                seeds = set.intersection(*(set(each) for each in runs if each))  # same dev sets
+                alike = [{seed: each[seed] for seed in seeds if each} for each in runs]
+                yield f"`{method}`", recipe, *(cells.percent(r, "dev", "accuracy") for r in alike)
 
-    def tuning(self) -> Iterator[Row]:
-        """Runs of neither recipe, the sweep aside, beside the recipes' own."""
-        rows: dict[tuple[str, str, str], Seeds] = {}
+    def tuning(self) -> str:
+        """Runs of neither recipe, the sweep aside, beside the recipes' own with the same seeds."""
+        found: dict[tuple[str, str], dict[Split, Record]] = defaultdict(dict)
         for trial, _ in self.records.all:
-            trial = replace(trial, settings=replace(trial.settings, seed=0), tested=False)
-            usual = {r: self.trial(trial.corpus, trial.system, r, tested=False) for r in _RECIPES}
+            split = corpus, seed = trial.corpus, trial.settings.seed
+            usual = {
+                r: self.trial(corpus, trial.system, r, seed=seed, tested=False) for r in _RECIPES
+            }
             recipe = min(_RECIPES, key=lambda recipe: len(_changes(trial, usual[recipe])))
             changes = _changes(trial, usual[recipe])
             if changes.keys() - {"entropy_threshold"}:
                 name = ", ".join([recipe, *(f"{key} {value}" for key, value in changes.items())])
                 for label, each in (usual | {name: trial}).items():
                     if record := self.records.find(each):
-                        rows[trial.corpus, trial.system, label] = {0: record}
-        for (corpus, system, label), runs in sorted(rows.items()):
-            ours = [cells.percent(runs, "dev", metric) for metric in _METRICS]
-            detection = cells.percent(runs, "dev", "detection", "f1")
-            yield self.titles[corpus], f"`{system}`", label, *ours, detection
+                        found[trial.system, label][split] = record
+        splits = sorted(set().union(*found.values()))
+        head = " | ".join(["System | Settings", *(f"{self.titles[c]} {s}" for c, s in splits)])
+        rows = (
+            (f"`{system}`", label, *(cells.dev_score(runs.get(split)) for split in splits))
+            for (system, label), runs in sorted(found.items())
+        )
+        return table("Dev accuracy of other settings, by corpus and seed", head, rows)
+
+    def time(self) -> str:
+        seconds: dict[str, list[float]] = defaultdict(list)
+        for _, record in self.records.all:
+            seconds[record.get("cpu", "an unnamed CPU")].append(record["cpu_seconds"])
+        return "\n".join(
+            f"{len(each)} runs took {sum(each) / 60:.0f} CPU minutes on {cpu}."
+            for cpu, each in sorted(seconds.items())
+        )
 
 
 def _changes(trial: Trial, usual: Trial) -> dict[str, Any]:

@@ -95,12 +95,12 @@ def test_the_plan_has_every_cell_and_five_seeds_of_the_pairs():
 
 
 def test_tables_give_the_mean_the_spread_and_the_paired_gain(tmp_path):
-    plan = Plan(CAN, {})
+    plan, cost = Plan(CAN, {}), {"cpu": "a toy", "cpu_seconds": 60}
 
     def record(system, seed, score, **changes):
         scores = {"accuracy": score, "macro_f1": score / 2}
         trial = plan.trial("rest15", system, seed=seed, **changes)
-        records.write(tmp_path, trial, {"dev": scores, "test": scores, "cpu_seconds": 60})
+        records.write(tmp_path, trial, {"dev": scores, "test": scores, **cost})
 
     for seed, (before, after) in enumerate([(0.70, 0.71), (0.72, 0.74), (0.74, 0.77)]):
         record("at-lstm", seed, before)
@@ -115,9 +115,18 @@ def test_tables_give_the_mean_the_spread_and_the_paired_gain(tmp_path):
         in text
     )
     assert "| `at-can-ro` − `at-lstm` | tuned | 3 | +2.00 (-0.48 to +4.48) | +3.55 |" in text
-    assert "| Rest15 | `at-lstm` | tuned, dropout 0.1 | 10.00 | 5.00 | – |" in text
-    assert "These 9 runs took 9 CPU minutes." in text
+    assert "| `at-lstm` | tuned | 70.0 |\n| `at-lstm` | tuned, dropout 0.1 | 10.0 |" in text
+    assert "9 runs took 9 CPU minutes on a toy." in text
     assert not found.find(replace(plan.trial("rest15", "at-lstm"), corpus="rest14"))
+
+
+def test_the_sweep_compares_thresholds_on_the_same_dev_sets(tmp_path):
+    plan = Plan(PSS, {})
+    for seed, bits, score in [(0, 1, 0.6), (0, 2, 0.7), (1, 2, 0.1)]:
+        trial = plan.trial("laptop", "mn+as", False, seed=seed, entropy_threshold=bits)
+        records.write(tmp_path, trial, {"dev": {"accuracy": score}, "test": None, "cpu_seconds": 1})
+    text = tables(plan, Records(tmp_path, ["laptop"]))
+    assert "| `mn+as` | tuned | – | 60.00 | 70.00 | – |" in text
 
 
 @pytest.mark.parametrize(("count", "t"), [(2, 12.706), (3, 4.303), (5, 2.776), (31, 2.042)])
