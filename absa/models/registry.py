@@ -58,9 +58,15 @@ _TUNED_LSTM = {
     "warmup": 5,
     "select": "both",
 }
-_TUNED_TERM = {"averaging": 0.99, "dropout": 0.5}
-_TUNED_MN = _TUNED_TERM | {"layers": 3, "init_range": 0.05, "freeze_vectors": True}
-_TUNED_TNET = _TUNED_TERM | {"learning_rate": 0.002, "init_range": 0.1}
+_TUNED_MN = {
+    "learning_rate": 0.0005,
+    "averaging": 0.99,
+    "layers": 3,
+    "dropout": 0.4,
+    "init_range": 0.02,
+    "freeze_vectors": True,
+}
+_TUNED_TNET = {"learning_rate": 0.005, "averaging": 0.99, "dropout": 0.6, "init_range": 0.05}
 
 
 def _model(
