@@ -42,12 +42,10 @@ def bound(extent: int, max_length: int | None) -> int:
 
 def check_lengths(
     name: str, lengths: Tensor | None, shape: Sequence[int], max_length: int | None = None
-) -> int | None:
-    """Checks lengths against tokens of `shape`; returns the longest, unless they are on a GPU."""
+) -> int:
+    """Checks lengths that are on the CPU against tokens of `shape`, and returns the longest."""
     if lengths is None:
         longest = shape[1]
-    elif not lengths.is_cpu:
-        return None
     else:
         values = lengths.tolist() or [0]
         longest = max(values)

@@ -89,7 +89,7 @@ def recur_stepwise(lengths, _, tokens):
 @pytest.mark.parametrize("op", [attend, attend_padded_queries, penalise, recur, recur_stepwise])
 @pytest.mark.parametrize("tokens", [(4, 6), (9,)], ids=["padded", "ragged"])
 def test_lengths_that_stay_on_a_gpu_are_clamped(monkeypatch, target, op, tokens):
-    monkeypatch.setattr(spans, "check_lengths", lambda *arguments: None)  # as on a GPU
+    monkeypatch.setattr(spans, "check_lengths", lambda *given: given[-1])  # max_length, as on a GPU
     wild = torch.tensor([2**40, -3, 2, 7])
     tame = wild.clamp(0, 5) if len(tokens) == 2 else clamped(wild, 5, 9)
 
