@@ -117,6 +117,8 @@ class Op(ABC, Generic[Inputs]):
     def run_backward(
         self, plan: Plan[Inputs], x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
+        if grads[0] is None and all(grad is None for grad in grads):
+            return {name: torch.zeros_like(getattr(x, name)) for name in wanted}
         if any_autocast() and autocasting(x[0]):
             with torch.autocast(x[0].device.type, enabled=False):
                 return self.run_backward(plan, x, saved, grads, wanted)

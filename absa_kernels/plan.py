@@ -28,7 +28,7 @@ class Plan(ABC, Generic[Inputs]):
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
-        """The gradients of the `wanted` inputs, given those of the results; None means zero."""
+        """The gradients of the `wanted` inputs, from the results'. All but one may be None."""
 
 
 def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:

@@ -30,8 +30,6 @@ class Plan(plan.Plan[Inputs]):
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
-        if grads[0] is None:
-            return {name: torch.zeros_like(getattr(x, name)) for name in wanted}
         found = empty_gradients(x, wanted)
         pointers = addresses(x.input, x.weight, grads[0], *map(found.get, x._fields))
         native.run(

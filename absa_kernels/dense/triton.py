@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from absa_kernels import plan
@@ -32,8 +31,6 @@ class Plan(plan.Plan[Inputs]):
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
         d_output, found = grads[0], {}
-        if d_output is None:
-            return {name: torch.zeros_like(getattr(x, name)) for name in wanted}
         if "input" in wanted:
             found["input"] = empty(x.input.shape, x.input)
             self.launch_to_input((d_output, x.weight, found["input"]))

@@ -31,8 +31,6 @@ class Plan(plan.Plan[Inputs]):
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
-        if grads[0] is None:
-            return {name: torch.zeros_like(getattr(x, name)) for name in wanted}
         found = empty_gradients(x, wanted)
         pointers = addresses(*x, saved[0], grads[0], *map(found.get, _DIFFERENTIABLE))
         fields = *self.shape, torch.get_num_threads(), *pointers

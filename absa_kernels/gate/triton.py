@@ -28,8 +28,6 @@ class Plan(plan.Plan[Inputs]):
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
-        if grads[0] is None:
-            return {name: torch.zeros_like(getattr(x, name)) for name in wanted}
         d_input, d_shift, d_gate = (empty(x.input.shape, x.input) for _ in range(3))
         self.launch_backward((x.input, saved[0], x.scale, grads[0], d_input, d_shift, d_gate))
         gradients = {

@@ -56,8 +56,6 @@ class Plan(plan.Plan[Inputs]):
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
-        if grads[0] is None:
-            return {"weights": torch.zeros_like(x.weights)}
         weights = widen(x.weights)
         d_weights = empty(weights.shape, weights)
         fields = *self.penalised.fields(x, None), *addresses(weights, grads[0], d_weights)

@@ -32,7 +32,7 @@ class Plan(plan.Plan[Inputs]):
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
-        if grads[0] is None or not self.sentences:
+        if not self.sentences:  # so all of it is padding
             return {"weights": torch.zeros_like(x.weights)}
         d_weights = empty(x.weights.shape, x.weights)
         scratch = empty(x.weights.shape, x.weights, torch.float32)

@@ -175,3 +175,14 @@ def test_calls_from_several_threads(threads):
 
     with ThreadPoolExecutor(4) as pool:
         assert_close(list(pool.map(run, batches)), list(map(run, batches)))
+
+
+def test_a_result_that_gets_no_gradient_gives_zeros(target):
+    class Unused(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.sum())
+        backward = staticmethod(lambda ctx, grad: None)
+
+    x = torch.rand(2, 3, 4, device=target.device, requires_grad=True)
+    for result in ak.attention_penalty(x, ak.Sparse()), ak.dot_attention(x, x, x).context:
+        (gradient,) = torch.autograd.grad(Unused.apply(result), x, materialize_grads=True)
+        assert torch.equal(gradient, torch.zeros_like(x))
