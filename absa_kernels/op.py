@@ -41,9 +41,9 @@ class Op(ABC, Generic[Inputs]):
     def check(self, x: Inputs) -> Inputs:
         """Checks shapes, dtypes and devices. Any conversion must alter the `signature`."""
 
-    @abstractmethod
     def settle(self, x: Inputs) -> Inputs:
-        """Checks the values of the lengths and moves them to the data, which no trace can do."""
+        """Checks the values of any lengths and moves them to the data, which no trace can do."""
+        return x
 
     @abstractmethod
     def reference(self, x: Inputs) -> Sequence[Tensor]:

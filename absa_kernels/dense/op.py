@@ -23,9 +23,6 @@ class DenseOp(Op[Inputs]):
         expect("bias", x.bias, x.weight.shape[:1], x.input)
         return x
 
-    def settle(self, x: Inputs) -> Inputs:
-        return x
-
     def refusal(self, x: Inputs) -> str | None:
         served = x.input.dtype == torch.float32 and x.input.numel() and x.weight.numel()
         return None if served else "only float32 tensors that are not empty leave 'torch'"

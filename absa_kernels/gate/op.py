@@ -27,9 +27,6 @@ class GateOp(Op[Inputs]):
             expect(name, tensor, shape, x.input, tensor.dtype if autocasting(x.input) else None)
         return x
 
-    def settle(self, x: Inputs) -> Inputs:
-        return x
-
     def refusal(self, x: Inputs) -> str | None:
         served = x.input.dtype == torch.float32 and x.input.numel()
         return None if served else "only float32 tensors that are not empty leave 'torch'"

@@ -50,8 +50,14 @@ def lstm_recurrence(
     h0, c0 = check_state(hx, shape, shape, gates)
     max_length = as_size("max_length", max_length)
     forward, reverse = weight_hh.unbind() if directions == 2 else (weight_hh.squeeze(0), None)
-    x = Inputs._make(
-        (gates.flatten(-2), forward, *[None] * 7, reverse, h0, c0, lengths, max_length)
+    x = Inputs(
+        gates.flatten(-2),
+        forward,
+        weight_hh_reverse=reverse,
+        h0=h0,
+        c0=c0,
+        lengths=lengths,
+        max_length=max_length,
     )
     output, h_n, c_n = lstm_op(x)
     return output, (h_n, c_n)

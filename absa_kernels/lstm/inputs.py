@@ -32,6 +32,9 @@ class Inputs(NamedTuple):
     def hidden(self) -> int:
         return self.weight_hh.shape[0] // 4
 
+    def output_shape(self) -> tuple[int, ...]:
+        return *self.input.shape[:-1], self.directions() * self.weight_hh.shape[1]
+
 
 class Forward(NamedTuple):
     """What the recurrence is given. Gates are in PyTorch's order: i, f, g, o."""

@@ -21,7 +21,7 @@ class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         self.directions, self.hidden = x.directions(), x.hidden()
         tokens, width = x.tokens(), self.directions * self.hidden
-        self.output = *x.input.shape[:-1], width
+        self.output = x.output_shape()
         self.state = self.directions, tokens.sentences, self.hidden
         self.gates, self.cells = (tokens.rows, 4 * width), (tokens.rows, width)
 

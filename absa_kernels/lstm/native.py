@@ -30,7 +30,7 @@ class Plan(plan.Plan[Inputs]):
         tokens = x.tokens()
         directions, hidden = x.directions(), x.hidden()
         self.rows, self.width = tokens.rows, directions * hidden
-        self.output = *x.input.shape[:-1], self.width
+        self.output = x.output_shape()
         self.state = directions, tokens.sentences, hidden
         self.sizes = *extents(tokens), directions, hidden, x.input.shape[-1]
 

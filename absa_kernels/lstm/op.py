@@ -49,7 +49,7 @@ class LSTMOp(Op[Inputs]):
         tokens = x.tokens()
         kept = tokens.rows if keep else 0
         return (
-            empty((*x.input.shape[:-1], directions * out), x.input),
+            empty(x.output_shape(), x.input),
             empty((directions, tokens.sentences, out), x.input),
             empty((directions, tokens.sentences, width // 4), x.input),
             empty((kept, directions * width), x.input, torch.float32),
