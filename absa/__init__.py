@@ -3,18 +3,22 @@
 The names in `__all__` are the public interface. Everything else may change between releases.
 """
 
-from absa.classifier import Classifier
-from absa.comparison import compare
+from absa import aliases
 from absa.data.batches import CategoryBatch, TermBatch
-from absa.data.readers import Reader, read
-from absa.data.records import Aspect, Sentence
 from absa.data.schema import Schema
 from absa.errors import InputError
+from absa.evaluation.significance import compare
+from absa.inference.classifier import Classifier
+from absa.inference.prediction import Prediction
 from absa.models.architecture import Architecture
 from absa.models.output import Output, loss
 from absa.models.registry import MODELS
-from absa.prediction import Prediction
-from absa.run import build, train
+from absa.readers.reader import Reader, read
+from absa.readers.records import Aspect, Sentence
+from absa.training.run import build, train
+from absa_kernels.aliases import install
+
+install(aliases.MOVED)
 
 __all__ = [
     "MODELS",

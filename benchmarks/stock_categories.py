@@ -1,6 +1,6 @@
 """The category models as a careful user writes them in stock PyTorch, with a copy of our weights.
 
-Calling one gives the loss. M-CAN-2Ro is `absa.stock`, which the demo needs too.
+Calling one gives the loss. M-CAN-2Ro is `absa.demo.stock`, which the demo needs too.
 """
 
 from copy import deepcopy
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from absa.stock import Attention, PaddedBatch, orthogonal
+from absa.demo.stock import Attention, PaddedBatch, orthogonal
 
 
 def embedding(words: Any, table: int = 0) -> nn.Embedding:

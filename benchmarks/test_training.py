@@ -18,11 +18,11 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import absa
-from absa import stock
 from absa.data.datasets import encode
-from absa.preparation import load
+from absa.demo import stock
 from absa.training.loop import step
 from absa.training.optimiser import optimising
+from absa.training.preparation import load
 from absa_kernels.lstm.inputs import Inputs
 from absa_kernels.measure.workload import BATCHES, OURS, Workload, assert_agree, review_lengths
 from benchmarks import stock_categories, stock_terms

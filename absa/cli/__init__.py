@@ -20,7 +20,7 @@ from absa.cli import (
     train,
 )
 from absa.errors import InputError
-from absa.escaping import visible
+from absa.io.escaping import visible
 from absa_kernels import __version__
 
 _COMMANDS = {

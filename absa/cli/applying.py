@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from dataclasses import replace
 
-from absa.classifier import Classifier
 from absa.cli import reading
-from absa.data.records import Sentence
 from absa.errors import InputError
+from absa.inference.classifier import Classifier
+from absa.inference.questions import ALL, Asker
 from absa.models.registry import names
-from absa.questions import ALL, Asker
+from absa.readers.records import Sentence
 
 
 def add_questions(parser: ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from absa.comparison import SAMPLES, compare
+from absa.evaluation.significance import SAMPLES, compare
 
 
 def configure(parser: ArgumentParser) -> None:

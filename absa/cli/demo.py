@@ -7,13 +7,13 @@ import torch
 from rich.console import Console
 
 from absa import demo
-from absa.data.readers import read
-from absa.data.records import Sentence
 from absa.demo.timing import time_steps
 from absa.explain import terminal
 from absa.explain.cases import cases
-from absa.questions import Asker
-from absa.run import train
+from absa.inference.questions import Asker
+from absa.readers.reader import read
+from absa.readers.records import Sentence
+from absa.training.run import train
 
 
 def configure(parser: ArgumentParser) -> None:

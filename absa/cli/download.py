@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from absa.data.download import SHA256, SOURCE, download_mams
-from absa.escaping import visible
+from absa.io.download import SHA256, SOURCE, download_mams
+from absa.io.escaping import visible
 
 
 def configure(parser: ArgumentParser) -> None:

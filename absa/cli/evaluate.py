@@ -6,11 +6,11 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from absa.classifier import Classifier
 from absa.cli import reading
 from absa.cli.flags import add_device
-from absa.escaping import visible
-from absa.preparation import listed
+from absa.inference.classifier import Classifier
+from absa.io.escaping import visible
+from absa.training.preparation import listed
 
 _SCORES = {"aspects": "aspects", "accuracy": "accuracy", "macro_f1": "macro-F1"}
 _RETRIEVAL = {"precision": "precision", "recall": "recall", "f1": "F1"}

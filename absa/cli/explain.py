@@ -7,18 +7,18 @@ from pathlib import Path
 
 from rich.console import Console
 
-from absa.classifier import Classifier
 from absa.cli import applying, reading
 from absa.cli.flags import add_device
-from absa.data.records import Sentence
 from absa.errors import InputError
-from absa.escaping import visible
 from absa.explain import curves, page, terminal
 from absa.explain.cases import Case, cases, joined
 from absa.explain.runs import Run, histories, open_run
-from absa.folder import writing
+from absa.inference.classifier import Classifier
+from absa.inference.streaming import answerable, chunks
+from absa.io.escaping import visible
+from absa.io.folder import writing
+from absa.readers.records import Sentence
 from absa.settings import COUNT
-from absa.streaming import answerable, chunks
 
 _SUFFIXES = {"html": (".html", ".htm"), "curves": (".png", ".svg", ".pdf")}
 

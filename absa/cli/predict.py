@@ -14,16 +14,17 @@ from typing import BinaryIO
 
 from rich.console import Console
 
-from absa import streaming, torchrun
-from absa.classifier import Classifier
 from absa.cli import applying, reading
 from absa.cli.flags import add_device
-from absa.data.files import log
+from absa.distributed import torchrun
+from absa.distributed.sharding import Shards
 from absa.errors import InputError
-from absa.folder import writing
-from absa.rows import Csv, Jsonl
+from absa.inference import streaming
+from absa.inference.classifier import Classifier
+from absa.inference.rows import Csv, Jsonl
+from absa.io.files import log
+from absa.io.folder import writing
 from absa.settings import COUNT
-from absa.sharding import Shards
 from absa.training.progress import Progress
 
 _FORMATS = ("jsonl", "csv")

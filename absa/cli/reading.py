@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from absa.data.columns import ROLES, option
-from absa.data.files import PathLike
-from absa.data.formats import FORMATS
-from absa.data.readers import Reader
-from absa.data.records import Task
+from absa.io.files import PathLike
+from absa.readers.columns import ROLES, option
+from absa.readers.formats import FORMATS
+from absa.readers.reader import Reader
+from absa.readers.records import Task
 
 
 def configure(parser: ArgumentParser) -> None:

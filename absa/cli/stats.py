@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from absa.cli import reading
 from absa.data.statistics import describe
-from absa.escaping import json_line, visible
+from absa.io.escaping import json_line, visible
 
 _SHOWN = 30  # labels or categories; --json has them all
 

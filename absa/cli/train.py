@@ -6,17 +6,17 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from absa.classifier import Classifier
 from absa.cli import reading
 from absa.cli.flags import add_device, add_recipe, flag
+from absa.distributed.torchrun import from_first, join, place
 from absa.errors import InputError
-from absa.escaping import visible
-from absa.folder import check_writable, find
-from absa.run import train
-from absa.saving import CONFIG, FILES
+from absa.inference.classifier import Classifier
+from absa.inference.saving import CONFIG, FILES
+from absa.io.escaping import visible
+from absa.io.folder import check_writable, find
 from absa.settings import GROUPS, Settings
-from absa.torchrun import from_first, join, place
 from absa.training import checkpoint
+from absa.training.run import train
 
 _TITLES = {
     "data": "data settings",

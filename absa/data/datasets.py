@@ -10,9 +10,9 @@ from torch import from_numpy
 
 from absa.data.batches import Batch, CategoryBatch, TermBatch
 from absa.data.examples import Example
-from absa.data.records import Task
 from absa.data.schema import MASK, UNKNOWN, Schema
 from absa.errors import InputError
+from absa.readers.records import Task
 
 BatchT = TypeVar("BatchT", bound=Batch, covariant=True)
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from absa.data.records import Aspect, Sentence, Task
 from absa.data.tokens import Token, Tokenizer, tokenize
 from absa.errors import InputError
+from absa.readers.records import Aspect, Sentence, Task
 
 
 class Example(NamedTuple):

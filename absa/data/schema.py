@@ -13,11 +13,11 @@ from torch import Tensor
 
 from absa.data import tokens
 from absa.data.examples import Example
-from absa.data.files import PathLike, log
 from absa.data.tokens import Tokenizer
 from absa.data.vectors import read_vectors
 from absa.errors import InputError
-from absa.escaping import visible
+from absa.io.escaping import visible
+from absa.io.files import PathLike, log
 
 UNKNOWN = 0  # the id of unknown and hidden words; its vector is zero and stays so
 MASK = 1  # the id of the attendable stand-in for a hidden word

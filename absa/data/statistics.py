@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from absa.data.examples import select
-from absa.data.readers import Reader
-from absa.data.records import Sentence, Task
 from absa.data.tokens import words
+from absa.readers.reader import Reader
+from absa.readers.records import Sentence, Task
 
 
 def describe(reader: Reader, *, binary: bool, whole_sentences: bool) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from absa.data.records import Span, quoted
 from absa.errors import InputError
+from absa.readers.records import Span, quoted
 
 NAME = "words-1"
 

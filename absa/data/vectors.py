@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from absa.data.archives import name_of, opened
-from absa.data.files import PathLike, Place, decode, split_lines
-from absa.data.records import quoted
 from absa.data.tokens import normalise
 from absa.errors import InputError
+from absa.io.archives import name_of, opened
+from absa.io.files import PathLike, Place, decode, split_lines
+from absa.readers.records import quoted
 
 MAX_WIDTH = 65_536
 

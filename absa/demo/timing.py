@@ -6,14 +6,13 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-from absa import stock
 from absa.data.batches import CategoryBatch
-from absa.data.records import Sentence
-from absa.demo import PAPER
+from absa.demo import PAPER, stock
 from absa.models.can import CAN
-from absa.run import build
+from absa.readers.records import Sentence
 from absa.training.loop import step
 from absa.training.optimiser import optimising
+from absa.training.run import build
 
 PASSES = 3
 

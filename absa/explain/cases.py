@@ -5,15 +5,15 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from absa.classifier import Classifier
 from absa.data.datasets import encode, starts_of
 from absa.data.examples import examples_of
-from absa.data.records import Aspect, Sentence
+from absa.evaluation.scoring import infer
 from absa.explain.shading import Piece, pieces
-from absa.prediction import Prediction
-from absa.questions import Asker
-from absa.streaming import answers
-from absa.training.evaluation import infer
+from absa.inference.classifier import Classifier
+from absa.inference.prediction import Prediction
+from absa.inference.questions import Asker
+from absa.inference.streaming import answers
+from absa.readers.records import Aspect, Sentence
 
 
 class Verdict(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
-from absa.data.records import Span
-from absa.escaping import visible
+from absa.io.escaping import visible
+from absa.readers.records import Span
 
 Role = Literal["plain", "term", "hidden", "active", "misleading"]
 EFFECTS = ("active", "misleading")

@@ -3,10 +3,10 @@
 import base64
 from collections.abc import Sequence
 
-from absa.escaping import visible
 from absa.explain import curves, shading
 from absa.explain.cases import Case
 from absa.explain.runs import Run, histories
+from absa.io.escaping import visible
 
 
 def render(runs: Sequence[Run], cases: Sequence[Case], *, detection: bool) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from absa import saving
-from absa.classifier import Classifier
-from absa.escaping import visible
 from absa.explain.curves import Curves, from_metrics
 from absa.explain.mined import Mined, summarise
+from absa.inference import saving
+from absa.inference.classifier import Classifier
+from absa.io.escaping import visible
 
 
 class Run(NamedTuple):

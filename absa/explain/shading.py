@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from absa.data.records import Span
 from absa.data.schema import UNKNOWN, Schema
 from absa.data.tokens import Token
-from absa.escaping import visible
+from absa.io.escaping import visible
+from absa.readers.records import Span
 
 FULL = 0.6  # the weight that gets the deepest shade
 

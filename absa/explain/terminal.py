@@ -6,10 +6,10 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from absa.escaping import visible
 from absa.explain.cases import Case, Verdict
 from absa.explain.mined import EFFECTS, Mined, Round
 from absa.explain.shading import Piece, depth
+from absa.io.escaping import visible
 
 _COLOURS = {"positive": "green", "negative": "red", "active": "green", "misleading": "red"}
 _NOTABLE = 0.15  # without colour, the least weight that is written out, a row's peak aside

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from absa.data.records import Task
 from absa.data.schema import Schema
 from absa.errors import InputError
+from absa.readers.records import Task
 from absa.settings import GROUPS, RECIPE, Settings
 
 

@@ -5,7 +5,6 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from absa.data.records import Task
 from absa.errors import InputError
 from absa.models.architecture import Architecture
 from absa.models.atae import ATAE
@@ -14,6 +13,7 @@ from absa.models.gcae import GCAE
 from absa.models.lstm import MeanLSTM
 from absa.models.mn import MemoryNetwork
 from absa.models.tnet import TNet
+from absa.readers.records import Task
 from absa.settings import GROUPS, Settings
 
 Values = Mapping[str, Any]

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from absa.data.files import accessing
 from absa.errors import InputError
-from absa.folder import replacing
+from absa.io.files import accessing
+from absa.io.folder import replacing
 
 
 class Page:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from absa.data.files import accessing
 from absa.errors import InputError
+from absa.io.files import accessing
 from absa.reproduction.plan import Trial
 from absa.settings import Settings
 

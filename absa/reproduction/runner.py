@@ -15,17 +15,17 @@ from typing import Any
 
 import torch
 
-from absa.classifier import Report
-from absa.comparison import bootstrap
 from absa.errors import InputError
-from absa.folder import check_writable
+from absa.evaluation.significance import bootstrap
+from absa.inference.classifier import Report
+from absa.io.folder import check_writable
 from absa.models.registry import resolve
 from absa.reproduction import records
 from absa.reproduction.papers import Paper
 from absa.reproduction.plan import Trial
-from absa.run import Run
 from absa.settings import GROUPS
 from absa.training.progress import Progress
+from absa.training.run import Run
 from absa_kernels import __version__
 
 

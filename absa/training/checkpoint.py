@@ -14,10 +14,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from absa.data.files import accessing
+from absa.distributed.torchrun import from_first
 from absa.errors import InputError
-from absa.folder import check_writable
-from absa.torchrun import from_first
+from absa.io.files import accessing
+from absa.io.folder import check_writable
 from absa.training.schedule import History
 
 Tensors = dict[str, Tensor]

@@ -15,13 +15,13 @@ from torch.nn.parallel import DistributedDataParallel
 
 from absa.data.batches import Batch
 from absa.data.datasets import Dataset
+from absa.distributed.torchrun import from_all, from_first, place
 from absa.errors import InputError
+from absa.evaluation.scoring import device_of, evaluate
 from absa.models.layers import WordVectors
 from absa.models.output import Output, loss, penalty_of
 from absa.settings import Settings
-from absa.torchrun import from_all, from_first, place
 from absa.training.checkpoint import Checkpoint, Tensors
-from absa.training.evaluation import device_of, evaluate
 from absa.training.optimiser import Optimiser, optimising
 from absa.training.progress import Progress
 from absa.training.schedule import History, Stage

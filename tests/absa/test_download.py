@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from absa.cli import main
-from absa.data import download
+from absa.io import download
 
 FILES = {name: f"<sentences>{name}</sentences>".encode() for name in download.SHA256}
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from absa.cli import main
-from absa.escaping import cell, json_line, visible
+from absa.io.escaping import cell, json_line, visible
 
 TEXT = st.text(st.sampled_from("\0\a\b\t\n\r\x1b\x7f\x85\x9b\u2028\u202e\ud83d=+-@'\" 1aé好"))
 

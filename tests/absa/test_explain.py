@@ -8,13 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import absa
-from absa import Aspect, Classifier, Sentence, saving
+from absa import Aspect, Classifier, Sentence
 from absa.data.tokens import tokenize
-from absa.escaping import visible
 from absa.explain import curves, mined
 from absa.explain.cases import cases
 from absa.explain.shading import pieces
-from absa.questions import Asker
+from absa.inference import saving
+from absa.inference.questions import Asker
+from absa.io.escaping import visible
 from tests.absa import toy
 from tests.absa.applying import HOSTILE, output, refusal, rows, write_csv
 

@@ -9,10 +9,11 @@ import pytest
 import torch
 
 import absa
-from absa import Aspect, Classifier, Sentence, streaming
+from absa import Aspect, Classifier, Sentence
 from absa.cli import main
-from absa.questions import Asker
-from absa.training import evaluation
+from absa.evaluation import scoring as evaluation
+from absa.inference import streaming
+from absa.inference.questions import Asker
 from tests.absa import toy
 from tests.absa.applying import HOSTILE, output, pipe, refusal, rows, write_csv
 from tests.absa.launching import torchrun

@@ -10,8 +10,8 @@ from absa.data.datasets import encode
 from absa.data.examples import select
 from absa.data.schema import MASK, UNKNOWN
 from absa.settings import Settings
-from absa.training import mining
-from absa.training.mining import Mined
+from absa.training.pss import mining
+from absa.training.pss.mining import Mined
 from tests.absa import toy
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pss_on_your_model.py"

@@ -9,7 +9,9 @@ import pytest
 import torch
 
 import absa
-from absa import Classifier, InputError, folder, saving
+from absa import Classifier, InputError
+from absa.inference import saving
+from absa.io import folder
 from tests.absa import toy
 
 RELEASED = Path(__file__).with_name("saved")  # a folder for each format; never regenerate these

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import absa
-from absa import stock
+from absa.demo import stock
 from absa.training.loop import step
 from absa.training.optimiser import optimising
 from tests.absa import toy

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import absa
 from absa import InputError
-from absa.data.files import Place, decode
+from absa.io.files import Place, decode
 from tests.absa.test_tables import CSV, EXPECTED, ROWS, SAVED
 from tests.absa.test_workbooks import workbook
 

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 import absa
 from absa.cli import main
-from absa.torchrun import place
+from absa.distributed.torchrun import place
 from absa.training import loop
 from tests.absa import toy
 from tests.absa.launching import torchrun

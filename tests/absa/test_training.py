@@ -8,9 +8,10 @@ import absa
 import absa.demo
 from absa.data.datasets import encode
 from absa.data.examples import select
-from absa.training import evaluation, loop
-from absa.training.evaluation import evaluate
-from absa.training.metrics import detection_scores, scores
+from absa.evaluation import scoring as evaluation
+from absa.evaluation.metrics import detection_scores, scores
+from absa.evaluation.scoring import evaluate
+from absa.training import loop
 from absa.training.optimiser import optimising
 from absa.training.progress import Progress
 from absa.training.schedule import Stage

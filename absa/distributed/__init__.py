@@ -1,0 +1,1 @@
+"""Working with the other processes that `torchrun` started."""

@@ -1,0 +1,1 @@
+"""Metrics, detailed scores and significance."""

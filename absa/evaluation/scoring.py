@@ -1,0 +1,96 @@
+"""Running a model over a dataset without training it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from absa.data.batches import CategoryBatch
+from absa.data.datasets import BatchT, Dataset
+from absa.evaluation.metrics import detection_scores, label_ids, scores
+from absa.models.output import Output
+from absa_kernels import Orthogonal, Sparse, attention_penalty, ragged
+
+_BATCH_TOKENS = 2048  # so that long texts take no more memory; no result depends on it
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next(module.parameters(), torch.empty(0)).device
+
+
+@torch.no_grad()
+def infer(module: nn.Module, data: Dataset[BatchT]) -> Iterator[tuple[BatchT, Output]]:
+    """Batches in the data's order, each with the model's output in evaluation mode."""
+    was_training, device = module.training, device_of(module)
+    module.eval()
+    firsts = np.unique(data.starts // _BATCH_TOKENS, return_index=True)[1]
+    try:
+        for first, end in pairwise([*firsts, len(data)]):
+            batch = data.batch(np.arange(first, end)).to(device)
+            yield batch, module(batch)
+    finally:
+        module.train(was_training)
+
+
+class Observed(NamedTuple):
+    """What a model made of labelled data."""
+
+    gold: list[str]
+    predicted: list[str]
+    detection: tuple[np.ndarray, np.ndarray] | None  # mentioned and detected, each [sentences, C]
+    attention: dict[str, list[float]]
+
+
+def observe(module: nn.Module, data: Dataset) -> Observed:
+    predicted: list[str] = []
+    mentioned, detected = [], []
+    attention: dict[str, list[float]] = defaultdict(list)
+    for batch, output in infer(module, data):
+        predicted += [data.schema.labels[i] for i in output.logits.argmax(1).tolist()]
+        if output.detection is not None:
+            mentioned.append(batch.mentioned.cpu())
+            detected.append(output.detection.cpu() > 0)
+        if output.attention is not None and isinstance(batch, CategoryBatch):
+            for name, values in _describe(output.attention, batch).items():
+                attention[name] += values.tolist()
+    gold = [str(aspect.label) for example in data.examples for aspect in example.aspects]
+    detection = (np.concatenate(mentioned), np.concatenate(detected)) if detected else None
+    return Observed(gold, predicted, detection, attention)
+
+
+def evaluate(module: nn.Module, data: Dataset) -> dict[str, Any]:
+    """Polarity scores on the gold aspects, and what the model has of detection and attention."""
+    return summarise(observe(module, data), data.schema.labels)
+
+
+def summarise(observed: Observed, labels: Sequence[str]) -> dict[str, Any]:
+    gold, predicted, detection, attention = observed
+    (gold_ids, predicted_ids), count = label_ids(gold, predicted)
+    result: dict[str, Any] = scores(gold_ids, predicted_ids, count)
+    result["predicted"] = {label: predicted.count(label) for label in labels}
+    if detection:
+        result["detection"] = detection_scores(*detection)
+    if attention:
+        result["attention"] = {k: float(np.mean(v)) if v else None for k, v in attention.items()}
+    return result
+
+
+def _describe(attention: Tensor, batch: CategoryBatch) -> dict[str, Tensor]:
+    """Both penalties for each sentence, and what each pair of aspects that Ro separates shares."""
+    layout, real = batch.layout, batch.aspect_mask
+    pairs = (real[:, :, None] & real[:, None] & ~batch.overlapping[:, None, None]).triu(1)
+    sentence, first, second = pairs.nonzero().unbind(1)
+    rows = ragged.pad(attention.T, **layout).transpose(1, 2)  # [B, K, L]
+    one, other = rows[sentence, first], rows[sentence, second]
+    return {
+        "rs": attention_penalty(attention, Sparse(), query_mask=real, **layout),
+        "ro": attention_penalty(
+            attention, Orthogonal(batch.overlapping), query_mask=real, **layout
+        ),
+        "overlap": torch.minimum(one, other).sum(1),
+        "product": (one * other).sum(1),
+    }

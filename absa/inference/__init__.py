@@ -1,0 +1,1 @@
+"""Applying a trained model: the classifier, its predictions, saving and loading."""

@@ -1,0 +1,98 @@
+"""A model's outputs as records."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
+
+from torch import nn
+
+from absa.data.datasets import Dataset, encode, starts_of
+from absa.data.examples import Example, examples_of
+from absa.data.schema import Schema
+from absa.data.tokens import Token
+from absa.errors import InputError
+from absa.evaluation.scoring import infer
+from absa.models.architecture import Architecture
+from absa.readers.records import Aspect, Sentence, Span, Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """The polarity of one aspect. `aspect` is the category, or the term at `span`."""
+
+    id: str | None
+    text: str
+    aspect: str
+    span: Span | None
+    label: str
+    probabilities: dict[str, float]
+    gold: str | None
+    tokens: list[Token] = field(repr=False)
+    attention: list[float] | None = field(repr=False)  # one weight for each token
+
+    def _record(self) -> dict[str, Any]:
+        """A line of predictions.jsonl."""
+        return {k: v for k, v in vars(self).items() if k not in ("tokens", "attention")}
+
+
+def predict(
+    module: nn.Module, architecture: Architecture, schema: Schema, sentences: Sequence[Sentence]
+) -> list[list[Prediction]]:
+    """For each sentence a prediction for each of its aspects, or for each category found in it."""
+    # Classifying every category and keeping those detected spares a second pass over the text.
+    candidates = [Aspect(category=name) for name in schema.categories if architecture.detects]
+    task, examples = architecture.task, []
+    for sentence in sentences:
+        aspects = sentence.aspects or candidates
+        examples.append(examples_of(sentence, aspects, task, schema.tokenizer) if aspects else [])
+    answers = _answers(module, encode(list(chain(*examples)), schema, task), task)
+    return [list(chain(*islice(answers, len(own)))) for own in examples]
+
+
+def classify(module: nn.Module, data: Dataset, task: Task) -> list[Prediction]:
+    """A prediction for every aspect, in the data's order."""
+    return list(chain(*_answers(module, data, task)))
+
+
+def _answers(module: nn.Module, data: Dataset, task: Task) -> Iterator[list[Prediction]]:
+    """Each example's predictions. Where its sentence names no aspect, only the detected ones."""
+    examples = iter(data.examples)
+    for batch, output in infer(module, data):
+        if output.logits.isnan().any():
+            raise InputError("the model's outputs are not numbers, so its weights are unusable")
+        probabilities = iter(output.logits.float().softmax(1).tolist())
+        attention = None if output.attention is None else output.attention.float().cpu().numpy()
+        detected = None if output.detection is None else (output.detection > 0).tolist()
+        for row, start in enumerate(starts_of(batch.host_lengths).tolist()):
+            example, predictions = next(examples), []
+            tokens = slice(start, start + len(example.tokens))
+            for rank, aspect in enumerate(example.aspects):
+                chances = next(probabilities)
+                found = detected and detected[row][rank] and example.tokens
+                if found or example.sentence.aspects:
+                    by_label = dict(zip(data.schema.labels, chances, strict=True))
+                    weights = None if attention is None else attention[rank, tokens].tolist()
+                    predictions.append(_prediction(example, aspect, task, by_label, weights))
+            yield predictions
+
+
+def _prediction(
+    example: Example,
+    aspect: Aspect,
+    task: Task,
+    probabilities: dict[str, float],
+    attention: list[float] | None,
+) -> Prediction:
+    text, span = example.sentence.text, aspect.span if task == "term" else None
+    return Prediction(
+        id=example.sentence.id,
+        text=text,
+        aspect=text[span[0] : span[1]] if span else str(aspect.category),
+        span=span,
+        label=max(probabilities, key=probabilities.__getitem__),
+        probabilities=probabilities,
+        gold=aspect.label,
+        tokens=example.tokens,
+        attention=attention,
+    )

@@ -1,0 +1,99 @@
+"""Which aspects of a sentence a model is asked about."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from absa.data.schema import Schema
+from absa.data.tokens import tokenize
+from absa.errors import InputError
+from absa.models.architecture import Architecture
+from absa.models.registry import names
+from absa.readers.records import Aspect, Sentence
+
+ALL = "all"
+
+
+class Asker:
+    """Leaves a sentence with just the aspects to classify: the `wanted` ones, or else its own.
+
+    `wanted` names categories, or terms to look for in the text, or is "all" for every category.
+    """
+
+    def __init__(
+        self, architecture: Architecture, schema: Schema, wanted: str | Iterable[str] | None = None
+    ) -> None:
+        self.architecture, self.schema = architecture, schema
+        self.categories: list[Aspect] = []
+        self.terms: set[tuple[str, ...]] = set()
+        if wanted is None:
+            return
+        if wanted == ALL and architecture.task == "term":
+            raise InputError(f"{architecture.name} has no categories; name the terms to look for")
+        if isinstance(wanted, str):
+            wanted = schema.categories if wanted == ALL else [wanted]
+        wanted = list(wanted)
+        if not wanted or not all(isinstance(name, str) and self._words(name) for name in wanted):
+            raise InputError(f'aspects must be "{ALL}" or a list of names, not {wanted!r}')
+        if architecture.task == "term":
+            self.terms = set(map(self._words, wanted))
+        else:
+            distinct = dict.fromkeys(map(self._spelled, wanted))
+            self.categories = [Aspect(category=name) for name in distinct]
+
+    def __call__(self, sentence: Sentence) -> Sentence:
+        aspects = [aspect for aspect in sentence.aspects if aspect.suits(self.architecture.task)]
+        if self.terms:
+            aspects = self._terms(sentence.text, aspects)
+        elif self.categories:
+            aspects = self._categories(aspects) if sentence.text.strip() else []
+        return replace(sentence, aspects=aspects) if aspects or sentence.aspects else sentence
+
+    @property
+    def needs_aspects(self) -> bool:
+        """Whether there is nothing to say about a sentence that names none."""
+        return not (self.architecture.detects or self.categories or self.terms)
+
+    def lacking(self, source: str, option: str) -> InputError:
+        """The complaint about a `source` that names no aspects."""
+        if self.architecture.task == "term":
+            remedy = f"give {option} the terms to look for"
+        else:
+            choices, models = ", ".join(self.schema.categories), names(lambda model: model.detects)
+            remedy = f'give {option} "{ALL}" or some of {choices}; or use {models}'
+        return InputError(f"{self.architecture.name} cannot find aspects in {source}; {remedy}")
+
+    def knows(self, aspect: Aspect) -> bool:
+        is_term = self.architecture.task == "term"
+        return is_term or self.schema.category_id(str(aspect.category)) is not None
+
+    def unknown(self, category: object) -> InputError:
+        known = ", ".join(self.schema.categories)
+        return InputError(f"the model has no category {category!r}; it knows {known}")
+
+    def _spelled(self, category: str) -> str:
+        if (id := self.schema.category_id(category)) is None:
+            raise self.unknown(category)
+        return self.schema.categories[id]
+
+    def _categories(self, own: list[Aspect]) -> list[Aspect]:
+        """The wanted categories. One that the sentence has keeps its label."""
+        if not own:
+            return self.categories
+        labels = {str(aspect.category).casefold(): aspect.label for aspect in reversed(own)}
+        return [replace(a, label=labels.get(str(a.category).casefold())) for a in self.categories]
+
+    def _terms(self, text: str, own: list[Aspect]) -> list[Aspect]:
+        """Every place where the text has a wanted term's words."""
+        tokens = tokenize(text, own=self.schema.tokenizer)
+        words = tuple(token.word for token in tokens)
+        spans = [
+            (tokens[first].start, tokens[first + size - 1].end)
+            for size in {len(term) for term in self.terms}
+            for first in range(len(words) - size + 1)
+            if words[first : first + size] in self.terms
+        ]
+        labels = {aspect.span: aspect.label for aspect in own}
+        return [Aspect(span=span, label=labels.get(span)) for span in sorted(spans)]
+
+    def _words(self, text: str) -> tuple[str, ...]:
+        return tuple(token.word for token in tokenize(text, own=self.schema.tokenizer))

@@ -1,0 +1,104 @@
+"""Writing that is all or nothing: one file, or a set of them among a folder's other files.
+
+A new set is written to a scratch folder, and renaming that to `.saved` is the one step that
+commits them. They then move up one by one. A reader looks in `.saved` first, so wherever a crash
+falls it finds either all the old files or all the new ones.
+"""
+
+import os
+import shutil
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from absa.errors import InputError
+from absa.io.files import accessing
+
+_COMMITTED = ".saved"
+_REMOVED = ".removed"  # the suffix of an empty file that stands for its namesake's removal
+
+
+def find(folder: Path, name: str) -> Path | None:
+    """Where the folder's current file of this name is."""
+    if os.path.exists(folder / _COMMITTED / (name + _REMOVED)):
+        return None
+    return next(filter(os.path.exists, (folder / _COMMITTED / name, folder / name)), None)
+
+
+def check_writable(folder: Path, names: Collection[str], overwrite: bool) -> None:
+    existing = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
+    if not os.path.isdir(existing):
+        raise InputError(f"cannot save to {folder}: {existing} is not a folder")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"cannot save to {folder}: no permission to write in {existing}")
+    for name in names:
+        if (path := find(folder, name)) and path.is_dir():
+            raise InputError(f"cannot save to {folder}: {path} is a folder")
+        if path and not overwrite:
+            raise InputError(
+                f"{folder} already holds {name}; choose another folder, "
+                "or replace it with --overwrite (overwrite=True)"
+            )
+
+
+@contextmanager
+def replacing(folder: Path, names: Collection[str], overwrite: bool) -> Iterator[Path]:
+    """A scratch folder whose files become the `names` of `folder`. Any not written is removed."""
+    check_writable(folder, names, overwrite)
+    scratch = folder / f".saving-{uuid.uuid4().hex}"
+    with accessing(folder, "save to"):
+        scratch.mkdir(parents=True)
+        try:
+            yield scratch
+            for name in names:
+                if (scratch / name).exists():
+                    with open(scratch / name, "rb+") as file:
+                        os.fsync(file.fileno())
+                else:
+                    (scratch / (name + _REMOVED)).touch()
+            _finish(folder)  # an earlier save, if one was cut short
+            check_writable(folder, names, overwrite)
+            scratch.rename(folder / _COMMITTED)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        _finish(folder)
+
+
+@contextmanager
+def writing(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
+    """One file, which gets its name once it is whole. If that is never, it stays as `.partial`."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"cannot write {path}: it is not an ordinary file")
+    if os.path.exists(path) and not overwrite:
+        raise InputError(f"{path} exists; choose another name, or replace it with --overwrite")
+    target = Path(os.path.realpath(path))
+    partial = Path(f"{target}.partial")
+    with accessing(path, "write"):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with open(partial, "wb") as file:
+            try:
+                yield file
+            except BaseException as error:
+                if not file.tell():
+                    partial.unlink()
+                elif isinstance(error, InputError):
+                    raise InputError(f"{error}; the output so far is in {partial}") from None
+                raise
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+
+
+def _finish(folder: Path) -> None:
+    committed = folder / _COMMITTED
+    if not committed.exists():
+        return
+    for path in sorted(committed.iterdir()):
+        if path.suffix == _REMOVED:
+            (folder / path.stem).unlink(missing_ok=True)
+            path.unlink()
+        else:
+            path.replace(folder / path.name)
+    committed.rmdir()

@@ -1,0 +1,1 @@
+"""The formats of labelled and unlabelled text. Each yields `Sentence` records."""

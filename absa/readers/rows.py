@@ -1,0 +1,121 @@
+"""A table's row or a JSON object as a sentence."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from absa.errors import InputError
+from absa.io.files import Place
+from absa.readers import columns, lists
+from absa.readers.lists import Fields
+from absa.readers.records import Aspect, Sentence, Span, Task, quoted
+from absa.readers.spans import first_span, nth_span, occurrences, span_at
+from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of
+
+_LOCATING = ("start", "end", "ordinal")
+
+
+class Rows:
+    """Makes the sentences of one file. `task` says what a column named just "aspect" holds."""
+
+    def __init__(self, place: Place, chosen: columns.Chosen, task: Task | None) -> None:
+        self.place, self.chosen, self.task = place, chosen, task
+        self.roles = lru_cache(64)(self._assign)
+        self.id = ""  # the last row's own id, if it had one
+        self._unmet = {role: columns.plain(name) for role, name in chosen.items() if name}
+
+    def check_chosen(self, names: Sequence[str]) -> None:
+        """Refuse a column that the user named, and that no row or list has had so far."""
+        for role in self._unmet:
+            raise self.place.error(columns.missing(role, names, self.chosen))
+
+    def sentence(self, names: tuple[str, ...], cells: Sequence[Any], number: int) -> Sentence:
+        """`number` is the id of a row that has none."""
+        try:
+            roles = self.roles(names)
+            if "text" not in roles:
+                raise columns.missing("text", names, self.chosen)
+            fields = {role: cells[i] for role, i in roles.items()}
+            text = _scalar(fields.pop("text"), "text")
+            self.id = _scalar(fields.pop("id", ""), "id").strip()
+            name = self.id or str(number)
+            if not text.strip():
+                self.place.note("rows without a text")
+                return Sentence("", id=name)
+            if not fields:
+                return Sentence(text, id=name)
+            flag = flag_of(_scalar(fields.pop("overlap", ""), "overlap"))
+            for role in fields.keys() & columns.NAMING:
+                if columns.is_plural(names[roles[role]]):
+                    fields[role] = lists.split(fields[role])
+            aspects = [self._aspect(text, own) for own in lists.spread(fields, self._by_role)]
+            return Sentence(text, tuple(filter(None, aspects)), id=name, overlapping=flag)
+        except InputError as error:
+            raise self.place.error(error) from None
+        except RecursionError:
+            raise self.place.error("the lists are nested too deeply") from None
+
+    def _assign(self, names: tuple[str, ...]) -> dict[str, int]:
+        keys = set(map(columns.plain, names))
+        self._unmet = {role: key for role, key in self._unmet.items() if key not in keys}
+        return columns.assign(names, self.chosen)
+
+    def _by_role(self, item: dict[str, Any]) -> Fields:
+        values = list(item.values())
+        roles = self.roles(tuple(item))
+        return {role: values[i] for role, i in roles.items() if role not in ("id", "overlap")}
+
+    def _aspect(self, text: str, fields: Fields) -> Aspect | None:
+        pair = lists.offsets(fields["span"]) if "span" in fields else None
+        if pair and str(fields["span"]).strip() not in text:  # "9-5" may be a term
+            fields["start"], fields["end"] = pair
+            del fields["span"]
+        cells = {role: _scalar(value, role).strip() for role, value in fields.items()}
+        term, category = cells.get("term", cells.get("span")), cells.get("category")
+        located = any(not is_missing(cells[role]) for role in _LOCATING if role in cells)
+        either = None
+        if (value := cells.get("aspect")) is not None:
+            if term is None and (category is not None or located or self.task == "term"):
+                term = value
+            elif category is None:
+                category = value
+                either = value if term is None and self.task is None else None
+        category, label = category_of(category or ""), label_of(cells.get("label", ""))
+        span = self._span(text, term, cells) if located or term else None
+        if category and either:
+            span = next(iter(occurrences(text, either)), None)
+        if category or span:
+            return Aspect(category=category, span=span, label=label)
+        if label and len(cells) > 1:
+            self.place.note("labels without an aspect, skipped")
+        return None
+
+    def _span(self, text: str, term: str | None, cells: dict[str, str]) -> Span | None:
+        if term is not None and (term in ("", "NULL") or (is_missing(term) and term not in text)):
+            return None
+        start, end, ordinal = (number_of(cells.get(role, ""), role) for role in _LOCATING)
+        if term is None:
+            if (start is None) != (end is None):
+                raise InputError("without a term column, an aspect needs both of its offsets")
+            return None if start is None or end is None or start == end <= 0 else (start, end)
+        if start is not None or end is not None:
+            return span_at(text, term, start, end, self.place)
+        if ordinal is not None:
+            return nth_span(text, term, ordinal)
+        if span := first_span(text, term, self.place):
+            return span
+        if self.task == "category" and "term" in cells and cells.keys() & {"category", "aspect"}:
+            self.place.note("terms that are not in their text, kept as their category alone")
+            return None
+        raise InputError(
+            f"the term {quoted(term)} is not in its text; "
+            f"if it is a category, use a category model and {columns.option('category')}"
+        )
+
+
+def _scalar(value: Any, role: str) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple | dict):
+        raise InputError(f"the {role} must be a single value, not {quoted(value)}")
+    return "" if value is None or value != value else str(value)  # NaN is pandas' empty cell

@@ -1,0 +1,85 @@
+"""Finding a term in its text."""
+
+import re
+import unicodedata
+
+from absa.errors import InputError
+from absa.io.files import Place
+from absa.readers.records import Span, check_length, quoted
+
+MAX_TERM = 1_000  # characters
+
+
+def span_at(text: str, term: str, start: int | None, end: int | None, place: Place) -> Span:
+    """Where the offsets say, if the term is there; otherwise the one occurrence they can mean."""
+    first = start if start is not None else (end or 0) - len(term)
+    last = end if end is not None else first + len(term)
+    if first >= 0 and text[first:last].lower().split() == term.lower().split():
+        return first, min(last, len(text))
+    spans = occurrences(text, term)
+    meant = spans if len(spans) == 1 else [s for s in spans[:100] if start in _counts(text[: s[0]])]
+    if len(meant) != 1:
+        raise InputError(
+            f"the term {quoted(term)} is not at offsets {start} to {end}, "
+            f"and occurs {len(spans)} times in its text"
+        )
+    place.note("terms found away from their offsets")
+    return meant[0]
+
+
+def nth_span(text: str, term: str, ordinal: int) -> Span:
+    """SetFit's rule: occurrences count from 0, those inside other words too."""
+    spans = _exact(text, term) or occurrences(text, term)
+    if not 0 <= ordinal < len(spans):
+        raise InputError(
+            f"the term {quoted(term)} occurs {len(spans)} times in its text, so its ordinal "
+            f"cannot be {ordinal}; ordinals count from 0"
+        )
+    return spans[ordinal]
+
+
+def first_span(text: str, term: str, place: Place) -> Span | None:
+    spans = occurrences(text, term)
+    if len(spans) > 1:
+        place.note("terms that recur and have no offsets or ordinal, taken as the first")
+    return spans[0] if spans else None
+
+
+def occurrences(text: str, term: str) -> list[Span]:
+    """The term's best matches: whole words before parts of words, then its own spelling first."""
+
+    def is_whole(span: Span) -> bool:
+        start, end = span
+        return not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
+
+    exact = _exact(text, term)
+    if whole := list(filter(is_whole, exact)):
+        return whole
+    forms = sorted({unicodedata.normalize(form, term) for form in ("NFC", "NFD")})
+    pattern = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
+    loose = [m.span() for m in re.finditer(re.sub("['’]", "['’]", pattern), text, re.IGNORECASE)]
+    return list(filter(is_whole, loose)) or exact or loose
+
+
+def _exact(text: str, term: str) -> list[Span]:
+    check_length(len(text))
+    if len(term) > MAX_TERM:
+        raise InputError(f"the term {quoted(term)} is over the limit of {MAX_TERM:,} characters")
+    spans, start = [], text.find(term)
+    while start >= 0:
+        spans.append((start, start + len(term)))
+        start = text.find(term, start + 1)
+    return spans
+
+
+def _counts(before: str) -> set[int]:
+    """What other tools would give as the offset after this text."""
+    return {
+        len(before),  # with an end that is inclusive
+        len(before) + 1,  # from 1, as R and Excel count
+        len(before.lstrip()),
+        len(before) + before.count("\n"),  # with Windows line endings
+        len(before.encode("utf-8", "replace")),
+        len(before.encode("utf-16-le", "replace")) // 2,  # as browsers and Java count
+        len(unicodedata.normalize("NFC", before)),
+    }

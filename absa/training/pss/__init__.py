@@ -1,0 +1,1 @@
+"""Progressive self-supervised attention learning (Tang et al. 2019)."""
