@@ -10,18 +10,22 @@ Shape letters, here and in csrc/:
     I  width of an LSTM's input     dirs  its directions, 1 or 2
 """
 
-from absa_kernels import ragged
-from absa_kernels.attention.functional import AttentionOutput, additive_attention, dot_attention
-from absa_kernels.attention.modules import AdditiveAttention, BilinearAttention
+from absa_kernels import aliases
+from absa_kernels.adoption.conversion import convert
 from absa_kernels.backends import info, use_backend
-from absa_kernels.dense.functional import linear
-from absa_kernels.gate.functional import highway
-from absa_kernels.lstm.functional import lstm_recurrence
-from absa_kernels.lstm.modules import LSTM, convert
-from absa_kernels.penalty.functional import attention_penalty
-from absa_kernels.penalty.kinds import Orthogonal, Sparse, Supervised
+from absa_kernels.layout import ragged
+from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
+from absa_kernels.ops.attention.modules import AdditiveAttention, BilinearAttention
+from absa_kernels.ops.highway.functional import highway
+from absa_kernels.ops.linear.functional import linear
+from absa_kernels.ops.penalty.functional import attention_penalty
+from absa_kernels.ops.penalty.kinds import Orthogonal, Sparse, Supervised
+from absa_kernels.ops.recurrent.functional import lstm_recurrence
+from absa_kernels.ops.recurrent.modules import LSTM
 
 __version__ = "0.1.0"
+
+aliases.install(aliases.MOVED)
 
 __all__ = [
     "LSTM",

@@ -25,7 +25,7 @@ def show_info(arguments: argparse.Namespace) -> int:
 
 
 def run_check(arguments: argparse.Namespace) -> int:
-    from absa_kernels.selfcheck import check
+    from absa_kernels.diagnostics.check import check
 
     tables = sys.stderr if arguments.json else sys.stdout
     report = check(arguments.device, partial(print, file=tables, flush=True))

@@ -4,7 +4,7 @@ from typing import Any
 import pytest
 import torch
 
-from absa_kernels.measure.workload import OURS, Workload, without_tf32
+from absa_kernels.diagnostics.timings.workload import OURS, Workload, without_tf32
 from benchmarks import machine
 from benchmarks.report import Report
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 import absa_kernels
-from absa_kernels.measure.workload import elapsed
+from absa_kernels.diagnostics.timings.workload import elapsed
 
 DEVICES = [torch.device("cpu"), *[torch.device("cuda")] * torch.cuda.is_available()]
 

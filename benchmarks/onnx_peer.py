@@ -6,8 +6,8 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from absa_kernels.measure.lstm import Batch
-from absa_kernels.measure.workload import OURS, Workload, assert_agree
+from absa_kernels.diagnostics.timings.lstm import Batch
+from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree
 
 NAME = "ONNX Runtime"
 

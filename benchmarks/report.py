@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from absa_kernels.measure.workload import OURS, Workload
+from absa_kernels.diagnostics.timings.workload import OURS, Workload
 from benchmarks import machine
 
 

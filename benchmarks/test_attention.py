@@ -3,8 +3,8 @@ from functools import partial
 import pytest
 import torch
 
-from absa_kernels.measure.attention import additive_orthogonal, dot, orthogonal
-from absa_kernels.measure.workload import OURS
+from absa_kernels.diagnostics.timings.attention import additive_orthogonal, dot, orthogonal
+from absa_kernels.diagnostics.timings.workload import OURS
 from benchmarks import machine
 from benchmarks.conftest import Race
 from benchmarks.report import Report

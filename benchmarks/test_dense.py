@@ -8,7 +8,13 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 import absa_kernels as ak
-from absa_kernels.measure.workload import OURS, Workload, assert_agree, passes, review_lengths
+from absa_kernels.diagnostics.timings.workload import (
+    OURS,
+    Workload,
+    assert_agree,
+    passes,
+    review_lengths,
+)
 from benchmarks.conftest import Race
 
 Function = Callable[..., Tensor]

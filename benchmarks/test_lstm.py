@@ -3,7 +3,7 @@ import importlib.util
 import pytest
 import torch
 
-from absa_kernels.measure.lstm import lstm, stock_lstm
+from absa_kernels.diagnostics.timings.lstm import lstm, stock_lstm
 from benchmarks.conftest import Race
 
 CAN, TNET = (300, 300, 1), (300, 50, 2)  # input width, hidden units, directions

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import absa_kernels as ak
-from absa_kernels.measure.lstm import lstm
-from absa_kernels.measure.workload import OURS, Workload, elapsed
+from absa_kernels.diagnostics.timings.lstm import lstm
+from absa_kernels.diagnostics.timings.workload import OURS, Workload, elapsed
 from benchmarks import machine
 from benchmarks.report import Report
 

@@ -23,8 +23,14 @@ from absa.demo import stock
 from absa.training.loop import step
 from absa.training.optimiser import optimising
 from absa.training.preparation import load
-from absa_kernels.lstm.inputs import Inputs
-from absa_kernels.measure.workload import BATCHES, OURS, Workload, assert_agree, review_lengths
+from absa_kernels.diagnostics.timings.workload import (
+    BATCHES,
+    OURS,
+    Workload,
+    assert_agree,
+    review_lengths,
+)
+from absa_kernels.ops.recurrent.inputs import Inputs
 from benchmarks import stock_categories, stock_terms
 from benchmarks.conftest import Race
 

@@ -1,8 +1,8 @@
-from absa_kernels.attention.op import attention_op
-from absa_kernels.dense.op import dense_op
-from absa_kernels.gate.op import gate_op
-from absa_kernels.lstm.op import lstm_op
-from absa_kernels.penalty.op import penalty_op
+from absa_kernels.ops.attention.op import attention_op
+from absa_kernels.ops.highway.op import gate_op
+from absa_kernels.ops.linear.op import dense_op
+from absa_kernels.ops.penalty.op import penalty_op
+from absa_kernels.ops.recurrent.op import lstm_op
 
 
 def forget_plans():

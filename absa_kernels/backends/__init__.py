@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.autograd import forward_ad
 
-from absa_kernels.backends import probe
 from absa_kernels.backends.environment import variable
 from absa_kernels.backends.status import Status
 from absa_kernels.backends.triton import tf32_allowed
+from absa_kernels.core import probe
 
 if TYPE_CHECKING:
-    from absa_kernels.op import Op
+    from absa_kernels.core.op import Op
 
 _FUSED = ("native", "triton", "cuda")
 _NAMES = ("auto", *_FUSED, "torch")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from absa_kernels.backends import checksum
 from absa_kernels.backends.status import Status
-from absa_kernels.spans import Spans
+from absa_kernels.layout.spans import Spans
 
 FOLDER = Path(__file__).parent.parent / "lib"
 

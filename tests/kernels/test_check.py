@@ -6,12 +6,12 @@ from functools import partial
 import pytest
 import torch
 
-from absa_kernels import selfcheck
 from absa_kernels.__main__ import main
 from absa_kernels.backends import triton
 from absa_kernels.backends.status import Status
-from absa_kernels.lstm import native as lstm_kernels
-from absa_kernels.measure import lstm
+from absa_kernels.diagnostics import check as selfcheck
+from absa_kernels.diagnostics.timings import lstm
+from absa_kernels.ops.recurrent import native as lstm_kernels
 
 STATUS = triton.status
 COMMAND = ["check", "--device", "cpu"]

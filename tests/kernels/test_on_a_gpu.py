@@ -7,8 +7,8 @@ import torch
 
 import absa_kernels as ak
 from absa_kernels import backends
-from absa_kernels.backends import probe
-from absa_kernels.measure.workload import without_tf32
+from absa_kernels.core import probe
+from absa_kernels.diagnostics.timings.workload import without_tf32
 from tests.targets import TARGETS
 
 FUSED = [t.backend for t in TARGETS if t.device == "cuda" and t.backend != "torch"]

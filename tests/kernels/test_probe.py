@@ -13,11 +13,11 @@ from torch.utils.checkpoint import checkpoint
 
 import absa_kernels as ak
 from absa_kernels import backends
-from absa_kernels.attention import native as kernels
-from absa_kernels.backends import probe, samples
-from absa_kernels.lstm import native as lstm_kernels
-from absa_kernels.measure.workload import without_tf32
-from absa_kernels.selfcheck import FORMS
+from absa_kernels.core import probe, samples
+from absa_kernels.diagnostics.check import FORMS
+from absa_kernels.diagnostics.timings.workload import without_tf32
+from absa_kernels.ops.attention import native as kernels
+from absa_kernels.ops.recurrent import native as lstm_kernels
 from tests.kernels.attention_cases import Case, Draw
 from tests.targets import TARGETS
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import absa_kernels as ak
-from absa_kernels import op
-from absa_kernels.attention.op import attention_op
+from absa_kernels.core import op
+from absa_kernels.ops.attention.op import attention_op
 from tests.plans import forget_plans
 
 

@@ -16,7 +16,7 @@ import torch
 
 import absa_kernels
 from absa_kernels.backends import cuda, library
-from absa_kernels.lstm import cuda as lstm_cuda
+from absa_kernels.ops.recurrent import cuda as lstm_cuda
 from tests.plans import forget_plans
 
 HERE = Path(__file__).parent

@@ -10,9 +10,9 @@ import absa_kernels as ak
 from absa_kernels import backends
 from absa_kernels.backends import cuda
 from absa_kernels.backends.status import Status
-from absa_kernels.lstm import cuda as lstm_cuda
-from absa_kernels.lstm.inputs import Inputs
-from absa_kernels.lstm.op import lstm_op
+from absa_kernels.ops.recurrent import cuda as lstm_cuda
+from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.op import lstm_op
 from tests.kernels.cuda.emulation import GPUS, KIB, STREAM, small_gpu
 from tests.kernels.lstm_cases import Case, Draw
 

@@ -4,9 +4,10 @@ import pytest
 import torch
 
 import absa_kernels as ak
-from absa_kernels import backends, selfcheck
-from absa_kernels.backends import probe
-from absa_kernels.lstm import cuda as lstm_cuda
+from absa_kernels import backends
+from absa_kernels.core import probe
+from absa_kernels.diagnostics import check as selfcheck
+from absa_kernels.ops.recurrent import cuda as lstm_cuda
 from tests.kernels.cuda.emulation import KIB, small_gpu
 from tests.kernels.lstm_cases import Case, Draw
 
@@ -65,5 +66,5 @@ def test_check_runs_both_widths_in_every_dtype(emulate, monkeypatch, multiproces
 
 
 def test_triton_is_preferred_exactly_where_its_weights_are_resident():
-    kernels = pytest.importorskip("absa_kernels.lstm.triton")
+    kernels = pytest.importorskip("absa_kernels.ops.recurrent.triton")
     assert lstm_cuda._TRITON_WIDEST_RESIDENT == kernels.WIDEST_RESIDENT

@@ -6,8 +6,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import absa_kernels as ak
-from absa_kernels.lstm.inputs import Inputs
-from absa_kernels.lstm.op import lstm_op
+from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.op import lstm_op
 from tests.kernels.cuda.emulation import GPUS, KIB, plans, rounds, small_gpu
 from tests.kernels.lstm_cases import Case, Draw, check
 from tests.kernels.parity import DTYPES, evaluate

@@ -36,6 +36,13 @@ def test_module_paths_give_their_public_names(path):
         assert getattr(module, name) is getattr(ak.ragged if path == "ragged" else ak, name)
 
 
+@pytest.mark.parametrize("path", ak.aliases.MOVED)
+def test_moved_modules_import(path):
+    if "triton" in path:
+        pytest.importorskip("triton")
+    assert [name for name in vars(importlib.import_module(path)) if not name.startswith("_")]
+
+
 def test_pickled_modules_give_the_same_results():
     given, expected, attended = load("results.pt")
     parts = load("modules.pt")

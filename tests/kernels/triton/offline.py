@@ -24,8 +24,8 @@ from triton.runtime.jit import mangle_type
 import absa_kernels as ak
 from absa_kernels.backends import triton as runtime
 from absa_kernels.backends.status import Status
-from absa_kernels.op import Op
-from absa_kernels.triton_common import launch
+from absa_kernels.backends.triton import launch
+from absa_kernels.core.op import Op
 from tests.kernels.triton.calls import CALLS
 from tests.plans import forget_plans
 

@@ -6,12 +6,12 @@ import triton
 import triton.language as tl
 
 import absa_kernels as ak
-from absa_kernels import spans
-from absa_kernels.attention import triton as attention_launcher
-from absa_kernels.measure.workload import without_tf32
-from absa_kernels.triton_common.launch import precision
-from absa_kernels.triton_common.numerics import store, tanh
-from absa_kernels.triton_common.spans import locate
+from absa_kernels.backends.triton.launch import precision
+from absa_kernels.backends.triton.numerics import store, tanh
+from absa_kernels.backends.triton.sentences import locate
+from absa_kernels.diagnostics.timings.workload import without_tf32
+from absa_kernels.layout import spans
+from absa_kernels.ops.attention import triton as attention_launcher
 from tests.kernels.attention_cases import Case, Draw
 from tests.kernels.parity import evaluate
 from tests.plans import forget_plans

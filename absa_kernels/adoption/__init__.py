@@ -1,0 +1,1 @@
+"""Puts the fused layers into a model that was written for stock PyTorch."""

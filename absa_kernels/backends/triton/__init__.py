@@ -1,0 +1,54 @@
+"""The `triton` back end. Triton is first imported when its status is asked for.
+
+The modules in this folder hold what the kernels of all ops share, and they do import Triton. Two
+rules keep the kernels free of races:
+
+- Within a launch, no program reads or writes what another one writes.
+- A program's threads share global memory only across `tl.debug_barrier()`. That holds for a store
+  after a load as well: the compiler may give one element to several threads, and one of them could
+  overwrite it before another has read it.
+"""
+
+import functools
+
+import torch
+
+from absa_kernels.backends.status import Status
+
+_OLDEST = (3, 6)
+
+
+@functools.cache
+def status() -> Status:
+    try:
+        import triton
+    except Exception as error:  # a broken install raises more than ImportError
+        return Status(False, False, f"Triton does not import: {error}")
+    if tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST:
+        return Status(True, False, f"it needs Triton 3.6 or later, not {triton.__version__}")
+    if not interpreting() and not torch.cuda.is_available():
+        return Status(True, False, "there is no GPU, and TRITON_INTERPRET=1 is not set")
+    return Status(True, True)
+
+
+def refusal(device: torch.device) -> str | None:
+    if device.type == "cuda" or (device.type == "cpu" and interpreting()):
+        return None
+    return f"it runs on GPUs, and on the CPU under TRITON_INTERPRET=1, but not on {device}"
+
+
+def tf32_allowed() -> bool:
+    """`torch.backends.cuda.matmul.fp32_precision`, less the microseconds of its look-ups."""
+    return torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32"
+
+
+def uses_tf32(dtype: torch.dtype) -> bool:
+    """Whether products are rounded to TF32, which follows PyTorch's setting for `matmul`."""
+    return dtype == torch.float32 and not torch.version.hip and tf32_allowed()
+
+
+@functools.cache
+def interpreting() -> bool:
+    import triton
+
+    return triton.knobs.runtime.interpret

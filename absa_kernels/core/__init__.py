@@ -1,0 +1,1 @@
+"""What every op shares: autograd, tracing, the choice of back end, and the probe."""

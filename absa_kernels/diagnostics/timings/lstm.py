@@ -1,0 +1,84 @@
+"""`LSTM` beside `nn.LSTM`, packed and padded: oneDNN or native loops on a CPU, cuDNN on a GPU.
+
+The peers get every advantage. One is handed its input already packed and may leave its output so.
+The other runs over the padding, which is the wrong answer for final states and in reverse.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
+
+from absa_kernels import LSTM
+from absa_kernels.diagnostics.timings.workload import (
+    OURS,
+    Workload,
+    assert_agree,
+    passes,
+    review_lengths,
+)
+
+
+class Batch(NamedTuple):
+    lengths: Tensor  # [B], on the CPU
+    padded: Tensor  # [B, L, I]
+    d_padded: Tensor  # [B, L, dirs·H]
+    packed: PackedSequence
+    d_packed: Tensor
+
+
+def stock_lstm(width: int, hidden: int, directions: int) -> nn.LSTM:
+    """The same weights every time."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return nn.LSTM(width, hidden, batch_first=True, bidirectional=directions == 2)
+
+
+def lstm(
+    sentences: int, width: int, hidden: int, directions: int, backward: bool, device: torch.device
+) -> Workload:
+    stock = stock_lstm(width, hidden, directions).to(device).train(backward)
+    ours = LSTM(width, hidden, batch_first=True, bidirectional=directions == 2, device="meta")
+    ours.load_state_dict({k: v.clone() for k, v in stock.state_dict().items()}, assign=True)
+    our_weights, stock_weights = list(ours.parameters()), list(stock.parameters())
+
+    generator = torch.Generator().manual_seed(0)
+    batches = []
+    for lengths in review_lengths(sentences):
+        shape = sentences, int(lengths.max())
+        padded = torch.randn(*shape, width, generator=generator).to(device)
+        d_padded = torch.randn(*shape, directions * hidden, generator=generator).to(device)
+        packed, d_packed = _pack(padded, lengths), _pack(d_padded, lengths).data
+        packed.data.requires_grad_()
+        batches.append(Batch(lengths, padded.requires_grad_(), d_padded, packed, d_packed))
+
+    contenders = {
+        OURS: passes(
+            lambda b: ours(b.padded, lengths=b.lengths)[:1],
+            (lambda b: ([b.padded, *our_weights], [b.d_padded])) if backward else None,
+        ),
+        "nn.LSTM, packed": passes(
+            lambda b: [stock(b.packed)[0].data],
+            (lambda b: ([b.packed.data, *stock_weights], [b.d_packed])) if backward else None,
+        ),
+        "nn.LSTM, padded": passes(
+            lambda b: stock(b.padded)[:1],
+            (lambda b: ([b.padded, *stock_weights], [b.d_padded])) if backward else None,
+        ),
+    }
+
+    def check() -> None:
+        batch = batches[0]
+        results = contenders[OURS](batch)
+        results = [_pack(x, batch.lengths).data if x.dim() == 3 else x for x in results]
+        assert_agree(results, contenders["nn.LSTM, packed"](batch))
+
+    tokens = sum(int(batch.lengths.sum()) for batch in batches)
+    flops = tokens * directions * 2 * 4 * hidden * (width + hidden) * (3 if backward else 1)
+    name = f"LSTM, batch {sentences}, {width}→{'2×' if directions == 2 else ''}{hidden}"
+    return Workload(name, device, batches, contenders, check, tokens, flops)
+
+
+def _pack(padded: Tensor, lengths: Tensor) -> PackedSequence:
+    return pack_padded_sequence(padded, lengths, batch_first=True, enforce_sorted=False)

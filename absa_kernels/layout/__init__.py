@@ -1,0 +1,1 @@
+"""Lengths, masks, and the padded and ragged layouts."""

@@ -1,0 +1,121 @@
+"""Where each sentence's rows lie in a padded or ragged tensor."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from absa_kernels.core.plan import Inputs
+
+
+class Spans(NamedTuple):
+    """The layout that kernels are given.
+
+    Sentence b has `lengths[b]` rows, or `stride` without lengths. They start at row `b * stride`,
+    or straight after sentence b - 1 when ragged. All other rows are padding.
+
+    Lengths that live on a GPU are unchecked. Clamp each to `[0, longest]`, add up the clamped ones
+    to find the ragged starts, and cut each sentence off at `rows`.
+    """
+
+    lengths: Tensor | None  # [B] int64, on the data's device
+    sentences: int
+    rows: int
+    stride: int | None  # None when ragged
+    longest: int  # an upper bound on the lengths, as tight as is known
+
+    @staticmethod
+    def of(shape: Sequence[int], lengths: Tensor | None, max_length: int | None = None) -> "Spans":
+        """The spans of tokens that have `shape`: `[B, L]` or `[N]`."""
+        longest = bound(shape[-1], max_length)
+        if len(shape) == 2:
+            return Spans(lengths, shape[0], shape[0] * shape[1], shape[1], longest)
+        assert lengths is not None
+        return Spans(lengths, lengths.shape[0], shape[0], None, longest)
+
+
+def bound(extent: int, max_length: int | None) -> int:
+    """On the lengths, when the tokens are `[B, extent]` or `[extent]`."""
+    return extent if max_length is None else min(extent, max_length)
+
+
+def check_lengths(
+    name: str, lengths: Tensor | None, shape: Sequence[int], max_length: int | None = None
+) -> int:
+    """Checks lengths that are on the CPU against tokens of `shape`, and returns the longest."""
+    if lengths is None:
+        longest = shape[1]
+    else:
+        values = lengths.tolist() or [0]
+        longest = max(values)
+        if min(values) < 0:
+            raise ValueError(f"{name}[{values.index(min(values))}] is negative: {min(values)}")
+        if len(shape) == 2 and longest > shape[1]:
+            raise ValueError(
+                f"{name}[{values.index(longest)}] is {longest}, but the padded length is {shape[1]}"
+            )
+        if len(shape) == 1 and sum(values) > shape[0]:
+            raise ValueError(f"{name} sum to {sum(values)}, but there are only {shape[0]} rows")
+    if max_length is not None and longest > max_length:
+        raise ValueError(f"max_length is {max_length}, but a sentence has {longest} tokens")
+    return longest
+
+
+def settle_lengths(
+    name: str, lengths: Tensor | None, rows: Sequence[int], like: Tensor, max_length: int | None
+) -> tuple[Tensor | None, int | None]:
+    """Checked lengths beside `like`, and the tightest bound that needs no synchronisation."""
+    if lengths is None:
+        check_lengths(name, None, rows, max_length)
+        return None, max_length
+    if like.is_cpu:
+        lengths = lengths.cpu()
+        return lengths, check_lengths(name, lengths, rows, max_length)
+    if not lengths.is_cpu:
+        return lengths if lengths.device == like.device else lengths.to(like.device), max_length
+    longest = check_lengths(name, lengths, rows, max_length)
+    # A blocking copy would make the host wait for the GPU. Pageable memory is read before the call
+    # returns in any case; pinned memory is not, and its owner may go on to change it.
+    return lengths.to(like.device, non_blocking=like.is_cuda and not lengths.is_pinned()), longest
+
+
+def settled(x: Inputs, rows: Sequence[int]) -> Inputs:
+    """An op's inputs with `settle_lengths` applied. They end in `max_length`."""
+    lengths, longest = settle_lengths("lengths", x.lengths, rows, x[0], x.max_length)
+    if lengths is not x.lengths:
+        return x._replace(lengths=lengths, max_length=longest)
+    return x if longest == x.max_length else tuple.__new__(type(x), (*x[:-1], longest))
+
+
+def longest_of(lengths: Tensor) -> int:
+    """Reads the longest length back from wherever the lengths are."""
+    return max(int(lengths.max()), 0) if lengths.numel() else 0
+
+
+def locate(lengths: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+    """The sentence and position of each of `rows` ragged rows. The tail is sentence B."""
+    bounds = torch.nn.functional.pad(lengths.clamp(min=0).cumsum(0), (1, 0))  # [B + 1]
+    row = torch.arange(rows, device=lengths.device)
+    sentence = torch.searchsorted(bounds, row, right=True) - 1
+    return sentence, row - bounds[sentence]
+
+
+def real_rows(shape: Sequence[int], lengths: Tensor, device: torch.device) -> Tensor:
+    """A mask of `shape`, `[B, L]` or `[N]`, that is False on padding."""
+    lengths = lengths.to(device)
+    limit = lengths[:, None] if len(shape) == 2 else lengths.clamp(min=0).sum()
+    return torch.arange(shape[-1], device=device) < limit
+
+
+def lacks_padding(shape: Sequence[int], lengths: Tensor | None) -> bool:
+    """Whether every row is known to be real, without synchronising or breaking a trace."""
+    if lengths is None:
+        return True
+    return readable(lengths) and sum(lengths.tolist()) == torch.Size(shape).numel()
+
+
+def readable(lengths: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    return lengths.is_cpu and type(lengths) is Tensor

@@ -1,0 +1,78 @@
+"""The checks of attention's arguments that need no tensor's values."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from absa_kernels.layout.checks import (
+    Lengths,
+    as_lengths,
+    expect,
+    expect_floats,
+    sentence_lengths,
+)
+from absa_kernels.layout.spans import longest_of
+from absa_kernels.ops.attention.inputs import Inputs
+from absa_kernels.ops.penalty import kinds
+
+
+class Layout(NamedTuple):
+    lengths: Tensor | None
+    mask: Tensor | None
+    query_lengths: Tensor | None
+    query_mask: Tensor | None
+
+
+def check_layout(
+    query: Tensor,
+    key: Tensor,
+    lengths: Lengths | None,
+    mask: Tensor | None,
+    query_lengths: Lengths | None,
+    query_mask: Tensor | None,
+) -> Layout:
+    """Checks everything that says which rows of `query` and `key` count."""
+    expect_floats("query", query, {3: "[B, K, D]", 2: "[Q, D]"})
+    expect_floats("key", key, {3: "[B, L, D]", 2: "[N, D]"})
+    token_shape = key.shape[:-1]
+    lengths = sentence_lengths("key", token_shape, lengths)
+    sentences = (key if lengths is None else lengths).shape[0]
+    expect("mask", mask, token_shape, key, torch.bool)
+
+    query_shape: tuple[int, ...]
+    if query_lengths is not None:
+        if query.dim() != 2:
+            raise ValueError(f"with query_lengths, query must be [Q, D], not {list(query.shape)}")
+        query_lengths = as_lengths("query_lengths", query_lengths, sentences)
+        query_shape = (query.shape[0],)
+    elif query.dim() == 2:
+        raise ValueError(
+            "a 2-D query is ragged and needs query_lengths; "
+            "for one query per sentence pass query[:, None]"
+        )
+    elif query.shape[0] != sentences and query.shape[0] != 1:
+        raise ValueError(f"query has a batch of {query.shape[0]} for {sentences} sentences")
+    else:
+        query_shape = sentences, query.shape[1]
+    expect("query_mask", query_mask, query_shape, key, torch.bool)
+    return Layout(lengths, mask, query_lengths, query_mask)
+
+
+def check(x: Inputs) -> Inputs:
+    query, key, value, score, bias = x[:5]
+    layout = check_layout(query, key, x.lengths, x.mask, x.query_lengths, x.query_mask)
+    expect("query", query, (*query.shape[:-1], key.shape[-1]), key)
+    if value is not None:
+        expect("value", value, (*key.shape[:-1], *value.shape[-1:]), key)
+    expect("score", score, key.shape[-1:], key)
+
+    lengths, max_length = layout.lengths, x.max_length
+    if layout.query_lengths is not None and max_length is None:  # it is the weights' width
+        max_length = key.shape[1] if key.dim() == 3 or lengths is None else longest_of(lengths)
+    x = Inputs._make((*x[:5], *layout, *x[9:-1], max_length))
+
+    shape = x.weights_shape()
+    expect("bias", bias, shape, key)
+    target = kinds.check(x, x.sentences(), x.query_shape(), shape, key)
+    return x if target is x.target else x._replace(target=target)

@@ -1,0 +1,127 @@
+"""Attention with its projections, as modules."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from absa_kernels.core.precision import autocasting
+from absa_kernels.layout.checks import expect
+from absa_kernels.layout.spans import lacks_padding, real_rows
+from absa_kernels.ops.attention.checks import Layout, check_layout
+from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
+
+
+class AdditiveAttention(nn.Module):
+    """Logits `z · tanh(W₁ key + W₂ query)`: `key_weight` is W₁, `query_weight` W₂ and `score` z.
+
+    The keywords of a call are those of `additive_attention`. `value` defaults to the keys as they
+    were before W₁.
+    """
+
+    def __init__(
+        self,
+        query_dim: int,
+        key_dim: int,
+        hidden_dim: int,
+        *,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        _check_sizes(query_dim=query_dim, key_dim=key_dim, hidden_dim=hidden_dim)
+        self.query_dim, self.key_dim, self.hidden_dim = query_dim, key_dim, hidden_dim
+        self.key_weight = nn.Parameter(torch.empty(hidden_dim, key_dim, device=device, dtype=dtype))
+        self.query_weight = nn.Parameter(self.key_weight.new_empty(hidden_dim, query_dim))
+        self.score = nn.Parameter(self.key_weight.new_empty(hidden_dim))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for weight in self.parameters(recurse=False):
+            _initialise(weight, fan_in=weight.shape[-1])
+
+    def forward(
+        self, query: Tensor, key: Tensor, value: Tensor | None = None, **keywords: Any
+    ) -> AttentionOutput:
+        layout = _check(self.query_dim, self.key_dim, self.score, query, key, keywords)
+        return additive_attention(
+            linear(_clear_queries(query, layout), self.query_weight),
+            linear(_clear(key, layout.lengths, layout.mask), self.key_weight),
+            key if value is None else value,
+            self.score,
+            **keywords,
+        )
+
+    def extra_repr(self) -> str:
+        return f"query_dim={self.query_dim}, key_dim={self.key_dim}, hidden_dim={self.hidden_dim}"
+
+
+class BilinearAttention(nn.Module):
+    """Logits `queryᵀ M key`, where M is `weight [query_dim, key_dim]`.
+
+    The keywords of a call are those of `dot_attention`. `value` defaults to the keys.
+    """
+
+    def __init__(
+        self,
+        query_dim: int,
+        key_dim: int,
+        *,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        _check_sizes(query_dim=query_dim, key_dim=key_dim)
+        self.query_dim, self.key_dim = query_dim, key_dim
+        self.weight = nn.Parameter(torch.empty(query_dim, key_dim, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        _initialise(self.weight, fan_in=self.query_dim)
+
+    def forward(
+        self, query: Tensor, key: Tensor, value: Tensor | None = None, **keywords: Any
+    ) -> AttentionOutput:
+        layout = _check(self.query_dim, self.key_dim, self.weight, query, key, keywords)
+        query = _clear_queries(query, layout) @ self.weight  # there are fewer queries than keys
+        return dot_attention(query, key, key if value is None else value, **keywords)
+
+    def extra_repr(self) -> str:
+        return f"query_dim={self.query_dim}, key_dim={self.key_dim}"
+
+
+def _check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if size <= 0:
+            raise ValueError(f"{name} must be positive, not {size}")
+
+
+def _initialise(weight: Tensor, fan_in: int) -> None:
+    """As `nn.Linear` does."""
+    nn.init.uniform_(weight, -(fan_in**-0.5), fan_in**-0.5)
+
+
+def _check(
+    query_dim: int, key_dim: int, like: Tensor, query: Tensor, key: Tensor, keywords: dict[str, Any]
+) -> Layout:
+    layout = check_layout(query, key, *[keywords.get(name) for name in Layout._fields])
+    for name, tensor, width in ("query", query, query_dim), ("key", key, key_dim):
+        dtype = tensor.dtype if autocasting(like) else like.dtype
+        expect(name, tensor, (*tensor.shape[:-1], width), like, dtype)
+    return layout
+
+
+def _clear_queries(query: Tensor, layout: Layout) -> Tensor:
+    mask = layout.query_mask
+    if mask is not None and mask.shape[0] != query.shape[0]:  # a shared query
+        mask = mask.any(0, keepdim=True)
+    return _clear(query, layout.query_lengths, mask)
+
+
+def _clear(rows: Tensor, lengths: Tensor | None, mask: Tensor | None) -> Tensor:
+    """Zeroes padding, whose NaN would otherwise reach the gradient of a projection's weight."""
+    if lengths is not None and not lacks_padding(rows.shape[:-1], lengths):
+        real = real_rows(rows.shape[:-1], lengths, rows.device)
+        mask = real if mask is None else mask & real
+    return rows if mask is None else rows.where(mask[..., None], 0)

@@ -1,0 +1,73 @@
+"""Attention on the `triton` back end: one launch each way, and one for shared gradients."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from absa_kernels.backends.triton.cells import QUERIES
+from absa_kernels.backends.triton.launch import Launcher, parts, precision, tiles
+from absa_kernels.core import plan
+from absa_kernels.core.plan import Tensors, empty, empty_gradients
+from absa_kernels.layout.spans import bound
+from absa_kernels.ops.attention.buffers import Buffers
+from absa_kernels.ops.attention.inputs import Inputs
+from absa_kernels.ops.attention.triton.backward import SUMMED, attention_backward, sum_sentences
+from absa_kernels.ops.attention.triton.forward import attention_forward
+from absa_kernels.ops.attention.triton.rows import CHUNK
+
+
+class Plan(plan.Plan[Inputs]):
+    def __init__(self, x: Inputs) -> None:
+        self.buffers = buffers = Buffers(x)
+        key, sentences, width = x.key, buffers.sentences, buffers.width
+        shape, queries, self.extent = x.weights_shape(), x.query.shape[-2], key.shape[-2]
+        sizes = self.extent, queries, shape[-1], int(not x.shares_query())
+        constants = width, buffers.value_width, key.dim() == 2, x.kind, precision(key)
+
+        pieces = 1 if x.kind else tiles(queries, QUERIES)  # a penalty needs all queries
+        grid = sentences, parts(sentences, pieces, key.device), 1
+        self.launch_forward = Launcher(attention_forward, grid, key, sizes, constants)
+
+        pieces = tiles(max(width, buffers.value_width), CHUNK)
+        grid = sentences, parts(sentences, pieces, key.device), 1
+        self.scratch = grid[1], math.prod(shape)
+        with_size = *sizes, self.scratch[1]
+        self.launch_backward = Launcher(attention_backward, grid, key, with_size, constants)
+
+        self.shared = x.query.numel() if x.shares_query() else 0
+        grid = tiles(max(self.shared, width), SUMMED), 1, 1
+        self.launch_sums = Launcher(sum_sentences, grid, key, (sentences, self.shared), (width,))
+
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        outputs = self.buffers.outputs(x.key)
+        if not self.buffers.sentences:  # so all of it is padding
+            return [output if output is None else output.zero_() for output in outputs]
+        context, weights, penalty = outputs[:3]
+        weights, rounded = (outputs[3], weights) if self.buffers.half else (weights, None)
+        tensors = context, weights, rounded, penalty, *x[:13]
+        self.launch_forward(tensors, float(x.scale), bound(self.extent, x.max_length))
+        return outputs
+
+    def backward(
+        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
+    ) -> dict[str, Tensor]:
+        sentences, width = self.buffers.sentences, self.buffers.width
+        weights, found = self.buffers.unrounded(saved), empty_gradients(x, wanted)
+        if not sentences:
+            return {name: gradient.zero_() for name, gradient in found.items()}
+
+        # What the sentences share gets a term from each, and `sum_sentences` adds those up. The
+        # query's terms have its dtype, or a batch of one, which shares nothing, would compile anew.
+        d_query, d_key, d_value, d_score, d_bias = map(found.get, Inputs._fields[:5])
+        shared = self.shared and d_query is not None
+        query_terms = empty((sentences, self.shared), x.query) if shared else d_query
+        score_terms = None if d_score is None else empty((sentences, width), weights)
+
+        given = grads[0], grads[1], grads[2] if x.kind else None
+        into = query_terms, d_key, d_value, score_terms, d_bias, empty(self.scratch, weights)
+        tensors = *given, *into, weights, *x[:13]
+        self.launch_backward(tensors, float(x.scale), bound(self.extent, x.max_length))
+        if width and (shared or d_score is not None):
+            self.launch_sums((d_query, query_terms, d_score, score_terms))
+        return found

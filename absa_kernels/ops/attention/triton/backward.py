@@ -1,0 +1,181 @@
+"""Attention's backward kernels.
+
+A program first finds the gradient of its sentence's logits. Every other gradient follows from that
+column by column, so several programs can share a sentence: each takes some chunks of columns, and
+repeats the cheap first phase in scratch of its own rather than wait for another.
+"""
+
+import triton
+import triton.language as tl
+
+from absa_kernels.backends.triton.cells import TOKENS, Cells, clear_cells, flagged, place
+from absa_kernels.backends.triton.launch import kernel
+from absa_kernels.backends.triton.numerics import store
+from absa_kernels.backends.triton.sentences import clear_padding, locate
+from absa_kernels.ops.attention.triton.gradients import (
+    add_additive_to_keys,
+    add_query_rows,
+    additive_queries,
+    dot_queries,
+    logit_gradients,
+)
+from absa_kernels.ops.attention.triton.rows import CHUNK, store_rows
+from absa_kernels.ops.penalty.triton.terms import Terms, penalty_gradient
+
+SUMMED = tl.constexpr(64)  # elements for each program of `sum_sentences`
+
+
+@kernel
+def attention_backward(
+    d_context: tl.tensor,  # the three given gradients; None is zero
+    d_weights: tl.tensor,
+    d_penalty: tl.tensor,
+    d_query: tl.tensor,  # the five wanted ones, or None. [B, K, D] even for a shared query
+    d_key: tl.tensor,
+    d_value: tl.tensor,
+    d_score: tl.tensor,  # [B, D] float32
+    d_bias: tl.tensor,
+    d_logits: tl.tensor,  # scratch: [parts, size] float32
+    weights: tl.tensor,  # float32
+    query_rows: tl.tensor,  # from here to `distinct`, as in `attention_forward`
+    key_rows: tl.tensor,
+    value_rows: tl.tensor,
+    score: tl.tensor,
+    bias: tl.tensor,
+    lengths: tl.tensor,
+    mask: tl.tensor,
+    query_lengths: tl.tensor,
+    query_mask: tl.tensor,
+    pooled: tl.tensor,
+    overlapping: tl.tensor,
+    target: tl.tensor,
+    where: tl.tensor,
+    scale: tl.tensor,
+    longest: tl.tensor,
+    extent: tl.tensor,
+    query_extent: tl.tensor,
+    pitch: tl.tensor,
+    distinct: tl.tensor,
+    size: tl.tensor,  # of the weights
+    D: tl.constexpr,
+    DV: tl.constexpr,
+    RAGGED: tl.constexpr,
+    KIND: tl.constexpr,
+    PRECISION: tl.constexpr,
+) -> None:
+    sentence, sentences = tl.program_id(0), tl.num_programs(0)
+    part, parts = tl.program_id(1), tl.num_programs(1)
+    RAGGED_QUERIES: tl.constexpr = query_lengths is not None
+    tokens = locate(sentence, sentences, lengths, extent, longest, RAGGED)
+    queries = locate(sentence, sentences, query_lengths, query_extent, query_extent, RAGGED_QUERIES)
+    placement = place(queries, tokens, pitch, RAGGED and not RAGGED_QUERIES)
+    cells = Cells(queries, tokens, query_mask, mask, bias, *placement)
+
+    if part == 0:
+        if d_query is not None:
+            clear_padding(d_query, queries, D)
+        if d_key is not None:
+            clear_padding(d_key, tokens, D)
+        if d_value is not None:
+            clear_padding(d_value, tokens, DV)
+        if d_bias is not None:
+            clear_cells(d_bias, cells)
+
+    d_logits += part.to(tl.int64) * size
+    query_rows += queries.start * distinct * D
+    key_rows += tokens.start * D
+    values = key_rows if value_rows is None else value_rows + tokens.start * DV
+    if d_context is not None:
+        d_context += queries.start * DV
+
+    PENALISED: tl.constexpr = d_penalty is not None
+    if PENALISED:
+        attended = Cells(queries, tokens, query_mask, mask, None, *placement)
+        terms = Terms(weights, pooled, overlapping, target, where)
+        penalty_gradient(attended, terms, sentence, tl.load(d_penalty + sentence), d_logits, KIND)
+    logit_gradients(
+        d_logits, d_bias, weights, cells, values, d_context, d_weights, PENALISED, DV, PRECISION
+    )
+
+    if d_value is not None:
+        for first in range(part * CHUNK, DV, parts * CHUNK):
+            column = first + tl.arange(0, CHUNK)
+            for first_token in range(0, tokens.length, TOKENS):
+                token = first_token + tl.arange(0, TOKENS)
+                total = tl.full([TOKENS, CHUNK], 0, tl.float32)
+                total = add_query_rows(
+                    total, weights, cells, d_context, token, column, DV, PRECISION
+                )
+                _store_tokens(d_value, cells, token, column, total, DV)
+
+    for first in range(part * CHUNK, D, parts * CHUNK):
+        column = first + tl.arange(0, CHUNK)
+        if d_key is not None:
+            for first_token in range(0, tokens.length, TOKENS):
+                token = first_token + tl.arange(0, TOKENS)
+                total = tl.full([TOKENS, CHUNK], 0, tl.float32)
+                if score is None:
+                    total = scale * add_query_rows(
+                        total, d_logits, cells, query_rows, token, column, D, PRECISION
+                    )
+                else:
+                    total = add_additive_to_keys(
+                        total, d_logits, cells, query_rows, key_rows, score, token, column, D
+                    )
+                if value_rows is None:
+                    total = add_query_rows(
+                        total, weights, cells, d_context, token, column, D, PRECISION
+                    )
+                _store_tokens(d_key, cells, token, column, total, D)
+
+        if score is None:
+            if d_query is not None:
+                dot_queries(d_query, d_logits, cells, key_rows, scale, column, D, PRECISION)
+        elif d_query is not None or d_score is not None:
+            own = additive_queries(d_query, d_logits, cells, query_rows, key_rows, score, column, D)
+            if d_score is not None:
+                tl.store(d_score + sentence.to(tl.int64) * D + column, own, column < D)
+
+
+@triton.jit
+def _store_tokens(
+    rows: tl.tensor,
+    cells: Cells,
+    token: tl.tensor,
+    column: tl.tensor,
+    tile: tl.tensor,
+    WIDTH: tl.constexpr,
+) -> None:
+    """A masked token gets zero, even if NaN has reached the rest of its sentence."""
+    tile = tl.where(flagged(cells.tokens, cells.mask, token)[:, None], tile, 0.0)
+    store_rows(rows + cells.tokens.start * WIDTH, token, cells.tokens.length, column, tile, WIDTH)
+
+
+@kernel
+def sum_sentences(
+    d_query: tl.tensor,  # [size], or None
+    query_terms: tl.tensor,  # [B, size]
+    d_score: tl.tensor,  # [D], or None
+    score_terms: tl.tensor,  # [B, D] float32
+    sentences: tl.tensor,
+    size: tl.tensor,  # 0 if the query is not shared
+    D: tl.constexpr,
+) -> None:
+    """The gradients of what all sentences share, added up in a fixed order."""
+    index = tl.program_id(0).to(tl.int64) * SUMMED + tl.arange(0, SUMMED)
+    if d_query is not None:
+        _sum_rows(d_query, query_terms, sentences, size, index)
+    if d_score is not None:
+        _sum_rows(d_score, score_terms, sentences, D, index)
+
+
+@triton.jit
+def _sum_rows(
+    out: tl.tensor, terms: tl.tensor, rows: tl.tensor, width: tl.tensor, index: tl.tensor
+) -> None:
+    total = tl.full([32, SUMMED], 0, tl.float32)
+    for first in range(0, rows, 32):
+        row = first + tl.arange(0, 32)[:, None].to(tl.int64)
+        real = (row < rows) & (index < width)
+        total += tl.load(terms + row * width + index, real, 0.0).to(tl.float32)
+    store(out + index, tl.sum(total, 0), index < width)

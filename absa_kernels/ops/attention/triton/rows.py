@@ -1,0 +1,66 @@
+"""Tiles of one sentence's queries, keys, values and their gradients."""
+
+import triton
+import triton.language as tl
+
+from absa_kernels.backends.triton.cells import QUERIES, TOKENS, Cells, flagged
+from absa_kernels.backends.triton.numerics import dot, load_in_order, store
+
+CHUNK = tl.constexpr(64)  # columns in a tile
+
+
+@triton.jit
+def load_row(row: tl.tensor, column: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
+    """`[1, CHUNK]`, in float32."""
+    return tl.load(row + column[None, :], column[None, :] < WIDTH, 0.0).to(tl.float32)
+
+
+@triton.jit
+def load_rows(
+    rows: tl.tensor, index: tl.tensor, real: tl.tensor, column: tl.tensor, WIDTH: tl.constexpr
+) -> tl.tensor:
+    """Rows that are not `real` may hold NaN, and are read as zeros."""
+    pointers = rows + index[:, None].to(tl.int64) * WIDTH + column[None, :]
+    return tl.load(pointers, real[:, None] & (column < WIDTH)[None, :], 0.0)
+
+
+@triton.jit
+def store_rows(
+    rows: tl.tensor,
+    index: tl.tensor,
+    length: tl.tensor,
+    column: tl.tensor,
+    tile: tl.tensor,
+    WIDTH: tl.constexpr,
+) -> None:
+    pointers = rows + index[:, None].to(tl.int64) * WIDTH + column[None, :]
+    store(pointers, tile, (index < length)[:, None] & (column < WIDTH)[None, :])
+
+
+@triton.jit
+def inner_products(
+    cells: Cells,
+    query_rows: tl.tensor,
+    token_rows: tl.tensor,
+    query: tl.tensor,
+    token: tl.tensor,
+    WIDTH: tl.constexpr,
+    PRECISION: tl.constexpr,
+) -> tl.tensor:
+    """`query_rows[query] @ token_rows[token].T`."""
+    real_query = flagged(cells.queries, cells.query_mask, query)
+    real_token = flagged(cells.tokens, cells.mask, token)
+    total = tl.full([TOKENS, QUERIES], 0, tl.float32)
+    for first in range(0, WIDTH, CHUNK):
+        column = first + tl.arange(0, CHUNK)
+        left = load_rows(token_rows, token, real_token, column, WIDTH)
+        pointers = query_rows + query[None, :].to(tl.int64) * WIDTH + column[:, None]
+        real = real_query[None, :] & (column < WIDTH)[:, None]
+        if PRECISION == "ieee" and left.dtype == tl.float32:
+            # Without tensor cores, shared memory is not swizzled. Unless the queries are made to
+            # lie side by side there, all of a warp's threads read from one bank.
+            right = load_in_order(pointers, real)
+        else:
+            right = tl.load(pointers, real, 0.0)
+        total = dot(left, right, total, PRECISION)
+    return tl.trans(total)

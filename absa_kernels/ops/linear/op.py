@@ -1,0 +1,37 @@
+"""The dense op, in float32. Its definition is PyTorch's own `linear`."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from absa_kernels.core.op import Op
+from absa_kernels.core.plan import Tensors, empty
+from absa_kernels.layout.checks import expect
+from absa_kernels.ops.linear.inputs import Inputs
+
+
+class DenseOp(Op[Inputs]):
+    name = "dense"
+    backends = ("native", "triton")
+    differentiable, results, workspace, saved = 3, 1, 0, slice(0)
+
+    def check(self, x: Inputs) -> Inputs:
+        if not x.is_a_layer():
+            raise ValueError("input, weight and bias must be [..., I], [O, I] and [O]")
+        expect("weight", x.weight, x.weight.shape, x.input)
+        expect("bias", x.bias, x.weight.shape[:1], x.input)
+        return x
+
+    def refusal(self, x: Inputs) -> str | None:
+        served = x.input.dtype == torch.float32 and x.input.numel() and x.weight.numel()
+        return None if served else "only float32 tensors that are not empty leave 'torch'"
+
+    def reference(self, x: Inputs) -> Sequence[Tensor]:
+        return (torch.nn.functional.linear(*x),)
+
+    def allocate(self, x: Inputs, keep: bool) -> Tensors:
+        return (empty(x.output_shape(), x.input),)
+
+
+dense_op = DenseOp(Inputs)

@@ -1,0 +1,74 @@
+"""The arguments of one LSTM layer, and the buffers of its recurrence."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from absa_kernels.layout.spans import Spans
+
+
+class Inputs(NamedTuple):
+    input: Tensor  # [B, L, I] or [N, I]; without weight_ih it is the gates, and I is dirs·4H
+    weight_hh: Tensor  # [4H, H]
+    weight_hr: Tensor | None = None  # [dirs, P, H]: nn.LSTM's proj_size, which makes h P wide
+    weight_ih: Tensor | None = None  # [4H, I]
+    bias_ih: Tensor | None = None  # [4H]
+    bias_hh: Tensor | None = None
+    weight_ih_reverse: Tensor | None = None  # apart, since joining them would copy them
+    bias_ih_reverse: Tensor | None = None
+    bias_hh_reverse: Tensor | None = None
+    weight_hh_reverse: Tensor | None = None
+    h0: Tensor | None = None  # [dirs, B, H]; None, with c0, means zeros
+    c0: Tensor | None = None
+    lengths: Tensor | None = None  # [B]
+    max_length: int | None = None
+
+    def tokens(self) -> Spans:
+        return Spans.of(self.input.shape[:-1], self.lengths, self.max_length)
+
+    def directions(self) -> int:
+        return 1 if self.weight_hh_reverse is None else 2
+
+    def hidden(self) -> int:
+        return self.weight_hh.shape[0] // 4
+
+    def output_shape(self) -> tuple[int, ...]:
+        return *self.input.shape[:-1], self.directions() * self.weight_hh.shape[1]
+
+
+class Forward(NamedTuple):
+    """What the recurrence is given. Gates are in PyTorch's order: i, f, g, o."""
+
+    tokens: Spans
+    gates: Tensor  # [R, dirs·4H]; anything on padding
+    weight_hh: Tensor  # [4H, H]
+    weight_hh_reverse: Tensor | None
+    h0: Tensor | None  # [dirs, B, H]
+    c0: Tensor | None
+    # To fill:
+    output: Tensor  # [R, dirs·H]; zero on padding
+    h_n: Tensor  # [dirs, B, H]
+    c_n: Tensor
+    # To fill on real rows if a backward will follow, and otherwise None. Both are float32.
+    activations: Tensor | None  # [R, dirs·4H]: the gates after σ and tanh; may be `gates` itself
+    cells: Tensor | None  # [R, dirs·H]
+
+
+class Backward(NamedTuple):
+    """What its backward is given. A gradient of None is zero."""
+
+    tokens: Spans
+    weight_hh: Tensor
+    weight_hh_reverse: Tensor | None
+    h0: Tensor | None
+    c0: Tensor | None
+    activations: Tensor
+    cells: Tensor
+    d_output: Tensor | None  # [R, dirs·H]; anything on padding
+    d_h_n: Tensor | None
+    d_c_n: Tensor | None
+    # To fill:
+    d_gates: Tensor  # [R, dirs·4H]; zero on padding
+    previous: Tensor  # [R, dirs·H]: the h that each step started from; zero on padding
+    d_h0: Tensor | None  # None, with d_c0, if neither is wanted
+    d_c0: Tensor | None

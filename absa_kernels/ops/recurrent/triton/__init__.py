@@ -1,0 +1,73 @@
+"""The LSTM's recurrence on the `triton` back end."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import torch
+
+from absa_kernels.backends.triton.launch import Launcher, precision, tiles
+from absa_kernels.core.plan import Tensors, empty
+from absa_kernels.layout.spans import Spans
+from absa_kernels.ops.recurrent import layer
+from absa_kernels.ops.recurrent.inputs import Backward, Forward, Inputs
+from absa_kernels.ops.recurrent.triton.resident import resident_backward, resident_forward
+from absa_kernels.ops.recurrent.triton.stepwise import (
+    SENTENCES,
+    UNITS,
+    stepwise_backward,
+    stepwise_forward,
+)
+
+# 4 · 64² weights are 64 registers in each of 256 threads. Those of 128 units would take up all the
+# registers that a multiprocessor has.
+WIDEST_RESIDENT = 64
+
+
+class Plan(layer.Plan):
+    def __init__(self, x: Inputs) -> None:
+        super().__init__(x)
+        tokens, directions, hidden = x.tokens(), self.directions, self.hidden
+        sizes = tokens.sentences, x.input.shape[-2]
+        constants = tokens.stride is None, directions, hidden
+        self.resident = hidden <= WIDEST_RESIDENT
+        if self.resident:
+            kernels, grid = (resident_forward, resident_backward), (tokens.sentences, directions, 1)
+            units = max(16, 1 << (hidden - 1).bit_length())
+            warps = 4 * units // 32  # a thread for each gate of each unit
+            launcher = partial(Launcher, constants=(*constants, units), warps=warps)
+        else:
+            kernels = stepwise_forward, stepwise_backward
+            grid = tiles(tokens.sentences, SENTENCES), tiles(hidden, UNITS), directions
+            # Offered every register, ptxas takes them all for the float32 product, and then spills.
+            launcher = partial(Launcher, constants=(*constants, precision(x.input)), registers=None)
+        self.launch, self.launch_backward = (launcher(k, grid, x.input, sizes) for k in kernels)
+
+    def recur(self, x: Forward) -> None:
+        if not x.tokens.sentences:  # so all of it is padding
+            x.output.zero_()
+        elif self.resident:
+            self.launch((*x[1:], x.tokens.lengths), x.tokens.longest)
+        else:
+            # A program's columns become contiguous, with each unit's gates side by side.
+            both = [w for w in (x.weight_hh, x.weight_hh_reverse) if w is not None]
+            turned = [w.view(4, self.hidden, self.hidden).permute(2, 1, 0) for w in both]
+            packed = torch.stack(turned).contiguous()
+            steps = range(max(x.tokens.longest, 1))
+            self._run_steps(self.launch, x.tokens, (x.gates, packed, *x[4:]), steps)
+
+    def recur_backward(self, x: Backward) -> None:
+        if not x.tokens.sentences:
+            x.d_gates.zero_()
+            x.previous.zero_()
+        elif self.resident:
+            self.launch_backward((*x[1:], x.tokens.lengths), x.tokens.longest)
+        else:
+            steps = range(0 if x.d_h0 is None else -1, max(x.tokens.longest, 1))
+            self._run_steps(self.launch_backward, x.tokens, x[1:], reversed(steps))
+
+    def _run_steps(
+        self, launch: Launcher, tokens: Spans, given: Tensors, steps: Iterable[int]
+    ) -> None:
+        tensors = empty(self.state, given[0], torch.float32), *given, tokens.lengths
+        for step in steps:
+            launch(tensors, step, tokens.longest)

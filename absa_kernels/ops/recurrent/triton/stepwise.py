@@ -1,0 +1,209 @@
+"""The recurrence of a wide LSTM: one launch for each step, with product and cell fused.
+
+A program takes a tile of sentences and hidden units in one direction. It needs every unit of the
+step before, and the end of a launch is what makes those visible.
+
+Tiles are `[sentence, unit, gate]`, and the arguments are those of `Forward` and `Backward`.
+"""
+
+import triton
+import triton.language as tl
+
+from absa_kernels.backends.triton.launch import kernel
+from absa_kernels.backends.triton.numerics import any_of, dot, store
+from absa_kernels.backends.triton.sentences import Span, locate
+from absa_kernels.ops.recurrent.triton.cell import (
+    cell_backward,
+    cell_forward,
+    load_or_zero,
+    own_weights,
+    row_of,
+)
+
+SENTENCES = tl.constexpr(16)  # in a tile
+UNITS = tl.constexpr(16)
+
+
+@kernel
+def stepwise_forward(
+    carried: tl.tensor,  # [dirs, B, H] float32: c, from one launch to the next
+    gates: tl.tensor,
+    packed: tl.tensor,  # [dirs, H, H, 4]: weight_hh as [direction, from, to, gate]
+    h0: tl.tensor,
+    c0: tl.tensor,
+    output: tl.tensor,
+    h_n: tl.tensor,
+    c_n: tl.tensor,
+    activations: tl.tensor,
+    cells: tl.tensor,
+    lengths: tl.tensor,
+    step: tl.tensor,
+    longest: tl.tensor,
+    sentences: tl.tensor,
+    extent: tl.tensor,  # L or N
+    RAGGED: tl.constexpr,
+    DIRS: tl.constexpr,
+    H: tl.constexpr,
+    PRECISION: tl.constexpr,
+) -> None:
+    sentence = tl.program_id(0) * SENTENCES + tl.arange(0, SENTENCES)
+    unit = tl.program_id(1) * UNITS + tl.arange(0, UNITS)[None, :, None]
+    direction, gate = tl.program_id(2), tl.arange(0, 4)[None, None, :]
+    span = locate(sentence, sentences, lengths, extent, longest, RAGGED)
+    length = span.length[:, None, None]
+    state_row = direction.to(tl.int64) * sentences + sentence
+    state = state_row[:, None, None] * H + unit
+    own = (sentence < sentences)[:, None, None] & (unit < H)
+
+    if step == 0:
+        _clear_padding(output, span, direction, unit, DIRS, H, H)
+        empty = own & (length == 0)
+        store(h_n + state, load_or_zero(h0, state, empty), empty)
+        store(c_n + state, load_or_zero(c0, state, empty), empty)
+
+    running = step < span.length
+    if any_of(running, 0):
+        live = own & (step < length)
+        row = row_of(span, step, direction, DIRS)[:, None, None]
+        at, at_gates = row * H + unit, (row * 4 + gate) * H + unit
+        projected = tl.load(gates + at_gates, live, 0.0).to(tl.float32)
+
+        packed += direction.to(tl.int64) * H * H * 4
+        column = tl.program_id(1) * UNITS * 4 + tl.arange(0, UNITS * 4)
+        total = tl.full([SENTENCES, UNITS * 4], 0, tl.float32)
+        c = tl.load(carried + state, live, 0.0) if step > 0 else load_or_zero(c0, state, live)
+        # One product for both cases: each would get shared memory of its own.
+        before = output + row_of(span, step - 1, direction, DIRS) * H
+        if h0 is not None:
+            before = tl.where(step > 0, before, h0 + state_row * H)
+        if h0 is not None or step > 0:
+            total = _product(total, before, running, packed, column, H, 4 * H, PRECISION)
+        total = tl.reshape(total, [SENTENCES, UNITS, 4])
+        activated, h, c = cell_forward(projected + total, gate, c)
+
+        tl.debug_barrier()  # c is updated in place, and the activations may overwrite the gates
+        tl.store(carried + state, c, live)
+        store(output + at, h, live)
+        if activations is not None:
+            tl.store(activations + at_gates, activated, live)
+            tl.store(cells + at, c, live)
+        last = own & (step + 1 == length)
+        store(h_n + state, h, last)
+        store(c_n + state, c, last)
+
+
+@kernel
+def stepwise_backward(
+    carried: tl.tensor,  # [dirs, B, H] float32: d_c, from one launch to the next
+    weight_hh: tl.tensor,
+    weight_hh_reverse: tl.tensor,
+    h0: tl.tensor,
+    c0: tl.tensor,
+    activations: tl.tensor,
+    cells: tl.tensor,
+    d_output: tl.tensor,
+    d_h_n: tl.tensor,
+    d_c_n: tl.tensor,
+    d_gates: tl.tensor,
+    previous: tl.tensor,
+    d_h0: tl.tensor,
+    d_c0: tl.tensor,
+    lengths: tl.tensor,
+    step: tl.tensor,  # counts down; -1 finds the gradient of the initial state
+    longest: tl.tensor,
+    sentences: tl.tensor,
+    extent: tl.tensor,
+    RAGGED: tl.constexpr,
+    DIRS: tl.constexpr,
+    H: tl.constexpr,
+    PRECISION: tl.constexpr,
+) -> None:
+    sentence = tl.program_id(0) * SENTENCES + tl.arange(0, SENTENCES)
+    column = tl.program_id(1) * UNITS + tl.arange(0, UNITS)
+    unit, direction, gate = column[None, :, None], tl.program_id(2), tl.arange(0, 4)[None, None, :]
+    span = locate(sentence, sentences, lengths, extent, longest, RAGGED)
+    length = span.length[:, None, None]
+    state = (direction.to(tl.int64) * sentences + sentence)[:, None, None] * H + unit
+    own = (sentence < sentences)[:, None, None] & (unit < H)
+
+    if step == 0:
+        _clear_padding(d_gates + gate * H, span, direction, unit, DIRS, H, 4 * H)
+        _clear_padding(previous, span, direction, unit, DIRS, H, H)
+
+    # The state's gradient comes from the following step, or at a sentence's end from h_n and c_n.
+    inner, last = own & (step + 1 < length), own & (step + 1 == length)
+    d_c = tl.load(carried + state, inner, 0.0) + load_or_zero(d_c_n, state, last)
+    d_h = load_or_zero(d_h_n, state, last)
+    continues, following = step + 1 < span.length, row_of(span, step + 1, direction, DIRS)
+    if any_of(continues, 0):
+        weight_hh = own_weights(weight_hh, weight_hh_reverse, direction)
+        d_following = d_gates + following * 4 * H
+        through = tl.full([SENTENCES, UNITS], 0, tl.float32)
+        through = _product(through, d_following, continues, weight_hh, column, 4 * H, H, PRECISION)
+        d_h = tl.where(inner, through[:, :, None], d_h)
+
+    if step >= 0:
+        live = inner | last
+        row = row_of(span, step, direction, DIRS)[:, None, None]
+        at, at_gates = row * H + unit, (row * 4 + gate) * H + unit
+        if step > 0:
+            before = row_of(span, step - 1, direction, DIRS)[:, None, None]
+            c_before = tl.load(cells + before * H + unit, live, 0.0)
+        else:
+            c_before = load_or_zero(c0, state, live)
+            store(previous + at, load_or_zero(h0, state, live), live)
+        activated = tl.load(activations + at_gates, live, 0.0)
+        c = tl.load(cells + at, live, 0.0)
+        d_h += load_or_zero(d_output, at, live)
+        d_step, d_c, h = cell_backward(activated, gate, c_before, c, d_h, d_c)
+
+        tl.debug_barrier()  # d_c is updated in place
+        tl.store(carried + state, d_c, live)
+        store(d_gates + at_gates, d_step, live)
+        store(previous + following[:, None, None] * H + unit, h, inner)
+    elif d_h0 is not None:
+        store(d_h0 + state, d_h, own)
+        store(d_c0 + state, d_c, own)
+
+
+@triton.jit
+def _product(
+    total: tl.tensor,
+    rows: tl.tensor,  # a pointer for each sentence, to INNER elements
+    real: tl.tensor,
+    matrix: tl.tensor,  # [INNER, OUTER]
+    column: tl.tensor,
+    INNER: tl.constexpr,
+    OUTER: tl.constexpr,
+    PRECISION: tl.constexpr,
+) -> tl.tensor:
+    """`total + rows @ matrix[:, column]`. Both are from earlier launches, so it can load ahead."""
+    DEPTH: tl.constexpr = 128 if INNER > OUTER else 64  # backward's tile is a quarter as wide
+    across, down = tl.arange(0, DEPTH)[None, :], tl.arange(0, DEPTH)[:, None]
+    left, right = rows[:, None] + across, matrix + down * OUTER + column[None, :]
+    real_left, real_right = real[:, None], (column < OUTER)[None, :]
+    for first in tl.range(0, INNER, DEPTH, num_stages=3):
+        a = tl.load(left, real_left & (across < INNER - first), 0.0)
+        b = tl.load(right, real_right & (down < INNER - first), 0.0)
+        total = dot(a, b, total, PRECISION)
+        left += DEPTH
+        right += DEPTH * OUTER
+    return total
+
+
+@triton.jit
+def _clear_padding(
+    rows: tl.tensor,  # [R, dirs, WIDTH]
+    span: Span,
+    direction: tl.tensor,
+    unit: tl.tensor,
+    DIRS: tl.constexpr,
+    H: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    """Zeroes this program's units in the padding of its sentences."""
+    pointers = rows + (span.padding_start[:, None, None] * DIRS + direction) * WIDTH + unit
+    count = tl.where(unit < H, span.padding[:, None, None], 0)
+    for index in range(tl.max(span.padding, 0)):
+        tl.store(pointers, 0.0, index < count)
+        pointers += DIRS * WIDTH
