@@ -24,7 +24,7 @@ def status() -> Status:
         import triton
     except Exception as error:  # a broken install raises more than ImportError
         return Status(False, False, f"Triton does not import: {error}")
-    if tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST:
+    if version() < _OLDEST:
         return Status(True, False, f"it needs Triton 3.6 or later, not {triton.__version__}")
     if not interpreting() and not torch.cuda.is_available():
         return Status(True, False, "there is no GPU, and TRITON_INTERPRET=1 is not set")
@@ -52,3 +52,10 @@ def interpreting() -> bool:
     import triton
 
     return triton.knobs.runtime.interpret
+
+
+def version() -> tuple[int, ...]:
+    """Triton's major and minor version."""
+    import triton
+
+    return tuple(map(int, triton.__version__.split(".")[:2]))

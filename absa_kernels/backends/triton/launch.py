@@ -8,7 +8,7 @@ import torch
 import triton
 from torch import Tensor
 
-from absa_kernels.backends.triton import uses_tf32
+from absa_kernels.backends.triton import interpreting, uses_tf32, version
 
 # Triton compiles a kernel anew when an integer becomes 1 or a multiple of 16, or when a pointer's
 # alignment changes. Arguments of these names vary from batch to batch, and are exempt. `Launcher`
@@ -106,3 +106,20 @@ def _processors(device: torch.device) -> int:
     if device.type == "cpu":  # few, so that the interpreter splits only the smallest batches
         return 4
     return torch.cuda.get_device_properties(device).multi_processor_count
+
+
+def _mend_interpreter() -> None:
+    """Older interpreters find a loop's bounds by `int(array)`, which NumPy 2.4 refuses."""
+    from triton.runtime import interpreter
+
+    patch_tensor = interpreter._patch_lang_tensor
+
+    def mended(tensor: Any, scope: Any) -> None:
+        patch_tensor(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    interpreter._patch_lang_tensor = mended
+
+
+if interpreting() and version() < (3, 9):
+    _mend_interpreter()
