@@ -13,6 +13,12 @@ Race = Callable[..., None]
 _REPORT = Report()
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--strict-targets", action="store_true", help="exit with status 1 if a target is missed"
+    )
+
+
 @pytest.fixture(params=machine.DEVICES, ids=str)
 def device(request: pytest.FixtureRequest) -> Iterator[torch.device]:
     with without_tf32():
@@ -29,7 +35,7 @@ def race(benchmark: Any) -> Race:
     """Checks a workload's parity, times its contenders in turn, and reports the ratio.
 
     `target` is against the fastest peer, or maps peers to targets of their own and None to the
-    fastest of the rest. `on_gpu` takes its place there. A miss is shown, and fails nothing.
+    fastest of the rest. `on_gpu` takes its place there. A miss is listed when the run ends.
     """
 
     def run(
@@ -58,8 +64,16 @@ def race(benchmark: Any) -> Race:
     return run
 
 
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    if _REPORT.misses and session.config.getoption("strict_targets") and not session.exitstatus:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     if tables := _REPORT.render():
         terminalreporter.section("absa_kernels against its peers")
         terminalreporter.write_line(tables)
+        terminalreporter.section(f"missed targets: {len(_REPORT.misses)}", red=bool(_REPORT.misses))
+        for miss in _REPORT.misses:
+            terminalreporter.write_line(miss)

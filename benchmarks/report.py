@@ -16,11 +16,16 @@ from benchmarks import machine
 class Report:
     races: dict[torch.device, list[list[str]]] = field(default_factory=dict)
     limits: list[list[str]] = field(default_factory=list)
+    misses: list[str] = field(default_factory=list)  # a sentence for each target that was missed
 
     def add_race(self, workload: Workload, title: str, peer: str, target: float | None) -> float:
         """Adds a row that compares with `peer`, and returns its ratio."""
         ratios, seconds = workload.ratios(peer), workload.median(OURS)
         ratio, milliseconds = statistics.median(ratios), 1e3 / len(workload.batches)
+        verdict = ""
+        if target is not None:
+            what = f"{title}, on {workload.device}, against {peer}"
+            verdict = self._judge(what, f"{ratio:.2f}×", f"{target:.2g}×", ratio >= target)
         self.races.setdefault(workload.device, []).append(
             [
                 title,
@@ -29,7 +34,7 @@ class Report:
                 _figure(workload.median(peer) * milliseconds),
                 f"{ratio:.2f}×",
                 f"{min(ratios):.2f}–{max(ratios):.2f}",
-                "" if target is None else _verdict(f"{target:.2g}×", ratio >= target),
+                verdict,
                 f"{workload.tokens / seconds / 1e3:,.0f}k",
                 f"{workload.flops / seconds / machine.peak(workload.device):.0%}",
             ]
@@ -39,7 +44,7 @@ class Report:
     def add_limit(self, what: str, value: float, least: float = 0, most: float = 0) -> None:
         target = f"≥ {least:g}" if least else f"≤ {most:g}"
         met = value >= least if least else value <= most
-        self.limits.append([what, f"{value:.2f}", _verdict(target, met)])
+        self.limits.append([what, f"{value:.2f}", self._judge(what, f"{value:.2f}", target, met)])
 
     def render(self) -> str:
         console = Console(width=220, color_system=None)
@@ -52,6 +57,13 @@ class Report:
                 console.print(_table("Limit|Measured|Target", self.limits))
         return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
+    def _judge(self, what: str, measured: str, target: str, met: bool) -> str:
+        """Notes a miss, and returns the text for the table's Target column."""
+        if met:
+            return target
+        self.misses.append(f"{what}: measured {measured}, and the target is {target}")
+        return f"{target} missed"
+
 
 def _table(headings: str, rows: list[list[str]]) -> Table:
     table = Table(*headings.split("|"), box=box.MARKDOWN)
@@ -62,7 +74,3 @@ def _table(headings: str, rows: list[list[str]]) -> Table:
 
 def _figure(value: float) -> str:
     return f"{value:.3g}" if value < 1000 else f"{value:.0f}"
-
-
-def _verdict(target: str, met: bool) -> str:
-    return target if met else f"{target} missed"

@@ -116,16 +116,22 @@ def assert_agree(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
 
 @contextlib.contextmanager
 def without_tf32() -> Iterator[None]:
-    """Matches precisions on a GPU, where cuDNN would otherwise round its products to TF32."""
-    switches: Any = torch.backends.cuda.matmul, torch.backends.cudnn.rnn
+    """Turns TF32 off for products, and for cuDNN's convolutions and recurrences, which use it."""
+    cudnn: Any = torch.backends.cudnn
+    switches = torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn
+
+    def choose(precisions: list[str]) -> None:
+        # PyTorch raises on reading this older switch if it disagrees with the newer ones.
+        cudnn.allow_tf32 = precisions[1] == "tf32"
+        for switch, precision in zip(switches, precisions, strict=True):
+            switch.fp32_precision = precision
+
     before = [switch.fp32_precision for switch in switches]
-    for switch in switches:
-        switch.fp32_precision = "ieee"
+    choose(["ieee"] * len(switches))
     try:
         yield
     finally:
-        for switch, precision in zip(switches, before, strict=True):
-            switch.fp32_precision = precision
+        choose(before)
 
 
 def elapsed(run: Callable[[], object], device: torch.device) -> float:
