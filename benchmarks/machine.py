@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.metadata
 import platform
 import re
 import subprocess
@@ -23,9 +24,7 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         hardware = torch.cuda.get_device_name(device)
     else:
-        hardware = (
-            f"{_processor()}, {torch.get_num_threads()} threads, {absa_kernels.info()['isa']}"
-        )
+        hardware = f"{processor()}, {torch.get_num_threads()} threads, {absa_kernels.info()['isa']}"
     return f"{hardware}; peak {peak(device) / 1e9:.0f} GFLOP/s; torch {torch.__version__}"
 
 
@@ -68,7 +67,11 @@ def peak_bytes(run: Callable[[], object]) -> int:
     return most
 
 
-def _processor() -> str:
+def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return name[1] if name else platform.machine()
+
+
+def version(package: str) -> str:
+    return next((found.version for found in importlib.metadata.distributions(name=package)), "none")

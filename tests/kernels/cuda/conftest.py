@@ -1,14 +1,9 @@
-import ctypes
-import functools
-
 import pytest
 
-from tests.kernels.cuda.emulation import SOURCES, compile_for_host, emulating
+from tests.kernels.cuda.emulation import emulating
 
 
 @pytest.fixture(scope="session")
-def emulate(tmp_path_factory):
+def emulate():
     """`with emulate(gpu):` runs the `cuda` back end on CPU tensors, as it would run on `gpu`."""
-    path = tmp_path_factory.mktemp("emulated") / "cuda.so"
-    compile_for_host(SOURCES / "lstm.cu", path, "-O1", "-shared", "-fPIC")
-    return functools.partial(emulating, ctypes.CDLL(str(path)))
+    return emulating

@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import functools
+import hashlib
 import os
 import shlex
 import shutil
@@ -13,6 +15,7 @@ from unittest import mock
 
 import pytest
 import torch
+from filelock import FileLock
 
 import absa_kernels
 from absa_kernels.backends import cuda, library
@@ -22,6 +25,7 @@ from tests.plans import forget_plans
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 SOURCES = ROOT / "csrc" / "cuda"
+SHIM, BUILDS = HERE / "shim", ROOT / "build" / "emulated"
 KIB = 1024
 STREAM = 0x7F00_1234_5678  # needs all 64 bits
 
@@ -63,14 +67,29 @@ class Log(ctypes.Structure):
     _fields_ = ("launches", ctypes.c_int), ("stream", ctypes.c_void_p)
 
 
-def compile_for_host(source, output, *flags):
+def compile_for_host(source, *flags):
+    """The built file. It is kept in build/, so that processes and later runs share one build."""
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     if sys.platform != "linux" or not shutil.which(compiler[0]):
         pytest.skip("emulation needs Linux and a C++ compiler")
     command = [*compiler, "-std=c++17", "-pthread", "-fno-strict-aliasing", "-w", *flags]
-    command += [f"-I{HERE / 'shim'}", f"-I{SOURCES}", "-x", "c++", source]
-    subprocess.run([*command, HERE / "shim" / "runtime.cpp", "-o", output], check=True)
+    command += [f"-I{SHIM}", f"-I{SOURCES}", "-x", "c++", source, SHIM / "runtime.cpp"]
+
+    files = sorted([source, *SOURCES.parent.glob("*.h"), *SOURCES.iterdir(), *SHIM.rglob("*")])
+    contents = b"".join(path.read_bytes() for path in files if path.is_file())
+    output = BUILDS / hashlib.sha256(repr(command).encode() + contents).hexdigest()[:16]
+    BUILDS.mkdir(parents=True, exist_ok=True)
+    with FileLock(output.with_suffix(".lock")):
+        if not output.exists():
+            subprocess.run([*command, "-o", output.with_suffix(".draft")], check=True)
+            output.with_suffix(".draft").replace(output)
     return output
+
+
+@functools.cache
+def emulator():
+    """The `cuda` back end's library, built for the host."""
+    return ctypes.CDLL(str(compile_for_host(SOURCES / "lstm.cu", "-O1", "-shared", "-fPIC")))
 
 
 def plans(sentences, hidden, directions, dtype=torch.float32):
@@ -83,9 +102,9 @@ def rounds(plan):
 
 
 @contextlib.contextmanager
-def emulating(loaded, gpu):
+def emulating(gpu):
     """Makes the CPU `gpu`, and forces the `cuda` back end. Yields the log of launches."""
-    device = _Device(*gpu)
+    loaded, device = emulator(), _Device(*gpu)
     ctypes.pointer(_Device.in_dll(loaded, "emulated_device"))[0] = device
     log = Log.in_dll(loaded, "emulated_log")
     log.launches = 0

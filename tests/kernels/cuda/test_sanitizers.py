@@ -15,9 +15,9 @@ BARRIERS = [
 ]
 
 
-def build(folder, sanitizers):
+def build(sanitizers):
     flags = "-O1", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"
-    return compile_for_host(HERE / "sanitized.cpp", folder / "sanitized", *flags)
+    return compile_for_host(HERE / "sanitized.cpp", *flags)
 
 
 def run(program, removed="none"):
@@ -29,8 +29,8 @@ def run(program, removed="none"):
     return subprocess.run(command, env=os.environ | options, capture_output=True, text=True)
 
 
-def test_no_access_is_out_of_bounds_misaligned_or_undefined(tmp_path):
-    result = run(build(tmp_path, "address,undefined"))
+def test_no_access_is_out_of_bounds_misaligned_or_undefined():
+    result = run(build("address,undefined"))
     assert result.returncode == 0, result.stderr
     plans = set(result.stdout.splitlines())
     assert plans >= {
@@ -40,8 +40,8 @@ def test_no_access_is_out_of_bounds_misaligned_or_undefined(tmp_path):
     }
 
 
-def test_there_is_a_race_exactly_when_a_barrier_is_removed(tmp_path):
-    program = build(tmp_path, "thread")
+def test_there_is_a_race_exactly_when_a_barrier_is_removed():
+    program = build("thread")
     result = run(program)
     assert result.returncode == 0, result.stderr
 

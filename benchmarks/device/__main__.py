@@ -1,0 +1,97 @@
+"""Builds, tests and times the kernels on one device. It installs nothing and needs no data."""
+
+import argparse
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+from benchmarks.device import table
+from benchmarks.device.results import is_good
+from benchmarks.device.run import Run
+from benchmarks.device.stages import STAGES
+
+_MOST_PROCESSES = 16  # each has a CUDA context, which takes about half a gigabyte of the GPU
+_PATIENCE_ON_THE_CPU = 20  # interpreting and emulating are slow
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks.device", description=__doc__)
+    add = parser.add_argument
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="where results.json, table.md and log.txt go; a run that is there is continued",
+    )
+    add("--device", type=_device, default="cuda", help="cuda (the default), cuda:N or cpu")
+    add(
+        "--only",
+        type=_stages,
+        nargs="+",
+        action="extend",
+        metavar="STAGE",
+        help=f"run only these, after the build: {', '.join(STAGES)}",
+    )
+    add("--retry", action="store_true", help="repeat the rows that failed in an earlier run")
+    add(
+        "--jobs",
+        type=lambda text: _positive(int(text)),
+        default=min(len(os.sched_getaffinity(0)), _MOST_PROCESSES),
+        metavar="N",
+        help="worker processes (default: %(default)s)",
+    )
+    add(
+        "--patience",
+        type=lambda text: _positive(float(text)),
+        metavar="FACTOR",
+        help=f"multiplies every time limit (default: 1, or {_PATIENCE_ON_THE_CPU} on the CPU)",
+    )
+    return parser.parse_args(argv)
+
+
+def main(argv: list[str] | None = None) -> int:
+    """The exit status is 0 if every row of the chosen stages passed or was skipped."""
+    options = parse(argv)
+    patience = options.patience or (_PATIENCE_ON_THE_CPU if options.device == "cpu" else 1)
+    wanted = {name for names in options.only or [STAGES] for name in names}
+    chosen = [name for name in STAGES if name in wanted and name != "build"]
+
+    run = Run(options.out.resolve(), options.device, options.jobs, patience, options.retry)
+    if not run.build(STAGES["build"]):
+        raise SystemExit(f"{options.device} cannot be used; `--device cpu` needs no GPU")
+    for name in chosen:
+        run.stage(name, STAGES[name])
+
+    print(f"\n{table.render(run.results)}")
+    rows = [row for name in ["build", *chosen] for row in run.results.stages[name].values()]
+    return 0 if all(map(is_good, rows)) else 1
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or cuda:N")
+    return text
+
+
+def _stages(text: str) -> list[str]:
+    for name in (names := text.split(",")):
+        if name not in STAGES:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(STAGES)}")
+    return names
+
+
+def _positive(number: float) -> float:
+    if not number > 0:
+        raise argparse.ArgumentTypeError(f"{number} is not positive")
+    return number
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers are stopped
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The same command continues the run.")

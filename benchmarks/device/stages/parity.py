@@ -1,0 +1,80 @@
+"""Every op's sample calls on every back end, against float64 on the CPU.
+
+Without a GPU, Triton is interpreted under the tests' race detector, and CUDA is emulated.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+
+from absa_kernels import backends
+from absa_kernels.core.parity import LIMITS, Refused, worst_error
+from absa_kernels.diagnostics.check import _OPS, FORMS
+from absa_kernels.diagnostics.timings.workload import without_tf32
+from benchmarks.device.results import Result, failed, skipped
+from benchmarks.device.worker import Rows
+
+_BACKENDS = {"cpu": ("cuda", "triton", "native", "torch"), "cuda": ("cuda", "triton", "torch")}
+
+
+class Call(NamedTuple):
+    backend: str
+    op: Any
+    name: str
+    form: Any
+
+
+def rows(device: str) -> Rows:
+    return {
+        f"{call.backend}: {call.name}, {_name(dtype)}": partial(compare, call, dtype, device)
+        for dtype in LIMITS
+        for call in calls(device)
+    }
+
+
+def calls(device: str) -> Iterator[Call]:
+    for backend in _BACKENDS[device]:
+        for name, form in FORMS.items():
+            op = _OPS[form.op]
+            if backend == "torch" or backend in op.backends:
+                yield Call(backend, op, name, form)
+
+
+def compare(call: Call, dtype: torch.dtype, device: str) -> Result:
+    with _stand_in(call.backend, device), without_tf32():
+        if reason := backends.unavailable(call.backend, torch.device(device)):
+            return (
+                skipped(reason) if torch.version.hip and call.backend == "cuda" else failed(reason)
+            )
+        try:
+            worst = worst_error(
+                call.op, call.backend, call.form._replace(dtype=dtype), torch.device(device)
+            )
+        except Refused as refusal:
+            return skipped(str(refusal))
+    if not math.isfinite(worst.error):
+        return failed(f"{worst.name} is not finite")
+    row = {"backend": call.backend, "op": call.op.name, "dtype": _name(dtype), "error": worst.error}
+    if worst.error > LIMITS[dtype]:
+        return row | failed(f"the error of {worst.name} is over {LIMITS[dtype]:.1e}")
+    return row | {"outcome": "ok"}
+
+
+def _stand_in(backend: str, device: str) -> contextlib.AbstractContextManager[object]:
+    if (backend, device) == ("cuda", "cpu"):
+        from tests.kernels.cuda.emulation import KIB, emulating, small_gpu
+
+        return emulating(small_gpu(8, 227 * KIB, threads=128))  # the least that holds 300 units
+    if (backend, device) == ("triton", "cpu"):
+        from tests.kernels.triton.sanitizer import sanitized
+
+        return sanitized()
+    return contextlib.nullcontext()
+
+
+def _name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
