@@ -63,14 +63,14 @@ def _answers(module: nn.Module, data: Dataset, task: Task) -> Iterator[list[Pred
             raise InputError("the model's outputs are not numbers, so its weights are unusable")
         probabilities = iter(output.logits.float().softmax(1).tolist())
         attention = None if output.attention is None else output.attention.float().cpu().numpy()
-        detected = None if output.detection is None else (output.detection > 0).tolist()
+        found = None if output.detection is None else (output.detection > 0).tolist()
         for row, start in enumerate(starts_of(batch.host_lengths).tolist()):
             example, predictions = next(examples), []
             tokens = slice(start, start + len(example.tokens))
             for rank, aspect in enumerate(example.aspects):
                 chances = next(probabilities)
-                found = detected and detected[row][rank] and example.tokens
-                if found or example.sentence.aspects:
+                # A sentence that names no aspect was asked about each category, in their order.
+                if example.sentence.aspects or (found and found[row][rank] and example.tokens):
                     by_label = dict(zip(data.schema.labels, chances, strict=True))
                     weights = None if attention is None else attention[rank, tokens].tolist()
                     predictions.append(_prediction(example, aspect, task, by_label, weights))

@@ -164,3 +164,11 @@ def test_predict_keeps_a_place_for_sentences_without_aspects(model):
     assert classifier.predict([]) == []
     found = classifier.predict([absa.Sentence("nothing"), toy.AWKWARD[0], absa.Sentence("here")])
     assert [len(each) for each in found] == [0, 2, 0]
+
+
+@pytest.mark.parametrize("model", ["m-can-2ro", "atae-can-ro", "gcae"])
+def test_a_sentence_may_have_more_opinions_than_there_are_categories(model):
+    crowded = [toy.marked("[pie] , [tea] , [jam] , [ham] , [bar]", *["food"] * 4, "room")]
+    classifier = absa.train(model, crowded, dev=crowded, test=crowded, **toy.small(model, epochs=1))
+    assert [p.aspect for p in classifier.report.predictions] == ["food"] * 4 + ["room"]
+    assert classifier.predict(crowded) == [classifier.report.predictions]
