@@ -7,8 +7,8 @@ from absa import aliases
 from absa.data.batches import CategoryBatch, TermBatch
 from absa.data.schema import Schema
 from absa.errors import InputError
-from absa.evaluation.significance import compare
 from absa.inference.classifier import Classifier
+from absa.inference.comparison import compare
 from absa.inference.prediction import Prediction
 from absa.models.architecture import Architecture
 from absa.models.output import Output, loss

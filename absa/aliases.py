@@ -1,8 +1,10 @@
 """Module paths of earlier releases, and the modules that they stand for."""
 
-MOVED = {
+from absa_kernels.aliases import Moved
+
+MOVED: Moved = {
     "absa.classifier": "absa.inference.classifier",
-    "absa.comparison": "absa.evaluation.significance",
+    "absa.comparison": ("absa.inference.comparison", "absa.evaluation.significance"),
     "absa.data.archives": "absa.io.archives",
     "absa.data.columns": "absa.readers.columns",
     "absa.data.download": "absa.io.download",
@@ -23,7 +25,7 @@ MOVED = {
     "absa.escaping": "absa.io.escaping",
     "absa.folder": "absa.io.folder",
     "absa.prediction": "absa.inference.prediction",
-    "absa.preparation": "absa.training.preparation",
+    "absa.preparation": "absa.models.selection",
     "absa.questions": "absa.inference.questions",
     "absa.rows": "absa.inference.rows",
     "absa.run": "absa.training.run",

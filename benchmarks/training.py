@@ -20,9 +20,9 @@ from torch.utils.flop_counter import FlopCounterMode
 import absa
 from absa.data.datasets import encode
 from absa.demo import stock
+from absa.models.selection import load
 from absa.training.loop import step
 from absa.training.optimiser import optimising
-from absa.training.preparation import load
 from absa_kernels.diagnostics.timings.workload import (
     BATCHES,
     OURS,

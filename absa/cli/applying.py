@@ -7,7 +7,7 @@ from dataclasses import replace
 from absa.cli import reading
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
-from absa.inference.questions import ALL, Asker
+from absa.inference.questions import ALL, Question
 from absa.models.registry import names
 from absa.readers.records import Sentence
 
@@ -40,8 +40,8 @@ def sentences(
     return reader, str(reader)
 
 
-def asker(classifier: Classifier, arguments: Namespace) -> Asker:
-    return Asker(classifier.architecture, classifier.schema, arguments.aspects)
+def question(classifier: Classifier, arguments: Namespace) -> Question:
+    return Question(classifier.architecture, classifier.schema, arguments.aspects)
 
 
 def _listed(text: str) -> str | list[str]:

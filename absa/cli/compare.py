@@ -3,7 +3,8 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from absa.evaluation.significance import SAMPLES, compare
+from absa.evaluation.significance import SAMPLES
+from absa.inference.comparison import compare
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from absa import demo
 from absa.demo.timing import time_steps
 from absa.explain import terminal
 from absa.explain.cases import cases
-from absa.inference.questions import Asker
+from absa.inference.questions import Question
 from absa.readers.reader import read
 from absa.readers.records import Sentence
 from absa.training.run import train
@@ -35,9 +35,9 @@ def run(arguments: Namespace) -> None:
         "Sentences it has not seen. It finds the aspects itself.\n"
         f"{terminal.key(console)}\n"
     )
-    questions = [Sentence(text) for text in demo.QUESTIONS]
-    ask = Asker(classifier.architecture, classifier.schema)
-    for case in cases([classifier], [ask], questions):
+    sentences = [Sentence(text) for text in demo.QUESTIONS]
+    question = Question(classifier.architecture, classifier.schema)
+    for case in cases([classifier], [question], sentences):
         terminal.show_case(console, case, [""], detection=False)
 
     with console.status("timing"):

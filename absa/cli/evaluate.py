@@ -10,7 +10,7 @@ from absa.cli import reading
 from absa.cli.flags import add_device
 from absa.inference.classifier import Classifier
 from absa.io.escaping import visible
-from absa.training.preparation import listed
+from absa.models.selection import listed
 
 _SCORES = {"aspects": "aspects", "accuracy": "accuracy", "macro_f1": "macro-F1"}
 _RETRIEVAL = {"precision": "precision", "recall": "recall", "f1": "F1"}

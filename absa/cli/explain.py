@@ -83,14 +83,18 @@ def _cases(classifiers: Sequence[Classifier], file: str, arguments: Namespace) -
     if len({each.architecture.task for each in classifiers}) > 1:
         raise InputError("a category model and a term model have no aspects in common")
     lead = max(classifiers, key=lambda each: each.architecture.detects)
-    askers = [applying.asker(each, arguments) for each in classifiers]
+    questions = [applying.question(each, arguments) for each in classifiers]
     rows, source = applying.sentences(file, arguments, lead)
-    given = answerable(joined(rows), applying.asker(lead, arguments), source)
+    given = answerable(joined(rows), applying.question(lead, arguments), source)
     if arguments.mistakes:
         given = _labelled(given, source)
     elif file and (arguments.aspects or not lead.architecture.detects):
-        given = (sentence for sentence in given if any(ask(sentence).aspects for ask in askers))
-    found = (case for chunk in chunks(given, 32) for case in cases(classifiers, askers, chunk))
+        given = (
+            sentence
+            for sentence in given
+            if any(question.apply(sentence).aspects for question in questions)
+        )
+    found = (case for chunk in chunks(given, 32) for case in cases(classifiers, questions, chunk))
     wanted = (case for case in found if case.mistaken or not arguments.mistakes)
     shown = list(islice(wanted, arguments.limit))
     if next(wanted, None):

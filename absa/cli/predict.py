@@ -65,9 +65,9 @@ def run(arguments: Namespace) -> None:
 
     device = torchrun.join(arguments.device)
     classifier = Classifier.from_pretrained(arguments.model, device=device)
-    ask = applying.asker(classifier, arguments)
+    question = applying.question(classifier, arguments)
     format = Csv(classifier.schema.labels, classifier.architecture.task) if is_csv else Jsonl()
-    shards = Shards(partial(streaming.answer, classifier, ask, format))
+    shards = Shards(partial(streaming.answer, classifier, question, format))
     if shards.rank > 0:
         return shards.follow()
 
@@ -80,7 +80,7 @@ def run(arguments: Namespace) -> None:
     header = "\ufeff" * bool(is_csv and out) + format.header
     with shards.leading(), output as file:
         sentences, source = applying.sentences(path, arguments, classifier)
-        chunks = streaming.chunks(streaming.answerable(sentences, ask, source), size)
+        chunks = streaming.chunks(streaming.answerable(sentences, question, source), size)
         counts = _write(file, header, shards.map(chunks), console)
     if unknown := counts["unknown"]:
         log.warning(f"{unknown:,} of the rows got no label, since the model lacks their category")

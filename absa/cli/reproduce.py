@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from absa.cli.flags import add_device, add_recipe
-from absa.distributed.torchrun import place
+from absa.distributed.torchrun import check_device, place
 from absa.errors import InputError
 from absa.reproduction.page import Page
 from absa.reproduction.papers import PAPERS
@@ -15,7 +15,6 @@ from absa.reproduction.records import Records
 from absa.reproduction.runner import Runner
 from absa.reproduction.tables import tables
 from absa.settings import COUNT
-from absa.training.preparation import check_device
 from absa.training.progress import Progress
 
 

@@ -1,4 +1,4 @@
-"""Working with the other processes that `torchrun` started. All of it works alone too."""
+"""This process's device and place among those that `torchrun` started. All of it works alone."""
 
 import atexit
 import os
@@ -9,6 +9,7 @@ import torch
 from torch import distributed
 
 from absa.errors import InputError
+from absa_kernels import dot_attention, use_backend
 
 T = TypeVar("T")
 
@@ -84,3 +85,19 @@ def from_first(work: Callable[[], T]) -> T:
     if isinstance(outcome[0], InputError):
         raise outcome[0]
     return outcome[0]
+
+
+def check_device(name: str | torch.device, backend: str | None = None) -> torch.device:
+    """The device, once an op has run on it through `backend`."""
+    try:
+        probe = torch.zeros(1, 1, 1, device=name)
+        probe.item()
+    except Exception as error:  # torch raises five kinds, by device
+        reason = str(error).splitlines()[0].partition(". ")[0]
+        raise InputError(f"cannot use the device {str(name)!r}: {reason}") from None
+    try:
+        with use_backend(backend):
+            dot_attention(probe, probe, probe)
+    except (RuntimeError, ValueError) as error:
+        raise InputError(" ".join(str(error).split())) from None
+    return probe.device

@@ -11,7 +11,7 @@ from absa.evaluation.scoring import infer
 from absa.explain.shading import Piece, pieces
 from absa.inference.classifier import Classifier
 from absa.inference.prediction import Prediction
-from absa.inference.questions import Asker
+from absa.inference.questions import Question
 from absa.inference.streaming import answers
 from absa.readers.records import Aspect, Sentence
 
@@ -63,12 +63,12 @@ def joined(rows: Iterable[Sentence]) -> Iterator[Sentence]:
 
 
 def cases(
-    classifiers: Sequence[Classifier], askers: Sequence[Asker], sentences: Sequence[Sentence]
+    classifiers: Sequence[Classifier], questions: Sequence[Question], sentences: Sequence[Sentence]
 ) -> Iterator[Case]:
     """Every model is asked about every aspect that is named, or that any of them finds."""
     detections = list(zip(*(_detect(each, sentences) for each in classifiers), strict=True))
-    asked = [_pooled(s, askers, found) for s, found in zip(sentences, detections, strict=True)]
-    models = zip(classifiers, askers, strict=True)
+    asked = [_pooled(s, questions, found) for s, found in zip(sentences, detections, strict=True)]
+    models = zip(classifiers, questions, strict=True)
     predictions = zip(*(answers(*model, asked) for model in models), strict=True)
     for sentence, by_model, found in zip(asked, predictions, detections, strict=True):
         lines = []
@@ -84,9 +84,9 @@ def cases(
 
 
 def _pooled(
-    sentence: Sentence, askers: Sequence[Asker], detections: Sequence[list[Detection]]
+    sentence: Sentence, questions: Sequence[Question], detections: Sequence[list[Detection]]
 ) -> Sentence:
-    named = [aspect for ask in askers for aspect in ask(sentence).aspects]
+    named = [aspect for question in questions for aspect in question.apply(sentence).aspects]
     found = [Aspect(category=d.category) for own in detections for d in own if d.probability > 0.5]
     return replace(sentence, aspects=tuple(dict.fromkeys(named or found)))
 

@@ -13,17 +13,18 @@ from absa.data.batches import Batch
 from absa.data.datasets import encode
 from absa.data.schema import Schema
 from absa.data.tokens import Tokenizer
+from absa.distributed.torchrun import check_device
 from absa.errors import InputError
 from absa.evaluation.assessment import assess
 from absa.evaluation.scoring import device_of
 from absa.inference import saving
 from absa.inference.prediction import Prediction, predict
-from absa.inference.questions import Asker
+from absa.inference.questions import Question
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
+from absa.models.selection import Source, check_kind, load
 from absa.readers.records import Sentence
 from absa.settings import Settings
-from absa.training.preparation import Source, check_device, check_kind, load
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,18 +78,18 @@ class Classifier:
                 "predict takes a list of sentences; put a single one in brackets, "
                 "and open a file with absa.read"
             )
-        given, ask = list(sentences), Asker(self.architecture, self.schema, aspects)
+        given, question = list(sentences), Question(self.architecture, self.schema, aspects)
         if odd := [item for item in given if not isinstance(item, str | Sentence)]:
             raise InputError(f"predict takes strings or absa.Sentence records, not {odd[0]!r:.60}")
         whole = [Sentence(item) if isinstance(item, str) else item for item in given]
-        if ask.needs_aspects:
+        if question.needs_aspects:
             check_kind(whole, "the input", self.architecture)
             if any(isinstance(item, str) for item in given):
-                raise ask.lacking("plain text", "aspects=")
-        asked = list(map(ask, whole))
+                raise question.no_aspects_error("plain text", "aspects=")
+        asked = list(map(question.apply, whole))
         for aspect in (aspect for sentence in asked for aspect in sentence.aspects):
-            if not ask.knows(aspect):
-                raise ask.unknown(aspect.category)
+            if not question.knows(aspect):
+                raise question.unknown_category_error(aspect.category)
         return predict(self.module, self.architecture, self.schema, asked)
 
     def evaluate(self, data: Source) -> dict[str, Any]:

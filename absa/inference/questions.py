@@ -13,8 +13,8 @@ from absa.readers.records import Aspect, Sentence
 ALL = "all"
 
 
-class Asker:
-    """Leaves a sentence with just the aspects to classify: the `wanted` ones, or else its own.
+class Question:
+    """What a model is asked about each sentence: the `wanted` aspects, or else its own.
 
     `wanted` names categories, or terms to look for in the text, or is "all" for every category.
     """
@@ -40,7 +40,8 @@ class Asker:
             distinct = dict.fromkeys(map(self._spelled, wanted))
             self.categories = [Aspect(category=name) for name in distinct]
 
-    def __call__(self, sentence: Sentence) -> Sentence:
+    def apply(self, sentence: Sentence) -> Sentence:
+        """The sentence with just the aspects to classify."""
         aspects = [aspect for aspect in sentence.aspects if aspect.suits(self.architecture.task)]
         if self.terms:
             aspects = self._terms(sentence.text, aspects)
@@ -53,7 +54,7 @@ class Asker:
         """Whether there is nothing to say about a sentence that names none."""
         return not (self.architecture.detects or self.categories or self.terms)
 
-    def lacking(self, source: str, option: str) -> InputError:
+    def no_aspects_error(self, source: str, option: str) -> InputError:
         """The complaint about a `source` that names no aspects."""
         if self.architecture.task == "term":
             remedy = f"give {option} the terms to look for"
@@ -66,13 +67,13 @@ class Asker:
         is_term = self.architecture.task == "term"
         return is_term or self.schema.category_id(str(aspect.category)) is not None
 
-    def unknown(self, category: object) -> InputError:
+    def unknown_category_error(self, category: object) -> InputError:
         known = ", ".join(self.schema.categories)
         return InputError(f"the model has no category {category!r}; it knows {known}")
 
     def _spelled(self, category: str) -> str:
         if (id := self.schema.category_id(category)) is None:
-            raise self.unknown(category)
+            raise self.unknown_category_error(category)
         return self.schema.categories[id]
 
     def _categories(self, own: list[Aspect]) -> list[Aspect]:

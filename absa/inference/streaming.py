@@ -8,10 +8,10 @@ from typing import NamedTuple
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
 from absa.inference.prediction import Prediction, predict
-from absa.inference.questions import Asker
+from absa.inference.questions import Question
 from absa.inference.rows import Csv, Jsonl, Row, unanswered
+from absa.models.selection import check_kind
 from absa.readers.records import Sentence
-from absa.training.preparation import check_kind
 
 CHUNK = 1000  # sentences
 _CHUNK_CHARACTERS = 200_000  # long texts come fewer at a time
@@ -36,12 +36,14 @@ def chunks(sentences: Iterable[Sentence], size: int) -> Iterator[list[Sentence]]
         yield chunk
 
 
-def answerable(sentences: Iterable[Sentence], ask: Asker, source: str) -> Iterator[Sentence]:
+def answerable(
+    sentences: Iterable[Sentence], question: Question, source: str
+) -> Iterator[Sentence]:
     """The same sentences, unless the model can say nothing about the first `CHUNK` of them."""
     sentences, barren = iter(sentences), []
     for sentence in sentences:
-        aspects = ask(sentence).aspects
-        if any(map(ask.knows, aspects)) or not (aspects or ask.needs_aspects):
+        aspects = question.apply(sentence).aspects
+        if any(map(question.knows, aspects)) or not (aspects or question.needs_aspects):
             yield sentence
             yield from sentences
             return
@@ -49,22 +51,22 @@ def answerable(sentences: Iterable[Sentence], ask: Asker, source: str) -> Iterat
         if len(barren) == CHUNK:
             break
         yield sentence
-    if unknown := [aspect for sentence in barren for aspect in ask(sentence).aspects]:
-        option = "--detect or --aspects" if ask.architecture.detects else "--aspects"
-        problem = ask.unknown(unknown[0].category)
+    if unknown := [aspect for sentence in barren for aspect in question.apply(sentence).aspects]:
+        option = "--detect or --aspects" if question.architecture.detects else "--aspects"
+        problem = question.unknown_category_error(unknown[0].category)
         raise InputError(f"{source}: {problem}; to ignore the file's aspects, give {option}")
     if barren:
-        check_kind(barren, source, ask.architecture)
-        raise ask.lacking(source, "--aspects")
+        check_kind(barren, source, question.architecture)
+        raise question.no_aspects_error(source, "--aspects")
 
 
 def answer(
-    classifier: Classifier, ask: Asker, format: Csv | Jsonl, chunk: list[Sentence]
+    classifier: Classifier, question: Question, format: Csv | Jsonl, chunk: list[Sentence]
 ) -> Answered:
     """A row for each aspect, or one for a sentence that has none."""
-    asked = list(map(ask, chunk))
+    asked = list(map(question.apply, chunk))
     rows: list[Row] = []
-    for sentence, own in zip(asked, answers(classifier, ask, asked), strict=True):
+    for sentence, own in zip(asked, answers(classifier, question, asked), strict=True):
         rows += [
             prediction._record() if prediction else unanswered(sentence, sentence.aspects[place])
             for place, prediction in enumerate(own)
@@ -77,23 +79,23 @@ def answer(
 
 
 def answers(
-    classifier: Classifier, ask: Asker, sentences: Sequence[Sentence]
+    classifier: Classifier, question: Question, sentences: Sequence[Sentence]
 ) -> Iterator[list[Prediction | None]]:
     """Each sentence's predictions, with None in the place of a category that the model lacks."""
-    known = [_known(sentence, ask) for sentence in sentences]
+    known = [_known(sentence, question) for sentence in sentences]
     parts = classifier.module, classifier.architecture, classifier.schema
     found = iter(predict(*parts, [sentence for sentence in known if sentence]))
     for sentence, sent in zip(sentences, known, strict=True):
         own: list[Prediction | None] = [*next(found)] if sent else []
         for place, aspect in enumerate(sentence.aspects):
-            if not ask.knows(aspect):
+            if not question.knows(aspect):
                 own.insert(place, None)
         yield own
 
 
-def _known(sentence: Sentence, ask: Asker) -> Sentence | None:
+def _known(sentence: Sentence, question: Question) -> Sentence | None:
     """Without the categories that the model lacks; None if they were all that it had."""
-    aspects = list(filter(ask.knows, sentence.aspects))
+    aspects = list(filter(question.knows, sentence.aspects))
     if len(aspects) == len(sentence.aspects):
         return sentence
     return replace(sentence, aspects=aspects) if aspects else None

@@ -15,7 +15,7 @@ from absa.data.datasets import encode
 from absa.data.examples import Example, hold_out
 from absa.data.schema import Schema, collect_schema, initial_vectors
 from absa.data.tokens import Tokenizer
-from absa.distributed.torchrun import from_all, join, place
+from absa.distributed.torchrun import check_device, from_all, join, place
 from absa.errors import InputError
 from absa.evaluation.scoring import evaluate
 from absa.inference.classifier import Classifier, Report
@@ -23,12 +23,12 @@ from absa.inference.prediction import classify
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
 from absa.models.registry import resolve
+from absa.models.selection import Selection, Source, listed, load
 from absa.settings import Settings
 from absa.training.checkpoint import Checkpoint, difference
 from absa.training.loop import Trainer, seeded
-from absa.training.preparation import Selection, Source, check_device, check_pss, listed, load
 from absa.training.progress import Progress
-from absa.training.pss.stages import Stages
+from absa.training.pss.stages import Stages, check_pss
 from absa.training.schedule import on_plateau
 from absa_kernels import use_backend
 

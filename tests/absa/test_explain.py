@@ -14,7 +14,7 @@ from absa.explain import curves, mined
 from absa.explain.cases import cases
 from absa.explain.shading import pieces
 from absa.inference import saving
-from absa.inference.questions import Asker
+from absa.inference.questions import Question
 from absa.io.escaping import visible
 from tests.absa import toy
 from tests.absa.applying import HOSTILE, output, refusal, rows, write_csv
@@ -69,8 +69,8 @@ def test_a_colour_terminal_gets_shades_in_place_of_brackets(capsys, monkeypatch)
 def test_detection_is_the_models_own_and_tells_the_others_what_to_classify():
     models = [Classifier.from_pretrained(name) for name in ("single", "multi")]
     sentences = toy.sentences(6)
-    askers = [Asker(model.architecture, model.schema) for model in models]
-    found = list(cases(models, askers, [Sentence(sentence.text) for sentence in sentences]))
+    questions = [Question(model.architecture, model.schema) for model in models]
+    found = list(cases(models, questions, [Sentence(sentence.text) for sentence in sentences]))
     expected = models[1].module(next(models[1].batches(sentences)))
     for id in range(3):
         own = [case.detections[1][id] for case in found]

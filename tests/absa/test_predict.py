@@ -13,7 +13,7 @@ from absa import Aspect, Classifier, Sentence
 from absa.cli import main
 from absa.evaluation import scoring as evaluation
 from absa.inference import streaming
-from absa.inference.questions import Asker
+from absa.inference.questions import Question
 from tests.absa import toy
 from tests.absa.applying import HOSTILE, output, pipe, refusal, rows, write_csv
 from tests.absa.launching import torchrun
@@ -105,7 +105,7 @@ def test_every_row_of_a_sheet_gets_a_row_even_if_nothing_can_be_said(capsys, cap
 def test_a_category_that_the_model_lacks_keeps_its_place():
     classifier = Classifier.from_pretrained("multi")
     sentence = Sentence("ok", [Aspect(category=name) for name in ("wifi", "food", "bar", "room")])
-    ask = Asker(classifier.architecture, classifier.schema)
+    ask = Question(classifier.architecture, classifier.schema)
     (own,) = streaming.answers(classifier, ask, [sentence])
     assert [p and p.aspect for p in own] == [None, "food", None, "room"]
 
@@ -143,7 +143,7 @@ def test_hostile_text_stays_text(capsys):
 def test_an_endless_input_is_answered_as_it_comes():
     classifier, read = Classifier.from_pretrained("single"), count()
     endless = (Sentence("food tasty", id=str(number)) for number in read)
-    ask = Asker(classifier.architecture, classifier.schema, "all")
+    ask = Question(classifier.architecture, classifier.schema, "all")
     chunks = streaming.chunks(streaming.answerable(endless, ask, "it"), 10)
     assert [len(chunk) for chunk in islice(chunks, 3)] == [10, 10, 10]
     assert next(read) == 30

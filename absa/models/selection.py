@@ -1,11 +1,9 @@
-"""From files or sentences to what one model trains on, with every check that can come first."""
+"""From a file or sentences to the examples that one model can use."""
 
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
-
-import torch
 
 from absa.data.examples import Example, select
 from absa.data.schema import Schema
@@ -17,7 +15,6 @@ from absa.models.registry import names
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence
 from absa.settings import Settings
-from absa_kernels import dot_attention, use_backend
 
 Source = PathLike | Iterable[Sentence]
 
@@ -94,31 +91,3 @@ def check_kind(sentences: Iterable[Sentence], name: str, architecture: Architect
             f"{architecture.name} needs {_KINDS[architecture.task]}, but {name} has only "
             f"{_KINDS[other]}; models that fit: {names(lambda model: model.task == other)}"
         )
-
-
-def check_pss(architecture: Architecture, mode: str | None) -> None:
-    def fits(model: Architecture) -> bool:
-        return model.task == "term" and (model.attends or mode == "kt")
-
-    if mode and not fits(architecture):
-        needs = "a term model" if mode == "kt" else "a term model with attention"
-        raise InputError(
-            f"pss {mode} needs {needs}, which {architecture.name} is not; "
-            f"models that fit: {names(fits)}"
-        )
-
-
-def check_device(name: str | torch.device, backend: str | None = None) -> torch.device:
-    """The device, once an op has run on it through `backend`."""
-    try:
-        probe = torch.zeros(1, 1, 1, device=name)
-        probe.item()
-    except Exception as error:  # torch raises five kinds, by device
-        reason = str(error).splitlines()[0].partition(". ")[0]
-        raise InputError(f"cannot use the device {str(name)!r}: {reason}") from None
-    try:
-        with use_backend(backend):
-            dot_attention(probe, probe, probe)
-    except (RuntimeError, ValueError) as error:
-        raise InputError(" ".join(str(error).split())) from None
-    return probe.device
