@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -17,9 +18,11 @@ class Kind(NamedTuple):
     accepts: Callable[[Any], bool]
     choices: tuple[str, ...] | None = None
 
-    def check(self, name: str, value: Any) -> None:
+    def check(self, name: str, value: Any) -> Any:
+        """The value as a plain Python one, since NumPy's numbers do not fit in JSON."""
         if not self.accepts(value):
             raise InputError(f"{name} must be {self.description}, not {value!r}")
+        return tuple(map(int, value)) if self.type is tuple else self.type(value)
 
 
 def _number(type: type, description: str, accepts: Callable[[Any], bool]) -> Kind:
@@ -48,26 +51,29 @@ COUNTS = Kind(
     "a list of whole numbers above 0",
     lambda v: isinstance(v, list | tuple) and len(v) > 0 and all(map(COUNT.accepts, v)),
 )
+_BY_TYPE = {
+    bool: SWITCH,
+    int: _number(int, "a whole number", lambda v: True),
+    float: _number(float, "a number", math.isfinite),
+    str: Kind(str, "text", lambda v: isinstance(v, str)),
+    tuple: COUNTS,
+}
+
+
+def kind_of(name: str, default: Any) -> Kind:
+    """The values that a model's own option takes, judged by its default."""
+    if type(default) not in _BY_TYPE:
+        raise InputError(f"the default of {name} must be a bool, int, float, str or tuple")
+    return _BY_TYPE[type(default)]
 
 
 def _setting(group: str, default: Any, kind: Kind, help: str) -> Any:
     return field(default=default, metadata={"group": group, "kind": kind, "help": help})
 
 
-def _data(default: Any, kind: Kind, help: str) -> Any:
-    return _setting("data", default, kind, help)
-
-
-def _training(default: Any, kind: Kind, help: str) -> Any:
-    return _setting("training", default, kind, help)
-
-
-def _model(default: Any, kind: Kind, help: str) -> Any:
-    return _setting("model", default, kind, help)
-
-
-def _pss(default: Any, kind: Kind, help: str) -> Any:
-    return _setting("pss", default, kind, help)
+_data, _training, _model, _pss = (
+    partial(_setting, g) for g in ("data", "training", "model", "pss")
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,14 +122,13 @@ class Settings:
         "share", _one_of("share", "one"), "each of n active words aims at 1/n, or at 1"
     )
 
+    own: tuple[tuple[str, Any], ...] = ()  # the names and values of the model's own options
+
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            value, kind = getattr(self, setting.name), setting.metadata["kind"]
-            if value is None and setting.default is None:
-                continue
-            kind.check(setting.name, value)
-            plain = tuple(map(int, value)) if kind.type is tuple else kind.type(value)
-            object.__setattr__(self, setting.name, plain)  # NumPy's numbers do not fit in JSON
+        for name, about in STANDARD.items():
+            if (value := getattr(self, name)) is not None or getattr(Settings, name) is not None:
+                object.__setattr__(self, name, about["kind"].check(name, value))
 
 
-GROUPS: dict[str, str] = {setting.name: setting.metadata["group"] for setting in fields(Settings)}
+STANDARD = {setting.name: setting.metadata for setting in fields(Settings) if setting.metadata}
+GROUPS: dict[str, str] = {name: about["group"] for name, about in STANDARD.items()}

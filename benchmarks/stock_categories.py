@@ -1,6 +1,6 @@
 """The category models as a careful user writes them in stock PyTorch, with a copy of our weights.
 
-Calling one gives the loss. M-CAN-2Ro is `absa.demo.stock`, which the demo needs too.
+Calling one gives the loss. CAN is in `absa.demo.stock`, which the demo needs too.
 """
 
 from copy import deepcopy
@@ -9,31 +9,19 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from absa.demo.stock import Attention, PaddedBatch, orthogonal
+from absa.demo.stock import (
+    PaddedBatch,
+    StockCAN,
+    attend,
+    embedding,
+    penalty,
+    polarity_loss,
+    run_packed,
+    stock_lstm,
+)
 
-
-def embedding(words: Any, table: int = 0) -> nn.Embedding:
-    weight = words.tables[table] if words.trained else words.frozen
-    return nn.Embedding.from_pretrained(weight.detach().clone(), not words.trained, padding_idx=0)
-
-
-def stock_lstm(ours: Any) -> nn.LSTM:
-    options = {"batch_first": True, "bidirectional": ours.bidirectional}
-    lstm = nn.LSTM(ours.input_size, ours.hidden_size, **options)
-    lstm.load_state_dict(ours.state_dict())
-    return lstm
-
-
-def run_packed(lstm: nn.LSTM, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    states, (final, _) = lstm(pack_padded_sequence(x, lengths, True, enforce_sorted=False))
-    return pad_packed_sequence(states, batch_first=True)[0], final
-
-
-def polarity_loss(logits: Tensor, batch: PaddedBatch) -> Tensor:
-    """From logits [B, K, labels]."""
-    return F.cross_entropy(logits.mT, batch.labels, ignore_index=-1, reduction="sum") / len(logits)
+CAN = StockCAN
 
 
 class Recurrent(nn.Module):
@@ -59,49 +47,6 @@ class MeanLSTM(Recurrent):
         return polarity_loss(self.polarity(mean).expand(-1, batch.labels.shape[1], -1), batch)
 
 
-def _attention(ours: Any) -> Attention:
-    attention = Attention(len(ours.score))
-    attention.load_state_dict(ours.state_dict())
-    return attention
-
-
-def _pooled(rows: Tensor, mentioned: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows with the mean of the unmentioned ones appended, and which of them count."""
-    count = (1 - mentioned).sum(1, keepdim=True)
-    mean = ((1 - mentioned) / count.clamp(min=1))[:, None] @ rows
-    return torch.cat([rows, mean], 1), torch.cat([mentioned, count.clamp(max=1)], 1)
-
-
-def _penalty(kind: str | None, rows: Tensor, real: Tensor, batch: PaddedBatch) -> Tensor | float:
-    if kind == "ro":
-        return orthogonal(rows, real, batch.overlapping).mean()
-    return ((rows.square().sum(2) - 1).abs() * real).sum(1).mean() if kind else 0.0
-
-
-class CAN(Recurrent):
-    def __init__(self, ours: Any, packed: bool) -> None:
-        super().__init__(ours, stock_lstm(ours.lstm), packed)
-        self.kinds, self.multi_task = (ours.penalty, ours.detection_penalty), ours.multi_task
-        self.categories, self.attention = deepcopy(ours.categories), _attention(ours.attention)
-        if self.multi_task:
-            self.detection_attention = _attention(ours.detection_attention)
-            self.detection = deepcopy(ours.detection)
-
-    def forward(self, batch: PaddedBatch, penalty_weight: float) -> Tensor:
-        states = self.states(self.dropout(self.words(batch.words)), batch.lengths)
-        last = states[torch.arange(len(states)), batch.lengths - 1]
-        alpha = self.attention(F.embedding(batch.categories, self.categories), states, batch.mask)
-        loss = polarity_loss(self.polarity(alpha @ states, last[:, None]), batch)
-        penalty = _penalty(self.kinds[0], alpha, (batch.labels >= 0).float(), batch)
-        if self.multi_task:
-            beta = self.detection_attention(self.categories[None], states, batch.mask)
-            found = self.detection(beta @ states).squeeze(2)
-            loss = loss + F.binary_cross_entropy_with_logits(found, batch.mentioned)
-            if self.kinds[1]:
-                penalty = penalty + _penalty(self.kinds[1], *_pooled(beta, batch.mentioned), batch)
-        return loss + penalty_weight * penalty
-
-
 class ATAE(Recurrent):
     """One row for each real aspect, so that the LSTM runs on no padding aspect."""
 
@@ -114,7 +59,7 @@ class ATAE(Recurrent):
         lstm.load_state_dict(dict(zip(lstm.state_dict(), tensors, strict=True)))
         super().__init__(ours, lstm, packed)
         self.kind = ours.penalty
-        self.categories, self.attention = deepcopy(ours.categories), _attention(ours.attention)
+        self.categories, self.attention = deepcopy(ours.categories), deepcopy(ours.attention)
 
     def forward(self, batch: PaddedBatch, penalty_weight: float) -> Tensor:
         real = batch.labels >= 0
@@ -125,14 +70,14 @@ class ATAE(Recurrent):
         states = self.states(
             torch.cat([words, categories.expand(-1, words.shape[1], -1)], 2), lengths
         )
-        alpha = self.attention(categories, states, batch.mask[owners])
+        alpha = attend(self.attention, categories, states, batch.mask[owners])
         last = states[torch.arange(len(states)), lengths - 1]
         logits = self.polarity((alpha @ states)[:, 0], last)
         loss = F.cross_entropy(logits, batch.labels[real], reduction="sum") / len(real)
         if not self.kind:
             return loss
         rows = alpha.new_zeros(*real.shape, alpha.shape[2]).index_put((real,), alpha[:, 0])
-        return loss + penalty_weight * _penalty(self.kind, rows, real.float(), batch)
+        return loss + penalty_weight * penalty(self.kind, rows, real.float(), batch)
 
 
 def convolutions(ours: Any) -> nn.ModuleList:

@@ -11,14 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from absa import TermBatch
+from absa.demo.stock import embedding, run_packed, stock_lstm
 from absa_kernels import ragged
-from benchmarks.stock_categories import (
-    convolutions,
-    embedding,
-    real_windows,
-    run_packed,
-    stock_lstm,
-)
+from benchmarks.stock_categories import convolutions, real_windows
 
 
 class PaddedBatch(NamedTuple):

@@ -56,7 +56,7 @@ def peers(name: str, ours: Any) -> dict[str, nn.Module]:
     kind: Callable[..., nn.Module]
     if absa.MODELS[name].task == "term":
         return {"stock": getattr(stock_terms, type(ours).__name__)(ours)}
-    kind = stock.StockCAN if name == "m-can-2ro" else getattr(stock_categories, type(ours).__name__)
+    kind = getattr(stock_categories, type(ours).__name__)
     if name == "gcae":
         return {"stock": kind(ours)}
     return {"stock, padded": kind(ours, packed=False), "stock, packed": kind(ours, packed=True)}

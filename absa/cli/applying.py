@@ -34,7 +34,7 @@ def sentences(
         raise InputError(f"--detect needs one of {names(lambda model: model.detects)}")
     if arguments.text:
         return [Sentence(text, id=str(n)) for n, text in enumerate(arguments.text, 1)], "--text"
-    reader = reading.reader(path, arguments, architecture.task)
+    reader = reading.reader(path, arguments, architecture.task.name)
     if arguments.detect:
         return (replace(sentence, aspects=()) for sentence in reader), str(reader)
     return reader, str(reader)

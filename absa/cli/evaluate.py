@@ -27,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     classifier = Classifier.from_pretrained(arguments.model, device=arguments.device)
-    reader = reading.reader(arguments.file, arguments, classifier.architecture.task)
+    reader = reading.reader(arguments.file, arguments, classifier.architecture.task.name)
     result = classifier.evaluate(reader)
     if arguments.json:
         print(json.dumps(result, indent=2))

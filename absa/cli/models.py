@@ -19,12 +19,12 @@ def run(arguments: Namespace) -> None:
         return
     model = resolve(arguments.name)
     print(_headline(model))
-    pss = {"pss": "kt"} if model.task == "term" else {}
+    pss = {"pss": "kt"} if model.task.has_spans else {}
     shown = model.values(model.settings({"recipe": arguments.recipe, **pss}))
     for name, value in shown.items():
         if name == "pss":
             print("with --pss:")
-        elif GROUPS[name] != "pss" or model.attends or name in ("rounds", "round_epochs"):
+        elif GROUPS.get(name) != "pss" or model.attends or name in ("rounds", "round_epochs"):
             print(f"  {flag(name):<20} {_spelled(value)}")
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
-from dataclasses import fields
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from absa.inference.classifier import Classifier
 from absa.inference.saving import CONFIG, FILES
 from absa.io.escaping import visible
 from absa.io.folder import check_writable, find
-from absa.settings import GROUPS, Settings
+from absa.models.registry import MODELS
+from absa.settings import STANDARD
 from absa.training import checkpoint
 from absa.training.run import train
 
@@ -43,18 +44,26 @@ def configure(parser: ArgumentParser) -> None:
     reading.configure(parser)
 
     groups = {name: parser.add_argument_group(title) for name, title in _TITLES.items()}
-    for setting in fields(Settings):
-        kind = setting.metadata["kind"]
+    for name, about in _settings().items():
         shapes: dict[type, dict[str, Any]] = {
             bool: {"action": BooleanOptionalAction},
-            str: {"choices": kind.choices},
+            str: {"choices": about["kind"].choices},
             int: {"type": int, "metavar": "N"},
             float: {"type": float, "metavar": "X"},
             tuple: {"type": int, "metavar": "N", "nargs": "+"},
         }
-        groups[GROUPS[setting.name]].add_argument(
-            flag(setting.name), default=SUPPRESS, help=setting.metadata["help"], **shapes[kind.type]
+        groups[about["group"]].add_argument(
+            flag(name), default=SUPPRESS, help=about["help"], **shapes[about["kind"].type]
         )
+
+
+def _settings() -> dict[str, Mapping[str, Any]]:
+    """The standard settings, and the options that built-in models have of their own."""
+    return STANDARD | {
+        name: {"group": "model", "kind": kind, "help": f"an option of {model.name}"}
+        for model in MODELS.values()
+        for name, kind in model.options.items()
+    }
 
 
 def run(arguments: Namespace) -> None:
@@ -96,7 +105,7 @@ def _train(arguments: Namespace) -> Classifier:
         progress=not arguments.quiet,
         checkpoint=arguments.out,
         recipe=arguments.recipe,
-        **{name: value for name, value in vars(arguments).items() if name in GROUPS},
+        **{name: value for name, value in vars(arguments).items() if name in _settings()},
     )
 
 

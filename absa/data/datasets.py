@@ -11,8 +11,8 @@ from torch import from_numpy
 from absa.data.batches import Batch, CategoryBatch, TermBatch
 from absa.data.examples import Example
 from absa.data.schema import MASK, UNKNOWN, Schema
+from absa.data.tasks import CATEGORY, TERM
 from absa.errors import InputError
-from absa.readers.records import Task
 
 BatchT = TypeVar("BatchT", bound=Batch, covariant=True)
 
@@ -153,5 +153,8 @@ class TermDataset(Dataset[TermBatch]):
         )
 
 
-def encode(examples: Sequence[Example], schema: Schema, task: Task) -> Dataset[Batch]:
-    return (CategoryDataset if task == "category" else TermDataset)(examples, schema)
+_DATASETS: dict[str, type[Dataset]] = {CATEGORY: CategoryDataset, TERM: TermDataset}
+
+
+def encode(examples: Sequence[Example], schema: Schema, task: str) -> Dataset[Batch]:
+    return _DATASETS[task](examples, schema)

@@ -2,12 +2,13 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from absa.data.tokens import Token, Tokenizer, tokenize
+from absa.data.tasks import TASKS, Task
+from absa.data.tokens import Token, Tokenizer
 from absa.errors import InputError
-from absa.readers.records import Aspect, Sentence, Task
+from absa.readers.records import Aspect, Sentence
 
 
 class Example(NamedTuple):
@@ -19,19 +20,14 @@ class Example(NamedTuple):
 
 
 def examples_of(
-    sentence: Sentence, aspects: Iterable[Aspect], task: Task, tokenizer: Tokenizer | None = None
+    sentence: Sentence, aspects: Sequence[Aspect], task: Task, tokenizer: Tokenizer | None = None
 ) -> list[Example]:
-    # Tokens are split at the example's own term alone, so no other annotation can shape them.
-    if task == "term":
-        return [
-            Example(sentence, (a,), tokenize(sentence.text, a.span, tokenizer)) for a in aspects
-        ]
-    return [Example(sentence, tuple(aspects), tokenize(sentence.text, None, tokenizer))]
+    return [Example(sentence, *row) for row in task.rows(sentence.text, aspects, tokenizer)]
 
 
 def select(
     sentences: Sequence[Sentence],
-    task: Task,
+    task: str,
     *,
     binary: bool = False,
     whole_sentences: bool = False,
@@ -44,13 +40,14 @@ def select(
     An aspect with an unwanted label is dropped alone, or with `whole_sentences` takes its sentence
     along. With `detection` a sentence stays even if no polarity is left: it still has categories.
     """
+    task = TASKS[task]
 
     def objection(aspect: Aspect) -> str | None:
         if aspect.label is None:
             return "aspects without a label"
         if aspect.label == "conflict" or (binary and aspect.label == "neutral"):
             return f"aspects labelled {aspect.label}"
-        if task == "category" and not known(str(aspect.category)):
+        if (category := task.category(aspect)) and not known(category):
             return "aspects of a category unseen in training"
         return None
 
@@ -59,7 +56,7 @@ def select(
     examples: list[Example] = []
     dropped: Counter[str] = Counter()
     for sentence in sentences:
-        aspects = [aspect for aspect in sentence.aspects if aspect.suits(task)]
+        aspects = task.aspects(sentence)
         kept = [aspect for aspect in aspects if not objection(aspect)]
         dropped.update(filter(None, map(objection, aspects)))
         if joint:

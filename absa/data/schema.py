@@ -13,6 +13,7 @@ from torch import Tensor
 
 from absa.data import tokens
 from absa.data.examples import Example
+from absa.data.tasks import Task
 from absa.data.tokens import Tokenizer
 from absa.data.vectors import read_vectors
 from absa.errors import InputError
@@ -65,6 +66,10 @@ class Schema:
     def word_ids(self, words: Iterable[str]) -> list[int]:
         return [self._words.get(word, UNKNOWN) for word in words]
 
+    def knows(self, category: str | None) -> bool:
+        """Whether a model can classify an aspect that has this category, or none."""
+        return category is None or self.category_id(category) is not None
+
     def category_id(self, name: str) -> int | None:
         return self._categories.get(name.casefold())
 
@@ -83,18 +88,15 @@ def name_words(category: str) -> list[str]:
 
 
 def collect_schema(
-    train: Sequence[Example],
-    dev: Sequence[Example],
-    categories: bool,
-    tokenizer: Tokenizer | None = None,
+    train: Sequence[Example], dev: Sequence[Example], task: Task, tokenizer: Tokenizer | None = None
 ) -> Schema:
     """Words come from `train` alone, so that dev meets new words just as prediction will."""
     examples = [*train, *dev]
     labels = sorted({str(aspect.label) for example in examples for aspect in example.aspects})
     if len(labels) < 2:
         raise InputError(f"training needs two labels or more, and the data has only {labels}")
-    mentions = [a.category for example in examples for a in example.sentence.aspects if a.category]
-    spellings = {name.casefold(): name for name in reversed(mentions)} if categories else {}
+    mentions = [task.category(a) for example in examples for a in example.sentence.aspects]
+    spellings = {name.casefold(): name for name in reversed(mentions) if name}
     names = sorted(spellings.values())
     counts = Counter(token.word for example in train for token in example.tokens)
     counts.update(word for name in names for word in name_words(name))

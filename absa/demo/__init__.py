@@ -50,7 +50,7 @@ def _quick_learner(
 
 SMALL = Architecture(
     "m-can-2ro-demo",
-    "category",
+    PAPER.task,
     _quick_learner,
     {
         "embedding_size": 64,

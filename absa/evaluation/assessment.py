@@ -7,10 +7,10 @@ import numpy as np
 from torch import nn
 
 from absa.data.datasets import Dataset
+from absa.data.tasks import Task
 from absa.errors import InputError
 from absa.evaluation.metrics import detection_scores, label_ids, scores
 from absa.evaluation.scoring import observe, summarise
-from absa.readers.records import Task
 
 
 def assess(module: nn.Module, data: Dataset, task: Task) -> dict[str, Any]:
@@ -42,13 +42,12 @@ def assess(module: nn.Module, data: Dataset, task: Task) -> dict[str, Any]:
     result["confusion"] = {true: {said: pairs[true, said] for said in labels} for true in labels}
 
     # An aspect that cannot be scored still competes for attention, so it counts here.
-    alone = np.array([sum(a.suits(task) for a in own.aspects) == 1 for own, _ in aspects])
+    alone = np.array([len(task.aspects(own)) == 1 for own, _ in aspects])
     result |= {"single_aspect": part(alone), "multi_aspect": part(~alone), "categories": {}}
-    if task == "category":
-        ids = np.array([schema.category_id(str(aspect.category)) for _, aspect in aspects])
-        for i, name in enumerate(schema.categories):
-            result["categories"][name] = part(ids == i)
-            if observed.detection:
-                columns = (matrix[:, i] for matrix in observed.detection)
-                result["categories"][name]["detection"] = detection_scores(*columns)
+    ids = np.array([schema.category_id(str(aspect.category)) for _, aspect in aspects])
+    for i, name in enumerate(schema.categories):
+        result["categories"][name] = part(ids == i)
+        if observed.detection:
+            columns = (matrix[:, i] for matrix in observed.detection)
+            result["categories"][name]["detection"] = detection_scores(*columns)
     return result

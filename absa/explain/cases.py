@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from absa.data.datasets import encode, starts_of
 from absa.data.examples import examples_of
+from absa.data.tasks import CATEGORY
 from absa.evaluation.scoring import infer
 from absa.explain.shading import Piece, pieces
 from absa.inference.classifier import Classifier
@@ -77,8 +78,7 @@ def cases(
                 _verdict(classifier, own[place], detected)
                 for classifier, own, detected in zip(classifiers, by_model, found, strict=True)
             ]
-            is_term = classifiers[0].architecture.task == "term"
-            name = sentence.text[slice(*aspect.span or ())] if is_term else str(aspect.category)
+            name, _ = classifiers[0].architecture.task.locate(aspect, sentence.text)
             lines.append(Line(name, aspect.label, verdicts))
         yield Case(sentence, lines, list(found))
 
@@ -109,8 +109,8 @@ def _detect(classifier: Classifier, sentences: Sequence[Sentence]) -> Iterator[l
         yield from ([] for _ in sentences)
         return
     schema = classifier.schema
-    rows = [e for s in sentences for e in examples_of(s, (), "category", schema.tokenizer)]
-    data = encode(rows, schema, "category")
+    rows = [e for s in sentences for e in examples_of(s, (), CATEGORY, schema.tokenizer)]
+    data = encode(rows, schema, CATEGORY)
     examples = iter(data.examples)
     for batch, output in infer(classifier.module, data):
         assert output.detection is not None

@@ -10,11 +10,12 @@ from torch import nn
 from absa.data.datasets import Dataset, encode, starts_of
 from absa.data.examples import Example, examples_of
 from absa.data.schema import Schema
+from absa.data.tasks import Task
 from absa.data.tokens import Token
 from absa.errors import InputError
 from absa.evaluation.scoring import infer
 from absa.models.architecture import Architecture
-from absa.readers.records import Aspect, Sentence, Span, Task
+from absa.readers.records import Aspect, Sentence, Span
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,11 +85,11 @@ def _prediction(
     probabilities: dict[str, float],
     attention: list[float] | None,
 ) -> Prediction:
-    text, span = example.sentence.text, aspect.span if task == "term" else None
+    name, span = task.locate(aspect, example.sentence.text)
     return Prediction(
         id=example.sentence.id,
-        text=text,
-        aspect=text[span[0] : span[1]] if span else str(aspect.category),
+        text=example.sentence.text,
+        aspect=name,
         span=span,
         label=max(probabilities, key=probabilities.__getitem__),
         probabilities=probabilities,

@@ -27,14 +27,14 @@ class Question:
         self.terms: set[tuple[str, ...]] = set()
         if wanted is None:
             return
-        if wanted == ALL and architecture.task == "term":
+        if wanted == ALL and architecture.task.has_spans:
             raise InputError(f"{architecture.name} has no categories; name the terms to look for")
         if isinstance(wanted, str):
             wanted = schema.categories if wanted == ALL else [wanted]
         wanted = list(wanted)
         if not wanted or not all(isinstance(name, str) and self._words(name) for name in wanted):
             raise InputError(f'aspects must be "{ALL}" or a list of names, not {wanted!r}')
-        if architecture.task == "term":
+        if architecture.task.has_spans:
             self.terms = set(map(self._words, wanted))
         else:
             distinct = dict.fromkeys(map(self._spelled, wanted))
@@ -42,7 +42,7 @@ class Question:
 
     def apply(self, sentence: Sentence) -> Sentence:
         """The sentence with just the aspects to classify."""
-        aspects = [aspect for aspect in sentence.aspects if aspect.suits(self.architecture.task)]
+        aspects = self.architecture.task.aspects(sentence)
         if self.terms:
             aspects = self._terms(sentence.text, aspects)
         elif self.categories:
@@ -56,7 +56,7 @@ class Question:
 
     def no_aspects_error(self, source: str, option: str) -> InputError:
         """The complaint about a `source` that names no aspects."""
-        if self.architecture.task == "term":
+        if self.architecture.task.has_spans:
             remedy = f"give {option} the terms to look for"
         else:
             choices, models = ", ".join(self.schema.categories), names(lambda model: model.detects)
@@ -64,8 +64,7 @@ class Question:
         return InputError(f"{self.architecture.name} cannot find aspects in {source}; {remedy}")
 
     def knows(self, aspect: Aspect) -> bool:
-        is_term = self.architecture.task == "term"
-        return is_term or self.schema.category_id(str(aspect.category)) is not None
+        return self.schema.knows(self.architecture.task.category(aspect))
 
     def unknown_category_error(self, category: object) -> InputError:
         known = ", ".join(self.schema.categories)

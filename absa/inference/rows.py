@@ -5,8 +5,9 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from absa.data.tasks import Task
 from absa.io.escaping import cell, json_line
-from absa.readers.records import Aspect, Sentence, Task
+from absa.readers.records import Aspect, Sentence
 
 Row = dict[str, Any]
 
@@ -36,7 +37,7 @@ class Csv:
 
     def __init__(self, labels: Sequence[str], task: Task) -> None:
         self.labels = labels
-        self.offsets = ("start", "end") if task == "term" else ()
+        self.offsets = ("start", "end") if task.has_spans else ()
         chances = [f"p_{label}" for label in labels]
         names = ["id", "text", "aspect", *self.offsets, "label", *chances, "gold"]
         self.header = self._written([list(map(cell, names))], quote_text=False)

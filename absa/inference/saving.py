@@ -70,7 +70,9 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
     with interpreting(config_path):
         _check_version(config)
         architecture = _architecture(config, architecture)
-        settings = Settings(**{**architecture.defaults, **config["settings"]})
+        if unknown := config["settings"].keys() - GROUPS.keys() - architecture.options.keys():
+            raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
+        settings = architecture.restore(config["settings"])
         lists = {name: tuple(config["schema"][name]) for name in ("labels", "categories", "words")}
         if not all(isinstance(name, str) for names in lists.values() for name in names):
             raise TypeError("labels, categories and words are strings")
@@ -127,8 +129,6 @@ def _check_version(config: dict[str, Any]) -> None:
             f"it has format {config['format_version']}, and absa-kernels {__version__} reads "
             f"up to {FORMAT_VERSION}; upgrade absa-kernels"
         )
-    if unknown := config["settings"].keys() - GROUPS.keys():
-        raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
 
 
 def _architecture(config: dict[str, Any], given: Architecture | None) -> Architecture:

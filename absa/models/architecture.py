@@ -8,18 +8,46 @@ from typing import Any
 from torch import Tensor, nn
 
 from absa.data.schema import Schema
+from absa.data.tasks import TASKS, Task
 from absa.errors import InputError
-from absa.readers.records import Task
-from absa.settings import GROUPS, RECIPE, Settings
+from absa.settings import GROUPS, RECIPE, Kind, Settings, kind_of
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """A named way to build a module that maps a batch of its `task` to an `Output`.
+    """A named way to build a model. It goes wherever the name of a built-in model does.
 
-    `module(vectors, schema, **keywords)` builds it. The keywords are those of its parameters that
-    `defaults` names, with the run's values. `attends` and `detects` say that the output has
-    `attention` and `detection`. `paper` has the published values where `defaults` has others.
+    Args:
+        name: The name in messages and in a saved folder.
+        task: "category" or "term". The module is called with a `CategoryBatch` or a `TermBatch`,
+            and returns an `Output`.
+        module: Called as `module(vectors, schema, **keywords)` to build the `nn.Module`. `vectors`
+            is `[words, width]`. The keywords are those of its parameters that `defaults` names,
+            with the run's values.
+        defaults: Settings, and their values for this model. A name that is no standard setting
+            but a parameter of `module` is an option of the model's own. It takes values of its
+            default's type, and is set and saved like any other setting.
+        attends: Whether the output has `attention`.
+        detects: Whether the output has `detection`.
+        summary: A line for `absa models`.
+        paper: What `recipe="paper"` changes in `defaults`.
+
+    Raises:
+        InputError: The task is unknown, or a default is unknown or out of range.
+
+    Example:
+        >>> class Bag(torch.nn.Module):
+        ...     def __init__(self, vectors, schema, *, scale):
+        ...         super().__init__()
+        ...         self.scale = scale
+        ...         self.votes = torch.nn.Embedding(len(vectors), len(schema.labels))
+        ...
+        ...     def forward(self, batch):
+        ...         votes = ragged.mean(self.votes(batch.words), **batch.layout)
+        ...         return absa.Output(self.scale * votes)
+        >>> bag = absa.Architecture("bag", "term", Bag, {"scale": 1.0}, attends=False)
+        >>> absa.train(bag, reviews, epochs=1, scale=2).settings["scale"]
+        2.0
     """
 
     name: str
@@ -33,34 +61,51 @@ class Architecture:
     paper: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.task not in ("category", "term"):
+        if self.task not in list(TASKS):
             raise InputError(f"task must be category or term, not {self.task!r}")
+        object.__setattr__(self, "task", TASKS[self.task])
         self.settings({})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, task=TASKS[state["task"]])  # release 0.1.0 pickled a plain string
+
+    @property
+    def options(self) -> dict[str, Kind]:
+        """The model's own options, and the values that each takes."""
+        own = [name for name in self._keywords() if name not in GROUPS]
+        return {name: kind_of(name, self.defaults[name]) for name in own}
 
     def settings(self, changes: Mapping[str, Any]) -> Settings:
         """A recipe's values with `changes`. One that this model would ignore is refused."""
         changes = dict(changes)
         RECIPE.check("recipe", recipe := changes.pop("recipe", "tuned"))
-        values = {**self.defaults, **(self.paper if recipe == "paper" else {}), **changes}
-        if unknown := [name for name in values if name not in GROUPS]:
-            raise InputError(f"there is no setting {unknown[0]!r}")
-        settings = Settings(**values)
+        settings = self.restore({**(self.paper if recipe == "paper" else {}), **changes})
         for name in changes:
             if name != "pss" and name not in self.values(settings):
                 needs = " without pss" if GROUPS[name] == "pss" else ""
                 raise InputError(f"{name} does not apply to {self.name}{needs}")
         return settings
 
+    def restore(self, values: Mapping[str, Any]) -> Settings:
+        """The settings that have these `values`, and the model's defaults for the rest."""
+        values = {**self.defaults, **values}
+        own = [(name, kind.check(name, values.pop(name))) for name, kind in self.options.items()]
+        if unknown := [name for name in values if name not in GROUPS]:
+            raise InputError(f"there is no setting {unknown[0]!r}")
+        return Settings(**values, own=tuple(own))
+
     def values(self, settings: Settings) -> dict[str, Any]:
         """Those of the settings that have an effect."""
         return {
-            name: value
-            for name, value in vars(settings).items()
-            if (GROUPS[name] != "model" or name in self.defaults)
-            and (GROUPS[name] != "pss" or settings.pss)
-        }
+            name: getattr(settings, name)
+            for name, group in GROUPS.items()
+            if (group != "model" or name in self.defaults) and (group != "pss" or settings.pss)
+        } | dict(settings.own)
 
     def build(self, vectors: Tensor, schema: Schema, settings: Settings) -> nn.Module:
+        values = vars(settings) | dict(settings.own)
+        return self.module(vectors, schema, **{name: values[name] for name in self._keywords()})
+
+    def _keywords(self) -> list[str]:
         taken = inspect.signature(self.module).parameters
-        keywords = {name: getattr(settings, name) for name in self.defaults if name in taken}
-        return self.module(vectors, schema, **keywords)
+        return [name for name in self.defaults if name in taken]

@@ -1,5 +1,6 @@
 """ATAE-LSTM (Wang et al. 2016) as CAN uses it, with or without a penalty."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,8 +9,8 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import Schema
-from absa.models.can import CategoryAttention, Constraint, Polarity, constraint
-from absa.models.layers import Dropout, WordVectors, beside, initialise, through
+from absa.models.can import PENALISED, PLAIN, CategoryAttention, Constraint, Polarity, constraint
+from absa.models.layers import Dropout, WordVectors, fast_linear, initialise, to_device_of
 from absa.models.output import Output
 from absa_kernels import attention_penalty, lstm_recurrence, ragged
 
@@ -45,7 +46,7 @@ class ATAE(nn.Module):
 
     def forward(self, batch: CategoryBatch) -> Output:
         owners, sizes = batch.host_owners, batch.host_lengths
-        tokens = beside(ranges(starts_of(sizes)[owners], sizes[owners]), batch.words)  # [N']
+        tokens = to_device_of(ranges(starts_of(sizes)[owners], sizes[owners]), batch.words)  # [N']
         lengths = batch.lengths[batch.owners]  # [A]
         layout: dict[str, Any] = batch.layout | {"lengths": lengths}
         category_of, rank_of = ragged.expand(
@@ -53,7 +54,7 @@ class ATAE(nn.Module):
         ).unbind(1)
 
         words = self.dropout(self.words(batch.words))
-        gates = through(self.word_gates, words).index_select(0, tokens)
+        gates = fast_linear(self.word_gates, words).index_select(0, tokens)
         gates += self.category_gates(self.categories).index_select(0, category_of)
         states, _ = lstm_recurrence(gates[:, None], self.weight_hh, **layout)
         states = self.dropout(states)  # [N', d]
@@ -68,3 +69,11 @@ class ATAE(nn.Module):
             return Output(logits, alpha)
         value = attention_penalty(alpha, penalty, query_mask=batch.aspect_mask, **batch.layout)
         return Output(logits, alpha, penalty=value)
+
+
+_RS, _RO = partial(ATAE, penalty="rs"), partial(ATAE, penalty="ro")
+ARCHITECTURES = [
+    PLAIN.model("atae-lstm", ATAE, "at-lstm whose LSTM also reads the category"),
+    PENALISED.model("atae-can-rs", _RS, "atae-lstm with sparse attention"),
+    PENALISED.model("atae-can-ro", _RO, "atae-lstm with orthogonal attention"),
+]

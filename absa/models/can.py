@@ -1,5 +1,7 @@
 """Constrained attention networks (Hu et al. 2019). Equation numbers are the paper's."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -7,9 +9,12 @@ from torch import Tensor, nn
 
 from absa.data.batches import CategoryBatch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors, initialise, through
+from absa.models.architecture import Architecture
+from absa.models.encoders import LSTMEncoder
+from absa.models.layers import fast_linear, initialise
 from absa.models.output import Output
-from absa_kernels import LSTM, Orthogonal, Sparse, additive_attention
+from absa.models.recipes import CAN_LSTM
+from absa_kernels import Orthogonal, Sparse, additive_attention
 
 Constraint = Literal["rs", "ro"] | None
 
@@ -38,7 +43,7 @@ class CategoryAttention(nn.Module):
         """Attend for the categories `ids` [B, K] of each sentence, or for all of them."""
         queries = self.query(categories)
         queries = queries[None] if ids is None else nn.functional.embedding(ids, queries)
-        keys = through(self.key, states)
+        keys = fast_linear(self.key, states)
         return additive_attention(queries, keys, states, self.score, **keywords)
 
 
@@ -55,42 +60,40 @@ class Polarity(nn.Module):
         return self.output(torch.tanh(self.context(context) + self.last(last)))
 
 
-class CAN(nn.Module):
-    """AT-LSTM, with any of category detection and a penalty on either task's attention."""
+class CategoryHead(nn.Module):
+    """CAN above its encoder: polarity, and optionally detection and a penalty on either attention.
+
+    It takes states of width `size` from any encoder. A model either holds it as a submodule, or
+    inherits from it and then from an encoder, whose arguments go in `encoder`. Inheriting keeps the
+    weights' names flat, as saved models have them.
+    """
 
     def __init__(
         self,
-        vectors: Tensor,
         schema: Schema,
-        *,
-        hidden_size: int,
-        dropout: float,
-        init_range: float,
-        category_range: float,
-        freeze_vectors: bool,
+        size: int,
         penalty: Constraint = None,
         multi_task: bool = False,
         detection_penalty: Constraint = None,
+        encoder: Sequence[Any] = (),
     ) -> None:
-        super().__init__()
+        super().__init__(*encoder)
         self.penalty, self.detection_penalty = penalty, detection_penalty
-        self.words = WordVectors(vectors, 0 if freeze_vectors else schema.seen)
-        self.categories = nn.Parameter(torch.empty(len(schema.categories), hidden_size))
-        self.dropout = Dropout(dropout)
-        self.lstm = LSTM(self.words.width, hidden_size)
-        self.attention = CategoryAttention(hidden_size)
-        self.polarity = Polarity(hidden_size, len(schema.labels))
+        self.categories = nn.Parameter(torch.empty(len(schema.categories), size))
+        self.attention = CategoryAttention(size)
+        self.polarity = Polarity(size, len(schema.labels))
         self.multi_task = multi_task
         if multi_task:
-            self.detection_attention = CategoryAttention(hidden_size)
-            self.detection = nn.Linear(hidden_size, 1)
+            self.detection_attention = CategoryAttention(size)
+            self.detection = nn.Linear(size, 1)
+
+    def initialise(self, init_range: float, category_range: float) -> None:
+        """Draws the starting weights. Call it once the model is built."""
         initialise(self, init_range)
         self.categories.detach().mul_(category_range / init_range)
 
-    def forward(self, batch: CategoryBatch) -> Output:
-        states, _ = self.lstm(self.dropout(self.words(batch.words)), **batch.layout)
-        states = self.dropout(states)  # [N, d]
-
+    def classify(self, states: Tensor, batch: CategoryBatch) -> Output:
+        """The answer to a batch whose N tokens have the `states` `[N, size]`."""
         slots = batch.owners, batch.ranks
         ids = batch.owners.new_zeros(batch.aspect_mask.shape).index_put_(slots, batch.categories)
         context, alpha, penalty = self.attention(
@@ -117,3 +120,48 @@ class CAN(nn.Module):
             penalty = detection_penalty if penalty is None else penalty + detection_penalty
         detection = self.detection(context).squeeze(2)  # Eq. 7 and 8
         return Output(logits, alpha, penalty=penalty, detection=detection, detection_attention=beta)
+
+
+class CAN(CategoryHead, LSTMEncoder):
+    """The paper's model. Without detection or a penalty, it is AT-LSTM."""
+
+    def __init__(
+        self,
+        vectors: Tensor,
+        schema: Schema,
+        *,
+        hidden_size: int,
+        dropout: float,
+        init_range: float,
+        category_range: float,
+        freeze_vectors: bool,
+        **head: Any,
+    ) -> None:
+        encoder = vectors, schema, hidden_size, dropout, freeze_vectors
+        super().__init__(schema, hidden_size, encoder=encoder, **head)
+        self.initialise(init_range, category_range)
+
+    def forward(self, batch: CategoryBatch) -> Output:
+        return self.classify(self.encode(batch), batch)
+
+
+PLAIN = CAN_LSTM.published(category_range=0.01)
+PENALISED = PLAIN.published(penalty_weight=0.1, warmup=0)
+
+
+def _multi(name: str, penalty: Constraint, detection: Constraint, summary: str) -> Architecture:
+    module = partial(CAN, penalty=penalty, multi_task=True, detection_penalty=detection)
+    recipes = (PENALISED if penalty else PLAIN).published(select="accuracy")
+    return recipes.model(name, module, summary, detects=True)
+
+
+ARCHITECTURES = [
+    PLAIN.model("at-lstm", CAN, "LSTM with attention for each category"),
+    PENALISED.model("at-can-rs", partial(CAN, penalty="rs"), "at-lstm with sparse attention"),
+    PENALISED.model("at-can-ro", partial(CAN, penalty="ro"), "at-lstm with orthogonal attention"),
+    _multi("m-at-lstm", None, None, "at-lstm that also detects categories"),
+    _multi("m-can-rs", "rs", None, "m-at-lstm with Rs on polarity"),
+    _multi("m-can-ro", "ro", None, "m-at-lstm with Ro on polarity"),
+    _multi("m-can-2rs", "rs", "rs", "m-at-lstm with Rs on both tasks"),
+    _multi("m-can-2ro", "ro", "ro", "m-at-lstm with Ro on both tasks"),
+]

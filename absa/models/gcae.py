@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import UNKNOWN, Schema, name_words
-from absa.models.layers import Dropout, WordVectors, beside, through, windows
+from absa.models.layers import Dropout, WordVectors, fast_linear, to_device_of, windows
 from absa.models.output import Output
+from absa.models.recipes import CAN_PAPER
 from absa_kernels import ragged
 
 
@@ -44,10 +45,14 @@ class GCAE(nn.Module):
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
             # The convolutions run once per sentence; only the gate is per aspect.
             spans, counts = windows(x, batch.host_lengths, width, shortest=max(self.widths))
-            content, gate = through(convolution, spans).chunk(2, dim=1)
+            content, gate = fast_linear(convolution, spans).chunk(2, dim=1)
             starts, counts = starts_of(counts)[batch.host_owners], counts[batch.host_owners]
-            copies, lengths = beside(ranges(starts, counts), x), beside(counts, x)
+            copies, lengths = to_device_of(ranges(starts, counts), x), to_device_of(counts, x)
             gate = gate.index_select(0, copies) + ragged.expand(aspects, lengths, total=len(copies))
             gated = content.tanh().index_select(0, copies) * gate.relu()
             features.append(ragged.max(gated, lengths, max_length=int(counts.max())))
         return Output(self.polarity(self.dropout(torch.cat(features, dim=1))))
+
+
+_RECIPES = CAN_PAPER.published(batch_size=32, filters=100, widths=(3, 4, 5), dropout=0.0)
+ARCHITECTURES = [_RECIPES.model("gcae", GCAE, "convolutions gated by the category", attends=False)]

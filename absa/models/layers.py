@@ -68,9 +68,26 @@ def _random_bits(count: int) -> np.ndarray:
     return _generator.bits.random_raw(count // 4 + 1).view(np.uint16)[:count]
 
 
-def through(layer: nn.Module, x: Tensor) -> Tensor:
-    """An `nn.Linear` on `absa_kernels.linear`, for a product that is large enough to gain by it."""
-    return linear(x, layer.weight, layer.bias)  # type: ignore[arg-type]
+def can_fuse(layer: nn.Module) -> bool:
+    """Whether a kernel may read a linear layer's weights instead of calling the layer.
+
+    It may not if something hooks or replaces the call, as probes, pruning and adapters do.
+    """
+    hooks = nn.modules.module
+    return type(layer) is nn.Linear and not (
+        layer._forward_hooks
+        or layer._forward_pre_hooks
+        or layer._backward_hooks
+        or layer._backward_pre_hooks
+        or hooks._global_forward_hooks
+        or hooks._global_forward_pre_hooks
+        or "forward" in layer.__dict__
+    )
+
+
+def fast_linear(layer: Any, x: Tensor) -> Tensor:
+    """`layer(x)` on `absa_kernels.linear`, for a product that is large enough to gain by it."""
+    return linear(x, layer.weight, layer.bias) if can_fuse(layer) else layer(x)
 
 
 def initialise(model: nn.Module, bound: float, *, zero_biases: bool = False) -> None:
@@ -82,7 +99,7 @@ def initialise(model: nn.Module, bound: float, *, zero_biases: bool = False) -> 
             nn.init.uniform_(parameter, -bound, bound)
 
 
-def beside(values: np.ndarray, other: Tensor) -> Tensor:
+def to_device_of(values: np.ndarray, other: Tensor) -> Tensor:
     """Indices worked out on the host, on the device of `other`."""
     return torch.from_numpy(values).to(other.device, non_blocking=other.is_cuda)
 
@@ -97,5 +114,5 @@ def windows(x: Tensor, lengths: np.ndarray, width: int, shortest: int) -> tuple[
     starts = starts_of(lengths)
     tokens = ranges(starts, counts)[:, None] + np.arange(width)
     tokens[tokens >= np.repeat(starts + lengths, counts)[:, None]] = len(x)
-    gathered = F.pad(x, (0, 0, 0, 1)).index_select(0, beside(tokens.ravel(), x))
+    gathered = F.pad(x, (0, 0, 0, 1)).index_select(0, to_device_of(tokens.ravel(), x))
     return gathered.view(len(tokens), -1), counts

@@ -4,12 +4,14 @@ from torch import Tensor, nn
 
 from absa.data.batches import CategoryBatch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors, initialise
+from absa.models.encoders import LSTMEncoder
+from absa.models.layers import initialise
 from absa.models.output import Output
-from absa_kernels import LSTM, ragged
+from absa.models.recipes import CAN_LSTM
+from absa_kernels import ragged
 
 
-class MeanLSTM(nn.Module):
+class MeanLSTM(LSTMEncoder):
     """Gives every aspect of a sentence the polarity of its mean LSTM state."""
 
     def __init__(
@@ -22,15 +24,15 @@ class MeanLSTM(nn.Module):
         init_range: float,
         freeze_vectors: bool,
     ) -> None:
-        super().__init__()
-        self.words = WordVectors(vectors, 0 if freeze_vectors else schema.seen)
-        self.dropout = Dropout(dropout)
-        self.lstm = LSTM(self.words.width, hidden_size)
+        super().__init__(vectors, schema, hidden_size, dropout, freeze_vectors)
         self.polarity = nn.Linear(hidden_size, len(schema.labels))
         initialise(self, init_range)
 
     def forward(self, batch: CategoryBatch) -> Output:
-        x = self.dropout(self.words(batch.words))
-        states, _ = self.lstm(x, **batch.layout)
-        mean = ragged.mean(self.dropout(states), **batch.layout)
+        mean = ragged.mean(self.encode(batch), **batch.layout)
         return Output(self.polarity(mean).index_select(0, batch.owners))
+
+
+ARCHITECTURES = [
+    CAN_LSTM.model("lstm", MeanLSTM, "mean LSTM state, blind to the aspect", attends=False)
+]

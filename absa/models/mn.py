@@ -6,6 +6,7 @@ from absa.data.batches import TermBatch
 from absa.data.schema import Schema
 from absa.models.layers import Dropout, WordVectors, initialise
 from absa.models.output import Output
+from absa.models.recipes import PSS_PAPER
 from absa_kernels import dot_attention, ragged
 
 KEYS, VALUES, TERMS = range(3)
@@ -50,3 +51,11 @@ class MemoryNetwork(nn.Module):
             )
             v = context[:, 0] + self.carry(v)
         return Output(self.polarity(self.dropout(v)), alpha, penalty=penalty)
+
+
+ARCHITECTURES = [
+    PSS_PAPER.published(layers=1, freeze_vectors=False, entropy_threshold=3.0)
+    .tuned_to(learning_rate=0.0005, averaging=0.99, dropout=0.4, init_range=0.02)
+    .tuned_to(layers=3, freeze_vectors=True)
+    .model("mn", MemoryNetwork, "memory network")
+]

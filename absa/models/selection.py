@@ -1,12 +1,13 @@
 """From a file or sentences to the examples that one model can use."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from absa.data.examples import Example, select
 from absa.data.schema import Schema
+from absa.data.tasks import TASKS
 from absa.data.tokens import Tokenizer
 from absa.errors import InputError
 from absa.io.files import PathLike
@@ -17,8 +18,6 @@ from absa.readers.records import Sentence
 from absa.settings import Settings
 
 Source = PathLike | Iterable[Sentence]
-
-_KINDS = {"category": "aspect categories", "term": "aspect terms"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def load(
         source = Reader(source)
     notes, layout = {}, ""
     if isinstance(source, Reader):
-        reader = replace(source, task=source.task or architecture.task)
+        reader = replace(source, task=source.task or architecture.task.name)
         name, sentences = str(reader), reader.grouped()
         notes, layout = reader.notes, f"; it was read as {reader.layout}"
     else:
@@ -68,7 +67,7 @@ def load(
         binary=settings.binary,
         whole_sentences=settings.drop == "sentences",
         detection=architecture.detects,
-        known=lambda category: schema is None or schema.category_id(category) is not None,
+        known=lambda category: schema is None or schema.knows(category),
         tokenizer=schema.tokenizer if schema else tokenizer,
     )
     if not any(example.aspects for example in examples):
@@ -82,12 +81,11 @@ def listed(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count} {reason}" for reason, count in dropped.items())
 
 
-def check_kind(sentences: Iterable[Sentence], name: str, architecture: Architecture) -> None:
+def check_kind(sentences: Sequence[Sentence], name: str, architecture: Architecture) -> None:
     """Refuse data whose aspects are all of the other task's kind."""
-    aspects = [aspect for sentence in sentences for aspect in sentence.aspects]
-    if aspects and not any(aspect.suits(architecture.task) for aspect in aspects):
-        (other,) = _KINDS.keys() - {architecture.task}
+    found = [task for task in TASKS.values() if any(map(task.aspects, sentences))]
+    if found and architecture.task not in found:
         raise InputError(
-            f"{architecture.name} needs {_KINDS[architecture.task]}, but {name} has only "
-            f"{_KINDS[other]}; models that fit: {names(lambda model: model.task == other)}"
+            f"{architecture.name} needs {architecture.task.plural}, but {name} has only "
+            f"{found[0].plural}; models that fit: {names(lambda model: model.task in found)}"
         )

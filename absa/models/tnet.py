@@ -1,6 +1,7 @@
 """Transformation networks (Li et al. 2018), with their convolutional head or PSS's attention."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,8 +9,17 @@ from torch import Tensor, nn
 
 from absa.data.batches import TermBatch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors, beside, initialise, through, windows
+from absa.models.layers import (
+    Dropout,
+    WordVectors,
+    can_fuse,
+    fast_linear,
+    initialise,
+    to_device_of,
+    windows,
+)
 from absa.models.output import Output
+from absa.models.recipes import PSS_PAPER
 from absa_kernels import LSTM, dot_attention, highway, ragged
 
 
@@ -42,9 +52,11 @@ class Transformation(nn.Module):
         for _ in range(self.layers):
             r = dot_attention(h, t, projected, query_lengths=batch.lengths, **terms).context
             if gate is None:
-                h = proximity[:, None] * (h + through(self.from_word, h).add_(r).relu())
-            else:
+                h = proximity[:, None] * (h + (fast_linear(self.from_word, h) + r).relu_())
+            elif can_fuse(self.from_word) and can_fuse(gate):
                 h = highway(h, self.from_word.weight, r, gate.weight, gate.bias, proximity)
+            else:
+                h = proximity[:, None] * h.lerp((self.from_word(h) + r).tanh(), gate(h).sigmoid())
         return h, final.transpose(0, 1).flatten(1)
 
 
@@ -91,6 +103,18 @@ class TNet(nn.Module):
         features = []
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
             spans, counts = windows(h, batch.host_lengths, width, shortest=max(self.widths))
-            lengths, longest = beside(counts, h), int(counts.max())
-            features.append(ragged.max(through(convolution, spans), lengths, max_length=longest))
+            lengths, longest = to_device_of(counts, h), int(counts.max())
+            features.append(
+                ragged.max(fast_linear(convolution, spans), lengths, max_length=longest)
+            )
         return torch.cat(features, dim=1).relu()  # ReLU commutes with the maximum
+
+
+_TNET = PSS_PAPER.published(hidden_size=50, layers=2, max_distance=40, freeze_vectors=True)
+_TNET = _TNET.tuned_to(learning_rate=0.005, averaging=0.99, dropout=0.6, init_range=0.05)
+_CNN = _TNET.published(filters=50, widths=(3,))
+ARCHITECTURES = [
+    _CNN.model("tnet-lf", partial(TNet, adaptive=False), "tnet, ungated", attends=False),
+    _CNN.model("tnet", TNet, "transformation network with a CNN head", attends=False),
+    _TNET.published(entropy_threshold=4.0).model("tnet-att", TNet, "tnet with an attention head"),
+]

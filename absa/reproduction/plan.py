@@ -39,7 +39,7 @@ class Trial:
     @property
     def baseline_key(self) -> Hashable:
         """Equal for trials that can share a baseline."""
-        shared = (item for item in self.values.items() if GROUPS[item[0]] != "pss")
+        shared = (item for item in self.values.items() if GROUPS.get(item[0]) != "pss")
         return self.corpus, self.model, self.tested, *shared
 
     def __str__(self) -> str:

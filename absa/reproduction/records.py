@@ -10,8 +10,8 @@ from typing import Any
 
 from absa.errors import InputError
 from absa.io.files import accessing
+from absa.models.registry import resolve
 from absa.reproduction.plan import Trial
-from absa.settings import Settings
 
 Record = dict[str, Any]
 
@@ -54,7 +54,7 @@ def _read(path: Path) -> tuple[Trial, Record]:
         content = path.read_bytes()
     try:
         record = json.loads(content)
-        settings = Settings(**record["settings"])
+        settings = resolve(record["model"]).restore(record["settings"])
         trial = Trial(record["corpus"], record["model"], settings, bool(record["test"]))
         hash((trial.key, record["dev"]["accuracy"], record["cpu_seconds"]))
     except (LookupError, TypeError, ValueError) as error:

@@ -76,9 +76,7 @@ class Runner:
         files = *self._files(first), self.vectors
         run = Run(resolve(first.model), values, *files, self.device, Progress(False))
         for trial in trials:
-            pss = {
-                name: value for name, value in vars(trial.settings).items() if GROUPS[name] == "pss"
-            }
+            pss = {name: getattr(trial.settings, name) for name in GROUPS if GROUPS[name] == "pss"}
             report = _report(run, **pss)
             results = _results(report.metrics)
             if trial.tested and trial.settings.pss:

@@ -45,7 +45,7 @@ def build(
     architecture = resolve(model)
     chosen = architecture.settings(settings)
     examples = load(train, "train", architecture, chosen, tokenizer=tokenizer).examples
-    schema = collect_schema(examples, [], architecture.task == "category", tokenizer)
+    schema = collect_schema(examples, [], architecture.task, tokenizer)
     chosen, schema, table = _with_vectors(chosen, schema, vectors, settings)
     module = _fresh(architecture, table, schema, chosen, torch.device("cpu"))
     return Classifier(architecture, chosen, schema, module)
@@ -187,7 +187,7 @@ def _split(
     kept, held = whole.examples, list[Example]()
     if dev is None:
         kept, held = hold_out(kept, settings.dev_fraction, settings.seed)
-    schema = collect_schema(kept, held, architecture.task == "category", tokenizer)
+    schema = collect_schema(kept, held, architecture.task, tokenizer)
     parts = {"train": replace(whole, examples=kept), "dev": Selection(held, {})}
     for role, source in (("dev", dev), ("test", test)):
         if source is not None:

@@ -101,7 +101,7 @@ class Stages:
 
 def check_pss(architecture: Architecture, mode: str | None) -> None:
     def fits(model: Architecture) -> bool:
-        return model.task == "term" and (model.attends or mode == "kt")
+        return model.task.has_spans and (model.attends or mode == "kt")
 
     if mode and not fits(architecture):
         needs = "a term model" if mode == "kt" else "a term model with attention"

@@ -1,0 +1,63 @@
+"""The two tasks: classifying a sentence's categories, and classifying terms in its text."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from absa.data.tokens import Token, Tokenizer, tokenize
+from absa.readers import records
+from absa.readers.records import Aspect, Sentence, Span
+
+Row = tuple[tuple[Aspect, ...], list[Token]]  # the aspects and the tokens of one row of a batch
+
+
+class Task(str):
+    """What a model classifies. A task is also its own name, so `task == "term"` holds."""
+
+    name: ClassVar[records.Task]
+    plural: ClassVar[str]  # for messages
+    has_spans: ClassVar[bool]  # whether an aspect is a place in the text
+
+    def aspects(self, sentence: Sentence) -> list[Aspect]:
+        """Those of the sentence's aspects that this task classifies."""
+        return [aspect for aspect in sentence.aspects if aspect.suits(self.name)]
+
+    def category(self, aspect: Aspect) -> str | None:
+        """The category that a model must know in order to classify the aspect, if any."""
+        return None if self.has_spans else aspect.category
+
+    def locate(self, aspect: Aspect, text: str) -> tuple[str, Span | None]:
+        """The aspect's name, and its offsets in `text` if it is a term."""
+        raise NotImplementedError
+
+    def rows(self, text: str, aspects: Sequence[Aspect], own: Tokenizer | None) -> Iterator[Row]:
+        """The rows in which a model reads these aspects of `text`."""
+        raise NotImplementedError
+
+
+class Categories(Task):
+    """A sentence is one row, with all of its categories."""
+
+    name, plural, has_spans = "category", "aspect categories", False
+
+    def locate(self, aspect: Aspect, text: str) -> tuple[str, Span | None]:
+        return str(aspect.category), None
+
+    def rows(self, text: str, aspects: Sequence[Aspect], own: Tokenizer | None) -> Iterator[Row]:
+        yield tuple(aspects), tokenize(text, None, own)
+
+
+class Terms(Task):
+    """A sentence has a row for each term."""
+
+    name, plural, has_spans = "term", "aspect terms", True
+
+    def locate(self, aspect: Aspect, text: str) -> tuple[str, Span | None]:
+        return text[slice(*aspect.span or ())], aspect.span
+
+    def rows(self, text: str, aspects: Sequence[Aspect], own: Tokenizer | None) -> Iterator[Row]:
+        # Tokens are split at the row's own term alone, so no other annotation can shape them.
+        return (((aspect,), tokenize(text, aspect.span, own)) for aspect in aspects)
+
+
+CATEGORY, TERM = Categories("category"), Terms("term")
+TASKS: dict[str, Task] = {task: task for task in (CATEGORY, TERM)}
