@@ -54,8 +54,7 @@ def replacing(folder: Path, names: Collection[str], overwrite: bool) -> Iterator
             yield scratch
             for name in names:
                 if (scratch / name).exists():
-                    with open(scratch / name, "rb+") as file:
-                        os.fsync(file.fileno())
+                    _flush(scratch / name)
                 else:
                     (scratch / (name + _REMOVED)).touch()
             _finish(folder)  # an earlier save, if one was cut short
@@ -67,8 +66,22 @@ def replacing(folder: Path, names: Collection[str], overwrite: bool) -> Iterator
 
 
 @contextmanager
+def atomic(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """A scratch path to write to. It becomes `path` if the block succeeds, and goes otherwise."""
+    scratch = scratch or path.with_name(f".saving-{uuid.uuid4().hex}")
+    with accessing(path.parent, "save to"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            _flush(scratch)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
 def writing(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
-    """One file, which gets its name once it is whole. If that is never, it stays as `.partial`."""
+    """A command's output. It is named `.partial` until it is whole, and stays so after an error."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"cannot write {path}: it is not an ordinary file")
     if os.path.exists(path) and not overwrite:
@@ -86,9 +99,13 @@ def writing(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
                 elif isinstance(error, InputError):
                     raise InputError(f"{error}; the output so far is in {partial}") from None
                 raise
-            file.flush()
-            os.fsync(file.fileno())
+        _flush(partial)
         partial.replace(target)
+
+
+def _flush(path: Path) -> None:
+    with open(path, "rb+") as file:
+        os.fsync(file.fileno())
 
 
 def _finish(folder: Path) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from absa.errors import InputError
 from absa.io.files import accessing
-from absa.io.folder import replacing
+from absa.io.folder import atomic
 
 
 class Page:
@@ -14,8 +14,8 @@ class Page:
 
     def update(self, tables: str) -> None:
         before, after = self._around()
-        with replacing(self.path.parent, [self.path.name], overwrite=True) as scratch:
-            (scratch / self.path.name).write_bytes(before + f"\n\n{tables}\n\n".encode() + after)
+        with atomic(self.path) as scratch:
+            scratch.write_bytes(before + f"\n\n{tables}\n\n".encode() + after)
 
     def _around(self) -> tuple[bytes, bytes]:
         with accessing(self.path):

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import uuid
 from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from absa.errors import InputError
 from absa.io.files import accessing
+from absa.io.folder import atomic
 from absa.models.registry import resolve
 from absa.reproduction.plan import Trial
 
@@ -21,11 +21,8 @@ def write(folder: Path, trial: Trial, results: Record) -> None:
     digest = hashlib.sha256(json.dumps(trial.values).encode()).hexdigest()[:8]
     path = folder / trial.corpus / f"{trial.system}-{trial.settings.seed}-{digest}.json"
     lines = [f'  "{name}": {json.dumps(value)}' for name, value in record.items()]
-    scratch = path.with_suffix(f".{uuid.uuid4().hex}")
-    with accessing(path, "write"):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as scratch:
         scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-        scratch.replace(path)
 
 
 class Records:

@@ -5,7 +5,6 @@ by its number, so there is no random state to keep. Under torchrun only rank 0 t
 """
 
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from torch import Tensor
 from absa.distributed.torchrun import from_first
 from absa.errors import InputError
 from absa.io.files import accessing
-from absa.io.folder import check_writable
+from absa.io.folder import atomic, check_writable
 from absa.training.schedule import History
 
 Tensors = dict[str, Tensor]
@@ -73,18 +72,11 @@ class Checkpoint:
 
     def _write(self, path: Path, tensors: Tensors, history: History) -> None:
         about = json.dumps({"format": _FORMAT, "identity": self.identity, "history": history})
-        scratch = self.folder / _SCRATCH
-        with accessing(self.folder, "save to"):
-            self.folder.mkdir(parents=True, exist_ok=True)
+        with atomic(path, self.folder / _SCRATCH) as scratch:
             try:
                 save_file({k: v.contiguous() for k, v in tensors.items()}, scratch, {"absa": about})
-                with open(scratch, "rb+") as file:
-                    os.fsync(file.fileno())
-                scratch.replace(path)
             except SafetensorError as error:  # a full disk, for one
                 raise InputError(f"cannot save to {self.folder}: {error}") from None
-            finally:
-                scratch.unlink(missing_ok=True)
 
     def _check(self) -> None:
         check_writable(self.folder, (), overwrite=False)
