@@ -89,7 +89,8 @@ def compile_for_host(source, *flags):
 @functools.cache
 def emulator():
     """The `cuda` back end's library, built for the host."""
-    return ctypes.CDLL(str(compile_for_host(SOURCES / "lstm.cu", "-O1", "-shared", "-fPIC")))
+    flags = "-O1", "-shared", "-fPIC", "-DEMULATOR_FIBERS"
+    return ctypes.CDLL(str(compile_for_host(SOURCES / "lstm.cu", *flags)))
 
 
 def plans(sentences, hidden, directions, dtype=torch.float32):

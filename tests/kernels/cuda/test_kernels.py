@@ -72,7 +72,6 @@ def test_any_call_on_any_gpu(emulate, case, gpu):
         check(case, CUDA)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("hidden", "directions"), [(300, 1), (300, 2), (50, 2)])
 def test_one_team_of_an_h100_at_the_papers_shapes(emulate, hidden, directions):
     """Teams are independent, and a whole GPU would take 32,000 threads."""

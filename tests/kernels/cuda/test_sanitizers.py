@@ -16,7 +16,7 @@ BARRIERS = [
 
 
 def build(sanitizers):
-    flags = "-O1", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"
+    flags = "-O0", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"
     return compile_for_host(HERE / "sanitized.cpp", *flags)
 
 

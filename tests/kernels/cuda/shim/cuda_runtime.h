@@ -1,5 +1,5 @@
-// Enough of CUDA to compile csrc/cuda unchanged for the host, where runtime.cpp runs it with a
-// thread for every CUDA thread. This folder goes on the include path in place of the toolkit's.
+// Enough of CUDA to compile csrc/cuda unchanged for the host, where runtime.cpp runs every CUDA
+// thread. This folder goes on the include path in place of the toolkit's.
 #pragma once
 
 #include <algorithm>

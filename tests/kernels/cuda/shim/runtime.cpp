@@ -1,14 +1,5 @@
 // Runs a grid on the host, and refuses the launches that a GPU would refuse.
-//
-// ThreadSanitizer must see exactly the ordering that CUDA promises. So waiting is done on raw
-// futexes, which it knows nothing of, and only the atomics that stand for a promise carry an order.
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
@@ -19,6 +10,12 @@
 
 #include "cuda_runtime.h"
 
+#ifdef EMULATOR_FIBERS
+#include "fibers.h"
+#else
+#include "threads.h"
+#endif
+
 emulator::Device emulated_device;
 emulator::Log emulated_log;
 thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
@@ -26,6 +23,8 @@ thread_local float4 (*block_memory)[];
 
 namespace emulator {
 namespace {
+
+using scheduler::sleep_while, scheduler::wake;
 
 constexpr int kWarp = 32;
 constexpr int kSharedWithoutOptIn = 48 * 1024;
@@ -36,13 +35,6 @@ constexpr int kPatience = 120;      // seconds
   std::fprintf(stderr, "emulator: %s\n", reason);
   std::abort();
 }
-
-void sleep_while(const unsigned& word, unsigned value, long nanoseconds) {
-  const timespec limit{0, nanoseconds};
-  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, &limit);
-}
-
-void wake(const unsigned& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX); }
 
 bool is_removed(Site site) {
   if (!emulated_device.removed) return false;
@@ -113,7 +105,6 @@ struct Thread {
   Barrier& grid;
   Block& block;
   unsigned index;  // in the grid
-  pthread_t handle = {};
   unsigned shuffles = 0;
   unsigned last_loaded = 0;
   int repeats = 0;
@@ -121,13 +112,11 @@ struct Thread {
 
 thread_local Thread* self;
 
-void* run(void* thread) {
+void enter(void* thread) {
   self = static_cast<Thread*>(thread);
   blockDim.x = self->launch.threads, gridDim.x = self->launch.blocks;
   blockIdx.x = self->index / blockDim.x, threadIdx.x = self->index % blockDim.x;
   block_memory = reinterpret_cast<float4(*)[]>(self->block.memory.data());
-  self->body();
-  return nullptr;
 }
 
 cudaError_t outcome(const std::string& function) {
@@ -207,9 +196,6 @@ cudaError_t launch(const Launch& launch, const std::function<void()>& body) {
   if (launch.blocks * launch.threads > kMostThreads) die("the grid is too large to emulate");
   emulated_log = {emulated_log.launches + 1, launch.stream};
 
-  pthread_attr_t small_stack;
-  pthread_attr_init(&small_stack);
-  pthread_attr_setstacksize(&small_stack, 256 * 1024);
   Barrier grid(launch.blocks * launch.threads);
   std::deque<Block> blocks;
   std::deque<Thread> threads;
@@ -217,11 +203,9 @@ cudaError_t launch(const Launch& launch, const std::function<void()>& body) {
     if (index % launch.threads == 0) blocks.emplace_back(launch);
     threads.push_back({launch, body, grid, blocks.back(), unsigned(index)});
   }
-  for (Thread& thread : threads) {
-    if (pthread_create(&thread.handle, &small_stack, run, &thread)) die("too many threads");
-  }
-  for (Thread& thread : threads) pthread_join(thread.handle, nullptr);
-  pthread_attr_destroy(&small_stack);
+  std::vector<void*> all;
+  for (Thread& thread : threads) all.push_back(&thread);
+  if (!scheduler::run_all(all, enter, [] { self->body(); })) die("the threads cannot all finish");
   return cudaSuccess;
 }
 
