@@ -3,8 +3,12 @@
 import json
 from argparse import ArgumentParser, Namespace
 
+from absa.cli.tables import print_table
 from absa.evaluation.significance import SAMPLES
 from absa.inference.comparison import compare
+
+_COLUMNS = {"A": "{a:.2%}", "B": "{b:.2%}", "B - A": "{difference:+.2%}"}
+_COLUMNS |= {"95% interval": "{interval[0]:+.2%} to {interval[1]:+.2%}", "p": "{p_value:.3f}"}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,10 +26,10 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(result, indent=2))
         return
     print("{aspects} aspects in {sentences} sentences, {samples} samples".format(**result))
-    print(f"{'':9}{'A':>8}{'B':>8}{'B - A':>9}{'95% interval':>21}{'p':>7}")
-    for metric, title in (("accuracy", "accuracy"), ("macro_f1", "macro-F1")):
-        row = result[metric]
-        interval = "{:+.2%} to {:+.2%}".format(*row["interval"])
-        scores = "{a:>8.2%}{b:>8.2%}{difference:>+9.2%}".format(**row)
-        print(f"{title:9}{scores}{interval:>21}{row['p_value']:>7.3f}")
+    titles = {"accuracy": "accuracy", "macro_f1": "macro-F1"}
+    rows = (
+        [title, *(cell.format(**result[key]) for cell in _COLUMNS.values())]
+        for key, title in titles.items()
+    )
+    print_table(["", *_COLUMNS], rows)
     print("p is one-sided: a small value says that B is better than A.")

@@ -4,10 +4,9 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from rich.cells import cell_len
-
 from absa.cli import reading
 from absa.cli.flags import add_device
+from absa.cli.tables import print_table
 from absa.inference.classifier import Classifier
 from absa.io.escaping import visible
 from absa.models.selection import listed
@@ -57,19 +56,9 @@ def run(arguments: Namespace) -> None:
 
 
 def _table(title: str, columns: dict[str, str], rows: dict[str, dict[str, Any]]) -> None:
-    """Plain lines, never cut to the terminal's width."""
-    cells = [[title, *columns.values()]]
-    cells += [[name, *(_shown(row[key]) for key in columns)] for name, row in rows.items()]
-    cells = [list(map(visible, line)) for line in cells]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     print()
-    for name, *values in cells:
-        numbers = (_gap(v, width) + v for v, width in zip(values, widths[1:], strict=True))
-        print(name + _gap(name, widths[0]), *numbers, sep="  ")
-
-
-def _gap(text: str, width: int) -> str:
-    return " " * (width - cell_len(text))
+    cells = ([name, *(_shown(row[key]) for key in columns)] for name, row in rows.items())
+    print_table([title, *columns.values()], cells)
 
 
 def _shown(value: float | None) -> str:

@@ -1,4 +1,4 @@
-"""Paired bootstrap significance between two runs (Koehn 2004)."""
+"""The paired bootstrap between two runs (Koehn 2004), and intervals over seeds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -36,3 +36,11 @@ def bootstrap(
             "p_value": (1 + int((differences <= 0).sum())) / (1 + samples),
         }
     return result
+
+
+def interval(sample: Sequence[float]) -> tuple[float, float]:
+    """Student's 95% interval for the mean of two values or more."""
+    from scipy.special import stdtrit
+
+    margin = stdtrit(len(sample) - 1, 0.975) * np.std(sample, ddof=1) / np.sqrt(len(sample))
+    return float(np.mean(sample) - margin), float(np.mean(sample) + margin)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from absa.evaluation.significance import interval
 from absa.reproduction.records import Record
 
 Seeds = dict[int, Record]
@@ -54,14 +55,3 @@ def gain(gains: Sequence[float]) -> str:
     points = [100 * each for each in gains]
     bounds = " ({:+.2f} to {:+.2f})".format(*interval(points)) if len(points) > 1 else ""
     return f"{np.mean(points):+.2f}{bounds}"
-
-
-def interval(sample: Sequence[float]) -> tuple[float, float]:
-    """Student's 95% interval for the mean of two values or more."""
-    freedom = len(sample) - 1
-    # With t = √ν tan θ, the density of |t| is proportional to cos θ to the power ν − 1.
-    edges = np.linspace(0, np.pi / 2, 10_001)
-    mass = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (freedom - 1))
-    t = np.sqrt(freedom) * np.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))
-    mean, error = np.mean(sample), np.std(sample, ddof=1) / np.sqrt(len(sample))
-    return float(mean - t * error), float(mean + t * error)

@@ -7,8 +7,8 @@ import torch
 
 import absa
 from absa.cli import main, reproduce
+from absa.evaluation.significance import interval
 from absa.reproduction import records
-from absa.reproduction.cells import interval
 from absa.reproduction.papers import CAN, PAPERS, PSS
 from absa.reproduction.plan import Plan
 from absa.reproduction.records import Records
