@@ -79,7 +79,8 @@ class Architecture:
         """A recipe's values with `changes`. One that this model would ignore is refused."""
         changes = dict(changes)
         RECIPE.check("recipe", recipe := changes.pop("recipe", "tuned"))
-        settings = self.restore({**(self.paper if recipe == "paper" else {}), **changes})
+        published = self.paper if recipe == "paper" else {}
+        settings = self.restore({**self.defaults, **published, **changes})
         for name in changes:
             if name != "pss" and name not in self.values(settings):
                 needs = " without pss" if GROUPS[name] == "pss" else ""
@@ -87,8 +88,8 @@ class Architecture:
         return settings
 
     def restore(self, values: Mapping[str, Any]) -> Settings:
-        """The settings that have these `values`, and the model's defaults for the rest."""
-        values = {**self.defaults, **values}
+        """The settings whose `values` these are."""
+        values = {name: self.defaults[name] for name in self.options} | dict(values)
         own = [(name, kind.check(name, values.pop(name))) for name, kind in self.options.items()]
         if unknown := [name for name in values if name not in GROUPS]:
             raise InputError(f"there is no setting {unknown[0]!r}")
