@@ -1,11 +1,17 @@
 """The two tasks: classifying a sentence's categories, and classifying terms in its text."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import ClassVar
 
 from absa.data.tokens import Token, Tokenizer, tokenize
 from absa.readers import records
 from absa.readers.records import Aspect, Sentence, Span
+
+# The most tokens that a model reads on either side of a term. Without a limit, a long text would
+# cost its terms times its tokens.
+CONTEXT = 500
 
 Row = tuple[tuple[Aspect, ...], list[Token]]  # the aspects and the tokens of one row of a batch
 
@@ -56,7 +62,24 @@ class Terms(Task):
 
     def rows(self, text: str, aspects: Sequence[Aspect], own: Tokenizer | None) -> Iterator[Row]:
         # Tokens are split at the row's own term alone, so no other annotation can shape them.
-        return (((aspect,), tokenize(text, aspect.span, own)) for aspect in aspects)
+        whole = tokenize(text, None, own) if len(text) > CONTEXT else []
+        for aspect in aspects:
+            if len(whole) > CONTEXT and aspect.span:
+                yield (aspect,), _around(text, whole, aspect.span, own)
+            else:
+                yield (aspect,), tokenize(text, aspect.span, own)
+
+
+def _around(text: str, whole: list[Token], term: Span, own: Tokenizer | None) -> list[Token]:
+    """The term's tokens, with up to `CONTEXT` of the `whole` text's on either side."""
+    first = bisect_right(whole, term[0], key=attrgetter("end"))
+    after = bisect_left(whole, term[1], key=attrgetter("start"))
+    inside = whole[first:after]
+    if inside and (inside[0].start < term[0] or inside[-1].end > term[1]):  # it splits a token
+        start, end = min(inside[0].start, term[0]), max(inside[-1].end, term[1])
+        split = tokenize(text[start:end], (term[0] - start, term[1] - start), own)
+        inside = [Token(word, start + a, start + b) for word, a, b in split]
+    return whole[max(first - CONTEXT, 0) : first] + inside + whole[after : after + CONTEXT]
 
 
 CATEGORY, TERM = Categories("category"), Terms("term")
