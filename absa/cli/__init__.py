@@ -19,6 +19,7 @@ from absa.cli import (
     stats,
     train,
 )
+from absa.cli.streams import stand_in_for_closed
 from absa.errors import InputError
 from absa.io.escaping import visible
 from absa_kernels import __version__
@@ -57,6 +58,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    stand_in_for_closed()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII terminal must not end a run
     try:

@@ -6,18 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from absa.cli import reading
 from absa.cli.flags import add_device, add_recipe, flag
 from absa.distributed.torchrun import from_first, join, place
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
-from absa.inference.saving import CONFIG, FILES
+from absa.inference.saving import FILES, WEIGHTS, Report, save_report
 from absa.io.escaping import visible
 from absa.io.folder import check_writable, find
 from absa.models.registry import MODELS
 from absa.settings import STANDARD
 from absa.training import checkpoint
-from absa.training.run import train
+from absa.training.run import Run, Sources
 
 _TITLES = {
     "data": "data settings",
@@ -67,46 +69,68 @@ def _settings() -> dict[str, Mapping[str, Any]]:
 
 
 def run(arguments: Namespace) -> None:
-    join(arguments.device)
-    from_first(lambda: _claim(arguments.out, arguments.overwrite, arguments.resume))
-    try:
-        classifier = _train(arguments)
-    except KeyboardInterrupt:
-        if place().rank == 0 and checkpoint.exists(arguments.out):
-            print("absa: the same command with --resume goes on from here", file=sys.stderr)
-        raise
-    if place().rank == 0:
-        classifier.save_pretrained(arguments.out, overwrite=arguments.overwrite)
-        checkpoint.remove(arguments.out)
-        assert classifier.report is not None
-        _summarise(classifier.report.metrics, arguments.out)
+    device, out = join(arguments.device), arguments.out
+    with checkpoint.claimed(out):
+        overwrite = from_first(lambda: _may_replace(out, arguments.overwrite, arguments.resume))
+        try:
+            training = _prepare(arguments, device)
+            classifier = training.fit()
+            if place().rank > 0:
+                return
+            classifier.save_pretrained(out, overwrite=overwrite)
+            report = _score(training, classifier, out)
+        except KeyboardInterrupt:
+            if place().rank == 0 and checkpoint.exists(out):
+                print("absa: the same command with --resume goes on from here", file=sys.stderr)
+            raise
+        checkpoint.remove(out)
+    _summarise(report.metrics, out)
 
 
-def _claim(out: Path, overwrite: bool, resume: bool) -> None:
-    """Refuse a folder before the work, not after."""
-    if resume and not overwrite and find(out, CONFIG) and not checkpoint.exists(out):
-        raise InputError(f"{out} holds a finished model, so there is nothing to resume")
+def _may_replace(out: Path, overwrite: bool, resume: bool) -> bool:
+    """Whether a model in `out` may be replaced. A folder is refused before the work, not after."""
+    unfinished = checkpoint.exists(out)
+    if resume and not overwrite and (weights := find(out, WEIGHTS)):
+        if not unfinished:
+            raise InputError(f"{out} holds a finished model, so there is nothing to resume")
+        overwrite = checkpoint.ended_in(out, weights)  # the run stopped after it had saved
     check_writable(out, FILES, overwrite)
-    if checkpoint.exists(out) and not resume:
+    if unfinished and not resume:
         if not overwrite:
             raise InputError(f"{out} holds an unfinished run; add --resume, or else --overwrite")
         checkpoint.remove(out)
+    return overwrite
 
 
-def _train(arguments: Namespace) -> Classifier:
-    return train(
+def _prepare(arguments: Namespace, device: torch.device) -> Run:
+    files = arguments.train, arguments.dev, arguments.test
+    train, dev, test = (file and reading.reader(file, arguments) for file in files)
+    names = {*_settings(), "recipe"}
+    changes = {name: value for name, value in vars(arguments).items() if name in names}
+    sources = Sources(train, dev, test, arguments.vectors)
+    return Run(
         arguments.model,
-        reading.reader(arguments.train, arguments),
-        dev=arguments.dev and reading.reader(arguments.dev, arguments),
-        test=arguments.test and reading.reader(arguments.test, arguments),
-        vectors=arguments.vectors,
-        device=arguments.device,
-        backend=arguments.backend,
-        progress=not arguments.quiet,
-        checkpoint=arguments.out,
-        recipe=arguments.recipe,
-        **{name: value for name, value in vars(arguments).items() if name in _settings()},
+        changes,
+        sources,
+        device,
+        arguments.backend,
+        not arguments.quiet,
+        arguments.out,
     )
+
+
+def _score(training: Run, classifier: Classifier, out: Path) -> Report:
+    """Adds the report to the saved model, which no failure here can take away."""
+    try:
+        report = training.score(classifier)
+        save_report(out, report)
+    except Exception as error:
+        cause = error if isinstance(error, InputError) else repr(error)
+        raise InputError(
+            f"the model is saved in {out}, but reporting on it failed: {cause}; "
+            "the same command with --resume tries the report again"
+        ) from error
+    return report
 
 
 def _summarise(metrics: dict[str, Any], out: Path) -> None:

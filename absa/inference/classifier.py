@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,29 +19,12 @@ from absa.evaluation.scoring import device_of
 from absa.inference import saving
 from absa.inference.prediction import Prediction, predict
 from absa.inference.questions import Question
+from absa.inference.saving import Report
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
 from absa.models.selection import Source, check_kind, load
 from absa.readers.records import Sentence
 from absa.settings import Settings
-
-
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    """What a run found: the contents of metrics.json, predictions.jsonl and mined.jsonl."""
-
-    metrics: dict[str, Any]
-    predictions: list[Prediction] | None
-    mined: list[dict[str, Any]] | None
-
-    def _files(self) -> dict[str, Any]:
-        records = None if self.predictions is None else [p._record() for p in self.predictions]
-        files = {
-            saving.METRICS: self.metrics,
-            saving.PREDICTIONS: records,
-            saving.MINED: self.mined,
-        }
-        return {name: content for name, content in files.items() if content is not None}
 
 
 class Classifier:
@@ -109,7 +91,7 @@ class Classifier:
     def save_pretrained(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Save the model and its report to a folder, atomically, leaving other files alone."""
         model = saving.Saved(self.architecture, self._settings, self.schema, self.module)
-        saving.save(Path(path), model, self.report._files() if self.report else {}, overwrite)
+        saving.save(Path(path), model, self.report, overwrite)
 
     @classmethod
     def from_pretrained(

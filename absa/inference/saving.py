@@ -1,21 +1,25 @@
 """The saved format: JSON and safetensors, no pickle. docs/saved.md describes it."""
 
 import json
+import math
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_model, save_model
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from absa.data.schema import Schema
 from absa.data.tokens import Tokenizer
-from absa.errors import InputError
+from absa.errors import BAD_JSON, InputError
+from absa.inference.prediction import Prediction
 from absa.io import folder
 from absa.io.files import accessing, at_line, read_text
 from absa.models.architecture import Architecture
@@ -27,7 +31,17 @@ FORMAT_VERSION = 1
 
 CONFIG, WEIGHTS = "model.json", "model.safetensors"
 METRICS, PREDICTIONS, MINED = "metrics.json", "predictions.jsonl", "mined.jsonl"
-FILES = (CONFIG, WEIGHTS, METRICS, PREDICTIONS, MINED)
+REPORT_FILES = (METRICS, PREDICTIONS, MINED)
+FILES = (CONFIG, WEIGHTS, *REPORT_FILES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """What a run found: the contents of metrics.json, predictions.jsonl and mined.jsonl."""
+
+    metrics: dict[str, Any]
+    predictions: list[Prediction] | None
+    mined: list[dict[str, Any]] | None
 
 
 class Saved(NamedTuple):
@@ -37,8 +51,7 @@ class Saved(NamedTuple):
     module: nn.Module
 
 
-def save(path: Path, model: Saved, report: Mapping[str, Any], overwrite: bool) -> None:
-    """Write the model, and the `report`'s contents under their file names."""
+def save(path: Path, model: Saved, report: Report | None, overwrite: bool) -> None:
     config = {
         "format_version": FORMAT_VERSION,
         "written_by": f"absa-kernels {__version__}",
@@ -56,12 +69,24 @@ def save(path: Path, model: Saved, report: Mapping[str, Any], overwrite: bool) -
         except SafetensorError as error:  # a full disk, for one
             raise InputError(f"cannot save to {path}: {error}") from None
         config["weights_crc32"] = _checksum(scratch / WEIGHTS)
-        for name, content in {CONFIG: config, **report}.items():
-            if name.endswith(".jsonl"):
-                _write(scratch / name, content)
-            else:
-                _write(scratch / name, [content], indent=2)
+        _write(scratch / CONFIG, [config], indent=2)
+        if report:
+            _write_report(scratch, report)
         shutil.copymode(scratch / CONFIG, scratch / WEIGHTS)  # safetensors ignores the umask
+
+
+def save_report(path: Path, report: Report) -> None:
+    """Replaces the report beside a model that is already saved."""
+    with folder.replacing(path, REPORT_FILES, overwrite=True) as scratch:
+        _write_report(scratch, report)
+
+
+def _write_report(path: Path, report: Report) -> None:
+    _write(path / METRICS, [report.metrics], indent=2)
+    if report.predictions is not None:
+        _write(path / PREDICTIONS, (prediction._record() for prediction in report.predictions))
+    if report.mined is not None:
+        _write(path / MINED, report.mined)
 
 
 def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | None) -> Saved:
@@ -72,27 +97,55 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         architecture = _architecture(config, architecture)
         if unknown := config["settings"].keys() - GROUPS.keys() - architecture.options.keys():
             raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
-        settings = architecture.restore(config["settings"])
+        settings = architecture.restore({**architecture.defaults, **config["settings"]})
         lists = {name: tuple(config["schema"][name]) for name in ("labels", "categories", "words")}
         if not all(isinstance(name, str) for names in lists.values() for name in names):
             raise TypeError("labels, categories and words are strings")
         schema = Schema(seen=config["schema"]["seen"], tokenizer=None, **lists)
         schema = schema.with_tokenizer(config["tokenizer"], tokenizer)
-        with torch.random.fork_rng([]):  # the weights drawn here are about to be replaced
-            vectors = torch.zeros(len(schema.words), settings.embedding_size)
-            module = architecture.build(vectors, schema, settings)
 
     weights = _require(path, WEIGHTS)
     try:
+        # Beyond the saved tensors, allow for the starting vectors, which not every model keeps.
+        budget = _Budget(2 * _count_numbers(weights) + 1024 * len(schema.words))
+        # The weights drawn here are about to be replaced.
+        with interpreting(config_path), torch.random.fork_rng([]), budget:
+            vectors = torch.empty(len(schema.words), settings.embedding_size).zero_()
+            module = architecture.build(vectors, schema, settings)
         load_model(module, weights)
     except (OSError, SafetensorError) as error:
         raise InputError(f"{weights} is truncated, damaged or unreadable: {error}") from None
-    except RuntimeError:
+    except (MemoryError, RuntimeError):
         raise InputError(f"{weights} does not hold the model that {CONFIG} describes") from None
     # A copy that was cut short can have its full length, with zeros for the rest.
     if "weights_crc32" in config and config["weights_crc32"] != _checksum(weights):
         raise InputError(f"{weights} is damaged, or from another model: its checksum is wrong")
     return Saved(architecture, settings, schema, module.eval())
+
+
+class _Budget(TorchFunctionMode):
+    """Stops a model from being built far larger than its saved weights, before memory is used.
+
+    It counts what layers ask of `torch.empty`. Building the whole model on the meta device first
+    would do too, but the imports behind that add seconds to every command.
+    """
+
+    def __init__(self, numbers: int) -> None:
+        self.left = numbers + (1 << 22)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.empty:
+            self.left -= func(*args, **(kwargs or {}) | {"device": "meta"}).numel()
+        if self.left < 0:
+            raise MemoryError
+        return func(*args, **kwargs or {})
+
+
+def _count_numbers(weights: Path) -> int:
+    """How many numbers a safetensors file holds, from its header alone."""
+    with safe_open(weights, "pt") as file:
+        names = file.keys()
+        return sum(math.prod(file.get_slice(name).get_shape()) for name in names)
 
 
 def load_predictions(path: Path) -> list[dict[str, Any]]:
@@ -119,7 +172,7 @@ def interpreting(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+    except BAD_JSON as error:
         raise InputError(f"{path} is damaged: {error!r}") from None
 
 
@@ -173,6 +226,10 @@ def _parse(text: str, path: Path, first_line: int = 1) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise at_line(path, line, f"truncated or damaged JSON ({error.msg})") from None
+    except RecursionError:
+        raise at_line(path, first_line, "damaged JSON (it is nested too deeply)") from None
+    except ValueError:
+        raise at_line(path, first_line, "damaged JSON (a number is too long)") from None
     if not isinstance(value, dict):
         raise at_line(path, first_line, "expected a JSON object")
     return value

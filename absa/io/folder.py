@@ -15,6 +15,7 @@ from typing import BinaryIO
 
 from absa.errors import InputError
 from absa.io.files import accessing
+from absa.io.locks import locked
 
 _COMMITTED = ".saved"
 _REMOVED = ".removed"  # the suffix of an empty file that stands for its namesake's removal
@@ -84,12 +85,11 @@ def writing(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
     """A command's output. It is named `.partial` until it is whole, and stays so after an error."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"cannot write {path}: it is not an ordinary file")
-    if os.path.exists(path) and not overwrite:
-        raise InputError(f"{path} exists; choose another name, or replace it with --overwrite")
     target = Path(os.path.realpath(path))
     partial = Path(f"{target}.partial")
-    with accessing(path, "write"):
-        target.parent.mkdir(parents=True, exist_ok=True)
+    with locked(target.with_name(f".{target.name}.lock"), path), accessing(path, "write"):
+        if os.path.exists(path) and not overwrite:
+            raise InputError(f"{path} exists; choose another name, or replace it with --overwrite")
         with open(partial, "wb") as file:
             try:
                 yield file

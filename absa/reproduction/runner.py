@@ -17,15 +17,13 @@ import torch
 
 from absa.errors import InputError
 from absa.evaluation.significance import bootstrap
-from absa.inference.classifier import Report
+from absa.inference.saving import Report
 from absa.io.folder import check_writable
-from absa.models.registry import resolve
 from absa.reproduction import records
 from absa.reproduction.papers import Paper
 from absa.reproduction.plan import Trial
 from absa.settings import GROUPS
-from absa.training.progress import Progress
-from absa.training.run import Run
+from absa.training.run import Run, Sources
 from absa_kernels import __version__
 
 
@@ -73,14 +71,13 @@ class Runner:
         """Trials with one baseline. Each is charged the time that it adds to those before it."""
         start, first, news = time.process_time(), trials[0], []
         values = {name: value for name, value in first.values.items() if name != "embedding_size"}
-        files = *self._files(first), self.vectors
-        run = Run(resolve(first.model), values, *files, self.device, Progress(False))
+        run = Run(first.model, values, Sources(*self._files(first), self.vectors), self.device)
         for trial in trials:
             pss = {name: getattr(trial.settings, name) for name in GROUPS if GROUPS[name] == "pss"}
-            report = _report(run, **pss)
+            report = run.score(run.fit(**pss))
             results = _results(report.metrics)
             if trial.tested and trial.settings.pss:
-                results["pss"]["p_value"] = _p_values(_report(run, pss=None), report)
+                results["pss"]["p_value"] = _p_values(run.score(run.fit(pss=None)), report)
             seconds, start = time.process_time() - start, time.process_time()
             records.write(self.out, trial, _rounded(results) | {"cpu_seconds": round(seconds, 1)})
             news.append(f"{trial}: dev accuracy {results['dev']['accuracy']:.1%}, {seconds:.0f} s")
@@ -97,12 +94,6 @@ def _start_worker() -> None:
     torch.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow, args=[multiprocessing.parent_process()], daemon=True).start()
-
-
-def _report(run: Run, **pss: Any) -> Report:
-    report = run.finish(**pss).report
-    assert report is not None
-    return report
 
 
 def _results(metrics: dict[str, Any]) -> records.Record:

@@ -5,24 +5,30 @@ by its number, so there is no random state to keep. Under torchrun only rank 0 t
 """
 
 import json
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
-from absa.distributed.torchrun import from_first
-from absa.errors import InputError
+from absa.distributed.torchrun import from_all, from_first
+from absa.errors import BAD_JSON, InputError
 from absa.io.files import accessing
 from absa.io.folder import atomic, check_writable
+from absa.io.locks import locked
 from absa.training.schedule import History
 
 Tensors = dict[str, Tensor]
 
 _FORMAT = 1
 _SUFFIX, _SCRATCH = ".absa-checkpoint", ".absa-checkpoint-partial"
+_DAMAGE = (OSError, SafetensorError, *BAD_JSON)
+_LOCK = ".absa-lock"
 _ANEW = "to start again, remove it or use --overwrite without --resume"
 
 
@@ -31,12 +37,45 @@ def exists(folder: Path) -> bool:
 
 
 def remove(folder: Path) -> None:
+    """The last stage's name sorts last, so its file is there for as long as any is."""
     with accessing(folder, "clear"):
-        for path in [*folder.glob("*" + _SUFFIX), *folder.glob(_SCRATCH)]:
+        for path in [*folder.glob(_SCRATCH), *sorted(folder.glob("*" + _SUFFIX))]:
             path.unlink()
 
 
-def difference(found: dict[str, Any], expected: dict[str, Any]) -> str | None:
+def ended_in(folder: Path, weights: Path) -> bool:
+    """Whether the run kept in `folder` reached these saved weights, so that they are its own."""
+    try:
+        ours = load_file(max(folder.glob("*" + _SUFFIX)))
+        with safe_open(weights, "pt") as saved:
+            return all(value.equal(saved.get_tensor(name)) for name, value in ours.items())
+    except (OSError, SafetensorError):
+        return False
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps every other run out of `folder`, and clears what a killed one left half-written."""
+
+    def claim() -> None:
+        check_writable(folder, (), overwrite=False)
+        stack.enter_context(locked(folder / _LOCK, folder))
+        for scratch in folder.glob(".saving-*"):
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    with ExitStack() as stack:
+        from_first(claim)
+        yield
+
+
+def check_agreement(identity: dict[str, Any]) -> None:
+    """Refuses a torchrun job whose processes would train different models."""
+    for rank, other in enumerate(identities := from_all(identity)):
+        if change := _difference(other, identities[0]):
+            raise InputError(f"process {rank} must train as process 0 does, but has {change}")
+
+
+def _difference(found: dict[str, Any], expected: dict[str, Any]) -> str | None:
     """The first thing in which two runs' identities differ, for a message."""
     for name in expected | found:
         if json.dumps(found.get(name)) != json.dumps(expected.get(name)):
@@ -73,31 +112,29 @@ class Checkpoint:
     def _write(self, path: Path, tensors: Tensors, history: History) -> None:
         about = json.dumps({"format": _FORMAT, "identity": self.identity, "history": history})
         with atomic(path, self.folder / _SCRATCH) as scratch:
-            try:
-                save_file({k: v.contiguous() for k, v in tensors.items()}, scratch, {"absa": about})
-            except SafetensorError as error:  # a full disk, for one
-                raise InputError(f"cannot save to {self.folder}: {error}") from None
+            scratch.write_bytes(
+                save({k: v.contiguous() for k, v in tensors.items()}, {"absa": about})
+            )
 
     def _check(self) -> None:
-        check_writable(self.folder, (), overwrite=False)
         for path in self.folder.glob("*" + _SUFFIX):
             self._history(path)
 
     def _read(self, path: Path) -> tuple[Tensors, History]:
         if not path.exists():
             return {}, []
-        with safe_open(path, "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, self._history(path)
+        return load_file(path), self._history(path)
 
     def _history(self, path: Path) -> History:
         try:
             with safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()["absa"])
-            if about["format"] != _FORMAT:
-                raise InputError(f"{path} is from another version of absa-kernels; {_ANEW}")
-            if change := difference(about["identity"], self.identity):
-                raise InputError(f"{path} is from a run with {change}; {_ANEW}")
-            return about["history"]
-        except (OSError, SafetensorError, LookupError, TypeError, json.JSONDecodeError) as error:
+            if known := about["format"] == _FORMAT:
+                history, change = about["history"], _difference(about["identity"], self.identity)
+        except _DAMAGE as error:
             raise InputError(f"{path} is damaged or unreadable ({error}); {_ANEW}") from None
+        if not known:
+            raise InputError(f"{path} is from another version of absa-kernels; {_ANEW}")
+        if change:
+            raise InputError(f"{path} is from a run with {change}; {_ANEW}")
+        return history

@@ -18,6 +18,9 @@ class Progress:
     def say(self, line: str) -> None:
         self.console.print(line, soft_wrap=True)
 
+    def warn(self, problem: str) -> None:
+        self.say(f"warning: {problem}")
+
     def bar(self, items: Iterable[T], total: int, title: str) -> Iterator[T]:
         if self.console.is_terminal and not self.console.quiet:
             items = track(items, title, total, console=self.console, transient=True)

@@ -2,10 +2,11 @@
 
 import zlib
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,17 +16,18 @@ from absa.data.datasets import encode
 from absa.data.examples import Example, hold_out
 from absa.data.schema import Schema, collect_schema, initial_vectors
 from absa.data.tokens import Tokenizer
-from absa.distributed.torchrun import check_device, from_all, join, place
+from absa.distributed.torchrun import check_device, join, place
 from absa.errors import InputError
 from absa.evaluation.scoring import evaluate
-from absa.inference.classifier import Classifier, Report
+from absa.inference.classifier import Classifier
 from absa.inference.prediction import classify
-from absa.io.files import PathLike
+from absa.inference.saving import Report
+from absa.io.files import PathLike, log
 from absa.models.architecture import Architecture
 from absa.models.registry import resolve
 from absa.models.selection import Selection, Source, listed, load
 from absa.settings import Settings
-from absa.training.checkpoint import Checkpoint, difference
+from absa.training.checkpoint import Checkpoint, check_agreement, claimed
 from absa.training.loop import Trainer, seeded
 from absa.training.progress import Progress
 from absa.training.pss.stages import Stages, check_pss
@@ -41,14 +43,32 @@ def build(
     tokenizer: Tokenizer | None = None,
     **settings: Any,
 ) -> Classifier:
-    """An untrained classifier with the words, categories and labels of `train`."""
+    """Builds an untrained classifier, for a training loop of your own.
+
+    Args:
+        model: A name in `MODELS`, or an `Architecture`.
+        train: A path, a `Reader` or a list of `Sentence`. It gives the schema.
+        vectors: A file of word vectors. Without one, words start at random.
+        tokenizer: A function from a text to its words, in place of the built-in one.
+        **settings: Changes to the model's defaults, as for `train`.
+
+    Returns:
+        A classifier on the CPU, whose `module` has its starting weights.
+
+    Raises:
+        InputError: A file or a setting cannot be used.
+
+    Example:
+        >>> classifier = absa.build("at-lstm", reviews, hidden_size=8)
+        >>> classifier.schema.categories
+        ('food', 'service')
+    """
     architecture = resolve(model)
     chosen = architecture.settings(settings)
     examples = load(train, "train", architecture, chosen, tokenizer=tokenizer).examples
     schema = collect_schema(examples, [], architecture.task, tokenizer)
     chosen, schema, table = _with_vectors(chosen, schema, vectors, settings)
-    module = _fresh(architecture, table, schema, chosen, torch.device("cpu"))
-    return Classifier(architecture, chosen, schema, module)
+    return Classifier(architecture, chosen, schema, _fresh(architecture, table, schema, chosen))
 
 
 def train(
@@ -65,100 +85,155 @@ def train(
     checkpoint: PathLike | None = None,
     **settings: Any,
 ) -> Classifier:
-    """Train `model`, keep the weights that do best on `dev`, and score them once on `test`.
+    """Trains a model, keeps the weights that do best on `dev`, and scores them once on `test`.
 
-    Data is a path or a list of `Sentence`. Without `dev`, some of `train` is held out. `settings`
-    replace the model's defaults, or with `recipe="paper"` its paper's. Each epoch is kept in the
-    folder `checkpoint`, from which the same call goes on. Under torchrun, the processes train one
-    model together, and each returns it.
+    Under torchrun, the processes train one model together, and each returns it.
+
+    Args:
+        model: A name in `MODELS`, or an `Architecture`.
+        train: Labelled data: a path, a `Reader` or a list of `Sentence`.
+        dev: The data that chooses the epoch to keep. By default some of `train` is held out.
+        test: Data to score once, at the end.
+        vectors: A file of word vectors. Without one, words start at random.
+        tokenizer: A function from a text to its words, in place of the built-in one.
+        device: The torch device to train on.
+        backend: The kernels to force: "auto", "native", "triton", "cuda" or "torch".
+        progress: Whether to show progress on standard error.
+        checkpoint: A folder that keeps each finished epoch. The same call goes on from there.
+        **settings: Changes to the model's defaults, such as `epochs=10`. `recipe="paper"` starts
+            from the paper's settings instead.
+
+    Returns:
+        The trained classifier, with its `report`. If the final scoring fails, a warning is logged
+        and the classifier is still returned, with only what training measured in its report.
+
+    Raises:
+        InputError: A file, a setting or the device cannot be used, or another run is using the
+            `checkpoint` folder.
+
+    Example:
+        >>> classifier = absa.train("m-can-2ro", reviews, test=reviews, hidden_size=8, epochs=2)
+        >>> len(classifier.report.metrics["history"]), len(classifier.report.predictions)
+        (2, 6)
     """
-    architecture = resolve(model)
-    device = check_device(join(device), backend)
-    display = Progress(progress and place().rank == 0)
-    run = Run(
-        architecture, settings, train, dev, test, vectors, device, display, tokenizer, checkpoint
-    )
-    return run.finish(backend=backend)
+    device = join(device)
+    with nullcontext() if checkpoint is None else claimed(Path(checkpoint)):
+        run = Run(
+            model,
+            settings,
+            Sources(train, dev, test, vectors, tokenizer),
+            device,
+            backend,
+            progress,
+            checkpoint,
+        )
+        classifier = run.fit()
+    try:
+        run.score(classifier)
+    except Exception:
+        log.warning("the model is trained, but scoring it failed", exc_info=True)
+    return classifier
+
+
+class Sources(NamedTuple):
+    """What a run reads."""
+
+    train: Source
+    dev: Source | None = None
+    test: Source | None = None
+    vectors: PathLike | None = None
+    tokenizer: Tokenizer | None = None
 
 
 class Run:
-    """One model's data and starting weights. Finished again, it reuses the stages that it can."""
+    """One model's data and starting weights. Fitted again, it reuses the stages that it can.
+
+    `fit` does all that decides the weights and `score` only reports on them, so that a caller can
+    save the model in between.
+    """
 
     def __init__(
         self,
-        architecture: Architecture,
+        model: str | Architecture,
         changes: dict[str, Any],
-        train: Source,
-        dev: Source | None,
-        test: Source | None,
-        vectors: PathLike | None,
-        device: torch.device,
-        progress: Progress,
-        tokenizer: Tokenizer | None = None,
+        sources: Sources,
+        device: str | torch.device,
+        backend: str | None = None,
+        progress: bool = False,
         checkpoint: PathLike | None = None,
     ) -> None:
-        self.architecture, self.device, self.progress = architecture, device, progress
+        self.architecture = architecture = resolve(model)
+        self.device, self.backend = check_device(device, backend), backend
+        self.progress = Progress(progress := progress and place().rank == 0)
         settings = architecture.settings(changes)
         check_pss(architecture, settings.pss)
-        schema, self.parts = _split(architecture, settings, train, dev, test, tokenizer)
+        schema, self.parts = _split(architecture, settings, sources)
         for role, part in self.parts.items():
             counts = "{aspects} aspects in {sentences} sentences".format(**part.summary())
             dropped = f"; dropped {listed(part.dropped)}" if part.dropped else ""
-            progress.say(f"{role}: {counts}{dropped}")
+            self.progress.say(f"{role}: {counts}{dropped}")
         self.settings, self.schema, table = _with_vectors(
-            settings, schema, vectors, changes, not progress.console.quiet
+            settings, schema, sources.vectors, changes, progress
         )
-        if vectors is None and settings.freeze_vectors:
-            progress.say("warning: word vectors stay random; add --vectors or --no-freeze-vectors")
+        if sources.vectors is None and settings.freeze_vectors:
+            self.progress.warn("word vectors stay random; add --vectors or --no-freeze-vectors")
         self.data = {
             role: encode(part.examples, self.schema, architecture.task)
             for role, part in self.parts.items()
         }
-        trainer = Trainer(self.data["dev"], self.settings, progress)
+        trainer = Trainer(self.data["dev"], self.settings, self.progress)
         if checkpoint is not None or place().size > 1:
-            identity = self._identity(table)
-            for rank, other in enumerate(identities := from_all(identity)):
-                if change := difference(other, identities[0]):
-                    raise InputError(
-                        f"process {rank} must train as process 0 does, but has {change}"
-                    )
+            check_agreement(identity := self._identity(table))
             if checkpoint is not None:
                 trainer.checkpoint = Checkpoint(Path(checkpoint), identity)
-        fresh = partial(_fresh, architecture, table, self.schema, self.settings, device)
+        fresh = partial(_fresh, architecture, table, self.schema, self.settings, self.device)
         self.stages = Stages(trainer, fresh, self.data["train"])
+        self._backends: set[str] = set()  # those that have run
 
-    def finish(self, backend: str | None = None, **pss_settings: Any) -> Classifier:
-        """Train and score, with these of PSS's settings in place of the run's own."""
+    def fit(self, **pss_settings: Any) -> Classifier:
+        """Trains, with these of PSS's settings in place of the run's own."""
         settings = replace(self.settings, **pss_settings)
-        data, task = self.data, self.architecture.task
-        with use_backend(backend) as ran:
-            (module, epoch, history), pss, mined = self.stages.run(settings)
-            scores = {role: evaluate(module, data[role]) for role in data if role != "train"}
-            predictions = classify(module, data["test"], task) if "test" in data else None
-        if on_plateau(scores["dev"]):
-            self.progress.say(
-                "warning: the model gives every dev aspect the same label; train it for longer"
-            )
-        if (recall := scores["dev"].get("detection", {}).get("recall", 1)) < 0.5:
-            self.progress.say(
-                f"warning: the model detects only {recall:.0%} of dev's categories, so it will "
-                "miss many in plain text; raise --patience, or give it more data"
-            )
+        with use_backend(self.backend) as ran:
+            module, epoch, history = self.stages.run(settings)
         metrics = {
             "model": self.architecture.name,
-            "backend": "+".join(sorted(ran)) or "torch",  # gcae calls no kernel
+            "backend": self._name_backends(ran),
             "device": str(self.device),
-            "dev": scores["dev"],
-            "test": scores.get("test"),
+            "dev": next(entry["dev"] for entry in reversed(history) if entry["epoch"] == epoch),
+            "test": None,
             "best_epoch": epoch,
-            **({"pss": pss} if pss else {}),
             "data": {role: part.summary() for role, part in self.parts.items()},
             "epoch_seconds": [entry["seconds"] for entry in history],
             "history": history,
         }
         classifier = Classifier(self.architecture, settings, self.schema, module.eval())
-        classifier.report = Report(metrics=metrics, predictions=predictions, mined=mined)
+        classifier.report = Report(metrics=metrics, predictions=None, mined=None)
         return classifier
+
+    def score(self, classifier: Classifier) -> Report:
+        """Completes the report of a classifier that `fit` returned, and returns the report."""
+        module, data, task = classifier.module, self.data, self.architecture.task
+        with use_backend(self.backend) as ran:
+            scores = {role: evaluate(module, data[role]) for role in data if role != "train"}
+            predictions = classify(module, data["test"], task) if "test" in data else None
+            pss, mined = self.stages.describe(classifier._settings, module)
+        if on_plateau(scores["dev"]):
+            self.progress.warn(
+                "the model gives every dev aspect the same label; train it for longer"
+            )
+        if (recall := scores["dev"].get("detection", {}).get("recall", 1)) < 0.5:
+            self.progress.warn(
+                f"the model detects only {recall:.0%} of dev's categories, so it will "
+                "miss many in plain text; raise --patience, or give it more data"
+            )
+        assert classifier.report is not None
+        metrics = classifier.report.metrics | scores | {"backend": self._name_backends(ran)} | pss
+        classifier.report = Report(metrics=metrics, predictions=predictions, mined=mined)
+        return classifier.report
+
+    def _name_backends(self, ran: Iterable[str]) -> str:
+        self._backends.update(ran)
+        return "+".join(sorted(self._backends)) or "torch"  # gcae calls no kernel
 
     def _identity(self, table: Tensor) -> dict[str, Any]:
         """All that decides the weights."""
@@ -176,13 +251,9 @@ def _checksum(arrays: Iterable[np.ndarray]) -> str:
 
 
 def _split(
-    architecture: Architecture,
-    settings: Settings,
-    train: Source,
-    dev: Source | None,
-    test: Source | None,
-    tokenizer: Tokenizer | None,
+    architecture: Architecture, settings: Settings, sources: Sources
 ) -> tuple[Schema, dict[str, Selection]]:
+    train, dev, test, _, tokenizer = sources
     whole = load(train, "train", architecture, settings, tokenizer=tokenizer)
     kept, held = whole.examples, list[Example]()
     if dev is None:
@@ -221,7 +292,7 @@ def _fresh(
     table: Tensor,
     schema: Schema,
     settings: Settings,
-    device: torch.device,
+    device: Any = "cpu",
 ) -> nn.Module:
     """The same starting weights every time, so that PSS differs from its baseline by PSS alone."""
     with seeded(settings.seed):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import sys
 from itertools import count, islice
 from pathlib import Path
 
@@ -227,3 +228,45 @@ def test_two_processes_write_what_one_does_and_report_bad_input_once(capsys, mon
     assert both.stdout == output(capsys, *words)
     output(capsys, *words, "good.jsonl", "--out=a.csv")
     assert Path("a.csv").read_bytes() == Path("b.csv").read_bytes()
+
+
+def test_a_second_command_with_the_same_output_is_refused_at_once(capsys, monkeypatch):
+    words, answer, refusals = ["predict", "single", "test.xml", "--chunk=6"], streaming.answer, []
+    Path("link.jsonl").symlink_to("out.jsonl")
+    expected = output(capsys, *words)
+
+    def interrupted(*given):
+        for name in ("out.jsonl", "link.jsonl"):
+            refusals.append(refusal(capsys, *words, "--overwrite", "--out", name))
+        return answer(*given)
+
+    monkeypatch.setattr(streaming, "answer", interrupted)
+    before = set(Path().iterdir())
+    assert main([*words, "--quiet", "--out", "out.jsonl"]) == 0
+    assert ["another command is writing to" in line for line in refusals] == [True] * 4
+    assert Path("out.jsonl").read_text() == expected
+    assert set(Path().iterdir()) - before == {Path("out.jsonl")}
+
+
+@pytest.mark.parametrize(
+    ("stream", "command", "cause"),
+    [
+        ("stdin", "predict multi", "standard input is closed"),
+        ("stdin", "explain multi -", "standard input is closed"),
+        ("stdin", "predict multi test.xml --out out.csv", None),
+        ("stdout", "predict multi test.xml --out out.csv", None),
+        ("stderr", "predict multi test.xml --out out.csv", None),
+        ("stdout", "predict multi test.xml", "standard output is closed"),
+        ("stdout", "evaluate multi test.xml", "standard output is closed"),
+        ("stdout", "explain multi test.xml", "standard output is closed"),
+        ("stdout", "models", "standard output is closed"),
+    ],
+)
+def test_a_closed_stream_matters_only_where_it_is_needed(capsys, stream, command, cause):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        assert main(command.split()) == (2 if cause else 0)
+    if cause:
+        assert cause in capsys.readouterr().err
+    else:
+        assert len(Path("out.csv").read_text().splitlines()) == 25

@@ -1,8 +1,10 @@
 import json
 import os
-import signal
+import re
+import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -102,31 +104,100 @@ def test_a_model_of_ones_own_resumes_with_its_buffers(monkeypatch):
     assert outcome(train(checkpoint="kept")) == outcome(train())
 
 
+def contents(folder):
+    """A folder's files, but for the timings in metrics.json."""
+    files = sorted(Path(folder).iterdir())
+    return {
+        file.name: re.sub(rb'seconds": (\[.*?\]|[^,]*)', b"", file.read_bytes(), flags=re.S)
+        for file in files
+    }
+
+
+@pytest.mark.parametrize("replacing", [False, True])
+def test_a_run_killed_at_any_write_resumes_to_the_same_files(monkeypatch, capsys, replacing):
+    """A kill leaves the disk as it is at that moment, so each moment is copied and resumed."""
+    more = ["--test", "train.xml", "--epochs", "1", "--rounds", "2", "--round-epochs", "1"]
+    if replacing:
+        assert main(command(*more, "--seed", "1")) == 0
+        more.append("--overwrite")
+    moments, copying = [], threading.Lock()
+
+    def copied_first(write):
+        def call(*given, **keywords):
+            if Path("run").exists() and copying.acquire(blocking=False):
+                moments.append(shutil.copytree("run", f"moment-{len(moments)}"))
+                copying.release()
+            return write(*given, **keywords)
+
+        return call
+
+    with monkeypatch.context() as patch:
+        for name in ("fsync", "mkdir", "rename", "replace", "rmdir", "unlink"):
+            patch.setattr(os, name, copied_first(getattr(os, name)))
+        assert main(command(*more)) == 0
+    assert len(moments) > 30
+    for moment in moments:
+        if main(command(*more, "--resume", out=moment)) != 0:
+            assert "finished model, so there is nothing to resume" in capsys.readouterr().err
+        assert contents(moment) == contents("run"), moment
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-def test_a_killed_run_resumes_to_the_same_files(capsys):
-    # It dies with half of a checkpoint written, between two rounds of PSS.
+def test_a_second_run_is_refused_until_the_first_is_killed(capsys):
+    # The first stops with half of a checkpoint written, between two rounds of PSS.
     script = """if True:
-        import os, signal, sys, torch
+        import sys, torch
         from absa.cli import main
         from absa.training import checkpoint
-        def dying(tensors, path, about, save=checkpoint.save_file):
-            save(tensors, path, about)
+        def stalling(tensors, about, save=checkpoint.save):
             if "round 2" in str(about):
-                os.truncate(path, 100)
-                os.kill(os.getpid(), signal.SIGKILL)
-        checkpoint.save_file = dying
+                open("run/.absa-checkpoint-partial", "wb").write(save(tensors, about)[:100])
+                print(flush=True)
+                input()
+            return save(tensors, about)
+        checkpoint.save = stalling
         torch.set_num_threads(int(sys.argv[1]))
         main(sys.argv[2:])
     """
     words = [sys.executable, "-c", script, str(torch.get_num_threads()), *command("--quiet")]
-    killed = subprocess.run(words, env=os.environ | {"PYTHONPATH": str(ROOT)})
-    assert killed.returncode == -signal.SIGKILL
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(words, env=os.environ | {"PYTHONPATH": str(ROOT)}, **pipes) as first:
+        assert first.stdout.readline()
+        before = contents("run")
+        for flags in ([], ["--resume"], ["--overwrite"]):
+            assert main(command(*flags, out=str(Path("run").absolute()))) == 2
+            assert "another command is writing to" in capsys.readouterr().err
+        with pytest.raises(absa.InputError, match="another command is writing to run"):
+            toy.train("mn", checkpoint="run")
+        assert contents("run") == before
+        first.kill()
     assert main(command("--resume")) == 0
     assert "round 1: resumed after epoch 2" in capsys.readouterr().err
     assert main(command(out="whole")) == 0
-    assert sorted(os.listdir("run")) == sorted(os.listdir("whole"))
-    for name in ("model.safetensors", "mined.jsonl"):
-        assert Path("run", name).read_bytes() == Path("whole", name).read_bytes()
+    assert contents("run") == contents("whole")
+
+
+REPORTERS = ["run.evaluate", "run.classify", "pss.mining.distance", "pss.mining.describe"]
+
+
+@pytest.mark.parametrize("reporter", REPORTERS)
+def test_a_failure_in_reporting_loses_no_model(monkeypatch, capsys, caplog, reporter):
+    words = "--test", "train.xml", "--epochs", "1"
+    with monkeypatch.context() as patch:
+        patch.setattr(f"absa.training.{reporter}", lambda *_: [][0])
+        assert main(command(*words)) == 2
+        assert "saved in run, but reporting on it failed: IndexError" in capsys.readouterr().err
+        metrics = toy.train("mn", 6, test=toy.sentences(2), pss="as", rounds=1).report.metrics
+    assert "scoring it failed" in caplog.text
+    assert metrics["dev"] == metrics["history"][-2:][metrics["best_epoch"] - 1]["dev"]
+    assert metrics["test"] is None
+
+    weights = contents("run")["model.safetensors"]
+    assert absa.Classifier.from_pretrained("run").predict(toy.sentences(1))
+    assert main(command(*words, "--resume")) == 0
+    assert main(command(*words, out="whole")) == 0
+    assert contents("run") == contents("whole")
+    assert contents("run")["model.safetensors"] == weights
 
 
 def test_an_unfinished_run_is_kept_unless_overwritten(capsys, unfinished):

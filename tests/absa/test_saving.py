@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 import absa
 from absa import Classifier, InputError
@@ -165,3 +166,49 @@ def test_what_is_not_a_model_folder_is_named(saved, tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             Classifier.from_pretrained(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[" * 100_000, "nested too deeply"),
+        ('{"a":' * 100_000, "nested too deeply"),
+        ("1" * 5000, "too long"),
+    ],
+    ids=["lists", "objects", "digits"],
+)
+@pytest.mark.parametrize("name", ["model.json", "metrics.json", "predictions.jsonl"])
+def test_json_beyond_the_parsers_limits_is_named(saved, name, text, cause):
+    (saved / name).write_text(text)
+    opener = {"model.json": Classifier.from_pretrained, "metrics.json": saving.load_metrics}
+    with pytest.raises(InputError, match=f"{name}, line 1: damaged JSON.*{cause}"):
+        opener.get(name, saving.load_predictions)(saved)
+
+
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [
+        ("m-can-2ro", {"hidden_size": 15_000}),
+        ("atae-lstm", {"hidden_size": 10**7}),
+        ("mn", {"embedding_size": 10**8}),
+        ("gcae", {"filters": 10**8}),
+        ("tnet", {"widths": [10**5] * 1000}),
+    ],
+)
+def test_a_description_far_larger_than_the_weights_is_refused_unbuilt(tmp_path, model, change):
+    absa.build(model, toy.AWKWARD, **toy.small(model, 4)).save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "model.json").read_text())
+    config["settings"] |= change
+    (tmp_path / "model.json").write_text(json.dumps(config))
+    sizes = []
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **kwargs or {})
+            if isinstance(result, torch.Tensor) and not result.is_meta:
+                sizes.append(result.numel())
+            return result
+
+    with Watch(), pytest.raises(InputError, match=r"does not hold the model that model\.json"):
+        Classifier.from_pretrained(tmp_path)
+    assert max(sizes, default=0) < 5_000_000

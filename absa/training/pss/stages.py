@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch import nn
 
@@ -18,12 +18,6 @@ from absa.training.loop import Fit, Trainer
 from absa.training.pss import mining
 from absa.training.pss.mining import Mined
 from absa.training.schedule import History, Stage
-
-
-class Outcome(NamedTuple):
-    fit: Fit  # of the last stage, with the history of them all
-    pss: dict[str, Any] | None = None
-    mined: list[dict[str, Any]] | None = None
 
 
 class Stages:
@@ -46,37 +40,46 @@ class Stages:
     def baseline(self) -> Fit:
         return self.trainer.fit(self.fresh(), self.data, self.first)
 
-    def run(self, settings: Settings) -> Outcome:
-        """`settings` may differ from the trainer's in those of PSS."""
+    def run(self, settings: Settings) -> Fit:
+        """The last stage, with the history of them all. `settings` may differ in those of PSS."""
         baseline, _, history = self.baseline
         if not settings.pss:
-            return Outcome(self.baseline)
+            return self.baseline
+        if settings.pss == "kt":
+            more = Stage("kt", (settings.rounds + 1) * settings.round_epochs, stream=1)
+            return self.trainer.fit(deepcopy(baseline), self.data, more).after(history)
+        supervised, _, rounds = self._supervised(settings)
+        last = replace(self.first, name="supervised", penalty_weight=settings.gamma, warmup=0)
+        return self.trainer.fit(self.fresh(), supervised, last).after(history + rounds)
+
+    def describe(self, settings: Settings, final: nn.Module) -> tuple[dict[str, Any], list | None]:
+        """What PSS adds to metrics.json after `run(settings)`, and the lines of mined.jsonl."""
+        if not settings.pss:
+            return {}, None
+        baseline = self.baseline.module
         pss: dict[str, Any] = {
             "mode": settings.pss,
             "baseline_dev": evaluate(baseline, self.trainer.dev),
         }
         if settings.pss == "kt":
-            more = Stage("kt", (settings.rounds + 1) * settings.round_epochs, stream=1)
-            return Outcome(
-                self.trainer.fit(deepcopy(baseline), self.data, more).after(history), pss
-            )
+            return {"pss": pss}, None
+        data, words, _ = self._supervised(settings)
+        pss |= {
+            "active": sum(word.active for word in words),
+            "misleading": sum(not word.active for word in words),
+            "baseline_distance": mining.distance(baseline, data),
+            "distance": mining.distance(final, data),
+        }
+        return {"pss": pss}, [mining.describe(w, data) for w in sorted(words, key=lambda w: w.row)]
 
+    def _supervised(self, settings: Settings) -> tuple[TermDataset, list[Mined], History]:
+        """The data with its targets, the words behind them, and the history of their mining."""
         assert isinstance(self.data, TermDataset)
         key = replace(settings, pss="as", gamma=0, active_target="share")  # these come after mining
         if key not in self._mined:
             self._mined[key] = self._mine(self.data, key)
         words, rounds = self._mined[key]
-        supervised = mining.supervise(self.data, words, settings)
-        last = replace(self.first, name="supervised", penalty_weight=settings.gamma, warmup=0)
-        final = self.trainer.fit(self.fresh(), supervised, last)
-        pss |= {
-            "active": sum(word.active for word in words),
-            "misleading": sum(not word.active for word in words),
-            "baseline_distance": mining.distance(baseline, supervised),
-            "distance": mining.distance(final.module, supervised),
-        }
-        mined = [mining.describe(word, self.data) for word in sorted(words, key=lambda w: w.row)]
-        return Outcome(final.after(history + rounds), pss, mined)
+        return mining.supervise(self.data, words, settings), words, rounds
 
     def _mine(self, data: TermDataset, settings: Settings) -> tuple[list[Mined], History]:
         """Algorithm 1, lines 2 to 25: mine, hide, train on."""
