@@ -11,6 +11,7 @@ Shape letters, here and in csrc/:
 """
 
 from absa_kernels import aliases
+from absa_kernels.__about__ import __version__ as __version__
 from absa_kernels.adoption.conversion import convert
 from absa_kernels.backends import info, use_backend
 from absa_kernels.layout import ragged
@@ -22,8 +23,6 @@ from absa_kernels.ops.penalty.functional import attention_penalty
 from absa_kernels.ops.penalty.kinds import Orthogonal, Sparse, Supervised
 from absa_kernels.ops.recurrent.functional import lstm_recurrence
 from absa_kernels.ops.recurrent.modules import LSTM
-
-__version__ = "0.1.0"
 
 aliases.install(aliases.MOVED)
 

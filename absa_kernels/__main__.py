@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 
-from absa_kernels import info
+from absa_kernels import backends, info
 
 
 def show_info(arguments: argparse.Namespace) -> int:
@@ -28,7 +28,7 @@ def run_check(arguments: argparse.Namespace) -> int:
     from absa_kernels.diagnostics.check import check
 
     tables = sys.stderr if arguments.json else sys.stdout
-    report = check(arguments.device, partial(print, file=tables, flush=True))
+    report = check(arguments.device, partial(print, file=tables, flush=True), arguments.require)
     if arguments.json:
         print(json.dumps(report, indent=2))
     return 0 if report["passed"] else 1
@@ -61,6 +61,14 @@ def main(argv: list[str] | None = None) -> int:
         type=parse_device,
         default="cuda" if torch.cuda.is_available() else "cpu",
         help="cpu, cuda or cuda:N (default: %(default)s)",
+    )
+    command.add_argument(
+        "--require",
+        action="append",
+        default=[],
+        choices=[*backends.FUSED, "torch"],
+        metavar="NAME",
+        help="fail unless this back end ran and passed; may be repeated",
     )
     command.add_argument("--json", action="store_true", help="print JSON, and the tables to stderr")
     command.set_defaults(run=run_check)

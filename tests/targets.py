@@ -8,7 +8,8 @@ from unittest import mock
 import torch
 
 import absa_kernels
-from absa_kernels.backends import cuda, native, triton
+from absa_kernels import backends
+from absa_kernels.backends import native, triton
 from tests.kernels.native import remote
 
 if not torch.cuda.is_available():
@@ -52,10 +53,10 @@ def _find():
     targets += [
         Target("native", isa=isa) for isa in (*native.instruction_sets(), *remote.REQUESTED)
     ]
-    if cuda.status().available:
-        targets.append(Target("cuda", "cuda"))
-    if triton.status().available:
-        targets.append(Target("triton", "cpu" if triton.interpreting() else "cuda"))
+    for name in backends.FUSED:
+        usable = [d for d in devices if not backends.unavailable(name, torch.device(d))]
+        if usable and name != "native":
+            targets.append(Target(name, usable[0]))
     return targets
 
 

@@ -1,8 +1,6 @@
-"""Chooses the back end of each call.
+"""The back ends: which there are, whether each can run here, and which one the user has forced.
 
-A fused back end is a module here, with `status()` and `refusal(device)`, and a module of the same
-name in the folder of each op that it implements, with a `Plan` and, if it cannot serve every
-size, `refusal(x)`. With `outpaced(x)` it can ask `auto` to try the next one first.
+A fused back end is a line in `FUSED`. It serves every op whose folder has a module of its name.
 """
 
 import contextlib
@@ -10,28 +8,31 @@ import functools
 import importlib
 import platform
 import threading
-import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import torch
-from torch.autograd import forward_ad
 
+from absa_kernels.__about__ import __version__
 from absa_kernels.backends.environment import variable
 from absa_kernels.backends.status import Status
-from absa_kernels.backends.triton import tf32_allowed
-from absa_kernels.core import probe
 
-if TYPE_CHECKING:
-    from absa_kernels.core.op import Op
 
-_FUSED = ("native", "triton", "cuda")
-_NAMES = ("auto", *_FUSED, "torch")
-_PREFERRED = {"cpu": ("native",), "cuda": ("cuda", "triton")}  # by device type, best first
-if torch.version.hip:  # ROCm calls its devices "cuda" too
-    _PREFERRED["cuda"] = ("triton",)
-_PROBED = ("cuda",)  # the device types whose kernels `auto` tries on a sample first
+class Backend(NamedTuple):
+    module: str  # has `status()`, and `refusal(device)`, which says why it cannot run there
+    devices: tuple[str, ...]  # the types of device on which `auto` considers it
+    substitute: str | None = None  # runs the ops that it lacks, when it is forced
+
+
+_NVIDIA = () if torch.version.hip else ("cuda",)  # ROCm calls its devices "cuda" too
+
+# Where several can serve a call, `auto` takes the last.
+FUSED = {
+    "native": Backend("absa_kernels.backends.native", ("cpu",)),
+    "triton": Backend("absa_kernels.backends.triton", ("cuda",)),
+    "cuda": Backend("absa_kernels.backends.cuda", _NVIDIA, substitute="triton"),
+}
 
 
 class _Choice(threading.local):
@@ -43,18 +44,31 @@ class _Choice(threading.local):
 
 
 _choice = _Choice()
-_default = variable("ABSA_KERNELS_BACKEND")
+default = variable("ABSA_KERNELS_BACKEND")
 
 
 @contextlib.contextmanager
 def use_backend(name: str | None) -> Iterator[set[str]]:
     """Forces a back end on this thread's calls, and on their backward passes.
 
-    `name` is "auto", "native", "triton", "cuda" or "torch"; None keeps the current choice. A forced
-    back end that cannot serve a call raises. Yields a set that collects the back ends that ran.
+    Args:
+        name: "auto", "native", "triton", "cuda" or "torch". None keeps the current choice.
+
+    Yields:
+        A set that collects the names of the back ends that ran inside the block.
+
+    Raises:
+        ValueError: the name is unknown.
+        RuntimeError: from a call inside the block, if the forced back end cannot serve it.
+
+    Example:
+        >>> with absa_kernels.use_backend("torch") as ran:
+        ...     output, state = absa_kernels.LSTM(4, 3)(torch.ones(5, 4))
+        >>> ran
+        {'torch'}
     """
     if name is not None:
-        _check_name("back end", name)
+        check_name("back end", name)
     ran: set[str] = set()
     before = _choice.name, _choice.records
     _choice.name, _choice.records = name or _choice.name, (*_choice.records, ran)
@@ -65,10 +79,20 @@ def use_backend(name: str | None) -> Iterator[set[str]]:
 
 
 def info() -> dict[str, Any]:
-    """Versions, the CPU instruction set in use, and the state of each back end."""
-    from importlib import metadata  # slow to import
+    """Reports what this installation can run, as `python -m absa_kernels info --json` does.
 
-    from absa_kernels import __version__
+    Returns:
+        A dict of `versions`, `isa` (the CPU instruction set in use) and `backends`. For each back
+        end it says whether that is `built` and `available`, and if not, the `reason`.
+
+    Raises:
+        ValueError: `ABSA_KERNELS_ISA` names an instruction set that this machine lacks.
+
+    Example:
+        >>> absa_kernels.info()["backends"]["torch"]
+        {'built': True, 'available': True, 'reason': None}
+    """
+    from importlib import metadata  # slow to import
 
     versions: dict[str, str | None] = {
         "absa_kernels": __version__,
@@ -78,38 +102,34 @@ def info() -> dict[str, Any]:
     }
     with contextlib.suppress(metadata.PackageNotFoundError):
         versions["triton"] = metadata.version("triton")
-    statuses = {name: _runtime(name).status() for name in _FUSED} | {"torch": Status(True, True)}
+    statuses = {name: runtime(name).status() for name in FUSED} | {"torch": Status(True, True)}
     return {
         "versions": versions,
-        "isa": _runtime("native").isa(),
+        "isa": runtime("native").isa(),
         "backends": {name: status._asdict() for name, status in statuses.items()},
     }
+
+
+@functools.cache
+def runtime(name: str) -> ModuleType:
+    return importlib.import_module(FUSED[name].module)
+
+
+def preferred(device_type: str) -> list[str]:
+    """The fused back ends that `auto` considers on that type of device, best first."""
+    return [name for name in reversed(FUSED) if device_type in FUSED[name].devices]
 
 
 def unavailable(name: str, device: torch.device) -> str | None:
     """Why a back end can run nothing on `device`."""
     if name == "torch":
         return None
-    return _runtime(name).status().reason or _runtime(name).refusal(device)
+    return runtime(name).status().reason or runtime(name).refusal(device)
 
 
 def forced() -> str | None:
+    """The name given to the innermost open `use_backend` block."""
     return _choice.name
-
-
-def transforming() -> bool:
-    """Whether a `torch.func` transform or forward-mode differentiation is under way."""
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-
-
-def setting(name: str | None) -> Hashable:
-    """All but the call itself that `select` and a plan depend on, given the forced `name`."""
-    return name or _default(), transforming(), tf32_allowed()
-
-
-def is_final(device: torch.device) -> bool:
-    """Whether what `select` answers now will also hold later."""
-    return not probe.capturing(device)
 
 
 def record(name: str) -> None:
@@ -118,79 +138,6 @@ def record(name: str) -> None:
         ran.add(name)
 
 
-def select(op: "Op[Any]", x: Any, name: str | None, binding: bool = False) -> str:
-    """The back end for `op(x)`, given the forced `name` if there is one.
-
-    The choice is `binding` if backward will ask again, and has to get the same answer.
-    """
-    if name is None:
-        name = _default() or "auto"
-        _check_name("ABSA_KERNELS_BACKEND", name)
-    if name == "auto":
-        name = _select_automatically(op, x, binding)
-    elif name != "torch":
-        if name == "cuda" and name not in op.backends:
-            name = "triton"
-        reason = _runtime(name).status().reason or _refusal(op, x) or _own_refusal(name, op, x)
-        if reason:
-            raise RuntimeError(f"the {name!r} back end cannot run this {op.name} call: {reason}")
-    return name
-
-
-def _select_automatically(op: "Op[Any]", x: Any, binding: bool) -> str:
-    if _refusal(op, x):
-        return "torch"
-    device = x[0].device
-    for name in _candidates(op, x, device.type):
-        if device.type not in _PROBED or not (reason := probe.objection(op, name, x, binding)):
-            return name
-        _warn_once(f"absa_kernels is not using {name!r} for {op.name} on {device}: {reason}")
-    return "torch"
-
-
-def _candidates(op: "Op[Any]", x: Any, kind: str) -> Iterator[str]:
-    """The fused back ends that can serve the call, fastest first."""
-    slower = []
-    for name in _PREFERRED.get(kind, ()):
-        if name not in op.backends:
-            continue
-        if reason := _runtime(name).status().reason:
-            _warn_once(f"absa_kernels is using a slower back end than {name!r}: {reason}")
-        elif not _own_refusal(name, op, x):
-            outpaced = vars(op.kernels(name)).get("outpaced")
-            if outpaced and outpaced(x):
-                slower.append(name)
-            else:
-                yield name
-    yield from slower
-
-
-def _refusal(op: "Op[Any]", x: Any) -> str | None:
-    """Why no fused back end can serve the call."""
-    if x[0].dtype == torch.float64:
-        return "float64 runs only on 'torch'"
-    if transforming():
-        return "torch.func transforms and forward-mode differentiation run only on 'torch'"
-    return op.refusal(x)
-
-
-def _own_refusal(name: str, op: "Op[Any]", x: Any) -> str | None:
-    if reason := _runtime(name).refusal(x[0].device):
-        return reason
-    refusal = vars(op.kernels(name)).get("refusal")
-    return refusal(x) if refusal else None
-
-
-def _check_name(what: str, name: str) -> None:
-    if name not in _NAMES:
-        raise ValueError(f"unknown {what} {name!r}: choose from {', '.join(_NAMES)}")
-
-
-@functools.cache
-def _runtime(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}")
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+def check_name(what: str, name: str) -> None:
+    if name not in (names := ("auto", *FUSED, "torch")):
+        raise ValueError(f"unknown {what} {name!r}: choose from {', '.join(names)}")

@@ -6,12 +6,16 @@ The widest that the processor runs is used, unless ABSA_KERNELS_ISA names anothe
 import functools
 import platform
 import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar, get_type_hints
 
 import torch
 
-from absa_kernels.backends import library
+from absa_kernels.backends import arguments, library
 from absa_kernels.backends.environment import variable
 from absa_kernels.backends.status import Status
+
+Signature = TypeVar("Signature", bound=Callable[..., None])
 
 _PORTABLE = "neon" if platform.machine().lower() in ("aarch64", "arm64") else "baseline"
 _OPTIONAL = ("avx2", "avx512")  # narrowest first
@@ -59,8 +63,28 @@ def isa() -> str | None:
     return chosen or usable[-1]
 
 
-def run(kernel: str, arguments: bytes) -> None:
-    if getattr(_load(isa())[0], kernel)(arguments):
+def kernel(struct: str, **options: Any) -> Callable[[Signature], Signature]:
+    """Turns a function without a body into a call of the C++ kernel that has the same name.
+
+    The function's parameters fill `struct` by the rules and `options` of `arguments.packer`, and
+    the field `threads` gets PyTorch's thread count. A mismatch raises when the module is imported.
+    """
+
+    def bind(signature: Any) -> Any:
+        name, parameters = signature.__name__, get_type_hints(signature) | {"threads": int}
+        del parameters["return"]
+        loaded = _load(_PORTABLE)[0]
+        if loaded is None:  # so this back end is never chosen
+            return signature
+        pack = arguments.packer(loaded, struct, parameters, **options)
+        threads = torch.get_num_threads
+        return lambda *given: run(name, pack(*given, threads()))
+
+    return bind
+
+
+def run(kernel: str, packed: bytes) -> None:
+    if getattr(_load(isa())[0], kernel)(packed):
         raise MemoryError(f"{kernel} could not allocate its scratch memory")
 
 

@@ -1,15 +1,13 @@
 """Measures a back end against the definition of an op, which runs on the CPU in float64."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from absa_kernels.core.samples import Form, sample
-
-if TYPE_CHECKING:
-    from absa_kernels.core.op import Op
+from absa_kernels.core.definition import Definition
+from absa_kernels.core.samples import Variant
 
 # Of relative RMS error. For the half precisions it is two units in the last place.
 LIMITS = {torch.float32: 1e-5, torch.float16: 2 * 2**-10, torch.bfloat16: 2 * 2**-7}
@@ -21,23 +19,24 @@ class Worst(NamedTuple):
 
 
 class Refused(Exception):
-    """The back end does not serve calls of that form."""
+    """The back end does not serve calls of that variant."""
 
 
 @torch.no_grad()
-def worst_error(op: "Op[Any]", backend: str, form: Form, device: torch.device) -> Worst:
+def worst_error(op: Definition[Any], backend: str, variant: Variant, device: torch.device) -> Worst:
     """Runs a sample forward, with and without workspace, and backward."""
     generator = torch.Generator().manual_seed(0)
-    x = sample(form, generator)
-    exact = op.settle(_map(x, lambda t: t.double() if t.is_floating_point() else t))
-    x = _map(op.settle(x), lambda t: t.to(device))
-    refusal = None if backend == "torch" else vars(op.kernels(backend)).get("refusal")
-    if refusal and (reason := refusal(x)):
+    x = op.samples.draw(variant, generator)
+    exact = op.check_values(_map(x, lambda t: t.double() if t.is_floating_point() else t))
+    x = _map(op.check_values(x), lambda t: t.to(device))
+    if backend != "torch" and (reason := op.refusal(x) or op.kernels(backend).refusal(x)):
         raise Refused(reason)
 
     # Rounded as the inputs are, so that both sides differentiate the same function.
     cotangents = [
-        torch.randn(y.shape, generator=generator, dtype=torch.float32, device="cpu").to(form.dtype)
+        torch.randn(y.shape, generator=generator, dtype=torch.float32, device="cpu").to(
+            variant.dtype
+        )
         for y in op.reference(exact)
     ]
     expected, found = (
@@ -55,7 +54,7 @@ def worst_error(op: "Op[Any]", backend: str, form: Form, device: torch.device) -
 
 
 def _evaluate(
-    op: "Op[Any]", backend: str, x: Any, cotangents: Sequence[Tensor]
+    op: Definition[Any], backend: str, x: Any, cotangents: Sequence[Tensor]
 ) -> dict[str, Tensor]:
     """Fused back ends are called directly: autograd's thread for the GPU may be the one waiting."""
     plan = op.plan(backend, x)

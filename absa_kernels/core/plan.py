@@ -17,8 +17,25 @@ class Plan(ABC, Generic[Inputs]):
 
     These calls take less time to run than to describe, so whatever follows from shapes, dtypes and
     device is worked out once, by `__init__(x)`. A plan keeps no tensor, and threads share it.
-    The tensors that it is given are contiguous.
+    The tensors that it is given are contiguous, and hold their values in plain memory.
     """
+
+    fused = True  # False on the `torch` back end, which takes any tensor
+
+    @classmethod
+    def refusal(cls, x: Inputs) -> str | None:
+        """Why these kernels cannot run the call."""
+        return None
+
+    @classmethod
+    def faster(cls, x: Inputs, training: bool) -> str | None:
+        """The name of a back end that should be faster for the call, if there is one.
+
+        Given "torch", `auto` leaves these kernels out, and so calls `Op.stock` unless another fused
+        back end serves the call. Given another name, it tries these kernels last. The answer is
+        remembered, so it may depend only on `Op.signature` and on whether a backward will follow.
+        """
+        return None
 
     @abstractmethod
     def forward(self, x: Inputs, keep: bool) -> Tensors:

@@ -1,15 +1,15 @@
 """Which dtype an op computes in."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from absa_kernels.backends.internals import any_autocast
+
 T = TypeVar("T", Tensor, Tensor | None)
 
 _HALVES = (torch.bfloat16, torch.float16)
-
-any_autocast = torch._C._is_any_autocast_enabled  # on any kind of device
 
 
 def accumulator(dtype: torch.dtype) -> torch.dtype:
@@ -21,6 +21,11 @@ def widen(tensor: T) -> T:
     if tensor is not None and tensor.dtype in _HALVES:
         return tensor.float()
     return tensor
+
+
+def widened(x: Any) -> Any:
+    """An op's inputs with `widen` applied to each tensor."""
+    return x._make([widen(item) if isinstance(item, Tensor) else item for item in x])
 
 
 def autocasting(tensor: Tensor) -> bool:

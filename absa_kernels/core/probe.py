@@ -1,43 +1,57 @@
 """Has each GPU kernel prove itself, on the device at hand, before `auto` hands it real work."""
 
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from absa_kernels.backends.triton import uses_tf32
+from absa_kernels.core.definition import Definition
 from absa_kernels.core.parity import LIMITS, worst_error
-from absa_kernels.core.samples import Form, form_of
+from absa_kernels.core.samples import Variant
 
-if TYPE_CHECKING:
-    from absa_kernels.core.op import Op
+DEVICES: tuple[str, ...] = ("cuda",)  # the types of device whose kernels are probed
 
 _SLACK = 4  # the probe looks for wrong results, and leaves imprecise ones to `check`
 _CAPTURING = "its parity probe cannot run during graph capture: make such a call before capturing"
 
-_verdicts: dict[tuple[str, torch.device, Form, bool], str | None] = {}
+_verdicts: dict[tuple[str, str, torch.device, Variant, bool], str | None] = {}
 _lock = threading.Lock()
 
 
-def objection(op: "Op[Any]", backend: str, x: Any, binding: bool) -> str | None:
-    """Why `backend` is not to be trusted with calls of this form on this device.
+class Postponed(Exception):
+    """The probe cannot run now, and will be tried again on a later call."""
 
-    Even a refusal that is only due to graph capture stands for good if it is `binding`.
+
+def objection(op: Definition[Any], backend: str, x: Any, must_last: bool) -> str | None:
+    """Why `backend` is not to be trusted with calls of this variant on this device.
+
+    Graph capture and a lack of memory say nothing about the kernels, so they raise `Postponed`.
+    A traced backward asks again and has to get the same answer, though. So if the answer
+    `must_last`, capture counts as an objection, and a lack of memory raises its own error.
     """
-    device, form = x[0].device, form_of(op.name, x)
-    tf32 = uses_tf32(form.dtype)  # which has kernels of its own
-    key = backend, device, form, tf32
-    try:
+    device, variant = x[0].device, op.samples.variant(x)
+    tf32 = uses_tf32(variant.dtype)  # which has kernels of its own
+    key = op.name, backend, device, variant, tf32
+    if key in _verdicts:
         return _verdicts[key]
-    except KeyError:
-        pass
     if capturing(device):
-        return _verdicts.setdefault(key, _CAPTURING) if binding else _CAPTURING
+        if must_last:
+            return _verdicts.setdefault(key, _CAPTURING)
+        raise Postponed(_CAPTURING)
+
+    shortages: list[Exception] = []
 
     def decide() -> None:
         with _lock:
-            if key not in _verdicts:
-                _verdicts[key] = _probe(op, backend, form, device, tf32)
+            try:
+                if key not in _verdicts:
+                    _verdicts[key] = _probe(op, backend, variant, device, tf32)
+            except Exception as error:  # a compiler, a driver or a launch
+                if _is_out_of_memory(error):
+                    shortages.append(error.with_traceback(None))  # whose frames hold the sample
+                else:
+                    _verdicts[key] = f"its parity probe raised {type(error).__name__}: {error}"
 
     # A new thread has none of the caller's state: no autocast, inference mode, dispatch keys or
     # modes, and no hooks on saved tensors, through which checkpointing would count the probe's.
@@ -45,17 +59,24 @@ def objection(op: "Op[Any]", backend: str, x: Any, binding: bool) -> str | None:
     thread = threading.Thread(target=decide)
     thread.start()
     thread.join()
+    if shortages:
+        raise shortages[0] if must_last else Postponed("its parity probe ran out of memory")
     return _verdicts[key]
 
 
-def _probe(op: "Op[Any]", backend: str, form: Form, device: torch.device, tf32: bool) -> str | None:
-    try:
-        worst = worst_error(op, backend, form, device)
-    except Exception as error:  # a compiler, a driver or a launch: whatever it is, fall back
-        return f"its parity probe raised {type(error).__name__}: {error}"
-    if worst.error <= _SLACK * LIMITS[torch.float16 if tf32 else form.dtype]:
+def _probe(
+    op: Definition[Any], backend: str, variant: Variant, device: torch.device, tf32: bool
+) -> str | None:
+    worst = worst_error(op, backend, variant, device)
+    if worst.error <= _SLACK * LIMITS[torch.float16 if tf32 else variant.dtype]:
         return None
     return f"it failed its parity probe, with a relative error of {worst.error:.2g} in {worst.name}"
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """The CUDA runtime, Triton and cuBLAS say so only in their messages."""
+    said = any(words in str(error) for words in ("out of memory", "ALLOC_FAILED"))
+    return said or isinstance(error, (MemoryError, torch.OutOfMemoryError))
 
 
 def capturing(device: torch.device) -> bool:

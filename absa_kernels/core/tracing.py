@@ -1,17 +1,19 @@
 """An op as `torch.library` knows it, for `torch.compile`, export, dispatch modes and subclasses."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from absa_kernels.backends import internals
+from absa_kernels.core import autograd, memory
+from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Tensors
+from absa_kernels.core.planner import Planner
 from absa_kernels.core.precision import autocast
-
-if TYPE_CHECKING:
-    from absa_kernels.core.op import Op
 
 _LIBRARY = torch.library.Library("absa_kernels", "DEF")
 _SCHEMA_TYPES = {
@@ -22,87 +24,126 @@ _SCHEMA_TYPES = {
     float: "float",
     bool: "bool",
 }
-_AUTOCASTS = torch._C.DispatchKey.AutocastCPU, torch._C.DispatchKey.AutocastCUDA
-_AUTOCAST_KEYS = torch._C.DispatchKeySet(_AUTOCASTS[0]).add(_AUTOCASTS[1])
-PLAIN = Tensor, torch.nn.Parameter
 
 
-def is_observed(first: Any) -> bool:
-    """Whether a tracer, a dispatch mode or a tensor subclass has to see the call as one op."""
-    if torch.compiler.is_compiling() or type(first) not in PLAIN or first.is_meta:
-        return True
-    return torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
+def is_observed() -> bool:
+    """Whether a tracer or a dispatch mode is watching, which has to see a call as one op."""
+    return (
+        torch.compiler.is_compiling() or internals.dispatch_modes() > 0 or internals.jit_tracing()
+    )
 
 
-def register(op: "Op[Any]") -> Callable[..., Any]:
-    """Defines `op` and its backward, and returns the first: `(*inputs, forced back end, keep)`."""
+def register(op: Definition[Any], planner: Planner[Any]) -> Callable[..., Tensors]:
+    """Defines `op` and its backward, and returns a function of `(x, forced back end, keep)`.
+
+    Both take the inputs, then arguments of their own, then the inputs in `op.added`.
+    """
     fields = op.inputs._fields
+    first = [name for name in fields if name not in op.added]
+
+    def join(x: Any, *own: Any) -> tuple[Any, ...]:
+        return *[getattr(x, name) for name in first], *own, *[getattr(x, n) for n in op.added]
+
+    def split(arguments: Sequence[Any], own: int) -> tuple[Any, ...]:
+        """The inputs, then the `own` other arguments. The dispatcher leaves trailing Nones off."""
+        end = len(first) + own
+        inputs = dict(zip(first, arguments, strict=False))
+        inputs.update(itertools.zip_longest(op.added, arguments[end:]))
+        return op.inputs(**inputs), *arguments[len(first) : end]
+
+    def schema(own: str, returns: str) -> str:
+        head = [f"{_SCHEMA_TYPES[op.hints[name]]} {name}" for name in first]
+        tail = [f"{_SCHEMA_TYPES[op.hints[name]]} {name}=None" for name in op.added]
+        return f"({', '.join([*head, 'str? backend', own, *tail])}) -> {returns}"
+
+    def prepare(x: Any, forced: str | None, keep: bool) -> tuple[Any, Any]:
+        if not memory.all_plain(x[: op.tensors]):
+            x = x._make(map(memory.materialised, fields, x))
+        x, prepared = planner.prepare(x, forced, keep, True, False)
+        return x, prepared.plan
 
     def allocate(*arguments: Any) -> Any:
-        x, keep = op.inputs._make(arguments[:-2]), arguments[-1]
+        x, _, keep = split(arguments, 2)
         return _as_returns(_complete(op.allocate(x, keep), op, x[0]))
 
     def forward(*arguments: Any) -> Any:
-        forced, keep = arguments[-2:]
-        x, plan = op.prepare(op.inputs._make(arguments[:-2]), forced, binding=keep)
+        x, forced, keep = split(arguments, 2)
+        x, plan = prepare(x, forced, keep)
         outputs, promised = (
             _complete(each, op, x[0]) for each in (op.run(plan, x, keep), op.allocate(x, keep))
         )
         return _as_returns(list(map(_conform, outputs, promised)))
 
-    def cast(*arguments: Any) -> Any:
-        """For an exported program, whose graph has no casts of its own."""
-        floats = list(map(autocast, arguments[: op.differentiable]))
-        with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS):
-            return forward_op(*floats, *arguments[op.differentiable :])
-
     def allocate_gradients(*arguments: Any) -> list[Tensor]:
-        return [x.new_empty(x.shape) for x in itertools.compress(arguments, arguments[-1])]
+        x, *_, needs = split(arguments, 4)
+        return [tensor.new_empty(tensor.shape) for tensor in itertools.compress(x, needs)]
 
     def backward(*arguments: Any) -> list[Tensor]:
-        forced, saved, grads, needs = arguments[-4:]
-        x, plan = op.prepare(op.inputs._make(arguments[:-4]), forced)
+        x, forced, saved, grads, needs = split(arguments, 4)
+        x, plan = prepare(x, forced, True)
+        grads = [memory.materialised("a gradient", grad) for grad in grads]
         wanted = list(itertools.compress(fields, needs))
         # The dispatcher turns autograd off inside an op, and the `torch` back end needs it.
-        autograd = torch._C.DispatchKey.AutogradFunctionality
-        with torch._C._SetExcludeDispatchKeyGuard(autograd, False):
+        with internals.excluding("AutogradFunctionality", False):
             found = op.run_backward(plan, x, saved, grads, wanted)
         return _apart([found[name] for name in wanted], grads)
 
     def call_backward(
         forced: str | None, x: Any, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
-        found = backward_op(*x, forced, saved, grads, [name in wanted for name in fields])
+        needs = [name in wanted for name in fields]
+        found = backward_ops[op.needs_host(x)](*join(x, forced, saved, grads, needs))
         return dict(zip(wanted, found, strict=True))
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        forced, keep = inputs[-2:]
+        x, forced, keep = split(inputs, 2)
         # A graph traced under no_grad and differentiated after all has kept no workspace.
-        ctx.forced = forced if keep else "torch"
-        op.save(ctx, tuple(inputs[:-2]), as_tuple(output))
+        ctx.forced, ctx.described = forced if keep else "torch", op.describe(x)
+        autograd.save(op, ctx, tuple(x), as_tuple(output))
 
     def differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-        found = op.differentiate(ctx, grads, call_backward, ctx.forced)
-        return *found, *[None] * (len(fields) + 2 - len(found))
+        found = autograd.differentiate(op, ctx, grads, call_backward, ctx.forced)
+        return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
 
-    hints = get_type_hints(op.inputs)
-    head = ", ".join(f"{_SCHEMA_TYPES[hints[name]]} {name}" for name in fields)
+    def call(x: Any, forced: str | None, keep: bool) -> Tensors:
+        return as_tuple(forward_ops[op.needs_host(x)](*join(x, forced, keep)))[: op.results]
+
     returns = ", ".join(["Tensor"] * (op.results + op.workspace))
-    forward_op = _define(
-        op.name, f"({head}, str? backend, bool keep) -> ({returns})", forward, allocate
-    )
-    backward_op = _define(
-        f"{op.name}_backward",
-        f"({head}, str? backend, Tensor[] saved, Tensor?[] grads, bool[] needs) -> Tensor[]",
-        backward,
-        allocate_gradients,
-    )
-    torch.library.register_autograd(
-        forward_op, differentiate, setup_context=setup_context, lib=_LIBRARY
-    )
-    for key in _AUTOCASTS if op.autocasts else ():
-        _LIBRARY.impl(op.name, cast, key.name)
-    return forward_op
+    forward_ops = _define(op, op.name, schema("bool keep", f"({returns})"), forward, allocate)
+    backward_schema = schema("Tensor[] saved, Tensor?[] grads, bool[] needs", "Tensor[]")
+    backward_ops = _define(op, f"{op.name}_backward", backward_schema, backward, allocate_gradients)
+    for overload in forward_ops:
+        torch.library.register_autograd(
+            overload, differentiate, setup_context=setup_context, lib=_LIBRARY
+        )
+        for key in ("AutocastCPU", "AutocastCUDA") if op.autocasts else ():
+            _LIBRARY.impl(overload, functools.partial(_cast, op, overload, key), key)
+    return call
+
+
+def _define(
+    op: Definition[Any], name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]
+) -> list[Any]:
+    """The overloads of `name`, indexed by `op.needs_host`.
+
+    The second, `name.host`, is the same function with a tag that keeps it out of CUDA graphs.
+    """
+    overloads: dict[str, list[Any]] = {name: []}
+    if op.lengths:
+        overloads[f"{name}.host"] = [torch.Tag.cudagraph_unsafe]
+    for overload, tags in overloads.items():
+        _LIBRARY.define(overload + schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
+        _LIBRARY.impl(overload, run, "CompositeExplicitAutograd")
+        torch.library.register_fake(f"absa_kernels::{overload}", fake, lib=_LIBRARY)
+    packet = getattr(torch.ops.absa_kernels, name)
+    return [packet.default, packet.host] if op.lengths else [packet.default]
+
+
+def _cast(op: Definition[Any], overload: Any, key: str, *arguments: Any) -> Any:
+    """Autocast for an exported program, whose graph has no casts of its own."""
+    floats = list(map(autocast, arguments[: op.differentiable]))
+    with internals.excluding(key, True):
+        return overload(*floats, *arguments[op.differentiable :])
 
 
 def as_tuple(returns: Any) -> Sequence[Tensor]:
@@ -114,14 +155,7 @@ def _as_returns(outputs: Sequence[Tensor]) -> Any:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _define(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    _LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
-    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"absa_kernels::{name}", fake, lib=_LIBRARY)
-    return getattr(torch.ops.absa_kernels, name).default
-
-
-def _complete(outputs: Tensors, op: "Op[Any]", like: Tensor) -> list[Tensor]:
+def _complete(outputs: Tensors, op: Definition[Any], like: Tensor) -> list[Tensor]:
     """A schema has no optional outputs, so those that are None or left off become empty."""
     outputs = [*outputs, *[None] * (op.results + op.workspace - len(outputs))]
     return [like.new_empty(0) if output is None else output for output in outputs]
@@ -129,10 +163,9 @@ def _complete(outputs: Tensors, op: "Op[Any]", like: Tensor) -> list[Tensor]:
 
 def _conform(output: Tensor, promised: Tensor) -> Tensor:
     """`output` with exactly the shape and strides that a trace was promised."""
-    if output.shape == promised.shape and output.stride() == promised.stride():
-        fresh = output._base is None and output.dtype == promised.dtype and output.numel()
-        if fresh:
-            return output
+    same = output.shape == promised.shape and output.stride() == promised.stride()
+    if same and output.dtype == promised.dtype and output.numel() and not internals.is_view(output):
+        return output
     flat = promised.view(-1)
     flat[: output.numel()] = output.reshape(-1)
     flat[output.numel() :] = 0

@@ -1,47 +1,26 @@
 """`python -m absa_kernels check`: every back end's parity on one device, and then timings."""
 
+import itertools
 import math
 import platform
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 
 from absa_kernels import backends
+from absa_kernels.backends.status import Broken
+from absa_kernels.core.op import OPS, Op
 from absa_kernels.core.parity import LIMITS, Refused, worst_error
-from absa_kernels.core.samples import Form
+from absa_kernels.core.samples import Variant
 from absa_kernels.diagnostics.timings import attention, lstm
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, without_tf32
-from absa_kernels.ops.attention.op import attention_op
-from absa_kernels.ops.penalty.kinds import NONE, ORTHOGONAL, SPARSE, SUPERVISED
-from absa_kernels.ops.penalty.op import penalty_op
-from absa_kernels.ops.recurrent.op import lstm_op
 
 Row = dict[str, Any]
 
-_OPS: dict[str, Any] = {op.name: op for op in (attention_op, penalty_op, lstm_op)}
 _ROUNDS = 5
-
-
-def _form(op: str, given: str, ragged: bool, *rest: Any) -> Form:
-    return Form(op, torch.float32, tuple(given.split()), ragged, *rest)
-
-
-# The papers' widths, and between them every layout, penalty and kernel.
-FORMS = {
-    "Additive + Orthogonal, ragged": _form(
-        "attention", "value score lengths pooled overlapping", True, (300, 300), ORTHOGONAL, True
-    ),
-    "Dot + Supervised, padded": _form(
-        "attention", "value bias mask query_mask target where", False, (300, 300), SUPERVISED
-    ),
-    "Dot, ragged queries": _form("attention", "lengths query_lengths", True, (100, 100), NONE),
-    "Sparse alone, padded": _form("penalty", "lengths query_mask pooled", False, (), SPARSE),
-    "LSTM 2×50, padded": _form("lstm", "h0 c0 lengths", False, (2, 50)),
-    "LSTM 300, ragged": _form("lstm", "weight_ih bias_ih bias_hh lengths", True, (1, 300)),
-}
 
 # Forward and backward. `torch.compile` is left to benchmarks/, for the minutes that it takes.
 WORKLOADS: list[Callable[..., Workload]] = [
@@ -54,8 +33,14 @@ WORKLOADS: list[Callable[..., Workload]] = [
 ]
 
 
-def check(device: torch.device, show: Callable[[str], None]) -> dict[str, Any]:
-    """The report. `show` is given each line of its tables as soon as that is known."""
+def check(
+    device: torch.device, show: Callable[[str], None], required: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The report. `show` is given each line of its tables as soon as that is known.
+
+    It has `passed` unless a sample or a timing failed, a back end for this device is broken, or a
+    `required` back end ran no sample.
+    """
     report = backends.info()
     report.update(device=_describe(device), parity=[], timings=[])
     versions = ", ".join(f"{name} {v}" for name, v in report["versions"].items() if v)
@@ -64,10 +49,13 @@ def check(device: torch.device, show: Callable[[str], None]) -> dict[str, Any]:
     with without_tf32():
         show(f"{'back end':10}{'call':32}{'dtype':10}{'error':>9}{'limit':>9}")
         for name in report["backends"]:
-            if reason := backends.unavailable(name, device):
+            reason = backends.unavailable(name, device)
+            if reason and not (name in required or _is_broken(name, device)):
                 show(f"{name:10}not checked: {reason}")
                 continue
-            for row in _parity(name, device):
+            for row in (
+                [_not_run(name, reason)] if reason else parity(name, device, name in required)
+            ):
                 report["parity"].append(row)
                 show(_parity_line(row))
 
@@ -89,25 +77,50 @@ def _describe(device: torch.device) -> str:
     return f"{torch.cuda.get_device_name(device)}, compute capability {major}.{minor}"
 
 
-def _parity(backend: str, device: torch.device) -> Iterator[Row]:
-    for call, form in FORMS.items():
-        op = _OPS[form.op]
-        if backend != "torch" and backend not in op.backends:
+def _is_broken(backend: str, device: torch.device) -> bool:
+    meant = backend in backends.preferred(device.type)
+    return meant and isinstance(backends.runtime(backend).status(), Broken)
+
+
+def _not_run(backend: str, reason: str) -> Row:
+    return {
+        "backend": backend,
+        "call": "any",
+        "dtype": "any",
+        "outcome": "failed",
+        "reason": reason,
+    }
+
+
+def parity(backend: str, device: torch.device, required: bool = False) -> Iterator[Row]:
+    """A row for each sample and dtype of each op that an available back end has kernels for."""
+    ran = False
+    for op in OPS.values():
+        try:
+            if backend != "torch" and not op.kernels(backend):
+                continue
+        except Exception as error:  # its module does not import
+            yield _not_run(backend, _failure(error)["reason"]) | {"call": op.name}
             continue
-        for dtype, limit in LIMITS.items():
+        for call, dtype in itertools.product(op.samples.named, op.samples.dtypes):
             row = {"backend": backend, "call": call, "dtype": str(dtype).removeprefix("torch.")}
-            try:
-                worst = worst_error(op, backend, form._replace(dtype=dtype), device)
-            except Refused as reason:
-                yield row | {"outcome": "skipped", "reason": str(reason)}
-            except Exception as error:  # one broken kernel must not hide the others' results
-                yield row | _failure(error)
-            else:
-                if math.isfinite(worst.error):
-                    outcome = "ok" if worst.error <= limit else "failed"
-                    yield row | {"outcome": outcome, "limit": limit} | worst._asdict()
-                else:  # which JSON cannot hold
-                    yield row | {"outcome": "failed", "reason": f"{worst.name} is not finite"}
+            row |= _compare(op, backend, op.samples.named[call]._replace(dtype=dtype), device)
+            ran = ran or row["outcome"] != "skipped"
+            yield row
+    if required and not ran:
+        yield _not_run(backend, "it is required, but served none of the samples")
+
+
+def _compare(op: Op[Any], backend: str, variant: Variant, device: torch.device) -> Row:
+    try:
+        worst, limit = worst_error(op, backend, variant, device), LIMITS[variant.dtype]
+    except Refused as reason:
+        return {"outcome": "skipped", "reason": str(reason)}
+    except Exception as error:  # one broken kernel must not hide the others' results
+        return _failure(error)
+    if not math.isfinite(worst.error):  # which JSON cannot hold
+        return {"outcome": "failed", "reason": f"{worst.name} is not finite"}
+    return {"outcome": "ok" if worst.error <= limit else "failed", "limit": limit} | worst._asdict()
 
 
 def _timing(workload: Workload) -> Row:

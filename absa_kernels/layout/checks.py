@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
+
 Lengths = Tensor | Sequence[int]
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
@@ -13,16 +15,20 @@ _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 def expect_tensor(name: str, tensor: object) -> None:
     if not isinstance(tensor, Tensor):
-        raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
+        raise ArgumentTypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
 
 
 def expect_floats(name: str, tensor: Tensor, ranks: dict[int, str]) -> None:
     """Checks the tensor that sets a call's dtype and layout; `ranks` describes each layout."""
     expect_tensor(name, tensor)
     if tensor.dim() not in ranks:
-        raise ValueError(f"{name} must be {' or '.join(ranks.values())}, not {list(tensor.shape)}")
+        raise ArgumentValueError(
+            f"{name} must be {' or '.join(ranks.values())}, not {list(tensor.shape)}"
+        )
     if tensor.dtype not in _FLOATS:
-        raise TypeError(f"{name} must be float32, float64, bfloat16 or float16, not {tensor.dtype}")
+        raise ArgumentTypeError(
+            f"{name} must be float32, float64, bfloat16 or float16, not {tensor.dtype}"
+        )
 
 
 def expect(
@@ -37,11 +43,11 @@ def expect(
         return
     expect_tensor(name, tensor)
     if tensor.shape != shape:
-        raise ValueError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}")
+        raise ArgumentValueError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}")
     if tensor.dtype != (dtype or like.dtype):
-        raise TypeError(f"{name} must be {dtype or like.dtype}, not {tensor.dtype}")
+        raise ArgumentTypeError(f"{name} must be {dtype or like.dtype}, not {tensor.dtype}")
     if tensor.device != like.device:
-        raise ValueError(f"{name} must be on {like.device}, not {tensor.device}")
+        raise ArgumentValueError(f"{name} must be on {like.device}, not {tensor.device}")
 
 
 def as_lengths(name: str, lengths: Lengths, count: int | None = None) -> Tensor:
@@ -51,15 +57,17 @@ def as_lengths(name: str, lengths: Lengths, count: int | None = None) -> Tensor:
             empty = len(lengths) == 0
             lengths = torch.tensor(lengths, dtype=torch.int64 if empty else None, device="cpu")
         except (TypeError, ValueError, RuntimeError) as error:
-            raise TypeError(f"{name} must be a list or tensor of integers: {error}") from None
+            raise ArgumentTypeError(
+                f"{name} must be a list or tensor of integers: {error}"
+            ) from None
     if lengths.dtype != torch.int64:
         if lengths.is_floating_point() or lengths.is_complex() or lengths.dtype == torch.bool:
-            raise TypeError(f"{name} must hold integers, not {lengths.dtype}")
+            raise ArgumentTypeError(f"{name} must hold integers, not {lengths.dtype}")
         lengths = lengths.long()
     if lengths.dim() != 1:
-        raise ValueError(f"{name} must have shape [B], not {list(lengths.shape)}")
+        raise ArgumentValueError(f"{name} must have shape [B], not {list(lengths.shape)}")
     if count is not None and lengths.shape[0] != count:
-        raise ValueError(f"{name} has {lengths.shape[0]} entries for {count} sentences")
+        raise ArgumentValueError(f"{name} has {lengths.shape[0]} entries for {count} sentences")
     return lengths
 
 
@@ -68,7 +76,7 @@ def sentence_lengths(name: str, shape: Sequence[int], lengths: Lengths | None) -
     if lengths is not None:
         return as_lengths("lengths", lengths, shape[0] if len(shape) == 2 else None)
     if len(shape) == 1:
-        raise ValueError(f"{name} is ragged, with no batch dimension, and so needs lengths")
+        raise ArgumentValueError(f"{name} is ragged, with no batch dimension, and so needs lengths")
     return None
 
 
@@ -79,7 +87,9 @@ def as_size(name: str, size: int | None) -> int | None:
         try:
             size = operator.index(size)
         except TypeError:
-            raise TypeError(f"{name} must be an integer, not {type(size).__name__}") from None
+            raise ArgumentTypeError(
+                f"{name} must be an integer, not {type(size).__name__}"
+            ) from None
     if size < 0:
-        raise ValueError(f"{name} must not be negative, but is {size}")
+        raise ArgumentValueError(f"{name} must not be negative, but is {size}")
     return size

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from absa_kernels.layout.checks import Lengths, as_lengths, as_size, expect_tensor
+from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
 from absa_kernels.layout.spans import check_lengths, lacks_padding, locate, longest_of, readable
 
 __all__ = ["expand", "max", "mean", "pad", "unpad"]
@@ -47,7 +48,7 @@ def mean(values: Tensor, lengths: Lengths, *, max_length: int | None = None) -> 
     lengths = as_lengths("lengths", lengths)
     padded = _pad(values, lengths, max_length, fill=0)
     if not values.is_floating_point():
-        raise TypeError(f"values must be floating point, not {values.dtype}")
+        raise ArgumentTypeError(f"values must be floating point, not {values.dtype}")
     total = padded.sum(1, dtype=torch.promote_types(values.dtype, torch.float32))
     return (total / _column(lengths, total).clamp(min=1)).to(values.dtype)
 
@@ -109,4 +110,4 @@ def _column(lengths: Tensor, like: Tensor) -> Tensor:
 def _expect_rank(name: str, tensor: Tensor, least: int) -> None:
     expect_tensor(name, tensor)
     if tensor.dim() < least:
-        raise ValueError(f"{name} must have {least} or more dimensions, not {tensor.dim()}")
+        raise ArgumentValueError(f"{name} must have {least} or more dimensions, not {tensor.dim()}")

@@ -1,12 +1,23 @@
 """Where each sentence's rows lie in a padded or ragged tensor."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
-from absa_kernels.core.plan import Inputs
+from absa_kernels.layout.errors import ArgumentValueError
+
+Inputs = TypeVar("Inputs", bound=Any)
+
+
+class Extents(NamedTuple):
+    """`Spans` without the lengths: what stays the same for all calls of one plan."""
+
+    sentences: int
+    rows: int
+    stride: int | None
+    longest: int
 
 
 class Spans(NamedTuple):
@@ -34,6 +45,9 @@ class Spans(NamedTuple):
         assert lengths is not None
         return Spans(lengths, lengths.shape[0], shape[0], None, longest)
 
+    def extents(self) -> Extents:
+        return Extents(*self[1:])
+
 
 def bound(extent: int, max_length: int | None) -> int:
     """On the lengths, when the tokens are `[B, extent]` or `[extent]`."""
@@ -50,22 +64,26 @@ def check_lengths(
         values = lengths.tolist() or [0]
         longest = max(values)
         if min(values) < 0:
-            raise ValueError(f"{name}[{values.index(min(values))}] is negative: {min(values)}")
+            raise ArgumentValueError(
+                f"{name}[{values.index(min(values))}] is negative: {min(values)}"
+            )
         if len(shape) == 2 and longest > shape[1]:
-            raise ValueError(
+            raise ArgumentValueError(
                 f"{name}[{values.index(longest)}] is {longest}, but the padded length is {shape[1]}"
             )
         if len(shape) == 1 and sum(values) > shape[0]:
-            raise ValueError(f"{name} sum to {sum(values)}, but there are only {shape[0]} rows")
+            raise ArgumentValueError(
+                f"{name} sum to {sum(values)}, but there are only {shape[0]} rows"
+            )
     if max_length is not None and longest > max_length:
-        raise ValueError(f"max_length is {max_length}, but a sentence has {longest} tokens")
+        raise ArgumentValueError(f"max_length is {max_length}, but a sentence has {longest} tokens")
     return longest
 
 
-def settle_lengths(
+def place_lengths(
     name: str, lengths: Tensor | None, rows: Sequence[int], like: Tensor, max_length: int | None
 ) -> tuple[Tensor | None, int | None]:
-    """Checked lengths beside `like`, and the tightest bound that needs no synchronisation."""
+    """Checked lengths on `like`'s device, and the best bound known without waiting for a GPU."""
     if lengths is None:
         check_lengths(name, None, rows, max_length)
         return None, max_length
@@ -80,9 +98,9 @@ def settle_lengths(
     return lengths.to(like.device, non_blocking=like.is_cuda and not lengths.is_pinned()), longest
 
 
-def settled(x: Inputs, rows: Sequence[int]) -> Inputs:
-    """An op's inputs with `settle_lengths` applied. They end in `max_length`."""
-    lengths, longest = settle_lengths("lengths", x.lengths, rows, x[0], x.max_length)
+def with_placed_lengths(x: Inputs, rows: Sequence[int]) -> Inputs:
+    """An op's inputs with `place_lengths` applied. Their last field is `max_length`."""
+    lengths, longest = place_lengths("lengths", x.lengths, rows, x[0], x.max_length)
     if lengths is not x.lengths:
         return x._replace(lengths=lengths, max_length=longest)
     return x if longest == x.max_length else tuple.__new__(type(x), (*x[:-1], longest))

@@ -7,26 +7,26 @@
 namespace absa {
 
 // Which tokens and queries count.
-struct Layout {
+ABSA_STRUCT(Layout, {
   Spans tokens;
   Spans queries;
   int64_t weights_width;  // their last dimension
   int64_t threads;
   const bool* mask;        // [tokens.rows], or null
   const bool* query_mask;  // [queries.rows], or null
-};
+})
 
-struct Penalty {
+ABSA_STRUCT(Penalty, {
   enum Kind : int64_t { kNone, kSparse, kOrthogonal, kSupervised };
 
-  Kind kind;
+  int64_t kind;
   const bool* pooled;       // [queries.rows], or null
   const bool* overlapping;  // [B], or null
   const float* target;      // as weights
   const bool* where;        // as weights
-};
+})
 
-struct Attention {
+ABSA_STRUCT(Attention, {
   Layout layout;
   Penalty penalty;
   int64_t width, value_width;  // D, Dv
@@ -38,15 +38,15 @@ struct Attention {
   const float* score;  // [D]; null for dot attention
   const float* bias;   // as weights, or null
   float* weights;
-};
+})
 
-struct AttentionForward : Attention {
+ABSA_STRUCT(AttentionForward, : Attention {
   float* context;    // [queries.rows, Dv]
   float* penalties;  // [B]
-};
+})
 
 // A null incoming gradient is zero, and a null outgoing one is not wanted.
-struct AttentionBackward : Attention {
+ABSA_STRUCT(AttentionBackward, : Attention {
   const float* d_context;    // [queries.rows, Dv]
   const float* d_weights;    // as weights
   const float* d_penalties;  // [B]
@@ -55,22 +55,22 @@ struct AttentionBackward : Attention {
   float* d_value;            // [tokens.rows, Dv]
   float* d_score;            // [B, D]: a share from each sentence
   float* d_bias;             // as weights
-};
+})
 
-struct PenaltyForward {
+ABSA_STRUCT(PenaltyForward, {
   Layout layout;
   Penalty penalty;
   const float* weights;
   float* penalties;  // [B]
-};
+})
 
-struct PenaltyBackward {
+ABSA_STRUCT(PenaltyBackward, {
   Layout layout;
   Penalty penalty;
   const float* weights;
   const float* d_penalties;  // [B]
   float* d_weights;
-};
+})
 
 ABSA_EXPORT Result absa_attention_forward(const AttentionForward* call);
 ABSA_EXPORT Result absa_attention_backward(const AttentionBackward* call);

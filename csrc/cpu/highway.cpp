@@ -11,7 +11,7 @@
 
 namespace absa {
 
-struct Highway {
+ABSA_STRUCT(Highway, {
   int64_t rows, width, threads;  // N, D
   const float* input;            // [N, D]
   const float* weight;           // [D, D]
@@ -22,17 +22,17 @@ struct Highway {
   float* activations;            // [N, 2D]: the tanh, then the gate
 
   Dense layer(const float* weights) const { return {rows, width, width, {input, width}, weights}; }
-};
+})
 
-struct HighwayForward : Highway {
+ABSA_STRUCT(HighwayForward, : Highway {
   float* output;  // [N, D]
-};
+})
 
 // Null gradients are not wanted.
-struct HighwayBackward : Highway {
+ABSA_STRUCT(HighwayBackward, : Highway {
   const float* d_output;
   float *d_input, *d_weight, *d_shift, *d_gate_weight, *d_gate_bias;
-};
+})
 
 namespace {
 

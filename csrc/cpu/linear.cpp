@@ -6,24 +6,24 @@
 
 namespace absa {
 
-struct Linear {
+ABSA_STRUCT(Linear, {
   int64_t rows, width, columns, threads;
   const float* input;   // [rows, width]
   const float* weight;  // [columns, width]
 
   Dense layer() const { return {rows, width, columns, {input, width}, weight}; }
-};
+})
 
-struct LinearForward : Linear {
+ABSA_STRUCT(LinearForward, : Linear {
   const float* bias;  // [columns], or null
   float* output;      // [rows, columns]
-};
+})
 
 // Null gradients are not wanted.
-struct LinearBackward : Linear {
+ABSA_STRUCT(LinearBackward, : Linear {
   const float* d_output;
   float *d_input, *d_weight, *d_bias;
-};
+})
 
 ABSA_EXPORT Result absa_linear_forward(const LinearForward* call) {
   return guarded([&] {

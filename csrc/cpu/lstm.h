@@ -9,7 +9,7 @@
 
 namespace absa {
 
-struct Lstm {
+ABSA_STRUCT(Lstm, {
   Spans tokens;
   int64_t directions, hidden, width, threads;  // width is I
   const float* input;                          // [R, I]
@@ -22,26 +22,26 @@ struct Lstm {
 
   bool projects() const { return weight_ih[0]; }
   int64_t workspace_rows() const { return projects() ? Batch(tokens).total() : tokens.rows; }
-};
+})
 
-struct LstmForward : Lstm {
+ABSA_STRUCT(LstmForward, : Lstm {
   const float* bias_ih[2];  // [4H] for each direction; null, with bias_hh, for none
   const float* bias_hh[2];
   float* output;  // [R, dirs, H]
   float* h_n;     // [dirs, B, H]
   float* c_n;     // [dirs, B, H]
-};
+})
 
 // A null incoming gradient is zero. Outgoing ones are shaped as their tensors, and null if
 // unwanted.
-struct LstmBackward : Lstm {
+ABSA_STRUCT(LstmBackward, : Lstm {
   const float *d_output, *d_h_n, *d_c_n;
   float* d_input;
   float* d_weight_ih[2];
   float* d_weight_hh[2];
   float *d_bias_ih[2], *d_bias_hh[2];
   float *d_h0, *d_c0;  // both or neither
-};
+})
 
 ABSA_EXPORT Result absa_lstm_forward(const LstmForward* call);
 ABSA_EXPORT Result absa_lstm_backward(const LstmBackward* call);

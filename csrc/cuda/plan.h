@@ -9,22 +9,24 @@
 #include <cstdint>
 #include <functional>
 
+#include "../arguments.h"
+
 namespace absa {
 
 constexpr int kWarp = 32;
 constexpr int kMaxThreads = 256;
 constexpr int kMaxTile = 8;
 
-enum class Pass : int32_t { kForward, kBackward };
-enum class Dtype : int32_t { kFloat32, kFloat16, kBfloat16 };
+ABSA_ENUM(Pass, int32_t, kForward, kBackward)
+ABSA_ENUM(Dtype, int32_t, kFloat32, kFloat16, kBfloat16)
 
-struct Problem {
+ABSA_STRUCT(Problem, {
   int64_t sentences;
   int32_t hidden;
   int32_t directions;
   Pass pass;
   Dtype dtype;
-};
+})
 
 struct Device {
   int multiprocessors;
@@ -34,7 +36,7 @@ struct Device {
 };
 
 // Sizes and offsets count float4s unless they say otherwise.
-struct Plan {
+ABSA_STRUCT(Plan, {
   Problem problem;
   int64_t clocks;  // estimated, for one step of every sentence
   int64_t groups;  // per direction
@@ -60,7 +62,7 @@ struct Plan {
   // Global workspace, for each team: states [2][group][state], then a flag for each slice.
   int32_t flags;
   int32_t team_workspace;
-};
+})
 
 template <class A, class B>
 constexpr A ceil_div(A a, B b) {

@@ -9,41 +9,41 @@
 
 namespace absa {
 
-// `Forward` in absa_kernels/lstm/inputs.py. Gates are in the order i, f, g, o.
+// `Forward` in absa_kernels/ops/recurrent/inputs.py. Gates are in the order i, f, g, o.
 template <class T>
-struct Forward {
-  Spans tokens;
-  const T* gates;         // [R][dirs][4][H]
-  const T* weight_hh[2];  // [4][H][H] for each direction
-  const T* h0;            // [dirs][B][H], or null for zeros
-  const T* c0;            // likewise
-  T* output;              // [R][dirs][H]
-  T* h_n;                 // [dirs][B][H]
-  T* c_n;                 // likewise
-  float* activations;     // [R][dirs][4][H], or null; may be `gates`
-  float* cells;           // [R][dirs][H]; null with `activations`
-};
+ABSA_STRUCT(Forward, {
+      Spans tokens;
+      const T* gates;         // [R][dirs][4][H]
+      const T* weight_hh[2];  // [4][H][H] for each direction
+      const T* h0;            // [dirs][B][H], or null for zeros
+      const T* c0;            // likewise
+      T* output;              // [R][dirs][H]
+      T* h_n;                 // [dirs][B][H]
+      T* c_n;                 // likewise
+      float* activations;     // [R][dirs][4][H], or null; may be `gates`
+      float* cells;           // [R][dirs][H]; null with `activations`
+})
 
-// `Backward` in absa_kernels/lstm/inputs.py.
-template <class T>
-struct Backward {
-  Spans tokens;
-  const T* weight_hh[2];     // [4][H][H] for each direction
-  const T* h0;               // [dirs][B][H], or null for zeros
-  const T* c0;               // likewise
-  const float* activations;  // [R][dirs][4][H]
-  const float* cells;        // [R][dirs][H]
-  const T* d_output;         // [R][dirs][H], or null for zeros
-  const T* d_h_n;            // [dirs][B][H], or null for zeros
-  const T* d_c_n;            // likewise
-  T* d_gates;                // [R][dirs][4][H]
-  T* previous;               // [R][dirs][H]: the h that each step started from
-  T* d_h0;                   // [dirs][B][H], or null
-  T* d_c0;                   // null with d_h0
-};
+    // `Backward` in absa_kernels/ops/recurrent/inputs.py.
+    template <class T>
+    ABSA_STRUCT(Backward, {
+          Spans tokens;
+          const T* weight_hh[2];     // [4][H][H] for each direction
+          const T* h0;               // [dirs][B][H], or null for zeros
+          const T* c0;               // likewise
+          const float* activations;  // [R][dirs][4][H]
+          const float* cells;        // [R][dirs][H]
+          const T* d_output;         // [R][dirs][H], or null for zeros
+          const T* d_h_n;            // [dirs][B][H], or null for zeros
+          const T* d_c_n;            // likewise
+          T* d_gates;                // [R][dirs][4][H]
+          T* previous;               // [R][dirs][H]: the h that each step started from
+          T* d_h0;                   // [dirs][B][H], or null
+          T* d_c0;                   // null with d_h0
+})
 
-// One hidden unit of one sentence in one direction, and its offsets in each kind of tensor.
-class Cell {
+        // One hidden unit of one sentence in one direction, and its offsets in each kind of tensor.
+        class Cell {
  public:
   __device__ Cell(const Problem& problem, const Sentence& sentence, int direction, int unit)
       : length(sentence.length),

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ import torch
 import absa_kernels as ak
 from absa_kernels.__main__ import main
 from absa_kernels.backends import checksum, library, native
+from absa_kernels.core.op import OPS
 
 
 def attend(dtype=torch.float32):
@@ -62,6 +64,22 @@ def test_a_forced_back_end_says_why_it_cannot_serve():
             attend(torch.float64)
         with pytest.raises(RuntimeError, match=r"'native'.*proj_size"):
             ak.LSTM(2, 3, proj_size=2)(torch.ones(1, 2))
+
+
+def test_auto_calls_stock_where_a_back_end_says_that_it_is_faster(monkeypatch):
+    op = OPS["attention"]
+    monkeypatch.setattr(
+        op.kernels("native"), "faster", lambda x, training: None if training else "torch"
+    )
+    monkeypatch.setattr(op.stock_plan, "function", stock := mock.Mock(wraps=op.stock))
+    assert served() == {"native"}
+    with torch.no_grad():
+        assert served() == {"torch"}
+        with ak.use_backend("native"):
+            assert served() == {"native"}
+        with ak.use_backend("torch"):  # which is the definition
+            attend()
+    assert stock.call_count == 1
 
 
 def test_unknown_names_are_refused(monkeypatch):
@@ -129,3 +147,18 @@ import absa_kernels
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
     assert python(script).stdout.split() == ["absa_kernels"]
+
+
+def test_it_works_without_pytorchs_private_names():
+    """They are hidden only from the import, since PyTorch itself needs them."""
+    script = """
+import operator, unittest.mock, torch
+find = operator.attrgetter
+hide = lambda path: find("absent" if "._" in "." + path and "Dispatch" not in path else path)
+with unittest.mock.patch("operator.attrgetter", hide):
+    import absa_kernels as ak
+x = torch.ones(1, 2, 3, requires_grad=True)
+ak.dot_attention(x, x, x).context.sum().backward()
+print(ak.backends.internals.dispatch_modes(), x.grad.sum().item())
+"""
+    assert python(script).stdout == "1 6.0\n"

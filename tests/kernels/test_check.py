@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from absa_kernels.__main__ import main
-from absa_kernels.backends import triton
-from absa_kernels.backends.status import Status
+from absa_kernels.backends import native, triton
+from absa_kernels.backends.status import Broken, Status
+from absa_kernels.core.op import OPS
 from absa_kernels.diagnostics import check as selfcheck
 from absa_kernels.diagnostics.timings import lstm
 from absa_kernels.ops.recurrent import native as lstm_kernels
@@ -24,12 +25,15 @@ def quick(monkeypatch):
     monkeypatch.setattr(triton, "status", lambda: Status(True, False, "too slow interpreted"))
 
 
-def only(monkeypatch, name, **changes):
-    monkeypatch.setattr(selfcheck, "FORMS", {name: selfcheck.FORMS[name]._replace(**changes)})
+def only(monkeypatch, op):
+    """Leaves `check` the first sample of one op."""
+    samples = OPS[op].samples
+    monkeypatch.setattr(selfcheck, "OPS", {op: OPS[op]})
+    monkeypatch.setattr(samples, "named", dict([next(iter(samples.named.items()))]))
 
 
-def run(capsys):
-    code = main([*COMMAND, "--json"])
+def run(capsys, *options):
+    code = main([*COMMAND, "--json", *options])
     printed = capsys.readouterr()
     report = json.loads(printed.out, parse_constant=pytest.fail)
     assert report["passed"] == (code == 0)
@@ -39,7 +43,9 @@ def run(capsys):
 def test_every_back_end_that_runs_here_is_checked_and_the_rest_explained(capsys):
     report, tables = run(capsys)
     assert report["passed"]
-    assert [row["backend"] for row in report["parity"]] == ["native"] * 18 + ["torch"] * 18
+    calls = [call for op in OPS.values() for call in op.samples.named for _ in op.samples.dtypes]
+    rows = [(row["backend"], row["call"]) for row in report["parity"]]
+    assert rows == [(backend, call) for backend in ("native", "torch") for call in calls]
     assert all(0 < row["error"] <= row["limit"] for row in report["parity"])
     assert "triton    not checked: too slow interpreted" in tables
     assert tables.endswith("passed: native, torch\n")
@@ -54,7 +60,7 @@ def test_interpreted_triton_is_checked_too(monkeypatch, capsys):
     if not (STATUS().available and triton.interpreting()):
         pytest.skip("Triton is not interpreting")
     monkeypatch.setattr(triton, "status", STATUS)
-    only(monkeypatch, "Sparse alone, padded")
+    only(monkeypatch, "penalty")
     assert main(COMMAND) == 0
     assert capsys.readouterr().out.endswith("passed: native, triton, torch\n")
 
@@ -69,7 +75,7 @@ def test_a_faulty_kernel_fails_it(monkeypatch, capsys, factor, message):
         return output * factor, *rest
 
     monkeypatch.setattr(lstm_kernels.Plan, "forward", spoiled)
-    only(monkeypatch, "LSTM 2×50, padded")
+    only(monkeypatch, "lstm")
     report, tables = run(capsys)
     assert not report["passed"]
     assert [row["outcome"] for row in report["parity"]] == ["failed"] * 3 + ["ok"] * 3
@@ -81,11 +87,29 @@ def test_a_size_that_a_back_end_refuses_is_skipped(monkeypatch, capsys):
     def refusal(x):
         return "too wide" if x.hidden() > 4 else None
 
-    monkeypatch.setattr(lstm_kernels, "refusal", refusal, raising=False)
-    only(monkeypatch, "LSTM 2×50, padded")
+    monkeypatch.setattr(lstm_kernels.Plan, "refusal", refusal)
+    only(monkeypatch, "lstm")
     report, tables = run(capsys)
     assert report["passed"]
     assert tables.count("skipped: too wide") == 3
+    assert not run(capsys, "--require", "native")[0]["passed"]
+
+
+@pytest.mark.parametrize(("name", "passes"), [("native", True), ("triton", False), ("cuda", False)])
+def test_a_required_back_end_has_to_run(monkeypatch, capsys, name, passes):
+    only(monkeypatch, "penalty")
+    assert run(capsys, "--require", "torch", "--require", name)[0]["passed"] == passes
+
+
+def test_a_broken_back_end_fails_it_on_its_own_device_only(monkeypatch, capsys):
+    only(monkeypatch, "penalty")
+    monkeypatch.setattr(triton, "status", lambda: Broken(True, False, "it does not load"))
+    assert run(capsys)[0]["passed"]
+    monkeypatch.setattr(native, "status", triton.status)
+    monkeypatch.setattr(selfcheck, "WORKLOADS", [])
+    report, tables = run(capsys)
+    assert not report["passed"]
+    assert "failed: it does not load" in tables
 
 
 @pytest.mark.parametrize(

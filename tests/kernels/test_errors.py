@@ -103,6 +103,7 @@ def test_bad_argument(backend, message):
         (VALUE_ERRORS | TYPE_ERRORS)[message]()
     assert "\n" not in str(caught.value)
     assert not ran
+    assert isinstance(caught.value, RuntimeError) or message == "key_dim must be positive"
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 import absa_kernels as ak
-from absa_kernels import backends
-from absa_kernels.core import probe
+from absa_kernels.core import probe, selection
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from tests.targets import TARGETS
 
@@ -44,7 +43,7 @@ def training_step(hidden, device="cuda"):
 @pytest.mark.parametrize("precision", ["ieee", "tf32"])
 def test_every_kernel_that_auto_picks_passes_its_probe(monkeypatch, hidden, precision):
     monkeypatch.setattr(probe, "_verdicts", {})
-    backends._warn_once.cache_clear()
+    selection.warn_once.cache_clear()
     with without_tf32(), warnings.catch_warnings(), ak.use_backend("auto") as ran:
         warnings.filterwarnings("error", "absa_kernels is not using")
         torch.backends.cuda.matmul.fp32_precision = precision

@@ -10,11 +10,11 @@ from unittest import mock
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 import absa_kernels as ak
 from absa_kernels import backends
-from absa_kernels.core import probe, samples
-from absa_kernels.diagnostics.check import FORMS
+from absa_kernels.core import probe, selection
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from absa_kernels.ops.attention import native as kernels
 from absa_kernels.ops.recurrent import native as lstm_kernels
@@ -24,17 +24,17 @@ from tests.targets import TARGETS
 
 @pytest.fixture(autouse=True)
 def probes(monkeypatch):
-    """The back end and form of each probe so far."""
+    """The back end and variant of each probe so far."""
     log, measure = [], probe.worst_error
 
-    def logged(op, backend, form, device):
-        log.append((backend, form))
-        return measure(op, backend, form, device)
+    def logged(op, backend, variant, device):
+        log.append((backend, variant))
+        return measure(op, backend, variant, device)
 
-    monkeypatch.setattr(backends, "_PROBED", ("cpu", "cuda"))
+    monkeypatch.setattr(probe, "DEVICES", ("cpu", "cuda"))
     monkeypatch.setattr(probe, "_verdicts", {})
     monkeypatch.setattr(probe, "worst_error", logged)
-    backends._warn_once.cache_clear()
+    selection.warn_once.cache_clear()
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "absa_kernels is not using")
         yield log
@@ -56,7 +56,7 @@ def spoil(monkeypatch, module, name, fault):
     monkeypatch.setattr(module.Plan, name, lambda *given: (found := run(*given), fault(found))[0])
 
 
-def test_each_form_is_probed_once_whatever_its_batch(probes):
+def test_each_variant_is_probed_once_whatever_its_batch(probes):
     assert served() == served(shape=(5, 7, 3)) == {"native"}
     assert len(probes) == 1
     assert served(shape=(1, 2, 4)) == served(dtype=torch.bfloat16) == {"native"}
@@ -102,7 +102,7 @@ def test_a_faulty_kernel_warns_once_and_falls_back(monkeypatch, message):
 def test_the_next_back_end_is_probed_in_turn(monkeypatch, probes):
     if not any(target.interpreted for target in TARGETS):
         pytest.skip("Triton is not interpreting")
-    monkeypatch.setitem(backends._PREFERRED, "cpu", ("native", "triton"))
+    monkeypatch.setattr(backends, "preferred", lambda device: ["native", "triton"])
     spoil(monkeypatch, lstm_kernels, "forward", lambda *_: 1 / 0)
     with pytest.warns(RuntimeWarning, match="not using 'native' for lstm"):
         assert served(ak.LSTM(3, 2)) == {"triton"}
@@ -144,9 +144,9 @@ def work():
     threading.main_thread().join()
     with ak.use_backend("auto") as ran:
         ak.attention_penalty(torch.ones(1, 1, 1), ak.Sparse())
-    print(*ran, len(ak.backends.probe._verdicts))
+    print(*ran, len(ak.core.probe._verdicts))
 
-ak.backends._PROBED = ("cpu",)
+ak.core.probe.DEVICES = ("cpu",)
 threading.Thread(target=work).start()
 """
 
@@ -154,6 +154,19 @@ threading.Thread(target=work).start()
 def test_it_runs_for_a_thread_that_outlives_the_main_one():
     result = subprocess.run([sys.executable, "-c", OUTLIVING], capture_output=True, text=True)
     assert result.stdout == "native 1\n", result.stderr
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), MemoryError(), RuntimeError("CUDA error: out of memory")]
+)
+def test_a_lack_of_memory_is_no_verdict(error):
+    with mock.patch.object(kernels.Plan, "forward", side_effect=error):
+        with pytest.warns(RuntimeWarning, match="ran out of memory"):
+            assert served() == {"torch"}
+        # A traced backward would choose again, and so its forward may not fall back for a while.
+        with pytest.raises(type(error)), FlopCounterMode(display=False):
+            served()
+    assert served() == {"native"}
 
 
 def capturing():
@@ -196,13 +209,3 @@ def test_no_sound_kernel_is_turned_away(probes, dtype):
             draw.ours(**{name: x.to(dtype) for name, x in draw.inputs.items()})
         assert ran == {"native"}
     assert len(probes) == 64
-
-
-@pytest.mark.parametrize("name", FORMS)
-def test_a_sample_has_the_form_that_was_asked_for(name):
-    form = FORMS[name]
-    found = samples.form_of(form.op, samples.sample(form, torch.Generator()))
-    required = {"query", "key", "scale", "kind", "max_length", "weights", "input"}
-    required |= {"weight_hh", "weight_hh_reverse"}
-    assert set(found.given) - required == set(form.given)
-    assert found._replace(given=form.given) == form

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import absa_kernels as ak
-from absa_kernels.core import op
+from absa_kernels.core import planner
 from absa_kernels.ops.attention.op import attention_op
 from tests.plans import forget_plans
 
@@ -58,14 +58,14 @@ def test_one_plan_serves_all_lengths_and_keeps_no_tensor(target):
     alive = weakref.ref(x)
     for keywords in CALLS:
         attend(x, **keywords)
-    assert len(attention_op._plans) == 1
+    assert len(attention_op.planner.known) == 1
     del x
     gc.collect()
     assert alive() is None
 
 
 def test_the_number_of_plans_is_bounded(monkeypatch):
-    monkeypatch.setattr(op, "_MOST_PLANS", 3)
+    monkeypatch.setattr(planner, "_MOST_PLANS", 3)
     for length in range(2, 10):
         attend(torch.ones(1, length, 4))
-        assert 1 <= len(attention_op._plans) <= 3
+        assert 1 <= len(attention_op.planner.known) <= 3

@@ -13,7 +13,8 @@ import functools
 
 import torch
 
-from absa_kernels.backends.status import Status
+from absa_kernels.backends import internals
+from absa_kernels.backends.status import Broken, Status
 
 _OLDEST = (3, 6)
 
@@ -23,7 +24,8 @@ def status() -> Status:
     try:
         import triton
     except Exception as error:  # a broken install raises more than ImportError
-        return Status(False, False, f"Triton does not import: {error}")
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "triton"
+        return (Status if absent else Broken)(False, False, f"Triton does not import: {error}")
     if version() < _OLDEST:
         return Status(True, False, f"it needs Triton 3.6 or later, not {triton.__version__}")
     if not interpreting() and not torch.cuda.is_available():
@@ -37,14 +39,10 @@ def refusal(device: torch.device) -> str | None:
     return f"it runs on GPUs, and on the CPU under TRITON_INTERPRET=1, but not on {device}"
 
 
-def tf32_allowed() -> bool:
-    """`torch.backends.cuda.matmul.fp32_precision`, less the microseconds of its look-ups."""
-    return torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32"
-
-
 def uses_tf32(dtype: torch.dtype) -> bool:
     """Whether products are rounded to TF32, which follows PyTorch's setting for `matmul`."""
-    return dtype == torch.float32 and not torch.version.hip and tf32_allowed()
+    allowed = not torch.version.hip and internals.matmul_precision() == "tf32"
+    return dtype == torch.float32 and allowed
 
 
 @functools.cache

@@ -8,6 +8,7 @@ import torch
 import triton
 from torch import Tensor
 
+from absa_kernels.backends import internals
 from absa_kernels.backends.triton import interpreting, uses_tf32, version
 
 # Triton compiles a kernel anew when an integer becomes 1 or a multiple of 16, or when a pointer's
@@ -53,7 +54,7 @@ class Launcher:
 
     def __call__(self, tensors: Sequence[Tensor | None], *numbers: float) -> None:
         """Runs it on the device's current stream."""
-        if self.device >= 0 and self.device != torch._C._cuda_getDevice():
+        if self.device >= 0 and self.device != internals.current_gpu():
             with torch.cuda.device(self.device):
                 return self(tensors, *numbers)
 

@@ -12,6 +12,7 @@ from absa_kernels.layout.checks import (
     expect_floats,
     sentence_lengths,
 )
+from absa_kernels.layout.errors import ArgumentValueError
 from absa_kernels.layout.spans import longest_of
 from absa_kernels.ops.attention.inputs import Inputs
 from absa_kernels.ops.penalty import kinds
@@ -43,16 +44,18 @@ def check_layout(
     query_shape: tuple[int, ...]
     if query_lengths is not None:
         if query.dim() != 2:
-            raise ValueError(f"with query_lengths, query must be [Q, D], not {list(query.shape)}")
+            raise ArgumentValueError(
+                f"with query_lengths, query must be [Q, D], not {list(query.shape)}"
+            )
         query_lengths = as_lengths("query_lengths", query_lengths, sentences)
         query_shape = (query.shape[0],)
     elif query.dim() == 2:
-        raise ValueError(
+        raise ArgumentValueError(
             "a 2-D query is ragged and needs query_lengths; "
             "for one query per sentence pass query[:, None]"
         )
     elif query.shape[0] != sentences and query.shape[0] != 1:
-        raise ValueError(f"query has a batch of {query.shape[0]} for {sentences} sentences")
+        raise ArgumentValueError(f"query has a batch of {query.shape[0]} for {sentences} sentences")
     else:
         query_shape = sentences, query.shape[1]
     expect("query_mask", query_mask, query_shape, key, torch.bool)

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree
 
-from absa_kernels.core.precision import any_autocast, autocast
+from absa_kernels.backends.internals import any_autocast, register_namedtuple
+from absa_kernels.core.precision import autocast
 from absa_kernels.layout.checks import Lengths, as_size, expect_tensor
+from absa_kernels.layout.errors import ArgumentTypeError
 from absa_kernels.ops.attention.inputs import Inputs
 from absa_kernels.ops.attention.op import attention_op
 from absa_kernels.ops.penalty import kinds
@@ -20,7 +21,7 @@ class AttentionOutput(NamedTuple):
 
 
 # torch.export.save needs a name for it.
-_pytree._register_namedtuple(AttentionOutput, serialized_type_name="absa_kernels.AttentionOutput")
+register_namedtuple(AttentionOutput, serialized_type_name="absa_kernels.AttentionOutput")
 
 
 def additive_attention(
@@ -107,7 +108,7 @@ def _attend(
 
 def _as_scale(scale: object) -> float:
     if isinstance(scale, Tensor) or not hasattr(scale, "__float__"):
-        raise TypeError(
+        raise ArgumentTypeError(
             f"scale must be a number, not {type(scale).__name__}; to learn it, scale the query"
         )
     return float(scale)

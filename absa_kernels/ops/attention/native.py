@@ -1,33 +1,50 @@
-"""Attention on the CPU, always in float32. The structures mirror csrc/cpu/attention.h."""
+"""Attention on the CPU, always in float32, through csrc/cpu/attention.h."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from torch import Tensor
 
 from absa_kernels.backends import native
-from absa_kernels.backends.library import addresses, structure
+from absa_kernels.backends.arguments import Gradients
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Tensors, empty
-from absa_kernels.core.precision import widen
+from absa_kernels.core.precision import widen, widened
 from absa_kernels.ops.attention.buffers import Buffers
 from absa_kernels.ops.attention.inputs import Inputs
-from absa_kernels.ops.penalty.native import PENALISED, Penalised
+from absa_kernels.ops.penalty.native import NAMING, Layout
 
-_DIFFERENTIABLE = Inputs._fields[:5]
-_ATTENTION = f"""{PENALISED} width value_width shared_query scale:double
-    *query *key *value *score *bias *weights"""
-_forward = structure(f"{_ATTENTION} *context *penalties")
-_backward = structure(
-    f"{_ATTENTION} *d_context *d_weights *d_penalties *d_query *d_key *d_value *d_score *d_bias"
-)
+
+class Sizes(NamedTuple):
+    layout: Layout
+    width: int
+    value_width: int
+    shared_query: bool
+
+
+@native.kernel("AttentionForward", **NAMING)
+def absa_attention_forward(
+    sizes: Sizes, x: Inputs, weights: Tensor, context: Tensor, penalties: Tensor | None
+) -> None: ...
+
+
+@native.kernel("AttentionBackward", **NAMING)
+def absa_attention_backward(
+    sizes: Sizes,
+    x: Inputs,
+    weights: Tensor,
+    d_context: Tensor | None,
+    d_weights: Tensor | None,
+    d_penalties: Tensor | None,
+    found: Gradients,
+) -> None: ...
 
 
 class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         self.buffers = buffers = Buffers(x)
-        self.penalised = Penalised(x, x.weights_shape()[-1])
-        self.sizes = buffers.width, buffers.value_width, x.shares_query()
+        layout = Layout(x.tokens().extents(), x.queries().extents(), x.weights_shape()[-1])
+        self.sizes = Sizes(layout, buffers.width, buffers.value_width, x.shares_query())
         # What all sentences share gets a row from each, added up afterwards in a fixed order.
         self.shared = ("score", "query") if x.shares_query() else ("score",)
 
@@ -35,11 +52,11 @@ class Plan(plan.Plan[Inputs]):
         outputs = self.buffers.outputs(x.key)
         if not self.buffers.half:
             context, weights, penalty = outputs
-            self._run("absa_attention_forward", _forward, x, weights, context, penalty)
+            absa_attention_forward(self.sizes, x, weights, context, penalty)
             return outputs
         context, weights, penalty, unrounded = outputs
         wide = empty(context.shape, unrounded)
-        self._run("absa_attention_forward", _forward, x, unrounded, wide, penalty)
+        absa_attention_forward(self.sizes, widened(x), unrounded, wide, penalty)
         context.copy_(wide)
         weights.copy_(unrounded)
         return outputs
@@ -56,14 +73,9 @@ class Plan(plan.Plan[Inputs]):
             )
         d_context, d_weights, d_penalty = map(widen, grads) if half else grads
         given = weights, d_context, d_weights, d_penalty if x.kind else None
-        self._run("absa_attention_backward", _backward, x, *given, *map(found.get, _DIFFERENTIABLE))
+        absa_attention_backward(self.sizes, widened(x) if half else x, *given, found)
 
         for name in self.shared:
             if name in found:
                 found[name] = found[name].sum(0)
         return {name: wide.to(x.key.dtype) for name, wide in found.items()} if half else found
-
-    def _run(self, kernel: str, pack: Any, x: Inputs, *rest: Tensor | None) -> None:
-        inputs = [widen(tensor) for tensor in x[:5]] if self.buffers.half else x[:5]
-        fields = *self.penalised.fields(x, x.query_lengths), *self.sizes, x.scale
-        native.run(kernel, pack(*fields, *addresses(*inputs, *rest)))

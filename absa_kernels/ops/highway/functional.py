@@ -4,7 +4,7 @@ from torch import Tensor
 
 from absa_kernels.ops.highway import reference
 from absa_kernels.ops.highway.inputs import Inputs
-from absa_kernels.ops.highway.op import gate_op
+from absa_kernels.ops.highway.op import highway_op
 from absa_kernels.ops.linear.functional import suits_kernels
 
 
@@ -23,5 +23,5 @@ def highway(
     """
     x = Inputs(input, weight, shift, gate_weight, gate_bias, scale)
     if suits_kernels(x) and not getattr(scale, "requires_grad", True):
-        return gate_op(x)[0]
-    return reference.highway(gate_op.check(x))
+        return highway_op(x)[0]
+    return reference.highway(highway_op.check(x))

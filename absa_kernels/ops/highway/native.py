@@ -1,20 +1,26 @@
-"""`highway` on the CPU. The structures mirror csrc/cpu/highway.cpp."""
+"""`highway` on the CPU, through csrc/cpu/highway.cpp."""
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from absa_kernels.backends import native
-from absa_kernels.backends.library import addresses, structure
+from absa_kernels.backends.arguments import Gradients
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Tensors, empty, empty_gradients
 from absa_kernels.ops.highway.inputs import Inputs
 
-_DIFFERENTIABLE = Inputs._fields[:5]
-_HIGHWAY = f"rows width threads *{' *'.join(Inputs._fields)} *activations"
-_forward = structure(f"{_HIGHWAY} *output")
-_backward = structure(f"{_HIGHWAY} *d_output *d_{' *d_'.join(_DIFFERENTIABLE)}")
+
+@native.kernel("HighwayForward")
+def absa_highway_forward(
+    rows: int, width: int, x: Inputs, activations: Tensor, output: Tensor
+) -> None: ...
+
+
+@native.kernel("HighwayBackward")
+def absa_highway_backward(
+    rows: int, width: int, x: Inputs, activations: Tensor, d_output: Tensor, found: Gradients
+) -> None: ...
 
 
 class Plan(plan.Plan[Inputs]):
@@ -24,15 +30,12 @@ class Plan(plan.Plan[Inputs]):
 
     def forward(self, x: Inputs, keep: bool) -> Tensors:
         output, activations = empty(self.shape, x.input), empty(self.workspace, x.input)
-        fields = *self.shape, torch.get_num_threads(), *addresses(*x, activations, output)
-        native.run("absa_highway_forward", _forward(*fields))
+        absa_highway_forward(*self.shape, x, activations, output)
         return output, activations
 
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
         found = empty_gradients(x, wanted)
-        pointers = addresses(*x, saved[0], grads[0], *map(found.get, _DIFFERENTIABLE))
-        fields = *self.shape, torch.get_num_threads(), *pointers
-        native.run("absa_highway_backward", _backward(*fields))
+        absa_highway_backward(*self.shape, x, saved[0], grads[0], found)
         return found

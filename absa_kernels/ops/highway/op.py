@@ -13,9 +13,8 @@ from absa_kernels.ops.highway import reference
 from absa_kernels.ops.highway.inputs import Inputs
 
 
-class GateOp(Op[Inputs]):
-    name = "gate"
-    backends = ("native", "triton")
+class HighwayOp(Op[Inputs]):
+    name = "gate"  # as it was released
     differentiable, results, workspace, saved = 5, 1, 1, slice(1, 2)
 
     def check(self, x: Inputs) -> Inputs:
@@ -39,4 +38,4 @@ class GateOp(Op[Inputs]):
         return empty((rows, width), x.input), empty((rows, 2 * width), x.input)
 
 
-gate_op = GateOp(Inputs)
+highway_op = HighwayOp(Inputs)

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from absa_kernels import backends
-from absa_kernels.core import tracing
+from absa_kernels.backends.internals import any_autocast
+from absa_kernels.core import memory, tracing
 from absa_kernels.core.plan import Tensors
-from absa_kernels.core.precision import any_autocast
 from absa_kernels.ops.linear.inputs import Inputs
-from absa_kernels.ops.linear.op import dense_op
+from absa_kernels.ops.linear.op import linear_op
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -19,20 +19,20 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """
     x = Inputs(input, weight, bias)
     if weight is not None and suits_kernels(x) and x.is_a_layer():
-        return dense_op(x)[0]
+        return linear_op(x)[0]
     return torch.nn.functional.linear(input, weight, bias)
 
 
 def suits_kernels(tensors: Tensors) -> bool:
     """Whether the call is eager, and all are plain float32 tensors where the kernels run."""
     first = tensors[0]
-    if tracing.is_observed(first) or any_autocast():
+    if tracing.is_observed() or any_autocast() or type(first) not in memory.PLAIN:
         return False
-    if not (first.is_cpu or backends.forced() == "triton"):
+    if first.is_nested or not (first.is_cpu or backends.forced() == "triton"):
         return False
     kind = torch.float32, torch.strided, first.device
     return all(
         x is None
-        or (type(x) in tracing.PLAIN and (x.dtype, x.layout, x.device) == kind and x.numel())
+        or (type(x) in memory.PLAIN and (x.dtype, x.layout, x.device) == kind and x.numel())
         for x in tensors
     )

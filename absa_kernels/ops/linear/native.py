@@ -1,38 +1,44 @@
-"""`linear` on the CPU. The structures mirror csrc/cpu/linear.cpp."""
+"""`linear` on the CPU, through csrc/cpu/linear.cpp."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from absa_kernels.backends import native
-from absa_kernels.backends.library import addresses, structure
+from absa_kernels.backends.arguments import Gradients
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Tensors, empty, empty_gradients
 from absa_kernels.ops.linear.inputs import Inputs
 
-_LINEAR = "rows width columns threads *input *weight"
-_forward = structure(f"{_LINEAR} *bias *output")
-_backward = structure(f"{_LINEAR} *d_output *d_input *d_weight *d_bias")
+
+class Sizes(NamedTuple):
+    rows: int
+    width: int
+    columns: int
+
+
+@native.kernel("LinearForward")
+def absa_linear_forward(sizes: Sizes, x: Inputs, output: Tensor) -> None: ...
+
+
+@native.kernel("LinearBackward", unused="bias")
+def absa_linear_backward(sizes: Sizes, x: Inputs, d_output: Tensor, found: Gradients) -> None: ...
 
 
 class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         columns, width = x.weight.shape
-        self.output, self.sizes = x.output_shape(), (x.input.numel() // width, width, columns)
+        self.output, self.sizes = x.output_shape(), Sizes(x.input.numel() // width, width, columns)
 
     def forward(self, x: Inputs, keep: bool) -> Tensors:
         output = empty(self.output, x.input)
-        fields = *self.sizes, torch.get_num_threads(), *addresses(*x, output)
-        native.run("absa_linear_forward", _forward(*fields))
+        absa_linear_forward(self.sizes, x, output)
         return (output,)
 
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
         found = empty_gradients(x, wanted)
-        pointers = addresses(x.input, x.weight, grads[0], *map(found.get, x._fields))
-        native.run(
-            "absa_linear_backward", _backward(*self.sizes, torch.get_num_threads(), *pointers)
-        )
+        absa_linear_backward(self.sizes, x, grads[0], found)
         return found

@@ -1,4 +1,4 @@
-"""The dense op, in float32. Its definition is PyTorch's own `linear`."""
+"""The op behind `linear`, in float32. Its definition is PyTorch's own `linear`."""
 
 from collections.abc import Sequence
 
@@ -8,17 +8,17 @@ from torch import Tensor
 from absa_kernels.core.op import Op
 from absa_kernels.core.plan import Tensors, empty
 from absa_kernels.layout.checks import expect
+from absa_kernels.layout.errors import ArgumentValueError
 from absa_kernels.ops.linear.inputs import Inputs
 
 
-class DenseOp(Op[Inputs]):
-    name = "dense"
-    backends = ("native", "triton")
-    differentiable, results, workspace, saved = 3, 1, 0, slice(0)
+class LinearOp(Op[Inputs]):
+    name = "dense"  # as it was released
+    differentiable, results = 3, 1
 
     def check(self, x: Inputs) -> Inputs:
         if not x.is_a_layer():
-            raise ValueError("input, weight and bias must be [..., I], [O, I] and [O]")
+            raise ArgumentValueError("input, weight and bias must be [..., I], [O, I] and [O]")
         expect("weight", x.weight, x.weight.shape, x.input)
         expect("bias", x.bias, x.weight.shape[:1], x.input)
         return x
@@ -34,4 +34,4 @@ class DenseOp(Op[Inputs]):
         return (empty(x.output_shape(), x.input),)
 
 
-dense_op = DenseOp(Inputs)
+linear_op = LinearOp(Inputs)

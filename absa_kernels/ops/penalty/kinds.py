@@ -12,6 +12,7 @@ from torch import Tensor
 
 from absa_kernels.core.precision import accumulator
 from absa_kernels.layout.checks import expect, expect_tensor
+from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
 
 NONE, SPARSE, ORTHOGONAL, SUPERVISED = range(4)  # the same codes as in csrc/
 
@@ -59,13 +60,15 @@ def flatten(penalty: Penalty) -> Terms:
     if isinstance(penalty, Sparse):
         return penalty.pooled, None, None, None, SPARSE
     if not isinstance(penalty, Supervised):
-        raise TypeError(
+        raise ArgumentTypeError(
             f"penalty must be Sparse(), Orthogonal() or Supervised(...), not {penalty!r}"
         )
     expect_tensor("target", penalty.target)
     expect_tensor("where", penalty.where)
     if penalty.target.requires_grad:
-        raise ValueError("target requires a gradient, but Supervised gives it none: detach it")
+        raise ArgumentValueError(
+            "target requires a gradient, but Supervised gives it none: detach it"
+        )
     return None, None, penalty.target, penalty.where, SUPERVISED
 
 

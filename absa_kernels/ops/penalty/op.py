@@ -9,16 +9,15 @@ from absa_kernels.core.op import Op
 from absa_kernels.core.plan import Tensors, empty
 from absa_kernels.core.precision import accumulator
 from absa_kernels.layout.checks import expect, expect_floats, sentence_lengths
-from absa_kernels.layout.spans import settled
+from absa_kernels.layout.spans import with_placed_lengths
 from absa_kernels.ops.penalty import kinds, reference
 from absa_kernels.ops.penalty.inputs import Inputs
 
 
 class PenaltyOp(Op[Inputs]):
     name = "penalty"
-    backends = ("native", "triton")
     autocasts = False
-    differentiable, results, workspace, saved = 1, 1, 0, slice(0)
+    differentiable, results = 1, 1
 
     def check(self, x: Inputs) -> Inputs:
         weights = x.weights
@@ -32,10 +31,10 @@ class PenaltyOp(Op[Inputs]):
         return x._replace(lengths=lengths, target=target)
 
     def signature(self, x: Inputs) -> Hashable:
-        return Op.signature(self, x), x.kind
+        return self.describe(x), x.kind
 
-    def settle(self, x: Inputs) -> Inputs:
-        return settled(x, x.token_shape())
+    def check_values(self, x: Inputs) -> Inputs:
+        return with_placed_lengths(x, x.token_shape())
 
     def reference(self, x: Inputs) -> Sequence[Tensor]:
         return (reference.attention_penalty(x),)

@@ -1,6 +1,6 @@
 """The penalties in stock PyTorch: their definition, and the `torch` back end."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,9 +10,6 @@ from absa_kernels.layout.padded import Padded, PaddedWeights
 from absa_kernels.ops.penalty import kinds
 from absa_kernels.ops.penalty.inputs import Inputs
 
-if TYPE_CHECKING:
-    from absa_kernels.ops.attention.inputs import Inputs as AttentionInputs
-
 
 def attention_penalty(x: Inputs) -> Tensor:
     tokens, queries = Padded(x.tokens(), x.weights.device), Padded(x.queries(), x.weights.device)
@@ -21,10 +18,8 @@ def attention_penalty(x: Inputs) -> Tensor:
     return penalty(x, layout, layout.pad(widen(x.weights)).where(real, 0), real)
 
 
-def penalty(
-    x: "Inputs | AttentionInputs", layout: PaddedWeights, weights: Tensor, real: Tensor
-) -> Tensor:
-    """`[B]`, from `weights [B, K, L]` that are zero outside `real`."""
+def penalty(x: Any, layout: PaddedWeights, weights: Tensor, real: Tensor) -> Tensor:
+    """`[B]`, from `weights [B, K, L]` that are zero outside `real`. `x` may be attention's."""
     rows = (weights != 0).any(-1)  # [B, K]: the queries that attend to anything
     weights = weights.where(rows[..., None], 0)
 

@@ -11,6 +11,7 @@ from absa_kernels.layout.checks import (
     expect_tensor,
     sentence_lengths,
 )
+from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
 from absa_kernels.ops.recurrent.inputs import Inputs
 from absa_kernels.ops.recurrent.op import lstm_op
 
@@ -42,7 +43,7 @@ def lstm_recurrence(
     expect_tensor("weight_hh", weight_hh)
     directions, width = gates.shape[-2:]
     if directions not in (1, 2) or width % 4 or width == 0:
-        raise ValueError(f"gates must end in [1 or 2, 4H], not {list(gates.shape[-2:])}")
+        raise ArgumentValueError(f"gates must end in [1 or 2, 4H], not {list(gates.shape[-2:])}")
     gates, weight_hh = autocast(gates), autocast(weight_hh)
     expect("weight_hh", weight_hh, (directions, width, width // 4), gates)
     lengths = sentence_lengths("gates", gates.shape[:-2], lengths)
@@ -69,7 +70,7 @@ def check_state(
     if hx is None:
         return None, None
     if not isinstance(hx, (tuple, list)) or len(hx) != 2:
-        raise TypeError(f"hx must be a pair of tensors (h_0, c_0), not {type(hx).__name__}")
+        raise ArgumentTypeError(f"hx must be a pair of tensors (h_0, c_0), not {type(hx).__name__}")
     h0, c0 = autocast(hx[0]), autocast(hx[1])
     for name, state, shape in ("hx[0]", h0, h_shape), ("hx[1]", c0, c_shape):
         expect_tensor(name, state)

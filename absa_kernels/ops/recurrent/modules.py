@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from absa_kernels.core.precision import any_autocast, autocast
+from absa_kernels.backends.internals import any_autocast
+from absa_kernels.core.precision import autocast
 from absa_kernels.layout.checks import Lengths, as_size, expect_floats, sentence_lengths
+from absa_kernels.layout.errors import ArgumentValueError
 from absa_kernels.layout.spans import locate
 from absa_kernels.ops.recurrent.functional import State, check_state
 from absa_kernels.ops.recurrent.inputs import Inputs
@@ -53,7 +55,9 @@ class LSTM(nn.RNNBase):
     ) -> tuple[Any, State]:
         if isinstance(input, PackedSequence):
             if lengths is not None:
-                raise ValueError("lengths cannot be given with a PackedSequence, which has its own")
+                raise ArgumentValueError(
+                    "lengths cannot be given with a PackedSequence, which has its own"
+                )
             return self._forward_packed(input, hx)
 
         input = self._checked(input)
@@ -97,7 +101,7 @@ class LSTM(nn.RNNBase):
         batched = "[B, L, I]" if self.batch_first else "[L, B, I]"
         expect_floats("input", input, {3: batched, 2: "[N, I]"})
         if input.shape[-1] != self.input_size:
-            raise ValueError(
+            raise ArgumentValueError(
                 f"input has {input.shape[-1]} features, but input_size is {self.input_size}"
             )
         return autocast(input)

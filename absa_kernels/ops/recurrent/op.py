@@ -8,14 +8,13 @@ from torch import Tensor
 from absa_kernels.core.op import Op
 from absa_kernels.core.plan import Tensors, empty
 from absa_kernels.layout.checks import expect, expect_floats
-from absa_kernels.layout.spans import longest_of, settled
+from absa_kernels.layout.spans import longest_of, with_placed_lengths
 from absa_kernels.ops.recurrent import reference
 from absa_kernels.ops.recurrent.inputs import Inputs
 
 
 class LSTMOp(Op[Inputs]):
     name = "lstm"
-    backends = ("native", "triton", "cuda")
     differentiable, results, workspace, saved = 12, 3, 2, slice(3, 5)
 
     def check(self, x: Inputs) -> Inputs:
@@ -32,11 +31,15 @@ class LSTMOp(Op[Inputs]):
             expect(name, tensor, shape, input)  # type: ignore[arg-type]
         return x
 
-    def settle(self, x: Inputs) -> Inputs:
-        x = settled(x, x.input.shape[:-1])
+    def check_values(self, x: Inputs) -> Inputs:
+        x = with_placed_lengths(x, x.input.shape[:-1])
         if x.max_length is None and x.lengths is not None and x.input.dim() == 2:
             return x._replace(max_length=longest_of(x.lengths))  # the steps, which N overstates
         return x
+
+    def needs_host(self, x: Inputs) -> bool:
+        reads_back = x.input.dim() == 2 and x.max_length is None and not x.input.is_cpu
+        return reads_back or super().needs_host(x)
 
     def refusal(self, x: Inputs) -> str | None:
         return None if x.weight_hr is None else "proj_size runs only on 'torch'"

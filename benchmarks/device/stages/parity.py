@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import torch
 
 from absa_kernels import backends
+from absa_kernels.core.op import OPS
 from absa_kernels.core.parity import LIMITS, Refused, worst_error
-from absa_kernels.diagnostics.check import _OPS, FORMS
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from benchmarks.device.results import Result, failed, skipped
 from benchmarks.device.worker import Rows
@@ -25,7 +25,7 @@ class Call(NamedTuple):
     backend: str
     op: Any
     name: str
-    form: Any
+    variant: Any
 
 
 def rows(device: str) -> Rows:
@@ -33,15 +33,15 @@ def rows(device: str) -> Rows:
         f"{call.backend}: {call.name}, {_name(dtype)}": partial(compare, call, dtype, device)
         for dtype in LIMITS
         for call in calls(device)
+        if dtype in call.op.samples.dtypes
     }
 
 
 def calls(device: str) -> Iterator[Call]:
     for backend in _BACKENDS[device]:
-        for name, form in FORMS.items():
-            op = _OPS[form.op]
-            if backend == "torch" or backend in op.backends:
-                yield Call(backend, op, name, form)
+        for op in OPS.values():
+            if backend == "torch" or op.kernels(backend):
+                yield from (Call(backend, op, *sample) for sample in op.samples.named.items())
 
 
 def compare(call: Call, dtype: torch.dtype, device: str) -> Result:
@@ -52,7 +52,7 @@ def compare(call: Call, dtype: torch.dtype, device: str) -> Result:
             )
         try:
             worst = worst_error(
-                call.op, call.backend, call.form._replace(dtype=dtype), torch.device(device)
+                call.op, call.backend, call.variant._replace(dtype=dtype), torch.device(device)
             )
         except Refused as refusal:
             return skipped(str(refusal))

@@ -19,6 +19,7 @@ from filelock import FileLock
 
 import absa_kernels
 from absa_kernels.backends import cuda, library
+from absa_kernels.core import selection
 from absa_kernels.ops.recurrent import cuda as lstm_cuda
 from tests.plans import forget_plans
 
@@ -116,6 +117,7 @@ def emulating(gpu):
         mock.patch.object(library, "load", lambda name: found if name == "cuda" else load(name)),
         mock.patch.object(cuda, "refusal", return_value=None),
         mock.patch.object(cuda, "torch", _torch_with_a_gpu()),
+        mock.patch.object(cuda, "internals", mock.Mock(**{"raw_stream.return_value": STREAM})),
         absa_kernels.use_backend("cuda"),
     ):
         yield log
@@ -126,14 +128,13 @@ def _torch_with_a_gpu():
     fake = mock.MagicMock()
     fake.version.hip = None
     fake.cuda.is_available.return_value = True
-    fake._C._cuda_getCurrentRawStream.return_value = STREAM
     return fake
 
 
 @contextlib.contextmanager
 def _fresh_caches():
     def clear():
-        for cached in cuda._load, lstm_cuda._make_plans, lstm_cuda._warn_once:
+        for cached in cuda._load, lstm_cuda._make_plans, selection.warn_once:
             cached.cache_clear()
         forget_plans()
 

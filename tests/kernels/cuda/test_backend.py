@@ -10,6 +10,8 @@ import absa_kernels as ak
 from absa_kernels import backends
 from absa_kernels.backends import cuda
 from absa_kernels.backends.status import Status
+from absa_kernels.core import selection
+from absa_kernels.core.plan import Plan
 from absa_kernels.ops.recurrent import cuda as lstm_cuda
 from absa_kernels.ops.recurrent.inputs import Inputs
 from absa_kernels.ops.recurrent.op import lstm_op
@@ -36,14 +38,15 @@ def auto(monkeypatch):
     """`auto(x)` is the choice on a GPU, where `triton` has the status `auto.triton`."""
 
     def choose(x):
-        return backends.select(lstm_op, x, "auto")
+        return selection.select(lstm_op, x, selection.Call("auto")).backend
 
     choose.triton = Status(True, True)
     triton = SimpleNamespace(status=lambda: choose.triton, refusal=lambda device: None)
-    monkeypatch.setitem(backends._PREFERRED, "cpu", ("cuda", "triton"))
-    monkeypatch.setattr(backends, "_runtime", {"cuda": cuda, "triton": triton}.get)
-    monkeypatch.setattr(lstm_op, "kernels", {"cuda": lstm_cuda, "triton": triton}.get)
-    backends._warn_once.cache_clear()
+    monkeypatch.setattr(backends, "preferred", lambda device: ["cuda", "triton"])
+    monkeypatch.setattr(backends, "runtime", {"cuda": cuda, "triton": triton}.get)
+    monkeypatch.setattr(lstm_op, "kernels", {"cuda": lstm_cuda.Plan, "triton": Plan}.get)
+    monkeypatch.setattr(lstm_op, "plan", lambda backend, x: None)
+    selection.warn_once.cache_clear()
     return choose
 
 
@@ -54,7 +57,7 @@ def test_a_launch_is_on_the_current_stream_of_the_tensors_device(emulate):
         cuda.call("absa_cuda_check_driver", 3)
         cuda.torch.cuda.device.assert_called_with(3)
         cuda.stream(3)
-        cuda.torch._C._cuda_getCurrentRawStream.assert_called_with(3)
+        cuda.internals.raw_stream.assert_called_with(3)
 
 
 def test_tensors_need_no_more_than_their_own_alignment(emulate):
@@ -76,7 +79,6 @@ def test_tensors_need_no_more_than_their_own_alignment(emulate):
         "cudaLaunchCooperativeKernel",
     ],
 )
-@pytest.mark.filterwarnings("ignore:absa_kernels cannot use")
 def test_a_failed_cuda_call_is_named(emulate, function):
     failure = pytest.raises(RuntimeError, match=f"{function}: unknown error")
     with emulate(GPU._replace(failing=function.encode())), failure:
@@ -91,7 +93,7 @@ def test_forced_on_weights_that_do_not_fit(emulate):
 def test_a_layer_whose_backward_alone_does_not_fit_is_refused(emulate):
     with emulate(small_gpu(32, 10 * KIB)):
         assert [plan.teams for plan in lstm_cuda._plans(layer(1, 128))] == [1, 0]
-        assert "do not fit" in lstm_cuda.refusal(layer(1, 128))
+        assert "do not fit" in lstm_cuda.Plan.refusal(layer(1, 128))
 
 
 def test_only_gpu_tensors_are_served():

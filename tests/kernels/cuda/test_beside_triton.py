@@ -5,7 +5,7 @@ import torch
 
 import absa_kernels as ak
 from absa_kernels import backends
-from absa_kernels.core import probe
+from absa_kernels.core import probe, selection
 from absa_kernels.diagnostics import check as selfcheck
 from absa_kernels.ops.recurrent import cuda as lstm_cuda
 from tests.kernels.cuda.emulation import KIB, small_gpu
@@ -17,10 +17,10 @@ GPU = small_gpu(2, 7200)
 @pytest.fixture
 def served(monkeypatch):
     """`served()` makes a call under `auto`, with the CPU for a GPU, and says what ran it."""
-    monkeypatch.setitem(backends._PREFERRED, "cpu", ("cuda",))
-    monkeypatch.setattr(backends, "_PROBED", ("cpu",))
+    monkeypatch.setattr(backends, "preferred", lambda device: ["cuda"])
+    monkeypatch.setattr(probe, "DEVICES", ("cpu",))
     monkeypatch.setattr(probe, "_verdicts", {})
-    backends._warn_once.cache_clear()
+    selection.warn_once.cache_clear()
     draw = Draw(Case((2, 1), 21))
 
     def call():
@@ -68,3 +68,17 @@ def test_check_runs_both_widths_in_every_dtype(emulate, monkeypatch, multiproces
 def test_triton_is_preferred_exactly_where_its_weights_are_resident():
     kernels = pytest.importorskip("absa_kernels.ops.recurrent.triton")
     assert lstm_cuda._TRITON_WIDEST_RESIDENT == kernels.WIDEST_RESIDENT
+
+
+@pytest.mark.parametrize("failing", ["cudaGetDeviceCount", "cudaFuncSetAttribute"])
+def test_check_fails_for_a_back_end_that_is_built_and_raises(emulate, monkeypatch, failing):
+    monkeypatch.setattr(selfcheck, "WORKLOADS", [])
+    monkeypatch.setattr(selfcheck, "OPS", {"lstm": selfcheck.OPS["lstm"]})
+    monkeypatch.setattr(
+        backends, "FUSED", {"cuda": backends.FUSED["cuda"]._replace(devices=("cpu",))}
+    )
+    monkeypatch.setattr(backends, "info", lambda: {"versions": {}, "backends": ["cuda"]})
+    with emulate(GPU._replace(failing=failing.encode())):
+        report = selfcheck.check(torch.device("cpu"), print)
+    assert not report["passed"]
+    assert all(failing in row["reason"] for row in report["parity"])

@@ -121,16 +121,24 @@ class Calls(TorchDispatchMode):
         return function(*arguments, **keywords or {})
 
 
-def test_opcheck():
+@pytest.mark.parametrize(
+    ("lengths", "ragged", "unsafe"),
+    [
+        ("cpu", False, {"attention", "lstm", "penalty"}),
+        ("meta", False, set()),
+        ("meta", True, {"lstm"}),  # it reads the longest length back
+    ],
+)
+def test_calls_that_need_the_host_stay_out_of_cuda_graphs(lengths, ragged, unsafe):
+    """The meta device stands in for a GPU."""
+    model, (x, given) = Model().to("meta"), batch(4, 2, ragged=ragged)
     with Calls() as calls:
-        Model()(*batch(4, 2, 5))
-    assert len(calls.seen) == 3
-    for function, arguments in calls.seen.items():
-        leaves = [
-            x.detach().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x
-            for x in arguments
-        ]
-        assert set(torch.library.opcheck(function, leaves).values()) == {"SUCCESS"}
+        model(x.to("meta"), given.to(lengths)).sum().backward()
+    assert len({op.overloadpacket for op in calls.seen}) == 6
+    tagged = {
+        op.overloadpacket.__name__ for op in calls.seen if torch.Tag.cudagraph_unsafe in op.tags
+    }
+    assert tagged == unsafe | {f"{name}_backward" for name in unsafe}
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")

@@ -8,7 +8,7 @@ from absa_kernels.backends.triton.launch import Launcher, precision, tiles
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Tensors, empty
 from absa_kernels.ops.linear.inputs import Inputs
-from absa_kernels.ops.linear.triton.kernels import TILE, dense_forward, to_input, to_weight
+from absa_kernels.ops.linear.triton.kernels import TILE, linear_forward, to_input, to_weight
 
 
 class Plan(plan.Plan[Inputs]):
@@ -18,7 +18,7 @@ class Plan(plan.Plan[Inputs]):
         given = x.input, (rows,), (width, columns, precision(x.input))
         down, inputs, outputs = (tiles(size, TILE) for size in (rows, width, columns))
         self.output = x.output_shape()
-        self.launch_forward = Launcher(dense_forward, (down, outputs, 1), *given)
+        self.launch_forward = Launcher(linear_forward, (down, outputs, 1), *given)
         self.launch_to_input = Launcher(to_input, (down, inputs, 1), *given)
         self.launch_to_weight = Launcher(to_weight, (outputs, inputs, 1), *given)
 

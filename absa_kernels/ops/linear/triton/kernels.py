@@ -11,7 +11,7 @@ DEPTH = tl.constexpr(32)
 
 
 @kernel
-def dense_forward(
+def linear_forward(
     input: tl.tensor,
     weight: tl.tensor,
     bias: tl.tensor,

@@ -1,0 +1,73 @@
+"""The one autograd definition of an op, which eager and traced calls share."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from absa_kernels.backends import internals
+from absa_kernels.core import memory
+from absa_kernels.core.definition import Definition
+from absa_kernels.core.plan import Tensors
+
+
+def save(op: Definition[Any], ctx: Any, x: Sequence[Any], outputs: Tensors) -> None:
+    ctx.set_materialize_grads(False)
+    if len(outputs) > op.results:
+        ctx.mark_non_differentiable(*outputs[op.results :])
+    ctx.scalars = x[op.tensors :]
+    tensors = [*x[: op.tensors], *outputs[op.saved]]
+    for index in op.lengths:
+        # They may share memory with a NumPy array, whose changes autograd cannot see.
+        if (lengths := tensors[index]) is not None and lengths.is_cpu:
+            tensors[index] = lengths.clone()
+    ctx.save_for_backward(*tensors)
+
+
+def differentiate(
+    op: Definition[Any], ctx: Any, grads: Tensors, run: Callable[..., Any], way: Any
+) -> list[Tensor | None]:
+    """The differentiable inputs' gradients, from `run(way, x, saved, grads, wanted)`.
+
+    `ctx.described` holds what forward was given. Autograd does not notice when `Module.to` or an
+    assignment to `.data` replaces that, and a kernel would then read out of bounds.
+    """
+    fields, tensors, grads = op.inputs._fields, ctx.saved_tensors, grads[: op.results]
+    if op.describe(tensors) != ctx.described:
+        changes = zip(fields, ctx.described, op.describe(tensors), strict=False)
+        name = next(name for name, before, after in changes if before != after)
+        raise RuntimeError(
+            f"{name} changed its shape, dtype or device between forward and backward"
+        )
+
+    stock = torch.is_grad_enabled() or internals.transforming()  # double backward, or vmap over it
+    if not (memory.all_plain(tensors) and memory.all_plain(grads)):
+        labels = itertools.chain(fields[: op.tensors], itertools.repeat("a saved output"))
+        tensors = tuple(map(memory.materialised, labels, tensors))
+        grads = [memory.materialised("a gradient", grad) for grad in grads]
+        stock = stock or any(map(memory.is_opaque, (*tensors, *grads)))
+
+    x = tuple.__new__(op.inputs, tensors[: op.tensors] + ctx.scalars)
+    if stock:
+        run, way, x = op.run_backward, op.reference_plan, op.check_values(x)
+    names = fields[: op.differentiable]
+    wanted = list(itertools.compress(names, ctx.needs_input_grad))
+    return list(map(run(way, x, tensors[op.tensors :], grads, wanted).get, names))
+
+
+def function(op: Definition[Any]) -> Callable[..., Tensors]:
+    """The op as an `autograd.Function` of `(*differentiable inputs, x, prepared)`."""
+
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, ...]:
+        x, (_, ctx.plan, ctx.described) = arguments[-2:]
+        outputs = tuple(op.run(ctx.plan, x, True))
+        save(op, ctx, x, outputs)
+        return outputs
+
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
+        return *differentiate(op, ctx, grads, op.run_backward, ctx.plan), None, None
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return internals.bare_apply(type(type(op).__name__, (torch.autograd.Function,), methods))

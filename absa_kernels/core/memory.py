@@ -1,0 +1,100 @@
+"""Which tensors a kernel can read through a pointer, and what is done with the others.
+
+a lazy negation, a zero tensor, a sparse or MKL-DNN tensor    copied into plain memory
+a DTensor                                                     gathered on every rank
+any other wrapper subclass, or a batched tensor               left to stock PyTorch
+a tensor whose storage was freed                              an error
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from absa_kernels.backends import internals
+from absa_kernels.core.plan import Tensors
+from absa_kernels.layout.errors import ArgumentValueError
+
+PLAIN = frozenset({Tensor, torch.nn.Parameter})
+
+
+def all_plain(tensors: Tensors) -> bool:
+    """A quick test that there is nothing to do. Whatever is no tensor passes."""
+    try:
+        for tensor in tensors:
+            if tensor is None:
+                continue
+            if type(tensor) in PLAIN:
+                if not tensor.data_ptr() or tensor.is_neg():
+                    return False
+            elif isinstance(tensor, Tensor):
+                return False
+    except RuntimeError:  # it has no storage
+        return False
+    return True
+
+
+def is_subclass(tensor: Any) -> bool:
+    return type(tensor) not in PLAIN and isinstance(tensor, Tensor)
+
+
+def is_wrapper(tensor: Any) -> bool:
+    """Whether its class defines PyTorch's operators anew, as that of a quantised weight does."""
+    return (
+        is_subclass(tensor)
+        and type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+        and not isinstance(tensor, internals.PLACEHOLDERS)
+    )
+
+
+def is_opaque(tensor: Any) -> bool:
+    """Whether only PyTorch's own operators can reach the values of a `materialised` tensor."""
+    if type(tensor) not in PLAIN:
+        return is_wrapper(tensor)
+    try:
+        return not tensor.data_ptr() and tensor.numel() > 0 and not tensor.is_meta
+    except RuntimeError:
+        return True
+
+
+def materialised(name: str, tensor: Any) -> Any:
+    """The tensor in plain memory, if a copy can bring it there. Gradients pass through the copy."""
+    if not isinstance(tensor, Tensor) or isinstance(tensor, internals.PLACEHOLDERS):
+        return tensor
+    if tensor.is_nested:
+        raise ArgumentValueError(f"{name} is a nested tensor: pass its values and their lengths")
+    if is_wrapper(tensor):
+        return tensor
+    if tensor.layout != torch.strided:
+        return tensor.to_dense()
+    if tensor.is_neg() or internals.is_zero_tensor(tensor):
+        return tensor.clone()
+    if _was_freed(tensor):
+        raise RuntimeError(f"the memory of {name} has been freed")
+    return tensor
+
+
+def _was_freed(tensor: Tensor) -> bool:
+    try:
+        return tensor.numel() > 0 and tensor.untyped_storage().nbytes() == 0
+    except RuntimeError:
+        return False
+
+
+def device_mesh(tensors: Tensors) -> Any:
+    """That of the first DTensor, or None if there is none."""
+    distributed = sys.modules.get("torch.distributed.tensor")
+    for tensor in tensors if distributed else ():
+        if isinstance(tensor, distributed.DTensor):  # type: ignore[union-attr]
+            return tensor.device_mesh
+    return None
+
+
+def call_replicated(function: Callable[[Any], Tensors], x: Any, mesh: Any) -> Tensors:
+    """`function(x)` on the whole of each DTensor in `x`. The results are replicated over `mesh`."""
+    from torch.distributed.tensor import DTensor
+
+    whole = x._make([item.full_tensor() if isinstance(item, DTensor) else item for item in x])
+    return [y if y is None else DTensor.from_local(y, mesh) for y in function(whole)]

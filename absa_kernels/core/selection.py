@@ -1,0 +1,107 @@
+"""Chooses the back end of a call."""
+
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from absa_kernels import backends
+from absa_kernels.backends import internals
+from absa_kernels.backends.status import BackendError
+from absa_kernels.core import probe
+from absa_kernels.core.definition import Definition
+from absa_kernels.core.plan import Plan
+
+
+class Call(NamedTuple):
+    """What the choice depends on, apart from the op and its inputs."""
+
+    forced: str | None = None  # by `use_backend`
+    training: bool = False  # whether a backward may follow
+    traced: bool = False  # whether it comes through `torch.library`, whose backward chooses again
+    opaque: bool = False  # whether some tensor has no memory that a kernel could read
+
+
+class Choice(NamedTuple):
+    backend: str
+    plan: Plan[Any]
+    final: bool = True  # whether it also holds for later calls of the same signature
+
+
+def select(op: Definition[Any], x: Any, call: Call) -> Choice:
+    name = call.forced
+    if name is None:
+        name = backends.default() or "auto"
+        backends.check_name("ABSA_KERNELS_BACKEND", name)
+    if name == "auto":
+        return _select_automatically(op, x, call)
+    if name != "torch":
+        if not op.has(name) or not (backends.unavailable(name, x[0].device) or op.kernels(name)):
+            name = backends.FUSED[name].substitute or name
+        reason = backends.runtime(name).status().reason or _needs_reference(call)
+        if reason := reason or _refusal(op, x) or _own_refusal(name, op, x):
+            raise RuntimeError(f"the {name!r} back end cannot run this {op.name} call: {reason}")
+    return Choice(name, op.plan(name, x))
+
+
+def _select_automatically(op: Definition[Any], x: Any, call: Call) -> Choice:
+    if _needs_reference(call):
+        return Choice("torch", op.reference_plan)
+    device, final = x[0].device, True
+    for name in () if _refusal(op, x) else _candidates(op, x, call.training):
+        try:
+            probed = device.type in probe.DEVICES
+            reason = probed and probe.objection(op, name, x, call.traced and call.training)
+        except probe.Postponed as delay:
+            reason, final = str(delay), False
+        if not reason:
+            return Choice(name, op.plan(name, x), final)
+        warn_once(f"absa_kernels is not using {name!r} for {op.name} on {device}: {reason}")
+    return Choice("torch", op.stock_plan, final)
+
+
+def _candidates(op: Definition[Any], x: Any, training: bool) -> Iterator[str]:
+    """The fused back ends that can serve the call and should beat stock PyTorch, fastest first."""
+    slower = []
+    for name in filter(op.has, backends.preferred(x[0].device.type)):
+        if reason := backends.runtime(name).status().reason:
+            warn_once(f"absa_kernels is using a slower back end than {name!r}: {reason}")
+            continue
+        try:
+            if _own_refusal(name, op, x):
+                continue
+        except BackendError as error:
+            warn_once(f"absa_kernels cannot use its {name!r} back end: {error}")
+            continue
+        faster = op.kernels(name).faster(x, training)
+        if faster is None:
+            yield name
+        elif faster != "torch":
+            slower.append(name)
+    yield from slower
+
+
+def _needs_reference(call: Call) -> str | None:
+    """Why only elementary PyTorch can serve the call."""
+    if internals.transforming():
+        return "torch.func transforms and forward-mode differentiation run only on 'torch'"
+    return "tensors without memory of their own run only on 'torch'" if call.opaque else None
+
+
+def _refusal(op: Definition[Any], x: Any) -> str | None:
+    """Why no fused back end can serve the call."""
+    return "float64 runs only on 'torch'" if x[0].dtype == torch.float64 else op.refusal(x)
+
+
+def _own_refusal(name: str, op: Definition[Any], x: Any) -> str | None:
+    if reason := backends.runtime(name).refusal(x[0].device):
+        return reason
+    kernels = op.kernels(name)
+    return kernels.refusal(x) if kernels else "it has no kernels for this op"
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -1,0 +1,54 @@
+"""Sample calls of attention.
+
+A variant's widths are D and Dv. Its options are the kind of penalty and `shares_query`.
+"""
+
+from typing import ClassVar
+
+import torch
+
+from absa_kernels.core import samples
+from absa_kernels.core.samples import Random, Variant
+from absa_kernels.ops.attention.inputs import Inputs
+from absa_kernels.ops.penalty.kinds import NONE, ORTHOGONAL, SUPERVISED
+from absa_kernels.ops.penalty.samples import LENGTHS, QUERIES, shared_inputs
+
+_QUERY_LENGTHS = 3, 2, QUERIES, 0
+
+
+class Samples(samples.Samples[Inputs]):
+    named: ClassVar = {
+        "Additive + Orthogonal, ragged": Variant(
+            "value score lengths pooled overlapping", True, (300, 300), (ORTHOGONAL, True)
+        ),
+        "Dot + Supervised, padded": Variant(
+            "value bias mask query_mask target where", False, (300, 300), (SUPERVISED, False)
+        ),
+        "Dot, ragged queries": Variant("lengths query_lengths", True, (100, 100), (NONE, False)),
+    }
+
+    def variant(self, x: Inputs) -> Variant:
+        widths = x.key.shape[-1], (x.key if x.value is None else x.value).shape[-1]
+        return Variant.of(x, x.key.dim() == 2, widths, (x.kind, x.shares_query()))
+
+    def make(self, variant: Variant, random: Random) -> Inputs:
+        (width, value_width), (_, shares_query) = variant.widths, variant.options
+        tokens, longest = random.tokens(LENGTHS), max(LENGTHS) + 2
+        queries: tuple[int, ...] = len(LENGTHS), QUERIES
+        weights = *tokens[:-1], QUERIES, tokens[-1]
+        if random.has("query_lengths"):
+            queries = (sum(_QUERY_LENGTHS) + 2,)
+            weights = *queries, longest
+        return Inputs(
+            query=random.normal(*((1, QUERIES) if shares_query else queries), width),
+            key=random.normal(*tokens, width),
+            scale=1.0 if random.has("score") else max(width, 1) ** -0.5,
+            max_length=longest,
+            **shared_inputs(random, tokens, queries, weights),
+            **random.optional(
+                value=random.normal(*tokens, value_width),
+                score=2 * random.normal(width, fan_in=width),
+                bias=random.normal(*weights),
+                query_lengths=torch.tensor(_QUERY_LENGTHS, device="cpu"),
+            ),
+        )
