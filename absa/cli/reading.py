@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from absa.io.files import PathLike
 from absa.readers.columns import ROLES, option
-from absa.readers.formats import FORMATS
 from absa.readers.reader import Reader
 from absa.readers.records import Task
+from absa.readers.registry import FORMATS
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
 
 import numpy as np
 
 from absa.data.tokens import normalise
 from absa.errors import InputError
-from absa.io.archives import name_of, opened
+from absa.io.archives import name_of, read_blocks
 from absa.io.files import PathLike, Place, decode, split_lines
 from absa.readers.records import quoted
 
@@ -27,8 +28,8 @@ def read_vectors(
     vectors: dict[str, np.ndarray] = {}
     exact: set[str] = set()
     place = Place(name_of(path))
-    with opened(path, bar="word vectors" if progress else None) as stream:
-        lines = split_lines(decode(stream.blocks(), place, advice=_ADVICE), place)
+    with closing(read_blocks(path, bar="word vectors" if progress else None)) as blocks:
+        lines = split_lines(decode(blocks, place, advice=_ADVICE), place)
         for spelling, numbers in _rows(lines, place):
             word = normalise(spelling)
             if word in vectors:

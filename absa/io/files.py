@@ -1,6 +1,7 @@
 """Text from bytes, whatever saved them, and messages that say where in a file they arose."""
 
 import codecs
+import json
 import logging
 import os
 import re
@@ -17,14 +18,9 @@ PathLike = str | os.PathLike[str]
 
 MAX_RECORD = 2_000_000  # characters in a line, a row, a JSON object or an XML sentence
 
-_MARKS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
+_UNDECODED = re.compile("[\0\udc80-\udcff]")  # surrogateescape gives these for bad bytes
+# A declaration that reads as ASCII is not in UTF-16, whatever it says.
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
 
 log = logging.getLogger("absa")
 
@@ -78,31 +74,28 @@ def decode(
     advice: str = "save it as UTF-8",
 ) -> Iterator[str]:
     """Pieces of text in which every line ends with a plain newline."""
-    blocks = filter(None, blocks)
+    blocks = iter(blocks)
     head = next(blocks, b"")
-    encoding = _encoding(head, encoding)
-    try:
-        "a".encode(encoding)  # also refuses codecs such as "zip", which are not for text
-    except (LookupError, ValueError):
-        raise InputError(f"{place.name}: unknown encoding {encoding!r}") from None
-    decoder = codecs.getincrementaldecoder(encoding)()
+    encoding = _encoding(head, encoding, place)
+    undecodable = f"not {encoding.removesuffix('-sig')} text; {advice}"
+    pieces = codecs.iterdecode(chain([head], blocks), encoding, "surrogateescape")
     line, held = 1, ""
-    for block in chain([head], blocks, [b""]):
-        try:
-            text = held + decoder.decode(block, final=not block)
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                before = error.object[: error.start].decode(error.encoding, "replace")
-                line += _newlines(held + before).count("\n")
-            raise place.error(f"not {encoding.removesuffix('-sig')} text; {advice}", line) from None
-        # The next block may finish a line ending, and DOS ends a file with a mark.
-        cut = max(len(text.rstrip("\r\x1a")), len(text) - 3) if block else None
-        text, held = _newlines(text[:cut] if block else text.removesuffix("\x1a")), text[cut:]
-        if "\0" in text:
-            line += text.count("\n", 0, text.index("\0"))
-            raise place.error(f"NUL bytes, as in binary files and UTF-16; {advice}", line)
-        line += text.count("\n")
-        yield text
+    try:
+        for piece in chain(pieces, [""]):
+            # io's universal newlines would make two of the \r\r\n that csv writes on Windows.
+            # The next piece may finish a line ending, and DOS ends a file with \x1a.
+            text = held + piece if piece else held.removesuffix("\x1a")
+            cut = max(len(text.rstrip("\r\x1a")), len(text) - 3) if piece else len(text)
+            text, held = text[:cut], text[cut:]
+            text = re.sub("\r\r?\n|\r", "\n", text) if "\r" in text else text
+            if ("\0" in text or not text.isascii()) and (bad := _UNDECODED.search(text)):
+                binary = f"NUL bytes, as in binary files and UTF-16; {advice}"
+                line += text.count("\n", 0, bad.start())
+                raise place.error(binary if bad[0] == "\0" else undecodable, line)
+            line += text.count("\n")
+            yield text
+    except UnicodeError:
+        raise place.error(undecodable, line) from None
 
 
 def split_lines(pieces: Iterable[str], place: Place) -> Iterator[str]:
@@ -118,18 +111,14 @@ def split_lines(pieces: Iterable[str], place: Place) -> Iterator[str]:
         yield rest
 
 
-def _encoding(head: bytes, given: str | None) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
+def _encoding(head: bytes, given: str | None, place: Place) -> str:
+    """That of a byte-order mark, else the given one, else an XML declaration's, else UTF-8."""
+    if (marked := json.detect_encoding(head)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return marked
     declared = _DECLARED.match(head)
-    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-    if not given and declared and not declared[1].lower().startswith(b"utf"):
-        return declared[1].decode()
-    return given or "utf-8"
-
-
-def _newlines(text: str) -> str:
-    if "\r" not in text:
-        return text
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    encoding = given or (declared[1].decode() if declared else "utf-8")
+    try:
+        "a".encode(encoding)  # this also refuses codecs such as "zip", which are not for text
+    except (LookupError, ValueError):
+        raise InputError(f"{place.name}: unknown encoding {encoding!r}") from None
+    return encoding

@@ -1,1 +1,7 @@
-"""The formats of labelled and unlabelled text. Each yields `Sentence` records."""
+"""From a file in any format to `Sentence` records.
+
+`reader` opens a `source`, `registry` chooses one of `formats`, and that yields `records`. Formats
+with named columns share `tables`, `rows`, `columns` and `lists`.
+"""
+
+from absa.readers import formats  # noqa: F401

@@ -1,44 +1,52 @@
 """One entry point for every format."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from absa.errors import InputError
-from absa.io.archives import Stream, is_keyboard, name_of, opened
-from absa.io.files import PathLike, Place, decode
-from absa.readers import columns
-from absa.readers.formats import FORMATS, peek, recognise
-from absa.readers.lines import read_plain, read_tagged, read_triples
-from absa.readers.objects import read_objects
-from absa.readers.records import Sentence, Task
-from absa.readers.rows import Rows
-from absa.readers.semeval import read_semeval
-from absa.readers.tables import read_separated
-from absa.readers.workbooks import is_workbook, read_workbook
+from absa.io.archives import name_of, read_blocks
+from absa.io.files import PathLike, Place
+from absa.readers import columns, registry
+from absa.readers.records import Sentence
+from absa.readers.source import Options, Source
 
-_READERS = {"xml": read_semeval, "triples": read_triples, "tagged": read_tagged, "text": read_plain}
 _SPACE = re.compile(r"[^\S ]")
-_ADVICE = "save it as UTF-8, or name its encoding, as in --encoding cp1252"
 
 
 @dataclass
-class Reader:
-    """A file's sentences, streamed in its order, one for each row. `path` "-" is standard input.
+class Reader(Options):
+    """A file's sentences, streamed in its order, one for each row.
 
-    `columns` maps a role, such as "text", to the name of its column. `task` says whether a column
-    named just "aspect" holds categories or terms; without it, it gives both where it can.
+    Args:
+        path: A file in any format of docs/data.md, ARCHIVE.zip/FILE, or "-" for standard input.
+        task: Whether a column named just "aspect" holds a "category" or a "term". By default it
+            gives a category, and a term too where its words are in the text.
+        format: The format's name, if it is not to be recognised.
+        encoding: The text's encoding, if it is not UTF-8 and the file does not declare it.
+        separator: The character between a table's cells, if it is an unusual one.
+        sheet: The sheet of a workbook.
+        columns: The column for each role that is not recognised, as in `{"text": "Body"}`.
+
+    Raises:
+        InputError: An option is invalid or, while iterating, the file cannot be read. The
+            message names the file, the line and the cause.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "reviews.csv")
+        ...     _ = path.write_text("Nr;Meinung\\n1;Kalte Suppe\\n")
+        ...     reader = Reader(path, columns={"text": "Meinung"})
+        ...     [sentence.text for sentence in reader]
+        ['Kalte Suppe']
+        >>> reader.layout
+        "a table separated by ';' with text from 'Meinung'; unused: 'Nr'"
     """
 
     path: PathLike
-    _: KW_ONLY
-    task: Task | None = None
-    format: str | None = None
-    encoding: str | None = None
-    separator: str | None = None
-    sheet: str | None = None
-    columns: Mapping[str, str] | None = None
     _place: Place = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -49,7 +57,7 @@ class Reader:
             raise InputError(f"the separator must be one character or tab, not {self.separator!r}")
         for name, values, known in (
             ("task", [self.task], ("category", "term")),
-            ("format", [self.format], FORMATS),
+            ("format", [self.format], registry.FORMATS),
             ("a key of columns", self.columns or (), columns.ROLES),
         ):
             for value in values:
@@ -73,16 +81,16 @@ class Reader:
         return dict(self._place.notes)
 
     def grouped(self) -> list[Sentence]:
-        """The whole file, with the rows of each sentence joined."""
+        """The whole file, with the rows of each sentence joined, as `read` gives it."""
         groups: dict[object, list[Sentence]] = {}
         run, previous = 0, None
-        for sentence, format, name in self._rows():
-            text = _comparable(sentence.text)
-            if format in _READERS:  # the line formats give a sentence's terms on adjacent lines
-                run += text != previous or format in ("xml", "text")
+        for sentence, joins, id in self._rows():
+            text = _SPACE.sub(" ", sentence.text.rstrip())  # these differences move no offset
+            if joins != "anywhere":
+                run += text != previous or joins == "never"
                 groups.setdefault(run, []).append(sentence)
             elif text:  # an id may be a whole review's, so the text counts too
-                groups.setdefault((name, text), []).append(sentence)
+                groups.setdefault((id, text), []).append(sentence)
             previous = text
         if not groups:
             problem = "has no row with a text" if "text from" in self.layout else "is empty"
@@ -92,37 +100,40 @@ class Reader:
         except InputError as error:
             raise InputError(f"{self}: {error}") from None
 
-    def _rows(self) -> Iterator[tuple[Sentence, str, str]]:
-        """Each row, with the file's format and the row's own id."""
-        place = self._place = Place(str(self))
-        rows = Rows(place, self.columns or {}, self.task)
-        with opened(self.path) as stream:
-            format, sentences = self._sentences(stream, rows)
-            yield from ((sentence, format, rows.id) for sentence in sentences)
-        place.report()
-
-    def _sentences(self, stream: Stream, rows: Rows) -> tuple[str, Iterator[Sentence]]:
-        if is_workbook(stream):
-            return "xlsx", read_workbook(stream, rows, self.sheet)
-        pieces = decode(stream.blocks(), rows.place, self.encoding, _ADVICE)
-        format = self.format or ("text" if is_keyboard(self.path) else None)
-        head, pieces = peek(pieces, rows.place) if format in (None, "csv") else ("", pieces)
-        format = format or recognise(head, str(self), rows.chosen, self.separator)
-        if format == "csv":
-            return format, read_separated(pieces, head, rows, self.separator)
-        if format == "jsonl":
-            return format, read_objects(pieces, rows)
-        return format, _READERS[format](pieces, rows.place)
+    def _rows(self) -> Iterator[tuple[Sentence, registry.Joins, str]]:
+        """Each row, with the format's rule for joining rows and the row's own id."""
+        with closing(read_blocks(self.path)) as blocks:
+            source = Source(str(self), blocks, self)
+            self._place = source
+            format, read = registry.choose(source)
+            source.layout = format.title
+            yield from ((sentence, format.joins, source.row_id) for sentence in read(source))
+            source.report()
 
 
 def read(path: PathLike, **options: Any) -> list[Sentence]:
-    """A whole file, with the rows of each sentence joined. The options are `Reader`'s."""
+    """Reads a whole file, and joins the rows of each sentence.
+
+    Args:
+        path: A file in any format of docs/data.md, ARCHIVE.zip/FILE, or "-" for standard input.
+        **options: Those of `Reader`.
+
+    Returns:
+        The sentences, in the order in which they first appear.
+
+    Raises:
+        InputError: The file is empty or cannot be read. The message names the line and the cause.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "reviews.csv")
+        ...     _ = path.write_text("text,category,label\\nOk,food,pos\\nOk,price,neg\\n")
+        ...     (sentence,) = read(path)
+        >>> [(aspect.category, aspect.label) for aspect in sentence.aspects]
+        [('food', 'positive'), ('price', 'negative')]
+    """
     return Reader(path, **options).grouped()
-
-
-def _comparable(text: str) -> str:
-    """Equal for texts that differ only in spaces that move no offset."""
-    return _SPACE.sub(" ", text.rstrip())
 
 
 def _joined(rows: list[Sentence]) -> Sentence:

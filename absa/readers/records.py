@@ -29,7 +29,20 @@ def quoted(value: object, limit: int = 60) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Aspect:
-    """What an opinion is about: a `category`, the term at `text[span[0]:span[1]]`, or both."""
+    """What an opinion is about: a category, a term of the text, or both.
+
+    Args:
+        category: A name from a fixed set, such as "service".
+        span: The term's character offsets, so that it is `text[span[0]:span[1]]`.
+        label: The polarity, such as "positive", or None if it is to be predicted.
+
+    Raises:
+        InputError: There is neither a category nor a span, or a field has the wrong type.
+
+    Example:
+        >>> Aspect(category="ambience", span=(7, 12), label="positive").suits("term")
+        True
+    """
 
     category: str | None = None
     span: Span | None = None
@@ -49,12 +62,28 @@ class Aspect:
             object.__setattr__(self, "span", (start, end))
 
     def suits(self, task: Task) -> bool:
+        """Whether a model of this task, "category" or "term", can classify the aspect."""
         return (self.category if task == "category" else self.span) is not None
 
 
 @dataclass(frozen=True)
 class Sentence:
-    """A text and its aspects. `overlapping` is the data's own flag, where it has one."""
+    """A text and its aspects: the one record that every file format yields.
+
+    Args:
+        text: A sentence or a whole review, of at most 100,000 characters.
+        aspects: At most 1,000 `Aspect` records, kept as a tuple.
+        id: The name that predictions give the sentence.
+        overlapping: The data's own flag for whether the aspects share words, if it has one.
+
+    Raises:
+        InputError: A limit is passed, a field has the wrong type, or a span covers no word.
+
+    Example:
+        >>> sentence = Sentence("Lovely patio", [Aspect(span=(7, 12), label="positive")], id="1")
+        >>> sentence.text[slice(*sentence.aspects[0].span)]
+        'patio'
+    """
 
     text: str
     aspects: Sequence[Aspect] = ()

@@ -5,55 +5,49 @@ from functools import lru_cache
 from typing import Any
 
 from absa.errors import InputError
-from absa.io.files import Place
 from absa.readers import columns, lists
 from absa.readers.lists import Fields
-from absa.readers.records import Aspect, Sentence, Span, Task, quoted
-from absa.readers.spans import first_span, nth_span, occurrences, span_at
+from absa.readers.records import Aspect, Sentence, Span, quoted
+from absa.readers.source import Source
+from absa.readers.terms import first_span, nth_span, occurrences, span_at
 from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of
 
 _LOCATING = ("start", "end", "ordinal")
 
 
 class Rows:
-    """Makes the sentences of one file. `task` says what a column named just "aspect" holds."""
+    """Makes the sentences of one file's rows."""
 
-    def __init__(self, place: Place, chosen: columns.Chosen, task: Task | None) -> None:
-        self.place, self.chosen, self.task = place, chosen, task
+    def __init__(self, source: Source) -> None:
+        self.source, self.chosen, self.task = source, source.chosen, source.options.task
         self.roles = lru_cache(64)(self._assign)
-        self.id = ""  # the last row's own id, if it had one
-        self._unmet = {role: columns.plain(name) for role, name in chosen.items() if name}
+        self._unmet = {role: columns.plain(name) for role, name in self.chosen.items() if name}
 
     def check_chosen(self, names: Sequence[str]) -> None:
         """Refuse a column that the user named, and that no row or list has had so far."""
         for role in self._unmet:
-            raise self.place.error(columns.missing(role, names, self.chosen))
+            raise self.source.error(columns.missing(role, names, self.chosen))
 
-    def sentence(self, names: tuple[str, ...], cells: Sequence[Any], number: int) -> Sentence:
+    def sentence(self, names: tuple[str, ...], cells: Sequence[Any], number: object) -> Sentence:
         """`number` is the id of a row that has none."""
-        try:
-            roles = self.roles(names)
-            if "text" not in roles:
-                raise columns.missing("text", names, self.chosen)
-            fields = {role: cells[i] for role, i in roles.items()}
-            text = _scalar(fields.pop("text"), "text")
-            self.id = _scalar(fields.pop("id", ""), "id").strip()
-            name = self.id or str(number)
-            if not text.strip():
-                self.place.note("rows without a text")
-                return Sentence("", id=name)
-            if not fields:
-                return Sentence(text, id=name)
-            flag = flag_of(_scalar(fields.pop("overlap", ""), "overlap"))
-            for role in fields.keys() & columns.NAMING:
-                if columns.is_plural(names[roles[role]]):
-                    fields[role] = lists.split(fields[role])
-            aspects = [self._aspect(text, own) for own in lists.spread(fields, self._by_role)]
-            return Sentence(text, tuple(filter(None, aspects)), id=name, overlapping=flag)
-        except InputError as error:
-            raise self.place.error(error) from None
-        except RecursionError:
-            raise self.place.error("the lists are nested too deeply") from None
+        roles = self.roles(names)
+        if "text" not in roles:
+            raise columns.missing("text", names, self.chosen)
+        fields = {role: cells[i] for role, i in roles.items()}
+        text = _scalar(fields.pop("text"), "text")
+        self.source.row_id = _scalar(fields.pop("id", ""), "id").strip()
+        id = self.source.row_id or str(number)
+        if not text.strip():
+            self.source.note("rows without a text")
+            return Sentence("", id=id)
+        if not fields:
+            return Sentence(text, id=id)
+        flag = flag_of(_scalar(fields.pop("overlap", ""), "overlap"))
+        for role in fields.keys() & columns.NAMING:
+            if columns.is_plural(names[roles[role]]):
+                fields[role] = lists.split(fields[role])
+        aspects = [self._aspect(text, own) for own in lists.spread(fields, self._by_role)]
+        return Sentence(text, tuple(filter(None, aspects)), id=id, overlapping=flag)
 
     def _assign(self, names: tuple[str, ...]) -> dict[str, int]:
         keys = set(map(columns.plain, names))
@@ -87,7 +81,7 @@ class Rows:
         if category or span:
             return Aspect(category=category, span=span, label=label)
         if label and len(cells) > 1:
-            self.place.note("labels without an aspect, skipped")
+            self.source.note("labels without an aspect, skipped")
         return None
 
     def _span(self, text: str, term: str | None, cells: dict[str, str]) -> Span | None:
@@ -99,13 +93,13 @@ class Rows:
                 raise InputError("without a term column, an aspect needs both of its offsets")
             return None if start is None or end is None or start == end <= 0 else (start, end)
         if start is not None or end is not None:
-            return span_at(text, term, start, end, self.place)
+            return span_at(text, term, start, end, self.source)
         if ordinal is not None:
             return nth_span(text, term, ordinal)
-        if span := first_span(text, term, self.place):
+        if span := first_span(text, term, self.source):
             return span
         if self.task == "category" and "term" in cells and cells.keys() & {"category", "aspect"}:
-            self.place.note("terms that are not in their text, kept as their category alone")
+            self.source.note("terms that are not in their text, kept as their category alone")
             return None
         raise InputError(
             f"the term {quoted(term)} is not in its text; "

@@ -13,6 +13,8 @@ _MISSING |= {"#n/a", "#value!", "#ref!", "#name?", "#div/0!", "#num!", "#null!"}
 _POLARITIES = {"pos": "positive", "neg": "negative", "neu": "neutral"}
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "ol", "overlapping"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "nol", "non-overlapping"), False)
+_BRACKETS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+_BRACKET = re.compile("|".join(_BRACKETS))
 _WHOLE = re.compile(r"[-+]?\d{1,15}(\.0*|,00?)?|[-+]?\d(\.\d{1,15})?e\+0\d", re.IGNORECASE)
 
 
@@ -48,6 +50,11 @@ def flag_of(value: str) -> bool | None:
     if word is not None and word not in _FLAGS:
         raise InputError(f"overlapping must be true or false, not {quoted(value)}")
     return None if word is None else _FLAGS[word]
+
+
+def with_brackets(line: str) -> str:
+    """Undo the Penn Treebank's names for brackets."""
+    return _BRACKET.sub(lambda match: _BRACKETS[match[0]], line)
 
 
 def _whole(value: str) -> int | None:

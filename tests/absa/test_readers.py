@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 import absa
 from absa import Aspect, InputError, Sentence
 from absa.data.examples import examples_of
+from absa.data.tasks import TERM
 
 SEMEVAL_14 = """<?xml version="1.0" encoding="UTF-8"?>
 <sentences>
@@ -193,6 +194,6 @@ def test_changing_a_label_never_changes_the_tokens(read, before, term, after):
             " ".join([*before, *(f"{word}/{tag}" for word in term), *after]),
         ):
             (sentence,) = read(content)
-            (example,) = examples_of(sentence, sentence.aspects, "term")
+            (example,) = examples_of(sentence, sentence.aspects, TERM)
             assert [token.word for token in example.tokens] == before + term + after
             assert example.aspects == (Aspect(span=span, label=name),)

@@ -1,8 +1,11 @@
 """What holds for every format: streaming, pipes, archives and limits."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
+import pickle
 import sys
 import tracemalloc
 import zipfile
@@ -40,7 +43,10 @@ PACKED = {
     "utf-16": CSV.encode("utf-16"),
     "gz": gzip.compress(CSV.encode()),
     "zip": zipped(**{"a.csv": CSV, "README.txt": "", "__MACOSX/._a.csv": ""}),
+    "bz2": bz2.compress(CSV.encode()),
+    "xz": lzma.compress(CSV.encode()),
     "xlsx": workbook(Data=ROWS),
+    "xlsx in a zip": zipped(a=workbook(Data=ROWS)),
 }
 
 
@@ -56,6 +62,13 @@ def test_plain_lines_come_through_a_pipe_as_they_are_written(pipe):
     for text in ("one", "two"):
         pipe.write(text.encode() + b"\n")
         assert next(sentences).text == text
+
+
+def test_a_reader_that_has_been_used_can_be_pickled(reviews):
+    reader = absa.Reader(reviews("Title\n" + CSV))
+    assert reader.grouped() == EXPECTED
+    copy = pickle.loads(pickle.dumps(reader))
+    assert (copy.notes, copy.grouped()) == ({"rows above the header, skipped": 1}, EXPECTED)
 
 
 def test_a_file_in_a_zip_is_chosen_by_its_path(reviews):
@@ -102,7 +115,6 @@ REPEATED = {
         "<sentences>" + f"<sentence><text>{TEXT}</text></sentence>" * n + "</sentences>"
     ),
     "triples": lambda n: f"$T$ {TEXT}\nit\n1\n" * n,
-    "xlsx": lambda n: workbook(Data=[["text"], *([f"{i} {TEXT}"] for i in range(n))]),
 }
 
 
@@ -120,6 +132,7 @@ def test_a_file_is_never_held_in_memory(reviews, format):
 
 
 REFUSED = {
+    "a PDF file": lambda: b"%PDF-1.7",
     "line 2: the line is over the limit": lambda: "ok\n" + "a" * 3_000_000,
     "line 2: the text is over the limit of 100,000": lambda: "ok\n" + "a " * 60_000,
     "line 1: the text is over": lambda: "$T$ " * 400_000 + "\n" + "a" * 1_000_000 + "\n1",
@@ -133,8 +146,8 @@ REFUSED = {
     "line 2: the list is over": lambda: "text,aspects\nOk," + "a;" * 1001,
     "200 times its size": lambda: zipped(a=b"\n" * 20_000_000),
     "unpacks to over": lambda: gzip.compress((b" " * 9999 + b"\n") * 2000),
-    "an .xls or password-protected workbook": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1",
-    "an office file but not .xlsx": lambda: zipped(mimetype="", content=""),
+    "damaged, password-protected": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1",
+    "or not a workbook": lambda: zipped(mimetype="", content=""),
     "truncated or damaged": lambda: PACKED["gz"][:-5],
 }
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import absa
 from absa import Aspect, InputError, Sentence
 from absa.data.examples import examples_of
+from absa.data.tasks import CATEGORY
 
 PATIO, SOUP = 'Lovely café, "rude" staff; odd', "Cold soup"
 ROWS = [
@@ -264,5 +265,5 @@ def test_any_text_comes_back_whole_and_its_label_never_changes_its_tokens(
         for content in (table(rows, separator), jsonl(*records)):
             found = list(absa.Reader(reviews(content)))
             assert [sentence.text for sentence in found] == texts
-            tokens.append([examples_of(s, s.aspects, "category")[0].tokens for s in found])
+            tokens.append([examples_of(s, s.aspects, CATEGORY)[0].tokens for s in found])
     assert tokens == tokens[:1] * 4

@@ -3,12 +3,15 @@ import zipfile
 
 import pytest
 import xlsxwriter
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
+from odf import opendocument, table, text
 
 import absa
 from absa import Aspect, InputError
 from absa.data.examples import examples_of
+from absa.data.tasks import TERM
 from tests.absa.test_tables import EXPECTED, ROWS
 
 SHEET, STRINGS = "xl/worksheets/sheet1.xml", "xl/sharedStrings.xml"
@@ -26,15 +29,60 @@ def workbook(hidden=(), inline=False, **sheets):
     return content.getvalue()
 
 
+def xls(rows):
+    sheet = (book := xlwt.Workbook()).add_sheet("Data")
+    for number, row in enumerate(rows):
+        for column, value in enumerate(row):
+            sheet.write(number, column, value)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def ods(rows):
+    sheet = table.Table(name="Data")
+    for row in rows:
+        sheet.addElement(cells := table.TableRow())
+        for value in row:
+            if value.startswith("="):
+                cells.addElement(table.TableCell(formula="of:" + value))
+            else:
+                cells.addElement(cell := table.TableCell(valuetype="string"))
+                cell.addElement(text.P(text=value))
+    (book := opendocument.OpenDocumentSpreadsheet()).spreadsheet.addElement(sheet)
+    book.write(content := io.BytesIO())
+    return content.getvalue()
+
+
 def edited(content, part, old, new):
+    """With `old` replaced once in one part, or with no part named, everywhere and in names."""
     result = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as source:
-        assert old in source.read(part).decode()
+        assert not part or old in source.read(part).decode()
         with zipfile.ZipFile(result, "w", zipfile.ZIP_DEFLATED) as target:
             for name in source.namelist():
-                text = source.read(name).decode()
-                target.writestr(name, text.replace(old, new, 1) if name == part else text)
+                xml = source.read(name).decode()
+                if part:
+                    target.writestr(name, xml.replace(old, new, 1) if name == part else xml)
+                else:
+                    target.writestr(name.replace(old, new), xml.replace(old, new))
     return result.getvalue()
+
+
+@pytest.mark.parametrize("write", [xls, ods])
+def test_other_kinds_of_workbook(reviews, write):
+    assert absa.read(reviews(write([["Reviews"], *ROWS]))) == EXPECTED
+
+
+@pytest.mark.parametrize("part", ["workbook.xml", "sharedStrings.xml", "sheet1.xml"])
+def test_a_workbooks_parts_may_have_any_name(reviews, part):
+    assert absa.read(reviews(edited(workbook(Data=ROWS), None, part, "other.xml"))) == EXPECTED
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_escaped_characters_are_restored(reviews, inline):
+    content = workbook(inline=inline, Data=[["text"], ["xx"]])
+    content = edited(content, None, ">xx<", ">_xD83D__xDE00_ a_x000D_\nb_x000D_c<")
+    assert absa.read(reviews(content))[0].text == "😀 a\nb\nc"
 
 
 def test_the_sheet_with_the_reviews_is_found_under_its_title(reviews):
@@ -57,14 +105,13 @@ def test_cells_of_every_kind(reviews, inline):
     rows = [
         ["id", "text", "from", "to", "label", "overlap"],
         [7, "Cold soup", 5, 9.0, -1, True],
-        [8, "=so good", None, None, None, False],
+        [8, "So good", None, None, None, False],
         [9, "a\r\nb_x0041_", 0, 1, "#N/A"],
     ]
-    content = edited(workbook(inline=inline, Data=rows), SHEET, "</f><v>0</v>", "</f><v/>")
-    first, second, third = absa.read(reviews(content))
+    first, second, third = absa.read(reviews(workbook(inline=inline, Data=rows)))
     assert (first.id, first.text, first.overlapping) == ("7", "Cold soup", True)
     assert first.aspects == (Aspect(span=(5, 9), label="-1"),)
-    assert (second.text, second.overlapping) == ("=so good", False)
+    assert (second.text, second.overlapping) == ("So good", False)
     assert (third.text, third.aspects) == ("a\nb_x0041_", (Aspect(span=(0, 1)),))
 
 
@@ -82,11 +129,11 @@ def test_styled_runs_are_joined_and_a_phonetic_guide_is_left_out(reviews):
         (STRINGS, "<sst", '<!DOCTYPE s [<!ENTITY e "ha">]><sst', "entities are not expanded"),
         (SHEET, "<worksheet", '<!DOCTYPE s [<!ENTITY e "ha">]><worksheet', "entities are not"),
         ("xl/workbook.xml", "<workbook", '<!DOCTYPE s [<!ENTITY e "a">]><workbook', "entities"),
-        (STRINGS, "Cold soup", "a" * 3_000_000, "over the limit of 2,000,000 characters"),
+        (STRINGS, "Cold soup", "a" * 3_000_000, "row 3: the text is over the limit"),
         (STRINGS, "Cold soup", "a" * 20_000_000, "over the limit of 200 times its size"),
-        (SHEET, "<v>4</v>", "<v>999</v>", "damaged at row 2"),
-        (SHEET, 'r="B2"', 'r="BBBBBBBB2"', "damaged at row 2"),
-        (SHEET, "</sheetData>", "", "malformed XML"),
+        (SHEET, "<v>4</v>", "<v>999</v>", "is damaged.*string index"),
+        (SHEET, 'r="B2"', 'r="BBBBBBBB2"', "is damaged.*column number"),
+        (SHEET, "</sheetData>", "", "is damaged.*sheetData"),
         (STRINGS, "category", "term", "sheet 'Data', row 2: the term 'room' is not in its text"),
     ],
     ids=range(9),
@@ -105,5 +152,5 @@ def test_a_truncated_workbook_is_refused(reviews):
 def test_changing_a_label_never_changes_the_tokens(reviews, words, label):
     rows = [["text", "term", "label"], [" ".join(words), words[-1], label]]
     (sentence,) = absa.read(reviews(workbook(Data=rows)))
-    (example,) = examples_of(sentence, sentence.aspects, "term")
+    (example,) = examples_of(sentence, sentence.aspects, TERM)
     assert [token.word for token in example.tokens] == words

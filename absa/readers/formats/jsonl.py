@@ -3,35 +3,54 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from absa.errors import InputError
 from absa.io.files import MAX_RECORD, Place
 from absa.readers import columns
 from absa.readers.records import Sentence, quoted
+from absa.readers.registry import Format, Match
 from absa.readers.rows import Rows
+from absa.readers.source import Source
 
+_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 
 
-def read_objects(pieces: Iterable[str], rows: Rows) -> Iterator[Sentence]:
-    place = rows.place
+def _test(source: Source) -> Match:
+    if _START.match(source.head):
+        return Match.CERTAIN
+    return Match.TRACE if any(map(_LINE.match, source.first_lines)) else Match.NONE
+
+
+@Format("jsonl", "JSON", _test, (".json", ".jsonl"), joins="anywhere").register
+def read(source: Source) -> Iterator[Sentence]:
+    rows = Rows(source)
     names: tuple[str, ...] = ()
-    for number, value in _values(iter(pieces), place):
+
+    def parse(numbered: tuple[int, Any]) -> Sentence:
+        nonlocal names
+        number, value = numbered
         if not isinstance(value, dict | str):
-            raise place.error(f"expected a JSON object, found {quoted(value)}")
-        record = value if isinstance(value, dict) else {rows.chosen.get("text", "text"): value}
+            raise InputError(f"expected a JSON object, found {quoted(value)}")
+        record = value if isinstance(value, dict) else {source.chosen.get("text", "text"): value}
         keys = tuple(record)
-        sentence = rows.sentence(keys, list(record.values()), number)
         if len(keys) > len(names):  # the fullest object stands for the file
             names = keys
-            place.layout = f"JSON with {columns.describe(names, rows.roles(names))}"
-        yield sentence
+            source.layout = f"JSON with {columns.describe(names, rows.roles(names))}"
+        return rows.sentence(keys, list(record.values()), number)
+
+    yield from source.parse(_values(source.pieces, source), parse)
     rows.check_chosen(names)
 
 
 def _values(pieces: Iterator[str], place: Place) -> Iterator[tuple[int, Any]]:
-    """Each top-level value or array item, with its line, or in an array its position."""
+    """Each top-level value or array item, with its line, or in an array its position.
+
+    A streaming library gives no line numbers, which are the ids, and refuses pandas' NaN.
+    """
     decode = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).raw_decode
     text, at, line, count = "", 0, 1, 0
     in_array = ended = False

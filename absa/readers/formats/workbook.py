@@ -1,0 +1,96 @@
+"""Excel's .xlsx and .xls, and OpenDocument's .ods."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from io import BytesIO
+from itertools import islice
+from typing import Any
+from zipfile import ZipFile
+
+from absa.errors import InputError
+from absa.io.archives import check_ratio, unpacking
+from absa.readers import columns
+from absa.readers.records import Sentence, quoted
+from absa.readers.registry import Format
+from absa.readers.source import Source
+from absa.readers.tables import Row, read_table
+
+_ZIP, _XLS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
+_MAX_SHEETS = 1_000
+_STRINGS = re.compile(rb"<(\w+:)?sst\b")
+
+
+@Format("workbook", "a workbook", signatures=(_ZIP, _XLS), joins="anywhere").register
+def read(source: Source) -> Iterator[Sentence]:
+    from python_calamine import load_workbook
+
+    content = b"".join(source.blocks)
+    with unpacking(f"{source.name} is damaged, password-protected or not a workbook"):
+        book = load_workbook(
+            _repacked(content, source) if content[:4] == _ZIP else BytesIO(content)
+        )
+        title = _choose_sheet(book, source)
+        source.name, source.unit = f"{source.name}, sheet {quoted(title)}", "row"
+        yield from read_table(_rows(book, title), source, f"sheet {quoted(title)}", ragged=True)
+
+
+def _repacked(content: bytes, source: Source) -> BytesIO:
+    """The workbook, checked against our limits and with its parts as calamine needs them."""
+    with ZipFile(BytesIO(content)) as old, ZipFile(packed := BytesIO(), "w") as new:
+        check_ratio(source.name, sum(entry.file_size for entry in old.infolist()), len(content))
+        for name in dict.fromkeys(old.namelist()):
+            part = old.read(name)
+            if name.endswith(".xml") and b"<!ENTITY" in part:
+                raise InputError(f"{source.name}: XML entities are not expanded")
+            if _STRINGS.search(part, 0, 500):  # calamine finds the strings by this name alone
+                name = posixpath.join(posixpath.dirname(name), "sharedStrings.xml")
+            new.writestr(name, part)
+    packed.seek(0)
+    return packed
+
+
+def _choose_sheet(book: Any, source: Source) -> str:
+    """The named sheet, or else the one visible sheet that has a text column."""
+    from python_calamine import SheetVisibleEnum
+
+    name, titles = source.name, book.sheet_names
+    if len(titles) > _MAX_SHEETS:
+        raise InputError(f"{name} is over the limit of {_MAX_SHEETS:,} sheets")
+    if wanted := source.options.sheet:
+        for title in titles:
+            if title.casefold() == wanted.strip().casefold():
+                return title
+        raise InputError(f"{name} has no sheet {wanted!r}; it has {_listed(titles)}")
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    if not visible:
+        raise InputError(f"{name} has no visible sheet; choose one with --sheet")
+
+    def has_text(title: str) -> bool:
+        top = islice(_rows(book, title), columns.HEADER_ROWS)
+        return any("text" in columns.recognised(cells, source.chosen) for _, cells in top)
+
+    found = list(filter(has_text, visible)) if len(visible) > 1 else []
+    if len(found) > 1:
+        raise InputError(
+            f"{name} has a text column in the sheets {_listed(found)}; choose one with --sheet"
+        )
+    return (found or visible)[0]
+
+
+def _rows(book: Any, title: str) -> Iterator[Row]:
+    sheet = book.get_sheet_by_name(title)
+    for number, cells in enumerate(sheet.iter_rows() if sheet.start else (), 1):
+        if cells.count("") < len(cells):
+            yield number, list(map(_text, cells))
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    text = str(cell).replace("\r\n", "\n").replace("\r", "\n")
+    return text.lower() if isinstance(cell, bool) else text
+
+
+def _listed(titles: Iterable[str]) -> str:
+    return ", ".join(map(quoted, islice(titles, 12)))

@@ -1,0 +1,67 @@
+"""The known formats, and the choice among them."""
+
+import sys
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+from absa.readers.records import Sentence
+from absa.readers.source import Source
+
+Read = Callable[[Source], Iterator[Sentence]]
+Joins = Literal["never", "neighbours", "anywhere"]  # which rows with one text are one sentence
+
+
+class Match(IntEnum):
+    """What speaks for a format, from the weakest evidence to the strongest."""
+
+    NONE = 0
+    SHAPE = 1  # the lines could be of this format
+    TRACE = 2  # its syntax shows somewhere
+    SUFFIX = 3  # the file is named so
+    MARKERS = 4  # the lines have its markers
+    HEADER = 5  # a row names the columns
+    CERTAIN = 6  # the content can be nothing else
+
+
+class Format(NamedTuple):
+    """A file format. Decorate its reader with `Format(...).register`.
+
+    Args:
+        name: What `--input-format` calls it.
+        title: What messages call it.
+        test: How well a text file's first lines match it.
+        suffixes: The endings of its files' names.
+        signatures: The first bytes of a binary format.
+        joins: Which rows with one text are one sentence.
+    """
+
+    name: str
+    title: str
+    test: Callable[[Source], Match] = lambda source: Match.NONE
+    suffixes: tuple[str, ...] = ()
+    signatures: tuple[bytes, ...] = ()
+    joins: Joins = "never"
+
+    def register(self, read: Read) -> Read:
+        FORMATS[self.name] = self, read
+        return read
+
+
+FORMATS: dict[str, tuple[Format, Read]] = {}
+
+
+def choose(source: Source) -> tuple[Format, Read]:
+    """The binary format that the file has, else the named one, else the one that matches best."""
+    formats = [format for format, _ in FORMATS.values()]
+    for format in formats:
+        if source.first_bytes.startswith(format.signatures):
+            return FORMATS[format.name]
+    typed = source.name == "standard input" and sys.stdin.isatty()
+    if source.options.format or typed:  # looking ahead would keep someone who types waiting
+        return FORMATS[source.options.format or "text"]
+    matches = {
+        format.name: max(format.test(source), Match.SUFFIX * (source.suffix in format.suffixes))
+        for format in formats
+    }
+    return FORMATS[max(matches, key=matches.__getitem__) if any(matches.values()) else "text"]
