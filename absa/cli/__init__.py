@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from absa.cli import (
     compare,
+    convert,
     demo,
     download,
     evaluate,
@@ -27,6 +28,7 @@ from absa_kernels import __version__
 _COMMANDS = {
     "download": download,
     "stats": stats,
+    "convert": convert,
     "train": train,
     "evaluate": evaluate,
     "explain": explain,

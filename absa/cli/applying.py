@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from absa.cli import reading
+from absa.data.schema import Schema
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
 from absa.inference.questions import ALL, Question
@@ -41,8 +42,24 @@ def sentences(
 
 
 def question(classifier: Classifier, arguments: Namespace) -> Question:
-    return Question(classifier.architecture, classifier.schema, arguments.aspects)
+    wanted = arguments.aspects
+    if isinstance(wanted, list):
+        wanted = _rejoined(wanted, classifier.schema)
+    return Question(classifier.architecture, classifier.schema, wanted)
 
 
 def _listed(text: str) -> str | list[str]:
-    return ALL if text == ALL else [name.strip() for name in text.split(",") if name.strip()]
+    return ALL if text == ALL else reading.listed(text)
+
+
+def _rejoined(parts: list[str], schema: Schema) -> list[str]:
+    """The names, with a category such as "food, drinks" put together again from its parts."""
+    if not schema.categories or all(schema.category_id(part) is not None for part in parts):
+        return parts
+    whole = {tuple(reading.listed(name.casefold())): name for name in schema.categories}
+    joined, folded = [], tuple(part.casefold() for part in parts)
+    while parts:
+        size = next((n for n in range(len(parts), 1, -1) if folded[:n] in whole), 1)
+        joined.append(whole[folded[:size]] if size > 1 else parts[0])
+        parts, folded = parts[size:], folded[size:]
+    return joined

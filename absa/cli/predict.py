@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import BinaryIO
 
 from rich.console import Console
 
 from absa.cli import applying, reading
-from absa.cli.flags import add_device
+from absa.cli.flags import add_device, add_output, output_format
 from absa.distributed import torchrun
 from absa.distributed.sharding import Shards
 from absa.errors import InputError
@@ -27,17 +26,13 @@ from absa.io.folder import writing
 from absa.settings import COUNT
 from absa.training.progress import Progress
 
-_FORMATS = ("jsonl", "csv")
-
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="DIR", help="a saved model")
     add("file", nargs="?", metavar="FILE", help="the reviews (default: standard input)")
     applying.add_questions(parser)
-    add("--out", type=Path, metavar="FILE", help="where to write (default: standard output)")
-    add("--overwrite", action="store_true", help="replace the --out file if it exists")
-    add("--format", choices=_FORMATS, help="default: the suffix of --out, or jsonl")
+    add_output(parser)
     add("--chunk", type=int, metavar="N", help="sentences to read before answering (default: 1000)")
     add_device(parser)
     add("--quiet", action="store_true", help="show no progress or totals")
@@ -58,7 +53,7 @@ def _sparing_the_collector() -> Iterator[None]:
 def run(arguments: Namespace) -> None:
     if arguments.text and arguments.file:
         raise InputError("give FILE or --text, not both")
-    path, is_csv = arguments.file or "-", _format(arguments) == "csv"
+    path, is_csv = arguments.file or "-", output_format(arguments) == "csv"
     typed = path == "-" and not arguments.text and sys.stdin.isatty()
     size = (1 if typed else streaming.CHUNK) if arguments.chunk is None else arguments.chunk
     COUNT.check("--chunk", size)
@@ -84,15 +79,6 @@ def run(arguments: Namespace) -> None:
         counts = _write(file, header, shards.map(chunks), console)
     if unknown := counts["unknown"]:
         log.warning(f"{unknown:,} of the rows got no label, since the model lacks their category")
-
-
-def _format(arguments: Namespace) -> str:
-    if arguments.format or not arguments.out:
-        return arguments.format or "jsonl"
-    suffix = arguments.out.suffix[1:].lower()
-    if suffix not in _FORMATS:
-        raise InputError(f"end {arguments.out} in .csv or .jsonl, or give --format")
-    return suffix
 
 
 def _write(

@@ -45,6 +45,7 @@ def describe(reader: Reader, *, binary: bool, whole_sentences: bool) -> dict[str
         "kept": sum(len(example.aspects) for example in examples),
         "dropped": dict(dropped),
         "notes": reader.notes,
+        **({"bad_rows": reader.bad_rows} if reader.skip_bad_rows else {}),
     }
 
 

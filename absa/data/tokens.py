@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from absa.errors import InputError
 from absa.readers.records import Span, quoted
+from absa.readers.values import normalized
 
 NAME = "words-1"
 
@@ -30,7 +31,7 @@ class Token(NamedTuple):
 def normalise(word: str) -> str:
     if word.isascii():
         return word.lower()
-    return unicodedata.normalize("NFC", word.lower().translate(_TYPOGRAPHY))
+    return normalized("NFC", word.lower().translate(_TYPOGRAPHY))
 
 
 def tokenize(text: str, term: Span | None = None, own: Tokenizer | None = None) -> list[Token]:

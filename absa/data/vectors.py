@@ -9,7 +9,7 @@ import numpy as np
 from absa.data.tokens import normalise
 from absa.errors import InputError
 from absa.io.archives import name_of, read_blocks
-from absa.io.files import PathLike, Place, decode, split_lines
+from absa.io.files import UNDECODED, PathLike, Place, decode, split_lines
 from absa.readers.records import quoted
 
 MAX_WIDTH = 65_536
@@ -29,7 +29,7 @@ def read_vectors(
     exact: set[str] = set()
     place = Place(name_of(path))
     with closing(read_blocks(path, bar="word vectors" if progress else None)) as blocks:
-        lines = split_lines(decode(blocks, place, advice=_ADVICE), place)
+        lines = split_lines(decode(blocks, place, advice=_ADVICE, strict=False), place)
         for spelling, numbers in _rows(lines, place):
             word = normalise(spelling)
             if word in vectors:
@@ -58,13 +58,17 @@ def _rows(lines: Iterable[str], place: Place) -> Iterator[tuple[str, str]]:
         if not text:
             continue
         word, _, numbers = text.partition(" ")
+        if not numbers.isascii() and UNDECODED.search(numbers):
+            raise place.error(f"not utf-8 text; {_ADVICE}")
         if not width:
             if re.fullmatch(r"\d{1,12} \d{1,6}", text):  # word2vec's "rows width" header
                 promised, width = int(word), int(numbers)
                 continue
             width = len(_parse(numbers, place))
         promised -= 1
-        if found == width:
+        if not word.isascii() and UNDECODED.search(word):  # word2vec cuts long words by bytes
+            place.note("rows whose word is not UTF-8, skipped")
+        elif found == width:
             yield word, numbers
         elif found < width or all(map(_is_number, numbers.split(" ")[: found - width])):
             raise place.error(f"expected {width} numbers after the word, found {found}")

@@ -111,7 +111,9 @@ def _open(file: IO[bytes], name: str, member: str | None) -> IO[bytes]:
             f"{name}: the archive {problem}, and holds {held}; "
             "choose a file in it as ARCHIVE.zip/FILE"
         )
-    if archive.getinfo(member).flag_bits & 1:
+    entry = archive.getinfo(member)
+    check_ratio(name, entry.file_size, file.seek(0, os.SEEK_END))
+    if entry.flag_bits & 1:
         raise InputError(f"{name} is encrypted; unpack it first")
     return archive.open(member)
 

@@ -18,7 +18,7 @@ PathLike = str | os.PathLike[str]
 
 MAX_RECORD = 2_000_000  # characters in a line, a row, a JSON object or an XML sentence
 
-_UNDECODED = re.compile("[\0\udc80-\udcff]")  # surrogateescape gives these for bad bytes
+UNDECODED = re.compile("[\0\udc80-\udcff]")  # surrogateescape gives these for bad bytes
 # A declaration that reads as ASCII is not in UTF-16, whatever it says.
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
 
@@ -72,8 +72,13 @@ def decode(
     place: Place,
     encoding: str | None = None,
     advice: str = "save it as UTF-8",
+    *,
+    strict: bool = True,
 ) -> Iterator[str]:
-    """Pieces of text in which every line ends with a plain newline."""
+    """Pieces of text in which every line ends with a plain newline.
+
+    Unless it is `strict`, bytes that are no text stay in it, for the caller to find by `UNDECODED`.
+    """
     blocks = iter(blocks)
     head = next(blocks, b"")
     encoding = _encoding(head, encoding, place)
@@ -88,7 +93,8 @@ def decode(
             cut = max(len(text.rstrip("\r\x1a")), len(text) - 3) if piece else len(text)
             text, held = text[:cut], text[cut:]
             text = re.sub("\r\r?\n|\r", "\n", text) if "\r" in text else text
-            if ("\0" in text or not text.isascii()) and (bad := _UNDECODED.search(text)):
+            suspect = "\0" in text or (strict and not text.isascii())
+            if suspect and (bad := UNDECODED.search(text)):
                 binary = f"NUL bytes, as in binary files and UTF-16; {advice}"
                 line += text.count("\n", 0, bad.start())
                 raise place.error(binary if bad[0] == "\0" else undecodable, line)

@@ -1,7 +1,7 @@
 """From a file in any format to `Sentence` records.
 
 `reader` opens a `source`, `registry` chooses one of `formats`, and that yields `records`. Formats
-with named columns share `tables`, `rows`, `columns` and `lists`.
+with named columns share `tables`, `rows`, `columns`, `lists` and `wide`.
 """
 
 from absa.readers import formats  # noqa: F401

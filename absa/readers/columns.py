@@ -37,7 +37,8 @@ ROLES = {
     ),
     "category": Role("a category", ("aspectcategory aspectcategories", "category categories")),
     "term": Role(
-        "a term", ("aspectterm aspectterms", "term terms", "target targets opiniontarget")
+        "a term",
+        ("aspectterm aspectterms", "term terms", "target targets opiniontarget targetentity"),
     ),
     "span": Role("a term, or its two offsets", ("span spans", "offsets")),
     "label": Role(
@@ -133,7 +134,10 @@ def missing(role: str, names: Sequence[str], chosen: Chosen) -> InputError:
     return InputError(f"no {role} column ({usual}) among {found}; name it with {option(role)}")
 
 
-def describe(names: Sequence[str], roles: Mapping[str, int]) -> str:
-    used = ", ".join(f"{role} from {quoted(names[i], 30)}" for role, i in roles.items())
-    rest = [quoted(n, 30) for i, n in enumerate(names) if n.strip() and i not in roles.values()]
-    return used + (f"; unused: {', '.join(rest[:12])}" if rest else "")
+def describe(names: Sequence[str], roles: Mapping[str, int], categories: Sequence[str]) -> str:
+    used = [f"{role} from {quoted(names[i], 30)}" for role, i in roles.items()]
+    if categories:
+        used.append(f"categories from {', '.join(quoted(name, 30) for name in categories)}")
+    taken = {*categories, *(names[i] for i in roles.values())}
+    rest = [quoted(name, 30) for name in names if name.strip() and name not in taken]
+    return ", ".join(used) + (f"; unused: {', '.join(rest[:12])}" if rest else "")

@@ -29,14 +29,18 @@ def spread(fields: Fields, by_role: ByRole) -> Iterator[Fields]:
         value = cell if role == "span" and offsets(cell) else _parsed(cell, role)
         if isinstance(value, dict):  # one aspect, or a label for each
             value = [value] if by_role(value).keys() & {*NAMING, "label"} else list(value.items())
-        if isinstance(value, list) and len(value) > MAX_ASPECTS:
-            raise InputError(f"the list is over the limit of {MAX_ASPECTS:,} aspects")
+        check_count(value)
         if _are_records(value, role):
             for item in value:
                 yield from spread(_record(item, role, by_role), by_role)
         else:
             rest[role] = str(value) if role == "span" and offsets(value) else value
     yield from _side_by_side(rest)
+
+
+def check_count(value: Any) -> None:
+    if isinstance(value, list) and len(value) > MAX_ASPECTS:
+        raise InputError(f"the list is over the limit of {MAX_ASPECTS:,} aspects")
 
 
 def split(value: Any) -> Any:
@@ -52,6 +56,19 @@ def offsets(value: Any) -> tuple[str, str] | None:
     """The two numbers of a span such as [7, 12] or "7:12"."""
     match = _OFFSETS.fullmatch(str(value).strip()) if isinstance(value, str | list) else None
     return (match[1], match[2]) if match else None
+
+
+def literal(text: str, what: str) -> Any:
+    """A list or an object that is written as JSON or as Python, with tuples as lists."""
+    try:
+        try:
+            return json.loads(text)
+        except ValueError:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return json.loads(json.dumps(ast.literal_eval(text.strip())))
+    except (ValueError, SyntaxError, TypeError, MemoryError):
+        raise InputError(f"{what} is not a well-formed list: {quoted(text)}") from None
 
 
 def _side_by_side(fields: Fields) -> Iterator[Fields]:
@@ -96,14 +113,5 @@ def _record(item: Any, within: str, by_role: ByRole) -> Fields:
 
 def _parsed(value: Any, role: str) -> Any:
     """A cell that holds a list or an object, as JSON or as pandas writes it, as that."""
-    if not (isinstance(value, str) and _LISTED.match(value)):
-        return value
-    try:
-        try:
-            return json.loads(value)
-        except ValueError:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return json.loads(json.dumps(ast.literal_eval(value.strip())))
-    except (ValueError, SyntaxError, TypeError, MemoryError):
-        raise InputError(f"the {role} is not a well-formed list: {quoted(value)}") from None
+    is_list = isinstance(value, str) and _LISTED.match(value)
+    return literal(value, f"the {role}") if is_list else value

@@ -8,8 +8,9 @@ from typing import Any
 
 from absa.errors import InputError
 from absa.io.archives import name_of, read_blocks
-from absa.io.files import PathLike, Place
+from absa.io.files import PathLike
 from absa.readers import columns, registry
+from absa.readers.opinions import CHECKED_ROWS, looks_annotated
 from absa.readers.records import Sentence
 from absa.readers.source import Options, Source
 
@@ -27,8 +28,12 @@ class Reader(Options):
         format: The format's name, if it is not to be recognised.
         encoding: The text's encoding, if it is not UTF-8 and the file does not declare it.
         separator: The character between a table's cells, if it is an unusual one.
-        sheet: The sheet of a workbook.
+        sheet: The sheet of a workbook, or the key that JSON records are under.
         columns: The column for each role that is not recognised, as in `{"text": "Body"}`.
+        category_columns: The columns of a table that each hold one category's labels, if they are
+            not recognised. An empty list says that there are none.
+        skip_bad_rows: Whether to go on after a row that cannot be read. Such rows are counted in
+            `notes`, and their lines are in `bad_rows`.
 
     Raises:
         InputError: An option is invalid or, while iterating, the file cannot be read. The
@@ -47,14 +52,16 @@ class Reader(Options):
     """
 
     path: PathLike
-    _place: Place = field(init=False, repr=False, compare=False)
+    _source: Source = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        self._place = Place(str(self))
+        self._source = Source(str(self), iter(()), self)
         if self.separator in ("tab", r"\t"):
             self.separator = "\t"
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise InputError(f"the separator must be one character or tab, not {self.separator!r}")
+        if isinstance(self.category_columns, str):
+            raise InputError(f"category_columns must be a list, not {self.category_columns!r}")
         for name, values, known in (
             ("task", [self.task], ("category", "term")),
             ("format", [self.format], registry.FORMATS),
@@ -73,12 +80,17 @@ class Reader(Options):
     @property
     def layout(self) -> str:
         """How the file was understood, in words, once reading has begun."""
-        return self._place.layout
+        return self._source.layout
 
     @property
     def notes(self) -> dict[str, int]:
         """What the last pass skipped or assumed, and how often. It is also logged."""
-        return dict(self._place.notes)
+        return dict(self._source.notes)
+
+    @property
+    def bad_rows(self) -> list[int]:
+        """The lines of the rows that the last pass skipped under `skip_bad_rows`."""
+        return sorted(self._source.bad_rows)
 
     def grouped(self) -> list[Sentence]:
         """The whole file, with the rows of each sentence joined, as `read` gives it."""
@@ -103,12 +115,15 @@ class Reader(Options):
     def _rows(self) -> Iterator[tuple[Sentence, registry.Joins, str]]:
         """Each row, with the format's rule for joining rows and the row's own id."""
         with closing(read_blocks(self.path)) as blocks:
-            source = Source(str(self), blocks, self)
-            self._place = source
+            source = self._source = Source(str(self), blocks, self)
             format, read = registry.choose(source)
             source.layout = format.title
-            yield from ((sentence, format.joins, source.row_id) for sentence in read(source))
-            source.report()
+            checked = 0 if self.format == "text" else CHECKED_ROWS
+            for count, sentence in enumerate(read(source)):
+                if count < checked and not sentence.aspects and looks_annotated(sentence.text):
+                    source.note(f"texts among the first {checked:,} that seem to hold annotations")
+                yield sentence, format.joins, source.row_id
+        source.report()
 
 
 def read(path: PathLike, **options: Any) -> list[Sentence]:

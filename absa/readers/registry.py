@@ -1,6 +1,6 @@
 """The known formats, and the choice among them."""
 
-import sys
+import re
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import Literal, NamedTuple
@@ -21,7 +21,8 @@ class Match(IntEnum):
     SUFFIX = 3  # the file is named so
     MARKERS = 4  # the lines have its markers
     HEADER = 5  # a row names the columns
-    CERTAIN = 6  # the content can be nothing else
+    ALL_MARKED = 6  # the first line has its markers too, so it is no header
+    CERTAIN = 7  # the content can be nothing else
 
 
 class Format(NamedTuple):
@@ -51,14 +52,25 @@ class Format(NamedTuple):
 FORMATS: dict[str, tuple[Format, Read]] = {}
 
 
+def most_lines(pattern: str) -> Callable[[Source], Match]:
+    """The test of a format whose lines have `pattern` in them."""
+
+    def test(source: Source) -> Match:
+        found = [bool(re.search(pattern, line.strip())) for line in source.first_lines]
+        if 2 * sum(found) < len(found):
+            return Match.NONE
+        return Match.ALL_MARKED if found[0] else Match.MARKERS
+
+    return test
+
+
 def choose(source: Source) -> tuple[Format, Read]:
     """The binary format that the file has, else the named one, else the one that matches best."""
     formats = [format for format, _ in FORMATS.values()]
     for format in formats:
         if source.first_bytes.startswith(format.signatures):
             return FORMATS[format.name]
-    typed = source.name == "standard input" and sys.stdin.isatty()
-    if source.options.format or typed:  # looking ahead would keep someone who types waiting
+    if source.options.format or source.is_typed:
         return FORMATS[source.options.format or "text"]
     matches = {
         format.name: max(format.test(source), Match.SUFFIX * (source.suffix in format.suffixes))

@@ -1,18 +1,20 @@
 """A table's row or a JSON object as a sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from absa.errors import InputError
-from absa.readers import columns, lists
+from absa.readers import columns, lists, wide
 from absa.readers.lists import Fields
+from absa.readers.opinions import CHECKED_ROWS, POLARITIES, looks_annotated
 from absa.readers.records import Aspect, Sentence, Span, quoted
 from absa.readers.source import Source
 from absa.readers.terms import first_span, nth_span, occurrences, span_at
-from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of
+from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of, scalar_of
 
 _LOCATING = ("start", "end", "ordinal")
+_OPINION_WORDS = {"opinion", "opinionterm", "opinionword", "opinionwords", "opinionphrase"}
 
 
 class Rows:
@@ -22,6 +24,25 @@ class Rows:
         self.source, self.chosen, self.task = source, source.chosen, source.options.task
         self.roles = lru_cache(64)(self._assign)
         self._unmet = {role: columns.plain(name) for role, name in self.chosen.items() if name}
+        self._wide: wide.Wide | None = None
+        self._checked = 0
+
+    def may_be_wide(self, names: tuple[str, ...]) -> bool:
+        if self.source.options.category_columns is not None:
+            return bool(self.source.options.category_columns)
+        return not columns.recognised(names, self.chosen) & {*columns.NAMING, "start"}
+
+    def find_categories(self, sample: Iterable[tuple[tuple[str, ...], Sequence[Any]]]) -> None:
+        """Look for a column for each category in the names and cells of the first rows."""
+        try:
+            unused = [self._unused(names, cells) for names, cells in sample]
+            self._wide = wide.find(unused, self.source.options.category_columns)
+        except InputError as error:
+            raise self.source.error(error) from None
+
+    def describe(self, names: tuple[str, ...]) -> str:
+        categories = self._wide.categories if self._wide else []
+        return columns.describe(names, self.roles(names), categories)
 
     def check_chosen(self, names: Sequence[str]) -> None:
         """Refuse a column that the user named, and that no row or list has had so far."""
@@ -34,20 +55,42 @@ class Rows:
         if "text" not in roles:
             raise columns.missing("text", names, self.chosen)
         fields = {role: cells[i] for role, i in roles.items()}
-        text = _scalar(fields.pop("text"), "text")
-        self.source.row_id = _scalar(fields.pop("id", ""), "id").strip()
+        text = scalar_of(fields.pop("text"), "text")
+        self.source.row_id = scalar_of(fields.pop("id", ""), "id").strip()
         id = self.source.row_id or str(number)
         if not text.strip():
             self.source.note("rows without a text")
             return Sentence("", id=id)
-        if not fields:
+        if not (fields or self._wide or self._checked < CHECKED_ROWS):
             return Sentence(text, id=id)
-        flag = flag_of(_scalar(fields.pop("overlap", ""), "overlap"))
+        flag = flag_of(scalar_of(fields.pop("overlap"), "overlap")) if "overlap" in fields else None
         for role in fields.keys() & columns.NAMING:
             if columns.is_plural(names[roles[role]]):
                 fields[role] = lists.split(fields[role])
-        aspects = [self._aspect(text, own) for own in lists.spread(fields, self._by_role)]
-        return Sentence(text, tuple(filter(None, aspects)), id=id, overlapping=flag)
+        each = lists.spread(fields, self._by_role) if fields else ()
+        aspects = [aspect for own in each if (aspect := self._aspect(text, own))]
+        if self._wide:
+            aspects += self._wide.aspects(self._unused(names, cells))
+        elif self._checked < CHECKED_ROWS:
+            self._checked += 1
+            if not any(aspect.label for aspect in aspects):
+                self._note_unused_labels(self._unused(names, cells))
+        return Sentence(text, tuple(aspects), id=id, overlapping=flag)
+
+    def _unused(self, names: tuple[str, ...], cells: Sequence[Any]) -> dict[str, Any]:
+        used = self.roles(names).values()
+        return {
+            name: cell
+            for i, (name, cell) in enumerate(zip(names, cells, strict=False))
+            if i not in used
+        }
+
+    def _note_unused_labels(self, cells: dict[str, Any]) -> None:
+        for name, cell in cells.items():
+            if label_of(str(cell)[:40]) in POLARITIES or looks_annotated(str(cell)):
+                where = f"the unused column {quoted(name, 30)}"
+                self.source.note(f"rows among the first {CHECKED_ROWS:,} with labels in {where}")
+                return
 
     def _assign(self, names: tuple[str, ...]) -> dict[str, int]:
         keys = set(map(columns.plain, names))
@@ -57,6 +100,8 @@ class Rows:
     def _by_role(self, item: dict[str, Any]) -> Fields:
         values = list(item.values())
         roles = self.roles(tuple(item))
+        if len(roles) < len(item) and not _OPINION_WORDS.isdisjoint(map(columns.plain, item)):
+            self.source.note("opinions whose opinion words are left out")
         return {role: values[i] for role, i in roles.items() if role not in ("id", "overlap")}
 
     def _aspect(self, text: str, fields: Fields) -> Aspect | None:
@@ -64,7 +109,7 @@ class Rows:
         if pair and str(fields["span"]).strip() not in text:  # "9-5" may be a term
             fields["start"], fields["end"] = pair
             del fields["span"]
-        cells = {role: _scalar(value, role).strip() for role, value in fields.items()}
+        cells = {role: scalar_of(value, role).strip() for role, value in fields.items()}
         term, category = cells.get("term", cells.get("span")), cells.get("category")
         located = any(not is_missing(cells[role]) for role in _LOCATING if role in cells)
         either = None
@@ -80,7 +125,7 @@ class Rows:
             span = next(iter(occurrences(text, either)), None)
         if category or span:
             return Aspect(category=category, span=span, label=label)
-        if label and len(cells) > 1:
+        if label and (len(cells) > 1 or not self._wide):
             self.source.note("labels without an aspect, skipped")
         return None
 
@@ -105,11 +150,3 @@ class Rows:
             f"the term {quoted(term)} is not in its text; "
             f"if it is a category, use a category model and {columns.option('category')}"
         )
-
-
-def _scalar(value: Any, role: str) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list | tuple | dict):
-        raise InputError(f"the {role} must be a single value, not {quoted(value)}")
-    return "" if value is None or value != value else str(value)  # NaN is pandas' empty cell

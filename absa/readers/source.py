@@ -1,7 +1,8 @@
 """An open file as a format's test and reader see it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -9,7 +10,8 @@ from pathlib import PurePath
 from typing import TypeVar
 
 from absa.errors import InputError
-from absa.io.files import Place, decode, split_lines
+from absa.io.escaping import visible
+from absa.io.files import Place, decode, log, split_lines
 from absa.readers.columns import HEADER_ROWS
 from absa.readers.records import Sentence, Task
 
@@ -18,6 +20,8 @@ T = TypeVar("T")
 _HEAD = 30_000  # characters that a format is recognised by
 _FENCE = re.compile(r"^ *(`{3,}|~{3,}) ?\w*[ \t]*$", re.MULTILINE)
 _ADVICE = "save it as UTF-8, or name its encoding, as in --encoding cp1252"
+_SKIPPING = "to go on without such rows, give --skip-bad-rows (or Reader's skip_bad_rows=True)"
+_LISTED = 200  # lines of bad rows in a message
 
 
 @dataclass(kw_only=True)
@@ -30,6 +34,8 @@ class Options:
     separator: str | None = None
     sheet: str | None = None
     columns: Mapping[str, str] | None = None
+    category_columns: Sequence[str] | None = None
+    skip_bad_rows: bool = False
 
 
 class Source(Place):
@@ -43,10 +49,17 @@ class Source(Place):
         self.blocks = chain([self.first_bytes], blocks)
         self.pieces = decode(self.blocks, self, options.encoding, _ADVICE)
         self.row_id = ""  # the last row's own id, if it had one
+        self.bad_rows: list[int] = []
+        self._first_problem = ""
 
     def __getstate__(self) -> dict[str, object]:
         """A `Reader` keeps its last source for the notes, and can still be copied or pickled."""
         return vars(self) | {"blocks": None, "pieces": None}
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether it comes from a keyboard, where looking ahead would keep someone waiting."""
+        return self.name == "standard input" and sys.stdin.isatty()
 
     @cached_property
     def head(self) -> str:
@@ -71,15 +84,35 @@ class Source(Place):
                 yield line
 
     def parse(self, rows: Iterable[T], parse: Callable[[T], Sentence | None]) -> Iterator[Sentence]:
-        """Each row's sentence, if it has one. An error from `parse` is given the file and line."""
+        """Each row's sentence, if it has one. A row for which `parse` raises is a bad row."""
+        any_good = False
         for row in rows:
             try:
                 if sentence := parse(row):
+                    any_good = True
                     yield sentence
             except InputError as error:
-                raise self.error(error) from None
+                self.bad_row(error)
             except RecursionError:
-                raise self.error("the lists are nested too deeply") from None
+                self.bad_row("the lists are nested too deeply")
+        if self.bad_rows and not any_good:
+            raise self.error(f"{self._first_problem}; no other row is good", self.bad_rows[0])
+
+    def bad_row(self, problem: object, line: int | None = None) -> None:
+        """Refuse the file, or if the user has asked for that, count the row and go on."""
+        if not self.options.skip_bad_rows:
+            raise self.error(f"{problem}; {_SKIPPING}", line) from None
+        self.note("bad rows, skipped", line=line)
+        self.bad_rows.append(line or self.line)
+        self._first_problem = self._first_problem or str(problem)
+
+    def report(self) -> None:
+        super().report()
+        if self.bad_rows:
+            listed = ", ".join(map(str, sorted(self.bad_rows)[:_LISTED]))
+            more = " and more, which `absa stats --json` lists" * (len(self.bad_rows) > _LISTED)
+            first = f"{self.unit} {self.bad_rows[0]}: {self._first_problem}"
+            log.warning(visible(f"{self.name}: skipped {self.unit}s {listed}{more}; {first}"))
 
     def _peek(self) -> str:
         head = ""

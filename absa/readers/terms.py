@@ -6,12 +6,15 @@ import unicodedata
 from absa.errors import InputError
 from absa.io.files import Place
 from absa.readers.records import Span, check_length, quoted
+from absa.readers.values import normalized
 
 MAX_TERM = 1_000  # characters
 
 
 def span_at(text: str, term: str, start: int | None, end: int | None, place: Place) -> Span:
     """Where the offsets say, if the term is there; otherwise the one occurrence they can mean."""
+    if start is not None and term[:1] == "'" and text[start:end] == term[1:]:
+        term = term[1:]  # the apostrophe kept a spreadsheet from taking the cell for a formula
     first = start if start is not None else (end or 0) - len(term)
     last = end if end is not None else first + len(term)
     if first >= 0 and text[first:last].lower().split() == term.lower().split():
@@ -20,7 +23,7 @@ def span_at(text: str, term: str, start: int | None, end: int | None, place: Pla
     meant = spans if len(spans) == 1 else [s for s in spans[:100] if start in _counts(text[: s[0]])]
     if len(meant) != 1:
         raise InputError(
-            f"the term {quoted(term)} is not at offsets {start} to {end}, "
+            f"the term {quoted(term)} is not at offsets {first} to {last}, "
             f"and occurs {len(spans)} times in its text"
         )
     place.note("terms found away from their offsets")
@@ -58,7 +61,23 @@ def occurrences(text: str, term: str) -> list[Span]:
     forms = sorted({unicodedata.normalize(form, term) for form in ("NFC", "NFD")})
     pattern = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
     loose = [m.span() for m in re.finditer(re.sub("['’]", "['’]", pattern), text, re.IGNORECASE)]
-    return list(filter(is_whole, loose)) or exact or loose
+    if loose or exact:
+        return list(filter(is_whole, loose)) or exact or loose
+    # The text may have been tokenised and the term not, as in "the chef 's soup".
+    spaced = r"\s*".join(map(re.escape, "".join(term.split())))
+    return list(filter(is_whole, (m.span() for m in re.finditer(spaced, text, re.IGNORECASE))))
+
+
+def word_spans(text: str) -> list[Span]:
+    """The words between spaces, by which some formats count."""
+    check_length(len(text))
+    return [match.span() for match in re.finditer(r"\S+", text)]
+
+
+def span_of_words(words: list[Span], first: int, end: int) -> Span:
+    if not 0 <= first < end <= len(words):
+        raise InputError(f"a term is at words {first} to {end - 1} of a text of {len(words)} words")
+    return words[first][0], words[end - 1][1]
 
 
 def _exact(text: str, term: str) -> list[Span]:
@@ -81,5 +100,5 @@ def _counts(before: str) -> set[int]:
         len(before) + before.count("\n"),  # with Windows line endings
         len(before.encode("utf-8", "replace")),
         len(before.encode("utf-16-le", "replace")) // 2,  # as browsers and Java count
-        len(unicodedata.normalize("NFC", before)),
+        len(normalized("NFC", before)),
     }

@@ -3,9 +3,13 @@
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import groupby
+from typing import Literal
 
 from absa.errors import InputError
 from absa.readers.records import quoted
+
+UNCALCULATED = "=(a formula with no stored value)"  # what a workbook's reader gives for such a cell
 
 # What spreadsheets, R, pandas and databases write for no value. "none" and "-" can be labels.
 _MISSING = {"", "na", "n/a", "<na>", "nan", "null", "\\n"}
@@ -18,19 +22,43 @@ _BRACKET = re.compile("|".join(_BRACKETS))
 _WHOLE = re.compile(r"[-+]?\d{1,15}(\.0*|,00?)?|[-+]?\d(\.\d{1,15})?e\+0\d", re.IGNORECASE)
 
 
+def normalized(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """`unicodedata.normalize`, which alone takes quadratic time on a run of combining marks."""
+    if len(text) > 200 and not unicodedata.is_normalized(form, text):
+        apart: Literal["NFD", "NFKD"] = "NFD" if form == "NFC" else "NFKD"
+        characters = "".join([unicodedata.normalize(apart, character) for character in text])
+        runs = groupby(characters, key=lambda character: unicodedata.combining(character) > 0)
+        text = "".join(["".join(sorted(run, key=unicodedata.combining)) for _, run in runs])
+    return unicodedata.normalize(form, text)
+
+
+def scalar_of(value: object, what: str) -> str:
+    """A cell, or a JSON value, as text."""
+    if isinstance(value, str):
+        if value == UNCALCULATED:
+            raise InputError(
+                f"the {what} is a formula with no stored value; open and save the workbook in a "
+                "spreadsheet program, or if it is a text that begins with =, write it as text"
+            )
+        return value
+    if isinstance(value, list | tuple | dict):
+        raise InputError(f"the {what} must be a single value, not {quoted(value)}")
+    return "" if value is None or value != value else str(value)  # NaN is pandas' empty cell
+
+
 def is_missing(value: str) -> bool:
     return value.strip().lower() in _MISSING
 
 
 @lru_cache(256)
 def category_of(value: str) -> str | None:
-    return None if is_missing(value) else " ".join(unicodedata.normalize("NFC", value).split())
+    return None if is_missing(value) else " ".join(normalized("NFC", value).split())
 
 
 @lru_cache(256)
 def label_of(value: str) -> str | None:
     """One spelling for each label: " Pos." is positive, and +1.0 is 1."""
-    label = " ".join(unicodedata.normalize("NFKC", value).lower().replace("−", "-").split())
+    label = " ".join(normalized("NFKC", value).lower().replace("−", "-").split())
     if (number := _whole(label)) is not None:
         return str(number)
     label = label.removesuffix(".")

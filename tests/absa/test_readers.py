@@ -1,3 +1,7 @@
+import doctest
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +10,7 @@ import absa
 from absa import Aspect, InputError, Sentence
 from absa.data.examples import examples_of
 from absa.data.tasks import TERM
+from absa.readers import reader, records, registry
 
 SEMEVAL_14 = """<?xml version="1.0" encoding="UTF-8"?>
 <sentences>
@@ -134,8 +139,8 @@ def test_a_term_with_wrong_offsets_is_found_only_if_it_is_unambiguous(read):
         (TAGGED + "no target", "line 3: no word ends in /p, /n or /0"),
         ("My tweets\n" + TRIPLES, r"line 1: expected a sentence with \$T\$"),
         (TRIPLES.replace("-1", "2"), "line 3: expected the label 1, 0 or -1, found '2'"),
-        (TRIPLES.replace("my café\n", ""), "line 3: expected the label"),
-        (TRIPLES[:-2], "line 4: the file ends before"),
+        (TRIPLES.replace("my café\n", ""), "line 1: this sentence lacks its term or its label"),
+        (TRIPLES[:-2], "line 4: this sentence lacks"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -197,3 +202,15 @@ def test_changing_a_label_never_changes_the_tokens(read, before, term, after):
             (example,) = examples_of(sentence, sentence.aspects, TERM)
             assert [token.word for token in example.tokens] == before + term + after
             assert example.aspects == (Aspect(span=span, label=name),)
+
+
+@pytest.mark.parametrize("module", [reader, records])
+def test_the_examples_in_the_docstrings_run(module):
+    result = doctest.testmod(module)
+    assert (result.failed, result.attempted > 0) == (0, True)
+
+
+def test_the_manual_lists_every_format():
+    manual = (Path(__file__).parents[2] / "docs/data.md").read_text(encoding="utf-8")
+    table = manual.partition("## Formats")[2].partition("\n## ")[0]
+    assert set(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == set(registry.FORMATS)

@@ -241,7 +241,7 @@ def test_whatever_is_skipped_or_assumed_is_counted(reviews, caplog):
         (SAVED["jsonl"] + '["x", "food"]', {}, "line 4: expected a JSON object"),
         (SAVED["jsonl"] + '{"id": 9}', {}, "line 4: no text column"),
         ('{"text": "a", "text": "b"}', {}, "line 1: an object has the key 'text' twice"),
-        (jsonl({"text": ["a", "b"]}), {}, "line 1: the text must be a single value"),
+        (jsonl({"text": ["a", "b"]}) * 2, {}, "line 1: the text must be a single value"),
         (jsonl({"text": "a", "aspects": [[0, 1]]}), {}, r"line 1: \[0, 1\] names no aspect"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",

@@ -1,4 +1,5 @@
 import re
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 import absa
 from absa.data.tokens import normalise, tokenize, words
+from absa.readers.values import normalized
 from tests.absa import toy
 
 VISIBLE = st.characters(exclude_categories=["C"])
@@ -48,6 +50,18 @@ def test_the_shortcuts_change_no_token(text):
     tokens = tokenize(text)
     assert words(text) == [token.word for token in tokens]
     assert tokenize(text + "\né")[:-1] == tokens  # not ASCII, so it takes the long way
+
+
+@given(st.text("ae\u0301\u0316\u0327\u0f73é한ﬁ", min_size=1), st.sampled_from(["NFC", "NFKC"]))
+def test_a_long_text_is_normalised_as_unicode_says(text, form):
+    assert normalized(form, text * 201) == unicodedata.normalize(form, text * 201)
+
+
+def test_a_long_run_of_combining_marks_reaches_unicodes_quadratic_sort_in_order(monkeypatch):
+    given, normalize = [], unicodedata.normalize
+    monkeypatch.setattr(unicodedata, "normalize", lambda f, s: given.append(s) or normalize(f, s))
+    assert words("x" + "\u0301\u0316" * 500) == ["x" + "\u0316" * 500 + "\u0301" * 500]
+    assert not any("\u0301\u0316" in text for text in given)
 
 
 def pairs(text):

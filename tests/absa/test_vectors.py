@@ -41,6 +41,12 @@ def test_vector_files_as_they_come(read, content):
     assert read(content) == WORDS
 
 
+def test_a_word_that_is_cut_inside_a_character_is_skipped_and_counted(read, caplog):
+    assert read(b"9 2\ncaf\xc3 0 1\n" + GLOVE.encode()) == WORDS
+    assert caplog.messages[0].endswith("line 2: rows whose word is not UTF-8, skipped: 1")
+    assert len(caplog.messages) == 1
+
+
 def test_only_leading_and_wanted_rows_are_kept(read):
     assert list(read(GLOVE, keep=2)) == ["the", "food", "rare"]
 

@@ -115,6 +115,36 @@ def test_cells_of_every_kind(reviews, inline):
     assert (third.text, third.aspects) == ("a\nb_x0041_", (Aspect(span=(0, 1)),))
 
 
+FORMULAS = [["text", "category", "label", "length"], ["Pie", "food", "good", "=LEN(A2)"]]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        ods,
+        lambda rows: workbook(Data=rows),  # stores 0, and asks for a calculation on opening
+        lambda rows: edited(calculated(workbook(Data=rows)), None, "</f><v>0</v>", "</f><v/>"),
+        lambda rows: edited(calculated(workbook(Data=rows)), None, "</f><v>0</v>", "</f>"),
+    ],
+)
+def test_a_formula_with_no_stored_value_is_refused_where_its_cell_is_used(reviews, write):
+    assert absa.read(reviews(write(FORMULAS)))[0].aspects[0].label == "good"
+    for role, row in (("text", ["=so good", "food", "good"]), ("label", ["Tea", "food", "=C2"])):
+        with pytest.raises(InputError, match=f"row 3: the {role} is a formula with no stored"):
+            absa.read(reviews(write([*FORMULAS, row])))
+
+
+def calculated(content):
+    return edited(content, "xl/workbook.xml", ' fullCalcOnLoad="1"', "")
+
+
+def test_a_formula_gives_its_stored_value(reviews):
+    content = calculated(workbook(Data=[FORMULAS[0], ["Pie", "food", "=1-1"]]))
+    assert absa.read(reviews(content))[0].aspects[0].label == "0"
+    blank = edited(content, SHEET, "><f>1-1</f><v>0</v>", ' t="str"><f>""</f><v></v>')
+    assert absa.read(reviews(blank))[0].aspects[0].label is None
+
+
 def test_styled_runs_are_joined_and_a_phonetic_guide_is_left_out(reviews):
     guide = (
         "<r><t>東</t></r><r><rPr><b/></rPr><t>京</t></r><rPh sb='0' eb='2'><t>トウキョウ</t></rPh>"

@@ -1,22 +1,21 @@
-"""JSON objects: one a line, spread over lines, or in an array."""
+"""JSON: objects one after another or in an array, or inside one object by key or by column."""
 
-import json
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from functools import lru_cache
 from typing import Any
 
 from absa.errors import InputError
-from absa.io.files import MAX_RECORD, Place
+from absa.io.json_scanner import JsonScanner, MalformedJson
 from absa.readers import columns
 from absa.readers.records import Sentence, quoted
 from absa.readers.registry import Format, Match
-from absa.readers.rows import Rows
 from absa.readers.source import Source
+from absa.readers.tables import Record, read_records
 
 _START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:')
-_BETWEEN = re.compile(r"[\s,\ufeff]*")
+_MAX_DEPTH = 100
 
 
 def _test(source: Source) -> Match:
@@ -27,71 +26,120 @@ def _test(source: Source) -> Match:
 
 @Format("jsonl", "JSON", _test, (".json", ".jsonl"), joins="anywhere").register
 def read(source: Source) -> Iterator[Sentence]:
-    rows = Rows(source)
-    names: tuple[str, ...] = ()
-
-    def parse(numbered: tuple[int, Any]) -> Sentence:
-        nonlocal names
-        number, value = numbered
-        if not isinstance(value, dict | str):
-            raise InputError(f"expected a JSON object, found {quoted(value)}")
-        record = value if isinstance(value, dict) else {source.chosen.get("text", "text"): value}
-        keys = tuple(record)
-        if len(keys) > len(names):  # the fullest object stands for the file
-            names = keys
-            source.layout = f"JSON with {columns.describe(names, rows.roles(names))}"
-        return rows.sentence(keys, list(record.values()), number)
-
-    yield from source.parse(_values(source.pieces, source), parse)
-    rows.check_chosen(names)
+    return read_records(_Document(source).records(), source, "JSON")
 
 
-def _values(pieces: Iterator[str], place: Place) -> Iterator[tuple[int, Any]]:
-    """Each top-level value or array item, with its line, or in an array its position.
+class _Document:
+    def __init__(self, source: Source) -> None:
+        self._source, self._json = source, JsonScanner(source.pieces, source.name)
+        self._roles = lru_cache(64)(lambda *keys: columns.recognised(keys, source.chosen))
+        self._count = 0
+        self._holder: tuple[str, ...] | None = None  # the keys that lead to the records
 
-    A streaming library gives no line numbers, which are the ids, and refuses pandas' NaN.
-    """
-    decode = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).raw_decode
-    text, at, line, count = "", 0, 1, 0
-    in_array = ended = False
-    while True:
-        start = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
-        line += text.count("\n", at, start)
-        at, place.line = start, line
-        if text.startswith("]" if in_array else "[", at):
-            if count and not in_array:
-                raise place.error("expected a JSON object, found a list")
-            in_array, at = not in_array, at + 1
-            continue
+    def records(self) -> Iterator[Record]:
+        json = self._json
+        if json.peek() == "[":
+            for number, _ in enumerate(json.members(), 1):
+                yield self._record(json.line, number, json.value())
+        elif json.peek() == "{" and self._is_wrapper():
+            rest = yield from self._unwrap((), 0, search=True)
+            if not self._count and (wanted := self._source.options.sheet):
+                raise InputError(f"{self._source.name} has no records under the key {wanted!r}")
+            for id, value in () if self._count else self._by_column(rest):
+                self._source.unit = "record"
+                yield Record(self._count + 1, id, value)
+                self._count += 1
+        while json.peek():
+            line = json.line
+            try:
+                yield Record(line, line, json.value())
+            except MalformedJson as error:
+                self._source.bad_row(error.problem, line)
+                json.skip_to("\n{")
+
+    def _record(self, line: int, id: object, value: Any) -> Record:
+        """In a file of one line, a record's position says more than its line."""
+        self._count += 1
+        if self._count == 2 and self._json.line == 1:
+            self._source.unit = "record"
+        return Record(self._count if self._source.unit == "record" else line, id, value)
+
+    def _is_wrapper(self) -> bool:
+        """Whether the first object is the whole file, and holds records and is not one."""
         try:
-            value, end = decode(text, at)
-        except json.JSONDecodeError as error:  # or the value goes on in the next piece
-            if ended and at == len(text) and not in_array:
-                return
-            too_long = len(text) - at > MAX_RECORD
-            if too_long and (error.pos > len(text) - 10 or error.msg.startswith("Unterminated")):
-                raise place.error(
-                    f"an object is over the limit of {MAX_RECORD:,} characters"
-                ) from None
-            if ended or too_long:
-                cause = error.msg.removesuffix(" at").removesuffix(" starting")
-                raise place.error(f"malformed or truncated JSON ({cause})") from None
-            piece = next(pieces, None)
-            text, at, ended = text[at:] + (piece or ""), 0, piece is None
-            continue
-        except RecursionError:
-            raise place.error("the JSON is nested too deeply") from None
-        except ValueError as error:
-            raise place.error(str(error).partition(";")[0]) from None
-        count += 1
-        yield count if in_array else line, value
-        line += text.count("\n", at, end)
-        at = end
+            value, is_last = self._json.look()
+        except MalformedJson:
+            return not self._json.has_ahead("\n{")  # in JSON Lines it is only a bad row
+        return value is None or (is_last and not self._is_record(value))
 
+    def _is_record(self, value: dict[str, Any] | None) -> bool:
+        texts = (key for key, cell in (value or {}).items() if isinstance(cell, str))
+        return "text" in self._roles(*texts)
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        key = next(key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
-        raise ValueError(f"an object has the key {quoted(key)} twice")
-    return record
+    def _unwrap(
+        self, path: tuple[str, ...], depth: int, *, search: bool
+    ) -> Generator[Record, None, Any]:
+        """Yields the records inside the next value, and returns what is left of it."""
+        json, opening = self._json, self._json.peek()
+        if opening not in ("[", "{"):
+            return json.value()
+        if depth == _MAX_DEPTH:
+            raise self._source.error("the JSON is nested too deeply", json.line)
+        rest: dict[str | int, Any] = {}
+        wanted, holds = self._source.options.sheet, False
+        for key in json.members():
+            if search and json.peek() == "{" and self._is_record(json.look()[0]):
+                line, value = json.line, json.value()
+                if not wanted or wanted in path:
+                    holds = self._check_holder(path)
+                    yield self._record(line, key if opening == "{" else self._count + 1, value)
+                continue
+            inner = (*path, key) if isinstance(key, str) else path
+            rest[key] = yield from self._unwrap(inner, depth + 1, search=search)
+            if isinstance(rest[key], dict | list) and rest[key] and "text" in self._roles(str(key)):
+                search = search and bool(self._count)  # beside a column of texts are only columns
+        if holds and (skipped := sum(isinstance(value, dict) for value in rest.values())):
+            self._source.note("objects without a text, skipped", skipped)
+        return rest if opening == "{" else list(rest.values())
+
+    def _check_holder(self, path: tuple[str, ...]) -> bool:
+        """Refuse a second set of records, such as the test set beside the training set."""
+        if self._holder not in (None, path):
+            both = " and ".join(quoted("/".join(keys)) for keys in (self._holder or (), path))
+            raise InputError(
+                f"{self._source.name} has records under {both}; choose a key with --sheet"
+            )
+        self._holder = path
+        return True
+
+    def _by_column(self, table: dict[str, Any]) -> Iterator[tuple[object, Any]]:
+        """The rows of an object that has a key for each column, as pandas writes by default."""
+        nested = {key: value for key, value in table.items() if isinstance(value, dict | list)}
+        if isinstance(names := nested.get("columns"), list) and "data" in nested:  # orient="split"
+            for number, row in enumerate(nested["data"], 1):
+                fits = isinstance(row, list) and len(row) == len(names)
+                yield number, dict(zip(map(str, names), row, strict=True)) if fits else row
+        elif "text" in (roles := self._assign(list(nested))):
+            cells = {
+                name: dict(enumerate(column, 1)) if isinstance(column, list) else column
+                for name, column in nested.items()
+            }
+            text = list(cells)[roles["text"]]
+            for name in (list(cells)[i] for i in roles.values()):
+                if isinstance(nested[name], list) and len(cells[name]) != len(cells[text]):
+                    both = f"{quoted(name)} and {quoted(text)}"
+                    raise InputError(f"{self._source.name}: the columns {both} differ in length")
+            ids = {id: None for i in roles.values() for id in cells[list(cells)[i]]}
+            numbered = all(str(id).isdecimal() for id in ids)
+            for id in sorted(ids, key=lambda id: (len(str(id)), str(id))) if numbered else ids:
+                yield id, {name: column.get(id) for name, column in cells.items()}
+        else:  # look further in; the message for no text column lists the innermost keys
+            inner = max(nested.values(), key=len, default=None)
+            inner = inner[0] if inner and isinstance(inner, list) else inner
+            yield from self._by_column(inner) if inner and isinstance(inner, dict) else [(1, table)]
+
+    def _assign(self, names: list[str]) -> dict[str, int]:
+        try:
+            return columns.assign(names, self._source.chosen)
+        except InputError as error:
+            raise self._source.error(error) from None

@@ -1,16 +1,17 @@
-"""SemEval 2014, 2015 and 2016 XML, which MAMS also uses."""
+"""SemEval 2014, 2015 and 2016 XML, by sentence or by review. MAMS and OATS use it too."""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
 from typing import NoReturn
-from xml.etree.ElementTree import Element, TreeBuilder
+from xml.etree.ElementTree import Element, SubElement, TreeBuilder
 from xml.parsers import expat
 
 from absa.errors import InputError
 from absa.io.files import MAX_RECORD
-from absa.readers.records import Aspect, Sentence
+from absa.readers.opinions import without_opinion_words
+from absa.readers.records import MAX_TEXT, Aspect, Sentence
 from absa.readers.registry import Format, Match
 from absa.readers.source import Source
 from absa.readers.terms import span_at
@@ -36,40 +37,77 @@ def read(source: Source) -> Iterator[Sentence]:
 
 
 def _sentences(source: Source) -> Iterator[Element]:
-    found = False
-    for element in _elements(source):
-        if element.tag == "sentence":
-            found = True
-            yield element
-        elif element.tag in _OPINIONS:  # SemEval 2016 also has opinions on whole reviews
-            source.note("opinions outside any <sentence>, skipped", line=int(element.attrib[_LINE]))
+    """Each <sentence>, or one for a whole <Review> whose opinions are on the review alone."""
+    held: list[Element] = []  # sentences without opinions, which may yet become one text
+    own: list[Element] = []  # what the review has outside its sentences
+    size, found, by_sentence, by_review = 0, False, False, False
+    for element in chain(_elements(source), [Element("#end")]):
+        if element.tag in ("text", "opinions", *_OPINIONS):
+            own.append(element)
+        elif element.tag == "sentence":
+            held.append(element)
+            found, size = True, size + len(_text(element)) + 1
+            by_sentence |= size > MAX_TEXT or any(e.tag in _OPINIONS for e in element.iter())
+        ends = element.tag in ("review", "#end")
+        if element.tag == "review" and not by_sentence and (held or own):
+            by_review |= not held or any(e.tag != "text" for e in own)
+            if by_review:
+                found, held, own = True, [_review(element, held, own)], []
+        if by_sentence or ends:
+            yield from held
+            held = []
+        if ends:
+            for line in (int(e.attrib[_LINE]) for e in own if e.tag in _OPINIONS):
+                source.note("opinions outside any <sentence>, skipped", line=line)
+            own, size, by_sentence, by_review = [], 0, False, by_review and not by_sentence
     if not found:
         raise InputError(f"{source.name} has no <sentence> elements")
 
 
+def _review(review: Element, sentences: list[Element], own: list[Element]) -> Element:
+    whole = Element("sentence", review.attrib, id=review.get("rid") or review.get("id", ""))
+    texts = [text for part in sentences or own for text in part.iter("text")]
+    SubElement(whole, "text").text = " ".join(filter(None, (_text(e).strip() for e in texts)))
+    whole.extend([element for element in own if element.tag in _OPINIONS])
+    return whole
+
+
+def _text(element: Element) -> str:
+    return "".join(element.itertext())
+
+
 def _sentence(number: int, element: Element, source: Source) -> Sentence:
     source.line = line = int(element.attrib[_LINE])
-    texts = ["".join(text.itertext()) for text in element.iter("text")]
+    texts = list(map(_text, element.iter("text")))
     if len(texts) != 1:
         raise InputError(f"a <sentence> needs one <text>, and this has {len(texts)}")
-    aspects = [_aspect(e, texts[0], source) for e in element.iter() if e.tag in _OPINIONS]
+    opinions = [child for child in element.iter() if child.tag in _OPINIONS]
+    if opinions and not texts[0].strip():
+        source.note("opinions on an empty text, skipped", len(opinions))
+        opinions = []
+    aspects = [_aspect(opinion, texts[0], source) for opinion in opinions]
     source.line = line
+    if worded := sum("opinion_phrase" in opinion.attrib for opinion in opinions):
+        aspects = without_opinion_words(aspects, worded, source)
     flag = flag_of(element.get("overlapping") or element.get("overlap", ""))
-    return Sentence(texts[0], aspects, id=element.get("id") or str(number), overlapping=flag)
+    id = element.get("id") or element.get("sid") or str(number)
+    return Sentence(texts[0], aspects, id=id, overlapping=flag)
 
 
 def _aspect(opinion: Element, text: str, source: Source) -> Aspect:
     source.line = int(opinion.attrib[_LINE])
     term, span = opinion.get("term") or opinion.get("target"), None
     if term and not (opinion.tag == "opinion" and term == "NULL"):
-        start, end = (number_of(opinion.get(name, ""), name) for name in ("from", "to"))
-        span = span_at(text, term, start, end, source)
+        prefix = "target_" if "target_from" in opinion.attrib else ""
+        start, end = (number_of(opinion.get(prefix + name, ""), name) for name in ("from", "to"))
+        # OATS gives the last character, or the one after it, so there the start alone counts.
+        span = span_at(text, term, start, None if prefix else end, source)
     category, label = opinion.get("category", ""), opinion.get("polarity", "")
     return Aspect(category=category_of(category), span=span, label=label_of(label))
 
 
 def _elements(source: Source) -> Iterator[Element]:
-    """Each element as it closes, and a <sentence> whole. Names are in lower case, unprefixed.
+    """Each element as it closes, a <sentence> or <text> whole, with plain lower-case names.
 
     ElementTree's own parsers give no line numbers, and expand entities.
     """
@@ -90,7 +128,7 @@ def _elements(source: Source) -> Iterator[Element]:
 
     def end(_: str) -> None:
         element = builder.end(parents.pop().tag)
-        if not any(parent.tag == "sentence" for parent in parents):
+        if not any(parent.tag in ("sentence", "text") for parent in parents):
             closed.append(element)
             if parents:
                 parents[-1].remove(element)

@@ -15,10 +15,20 @@ from absa.readers.records import Sentence, quoted
 from absa.readers.registry import Format
 from absa.readers.source import Source
 from absa.readers.tables import Row, read_table
+from absa.readers.values import UNCALCULATED
 
 _ZIP, _XLS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 _MAX_SHEETS = 1_000
 _STRINGS = re.compile(rb"<(\w+:)?sst\b")
+# calamine reads a formula without a stored value as an empty cell, so these are marked first.
+_XLSX_FORMULA = re.compile(
+    rb"""<(?P<prefix>(?:\w+:)?)c(?P<attributes>\s[^<>]*)?>\s*
+    <(?P=prefix)f\b(?:[^<>]*/>|[^<]*</(?P=prefix)f>)\s*
+    (?:<(?P=prefix)v\s*/>|<(?P=prefix)v>(?P<value>0?)</(?P=prefix)v>)?\s*</(?P=prefix)c>""",
+    re.VERBOSE,
+)
+_ODS_FORMULA = re.compile(rb"<table:table-cell(?=[^<>]*table:formula=)(?![^<>]*value-type=)")
+_ODS_MARK = b' office:value-type="string" office:string-value="%s"' % UNCALCULATED.encode()
 
 
 @Format("workbook", "a workbook", signatures=(_ZIP, _XLS), joins="anywhere").register
@@ -39,15 +49,30 @@ def _repacked(content: bytes, source: Source) -> BytesIO:
     """The workbook, checked against our limits and with its parts as calamine needs them."""
     with ZipFile(BytesIO(content)) as old, ZipFile(packed := BytesIO(), "w") as new:
         check_ratio(source.name, sum(entry.file_size for entry in old.infolist()), len(content))
-        for name in dict.fromkeys(old.namelist()):
-            part = old.read(name)
+        parts = {name: old.read(name) for name in old.namelist()}
+        # A script that cannot calculate stores 0, and asks for a calculation on opening.
+        placeholders = any(b'fullCalcOnLoad="1"' in part for part in parts.values())
+        for name, part in parts.items():
             if name.endswith(".xml") and b"<!ENTITY" in part:
                 raise InputError(f"{source.name}: XML entities are not expanded")
             if _STRINGS.search(part, 0, 500):  # calamine finds the strings by this name alone
                 name = posixpath.join(posixpath.dirname(name), "sharedStrings.xml")
-            new.writestr(name, part)
+            if b"f>" in part or b"<f " in part:
+                part = _XLSX_FORMULA.sub(lambda cell: _marked(cell, placeholders), part)
+            new.writestr(name, _ODS_FORMULA.sub(lambda cell: cell[0] + _ODS_MARK, part))
     packed.seek(0)
     return packed
+
+
+def _marked(cell: re.Match[bytes], placeholders: bool) -> bytes:
+    """An .xlsx cell with a formula, as the text `UNCALCULATED` if it has no true value."""
+    attributes, prefix = cell["attributes"] or b"", cell["prefix"]
+    is_empty_text = b't="str"' in attributes and cell[0].count(b"<%sv" % prefix)
+    if not placeholders and (cell["value"] or is_empty_text):
+        return cell[0]
+    place = re.search(rb"""\sr=["']\w+["']""", attributes)
+    start = b'<%sc%s t="str">' % (prefix, place[0] if place else b"")
+    return start + b"<%sv>%s</%sv></%sc>" % (prefix, UNCALCULATED.encode(), prefix, prefix)
 
 
 def _choose_sheet(book: Any, source: Source) -> str:

@@ -1,0 +1,34 @@
+"""Write a file of reviews in any format as CSV or JSON Lines."""
+
+import codecs
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
+from typing import Any
+
+from absa.cli import reading
+from absa.cli.flags import add_output, output_format
+from absa.data.export import write_csv, write_jsonl
+from absa.io.escaping import visible
+from absa.io.folder import writing
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="reviews in any format, or - for standard input")
+    add_output(parser)
+    add("--task", choices=("category", "term"), help="what a column named just aspect holds")
+    reading.configure(parser)
+
+
+def run(arguments: Namespace) -> None:
+    out, is_csv = arguments.out, output_format(arguments) == "csv"
+    reader = reading.reader(arguments.file, arguments, arguments.task)
+    with writing(out, arguments.overwrite) if out else nullcontext(sys.stdout.buffer) as file:
+        sentences = reader.grouped()
+        # Without a byte-order mark, Excel would not take the file for UTF-8.
+        text: Any = codecs.getwriter("utf-8-sig" if is_csv and out else "utf-8")(file)
+        (write_csv if is_csv else write_jsonl)(sentences, text)
+    aspects = sum(len(sentence.aspects) for sentence in sentences)
+    totals = f"sentences: {len(sentences):,}, aspects: {aspects:,}; read as {reader.layout}"
+    print(visible(totals), file=sys.stderr)
