@@ -42,15 +42,6 @@ def percent(runs: Seeds, *keys: str) -> str:
     return f"{found.mean():.2f} ± {found.std(ddof=1):.2f} ({len(found)})"
 
 
-def dev_score(record: Record | None) -> str:
-    """Accuracy, and in brackets any F1 of detection."""
-    if record is None:
-        return NONE
-    detection = record["dev"].get("detection")
-    more = f" ({100 * detection['f1']:.1f})" if detection else ""
-    return f"{100 * record['dev']['accuracy']:.1f}{more}"
-
-
 def gain(gains: Sequence[float]) -> str:
     points = [100 * each for each in gains]
     bounds = " ({:+.2f} to {:+.2f})".format(*interval(points)) if len(points) > 1 else ""

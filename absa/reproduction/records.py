@@ -1,15 +1,19 @@
-"""A folder with one small JSON file for each finished run. It holds scores, never any data."""
+"""A folder with a line of JSON for each finished run, in a file for each corpus.
 
-import hashlib
+It holds scores, never any data. Release 0.1.0 wrote each run to a file in a folder for its corpus,
+and those are read too.
+"""
+
 import json
-from collections.abc import Hashable
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from absa.errors import InputError
+from absa.errors import BAD_JSON, InputError
 from absa.io.files import accessing
 from absa.io.folder import atomic
+from absa.io.locks import locked
 from absa.models.registry import resolve
 from absa.reproduction.plan import Trial
 
@@ -18,22 +22,20 @@ Record = dict[str, Any]
 
 def write(folder: Path, trial: Trial, results: Record) -> None:
     record = {"corpus": trial.corpus, "model": trial.model, "settings": trial.values, **results}
-    digest = hashlib.sha256(json.dumps(trial.values).encode()).hexdigest()[:8]
-    path = folder / trial.corpus / f"{trial.system}-{trial.settings.seed}-{digest}.json"
-    lines = [f'  "{name}": {json.dumps(value)}' for name, value in record.items()]
-    with atomic(path) as scratch:
-        scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    path = folder / f"{trial.corpus}.jsonl"
+    with locked(folder / ".records.lock", path, wait=True), atomic(path) as scratch:
+        lines = path.read_bytes().splitlines() if path.exists() else []
+        scratch.write_bytes(b"\n".join([*lines, json.dumps(record).encode(), b""]))
 
 
 class Records:
     """A record answers for a trial by its settings, so changed defaults never reuse old runs."""
 
     def __init__(self, folder: Path, corpora: list[str]) -> None:
-        paths = [path for corpus in corpora for path in sorted((folder / corpus).glob("*.json"))]
-        self.all = [_read(path) for path in paths]
-        self._by_key: dict[Hashable, Record] = {}
-        for trial, record in sorted(self.all, key=lambda each: each[0].tested):
-            self._by_key[trial.key] = record
+        with accessing(folder):
+            self.all = [_parse(*each) for corpus in corpora for each in _texts(folder, corpus)]
+        by_tested = sorted(self.all, key=lambda each: each[0].tested)
+        self._by_key = {trial.key: record for trial, record in by_tested}
 
     def find(self, trial: Trial) -> Record | None:
         record = self._by_key.get(trial.key)
@@ -46,14 +48,20 @@ class Records:
         return {seed: found for seed, each in trials.items() if (found := self.find(each))}
 
 
-def _read(path: Path) -> tuple[Trial, Record]:
-    with accessing(path):
-        content = path.read_bytes()
+def _texts(folder: Path, corpus: str) -> Iterator[tuple[bytes, str]]:
+    """Each of a corpus's records, and its place for a message."""
+    yield from ((path.read_bytes(), str(path)) for path in sorted(folder.glob(f"{corpus}/*.json")))
+    for path in folder.glob(f"{corpus}.jsonl"):
+        lines = enumerate(path.read_bytes().splitlines(), 1)
+        yield from ((line, f"{path}, line {number}") for number, line in lines if line.strip())
+
+
+def _parse(text: bytes, place: str) -> tuple[Trial, Record]:
     try:
-        record = json.loads(content)
+        record = json.loads(text)
         settings = resolve(record["model"]).restore(record["settings"])
         trial = Trial(record["corpus"], record["model"], settings, bool(record["test"]))
         hash((trial.key, record["dev"]["accuracy"], record["cpu_seconds"]))
-    except (LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a record ({error!r}); remove it to run it again") from None
+    except BAD_JSON as error:
+        raise InputError(f"{place} is not a record ({error!r}); remove it to rerun it") from None
     return trial, record

@@ -1,5 +1,6 @@
 """Running the trials that have no record yet, side by side."""
 
+import json
 import multiprocessing
 import os
 import platform
@@ -52,9 +53,8 @@ class Runner:
         others = set(multiprocessing.active_children())
         with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
             try:
-                for done in as_completed(
-                    [pool.submit(self._run_group, g) for g in groups.values()]
-                ):
+                running = [pool.submit(self._run_group, group) for group in groups.values()]
+                for done in as_completed(running):
                     yield from done.result()
             except BrokenProcessPool:
                 raise InputError("a run was killed, perhaps for memory; lower --jobs") from None
@@ -79,7 +79,8 @@ class Runner:
             if trial.tested and trial.settings.pss:
                 results["pss"]["p_value"] = _p_values(run.score(run.fit(pss=None)), report)
             seconds, start = time.process_time() - start, time.process_time()
-            records.write(self.out, trial, _rounded(results) | {"cpu_seconds": round(seconds, 1)})
+            results = json.loads(json.dumps(results), parse_float=lambda x: round(float(x), 6))
+            records.write(self.out, trial, results | {"cpu_seconds": round(seconds, 1)})
             news.append(f"{trial}: dev accuracy {results['dev']['accuracy']:.1%}, {seconds:.0f} s")
         return news
 
@@ -111,9 +112,3 @@ def _p_values(baseline: Report, method: Report) -> dict[str, float]:
     pairs = zip(baseline.predictions or (), method.predictions or (), strict=True)
     comparison = bootstrap([(a.text, str(a.gold), a.label, b.label) for a, b in pairs])
     return {metric: comparison[metric]["p_value"] for metric in ("accuracy", "macro_f1")}
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _rounded(each) for name, each in value.items()}
-    return round(value, 6) if isinstance(value, float) else value

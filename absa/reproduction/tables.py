@@ -9,9 +9,7 @@ from typing import Any
 from absa.reproduction import cells
 from absa.reproduction.cells import NONE, Row, Seeds, table
 from absa.reproduction.plan import SWEPT_CORPUS, Plan, Trial
-from absa.reproduction.records import Record, Records
-
-Split = tuple[str, int]  # a corpus and a seed, which decide the dev set
+from absa.reproduction.records import Records
 
 _METRICS = "accuracy", "macro_f1"
 _RECIPES = "paper", "tuned"
@@ -44,7 +42,6 @@ class _Tables:
             head = " | ".join(["System | Recipe | Baseline", *map(str, self.paper.thresholds)])
             title = f"Dev accuracy on {SWEPT_CORPUS.upper()} by entropy threshold, in bits"
             yield table(title, head, self.sweep())
-        yield self.tuning()
         yield self.time()
 
     def trial(self, corpus: str, system: str, recipe: str, **changes: Any) -> Trial:
@@ -108,29 +105,6 @@ class _Tables:
                 alike = [{seed: each[seed] for seed in seeds if each} for each in runs]
                 yield f"`{method}`", recipe, *(cells.percent(r, "dev", "accuracy") for r in alike)
 
-    def tuning(self) -> str:
-        """Runs of neither recipe, the sweep aside, beside the recipes' own with the same seeds."""
-        found: dict[tuple[str, str], dict[Split, Record]] = defaultdict(dict)
-        for trial, _ in self.records.all:
-            split = corpus, seed = trial.corpus, trial.settings.seed
-            usual = {
-                r: self.trial(corpus, trial.system, r, seed=seed, tested=False) for r in _RECIPES
-            }
-            recipe = min(_RECIPES, key=lambda recipe: len(_changes(trial, usual[recipe])))
-            changes = _changes(trial, usual[recipe])
-            if changes.keys() - {"entropy_threshold"}:
-                name = ", ".join([recipe, *(f"{key} {value}" for key, value in changes.items())])
-                for label, each in (usual | {name: trial}).items():
-                    if record := self.records.find(each):
-                        found[trial.system, label][split] = record
-        splits = sorted(set().union(*found.values()))
-        head = " | ".join(["System | Settings", *(f"{self.titles[c]} {s}" for c, s in splits)])
-        rows = (
-            (f"`{system}`", label, *(cells.dev_score(runs.get(split)) for split in splits))
-            for (system, label), runs in sorted(found.items())
-        )
-        return table("Dev accuracy of other settings, by corpus and seed", head, rows)
-
     def time(self) -> str:
         seconds: dict[str, list[float]] = defaultdict(list)
         for _, record in self.records.all:
@@ -139,7 +113,3 @@ class _Tables:
             f"{len(each)} runs took {sum(each) / 60:.0f} CPU minutes on {cpu}."
             for cpu, each in sorted(seconds.items())
         )
-
-
-def _changes(trial: Trial, usual: Trial) -> dict[str, Any]:
-    return {name: value for name, value in trial.values.items() if usual.values[name] != value}

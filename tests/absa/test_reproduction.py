@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,8 +35,15 @@ def run(tmp_path, monkeypatch):
     return lambda words: main(f"reproduce {files} {words}".split())
 
 
+def lines():
+    files = Path("out").glob("*.jsonl")
+    return [json.loads(line) for path in files for line in path.read_text().splitlines()]
+
+
 def recorded():
-    return {path.name[:-14]: json.loads(path.read_text()) for path in Path("out").glob("*/*.json")}
+    """By system and seed."""
+    names = "{model}+{pss}-{seed}".format_map
+    return {names({"pss": ""} | r | r["settings"]).replace("+-", "-"): r for r in lines()}
 
 
 def test_variants_share_their_stages_and_equal_runs_of_their_own(run, monkeypatch):
@@ -82,7 +90,7 @@ def test_runs_side_by_side_equal_runs_in_turn(run):
 def test_the_sweep_never_reads_the_test_set(run):
     Path(PSS.corpora["laptop"].test).unlink()
     assert run("pss --only sweep mn+as") == 0
-    found = [json.loads(path.read_text()) for path in Path("out").glob("*/*.json")]
+    found = lines()
     assert sorted(r["settings"]["entropy_threshold"] for r in found) == [1, 2, 3, 4, 5, 6, 7]
     assert not any(record["test"] for record in found)
 
@@ -115,7 +123,7 @@ def test_tables_give_the_mean_the_spread_and_the_paired_gain(tmp_path):
         in text
     )
     assert "| `at-can-ro` − `at-lstm` | tuned | 3 | +2.00 (-0.48 to +4.48) | +3.55 |" in text
-    assert "| `at-lstm` | tuned | 70.0 |\n| `at-lstm` | tuned, dropout 0.1 | 10.0 |" in text
+    assert found.find(plan.trial("rest15", "at-lstm", dropout=0.1))["test"]["accuracy"] == 0.1
     assert "9 runs took 9 CPU minutes on a toy." in text
     assert not found.find(replace(plan.trial("rest15", "at-lstm"), corpus="rest14"))
 
@@ -169,12 +177,23 @@ def test_torchrun_is_refused(run, capsys, monkeypatch):
     assert "--jobs" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("content", ["", "[]", '{"settings": {"epochs": 0}}'])
-def test_a_damaged_record_is_named(run, capsys, content):
+@pytest.mark.parametrize("content", ["{", "[]", '{"settings": {"epochs": 0}}', "[" * 9999], ids=len)
+@pytest.mark.parametrize(("file", "place"), [("laptop/x.json", ""), ("laptop.jsonl", ", line 2")])
+def test_a_damaged_record_is_named(run, capsys, content, file, place):
     Path("out/laptop").mkdir(parents=True)
-    Path("out/laptop/x.json").write_text(content)
+    Path("out", file).write_text("\n" + content)
     assert run("pss") == 2
-    assert "x.json is not a record" in capsys.readouterr().err
+    assert f"{file}{place} is not a record" in capsys.readouterr().err
+
+
+def test_records_written_at_once_are_all_kept(tmp_path):
+    trials = [Plan(CAN, {}).trial("rest15", "lstm", seed=seed) for seed in range(8)]
+    results = {"dev": {"accuracy": 1}, "test": None, "cpu_seconds": 1}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda trial: records.write(tmp_path, trial, results), trials))
+    assert {trial for trial, _ in Records(tmp_path, ["rest15"]).all} == {
+        replace(trial, tested=False) for trial in trials
+    }
 
 
 @pytest.mark.parametrize("paper", PAPERS)
