@@ -1,6 +1,20 @@
 """Aspect-level sentiment models on `absa_kernels`: CAN (Hu et al. 2019), PSS (Tang et al. 2019).
 
 The names in `__all__` are the public interface. Everything else may change between releases.
+
+The examples in the docstrings follow this set-up:
+
+    >>> import absa, torch
+    >>> from absa_kernels import ragged
+    >>> def review(text, food, service):
+    ...     soup = absa.Aspect(category="food", span=(0, 4), label=food)
+    ...     staff = absa.Aspect(category="service", span=(len(text) - 5, len(text)), label=service)
+    ...     return absa.Sentence(text, [soup, staff])
+    >>> reviews = [
+    ...     review("Soup hot, rude staff", "positive", "negative"),
+    ...     review("Soup cold, kind staff", "negative", "positive"),
+    ...     review("Soup fine, quick staff", "positive", "positive"),
+    ... ]
 """
 
 from absa import aliases

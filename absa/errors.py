@@ -5,4 +5,10 @@ BAD_JSON = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeErro
 
 
 class InputError(ValueError):
-    """A file, folder or setting cannot be used. The message is one line and names the cause."""
+    """A file, folder or setting cannot be used. The message is one line and names the cause.
+
+    Example:
+        >>> absa.train("mn", reviews, epochs=0)
+        Traceback (most recent call last):
+        absa.errors.InputError: epochs must be a whole number above 0, not 0
+    """

@@ -40,8 +40,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 @contextmanager
-def _sparing_the_collector() -> Iterator[None]:
-    """It would rescan all of torch's objects every few chunks."""
+def _frozen_gc() -> Iterator[None]:
+    """Otherwise the garbage collector rescans all of torch's objects every few chunks."""
     gc.freeze()
     try:
         yield
@@ -49,7 +49,7 @@ def _sparing_the_collector() -> Iterator[None]:
         gc.unfreeze()
 
 
-@_sparing_the_collector()
+@_frozen_gc()
 def run(arguments: Namespace) -> None:
     if arguments.text and arguments.file:
         raise InputError("give FILE or --text, not both")
@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> None:
     format = Csv(classifier.schema.labels, classifier.architecture.task) if is_csv else Jsonl()
     shards = Shards(partial(streaming.answer, classifier, question, format))
     if shards.rank > 0:
-        return shards.follow()
+        return shards.serve()
 
     console = Progress(not arguments.quiet).console
     if typed:
@@ -73,7 +73,7 @@ def run(arguments: Namespace) -> None:
     output = writing(out, arguments.overwrite) if out else nullcontext(sys.stdout.buffer)
     # Without a byte-order mark, Excel would not take the file for UTF-8.
     header = "\ufeff" * bool(is_csv and out) + format.header
-    with shards.leading(), output as file:
+    with shards.coordinating(), output as file:
         sentences, source = applying.sentences(path, arguments, classifier)
         chunks = streaming.chunks(streaming.answerable(sentences, question, source), size)
         counts = _write(file, header, shards.map(chunks), console)

@@ -34,6 +34,7 @@ class Batch:
         return {"lengths": self.lengths, "max_length": self.max_length}
 
     def to(self: _Self, device: torch.device | str) -> _Self:
+        """The same batch with its tensors on `device`."""
         device = torch.device(device)
         if self.words.device == device:
             return self
@@ -47,29 +48,69 @@ class Batch:
 
 @dataclass(frozen=True, kw_only=True)
 class CategoryBatch(Batch):
-    """A row is a sentence with all its categories."""
+    """What a category model is called with. A row is a sentence with all its categories.
 
-    categories: Tensor  # [A] ids
-    owners: Tensor  # [A] the row of each aspect
-    ranks: Tensor  # [A] its place within that row
-    aspect_mask: Tensor  # [B, K] true at (owners, ranks)
-    mentioned: Tensor  # [B, C] bool, whether or not the category has a usable polarity
-    overlapping: Tensor  # [B] bool
-    host_owners: np.ndarray  # [A]
+    B rows hold N tokens end to end and A aspects. The fullest row has K of the C categories.
+
+    Attributes:
+        words: `[N]` word ids.
+        lengths: `[B]` tokens in each row, of which `max_length` is the largest.
+        labels: `[A]` label ids, row after row; -1 where the label is missing or unknown.
+        categories: `[A]` category ids.
+        owners: `[A]` the row of each aspect.
+        ranks: `[A]` each aspect's place within its row.
+        aspect_mask: `[B, K]` true at `(owners, ranks)`.
+        mentioned: `[B, C]` true for a row's categories, whether or not they have a usable label.
+        overlapping: `[B]` true where a row's aspects share words, so that Ro does not apply.
+        host_owners: `owners` as a NumPy array, so that shapes never wait for a GPU.
+
+    Example:
+        >>> (batch,) = absa.build("at-lstm", reviews).batches(reviews)
+        >>> len(batch), batch.lengths.tolist(), batch.owners.tolist()
+        (3, [5, 5, 5], [0, 0, 1, 1, 2, 2])
+    """
+
+    categories: Tensor
+    owners: Tensor
+    ranks: Tensor
+    aspect_mask: Tensor
+    mentioned: Tensor
+    overlapping: Tensor
+    host_owners: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
 class TermBatch(Batch):
-    """A row is a sentence with one term, so A = B."""
+    """What a term model is called with. A row is a sentence with one term.
 
-    term_words: Tensor  # [T] ids
-    term_lengths: Tensor  # [B]
+    B rows hold N tokens end to end, of which T are in the terms.
+
+    Attributes:
+        words: `[N]` word ids.
+        lengths: `[B]` tokens in each row, of which `max_length` is the largest.
+        labels: `[B]` label ids; -1 where the label is missing or unknown.
+        term_words: `[T]` the terms' word ids.
+        term_lengths: `[B]` tokens in each term, of which `max_term_length` is the largest.
+        in_term: `[N]` true for the tokens of each row's term.
+        distances: `[N]` for a term on tokens s to e, e - i before it and i - s from s on.
+        visible: `[N]` false where PSS hides a word, which must then get no attention.
+        targets: `[N]` the attention that PSS asks for, or None.
+        supervised: `[N]` true where `targets` applies, or None.
+
+    Example:
+        >>> (batch,) = absa.build("mn", reviews).batches(reviews[:1])
+        >>> batch.in_term.view(2, 5).int().tolist()
+        [[1, 0, 0, 0, 0], [0, 0, 0, 0, 1]]
+    """
+
+    term_words: Tensor
+    term_lengths: Tensor
     max_term_length: int
-    in_term: Tensor  # [N] bool
-    distances: Tensor  # [N] for a term on tokens s..e: e - i before it, and i - s from s on
-    visible: Tensor  # [N] bool; false where PSS hides a word, which must get no attention
-    targets: Tensor | None = None  # [N] the attention that PSS asks for, where `supervised`
-    supervised: Tensor | None = None  # [N] bool
+    in_term: Tensor
+    distances: Tensor
+    visible: Tensor
+    targets: Tensor | None = None
+    supervised: Tensor | None = None
 
     @property
     def supervision(self) -> Supervised | None:

@@ -29,7 +29,20 @@ _PROBE = "It wasn't bad, but $12.50 for take-out?"
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    """Each tuple is indexed by id. Words from `seen` on come from the vector file alone."""
+    """The words, categories and labels that a model knows. Each tuple is indexed by id.
+
+    Attributes:
+        labels: The polarities, in the order of a model's logits.
+        categories: The categories; a term model has none.
+        seen: How many of `words` are from training. The rest come from the vector file alone.
+        words: The vocabulary. Id 0 stands for every unknown word, and id 1 for a masked one.
+        tokenizer: The function that splits text, or None for the built-in one.
+
+    Example:
+        >>> schema = absa.build("mn", reviews).schema
+        >>> schema.labels, schema.word_ids(["soup", "unheard-of"])
+        (('negative', 'positive'), [2, 0])
+    """
 
     labels: tuple[str, ...]
     categories: tuple[str, ...]

@@ -28,10 +28,18 @@ from absa.settings import Settings
 
 
 class Classifier:
-    """Made by `absa.train`, `absa.build` or `Classifier.from_pretrained`.
+    """A model with its vocabulary and settings. `train`, `build` and `from_pretrained` make one.
 
-    `module` is the `nn.Module`, `schema` its words, categories and labels, and `report` what
-    `train` found, or None.
+    Attributes:
+        architecture: The model's `Architecture`.
+        module: The `nn.Module`.
+        schema: Its words, categories and labels.
+        report: What `train` found, as `metrics`, `predictions` and `mined`; otherwise None.
+
+    Example:
+        >>> classifier = absa.train("at-lstm", reviews, hidden_size=8, epochs=1)
+        >>> classifier.architecture.name, classifier.settings["epochs"]
+        ('at-lstm', 1)
     """
 
     def __init__(
@@ -45,15 +53,29 @@ class Classifier:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The value of each setting that has an effect on this model."""
         return self.architecture.values(self._settings)
 
     def predict(
         self, sentences: Iterable[str | Sentence], *, aspects: str | Iterable[str] | None = None
     ) -> list[list[Prediction]]:
-        """For each sentence, a prediction for each of its aspects of this model's kind.
+        """Classifies each sentence's aspects. Where it names none, a multi-task model finds them.
 
-        Where a sentence has none, a multi-task model finds its categories. `aspects` replaces
-        them all: categories, "all" for every one, or for a term model the terms to look for.
+        Args:
+            sentences: Strings or `Sentence` records.
+            aspects: What to classify in place of the sentences' own aspects: some categories, "all"
+                for every category, or for a term model the terms to look for.
+
+        Returns:
+            For each sentence, a list with a `Prediction` for each aspect.
+
+        Raises:
+            InputError: A category is unknown, or the model has no way to tell what to classify.
+
+        Example:
+            >>> (found,) = absa.build("at-lstm", reviews).predict(["Cold soup"], aspects="all")
+            >>> [prediction.aspect for prediction in found]
+            ['food', 'service']
         """
         if isinstance(sentences, str | Sentence | os.PathLike):
             raise InputError(
@@ -75,21 +97,62 @@ class Classifier:
         return predict(self.module, self.architecture, self.schema, asked)
 
     def evaluate(self, data: Source) -> dict[str, Any]:
-        """Scores on labelled data: overall, by label, by category, and by aspects in a sentence."""
+        """Scores the model: overall, by label, by category, and by the aspects in a sentence.
+
+        Args:
+            data: Labelled data: a path, a `Reader` or a list of `Sentence`.
+
+        Returns:
+            What `absa evaluate --json` prints, with scores as fractions.
+
+        Raises:
+            InputError: The data has no usable aspect, or none of the model's labels.
+
+        Example:
+            >>> scores = absa.build("at-lstm", reviews).evaluate(reviews)
+            >>> scores["aspects"], scores["labels"]["negative"]["aspects"]
+            (6, 2)
+        """
         selection = load(data, "given", self.architecture, self._settings, self.schema)
         task = self.architecture.task
         encoded = encode(selection.examples, self.schema, task)
         return selection.summary() | assess(self.module, encoded, task)
 
     def batches(self, data: Source, *, seed: int | None = None) -> Iterator[Batch]:
-        """One pass over labelled data on the module's device: in order, or shuffled by `seed`."""
+        """Makes one pass over labelled data, for a training loop of your own.
+
+        Args:
+            data: A path, a `Reader` or a list of `Sentence`.
+            seed: Shuffles the rows. Without it they come in order.
+
+        Returns:
+            A `CategoryBatch` or `TermBatch` for every `batch_size` rows, on the module's device.
+
+        Raises:
+            InputError: The data has no usable aspect.
+
+        Example:
+            >>> [len(batch) for batch in absa.build("mn", reviews, batch_size=4).batches(reviews)]
+            [4, 2]
+        """
         examples = load(data, "given", self.architecture, self._settings, self.schema).examples
         encoded = encode(examples, self.schema, self.architecture.task)
         batches = encoded.batches(self._settings.batch_size, seed)
         return (batch.to(device_of(self.module)) for batch in batches)
 
     def save_pretrained(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Save the model and its report to a folder, atomically, leaving other files alone."""
+        """Saves the model and its report to a folder, atomically, leaving other files alone.
+
+        Args:
+            path: The folder, which is made if need be.
+            overwrite: Whether to replace a model that is already there.
+
+        Raises:
+            InputError: The folder cannot be written, or holds a model and `overwrite` is false.
+
+        Example:
+            >>> absa.build("mn", reviews).save_pretrained("runs/mn")
+        """
         model = saving.Saved(self.architecture, self._settings, self.schema, self.module)
         saving.save(Path(path), model, self.report, overwrite)
 
@@ -102,7 +165,25 @@ class Classifier:
         architecture: Architecture | None = None,
         tokenizer: Tokenizer | None = None,
     ) -> "Classifier":
-        """Open a saved folder. No code is saved: give your own `architecture` or `tokenizer`."""
+        """Opens a saved folder.
+
+        Args:
+            path: The folder.
+            device: The torch device to put the model on.
+            architecture: The model's `Architecture`, if it is your own, since no code is saved.
+            tokenizer: The tokenizer that it was trained with, if that was your own.
+
+        Returns:
+            The classifier, in evaluation mode and without a `report`.
+
+        Raises:
+            InputError: The folder is incomplete, damaged or from a newer release.
+
+        Example:
+            >>> absa.build("mn", reviews).save_pretrained("runs/mn")
+            >>> absa.Classifier.from_pretrained("runs/mn").architecture.name
+            'mn'
+        """
         classifier = cls(*saving.load(Path(path), architecture, tokenizer))
         classifier.module.to(check_device(device))
         return classifier

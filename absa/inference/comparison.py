@@ -11,10 +11,27 @@ from absa.settings import COUNT, NATURAL
 
 
 def compare(a: PathLike, b: PathLike, *, samples: int = SAMPLES, seed: int = 0) -> dict[str, Any]:
-    """Whether run `b` beats run `a` on the test set that they share.
+    """Tests whether run `b` beats run `a`, by a paired bootstrap on their test predictions.
 
-    Whole sentences are resampled, since the aspects of one are not independent. For each metric the
-    result has both scores, `difference` (b - a), its 95% `interval`, and the one-sided `p_value`.
+    Whole sentences are resampled, since the aspects of one sentence are not independent.
+
+    Args:
+        a: The baseline's saved folder.
+        b: The folder of the run that may be better.
+        samples: How many times to resample the test set.
+        seed: The seed of the resampling.
+
+    Returns:
+        The numbers of `aspects`, `sentences` and `samples`. Under `accuracy` and `macro_f1` are the
+        scores `a` and `b`, their `difference` (b - a), its 95% `interval` and one-sided `p_value`.
+
+    Raises:
+        InputError: A folder has no test predictions, or the two were scored on different aspects.
+
+    Example:
+        >>> absa.train("mn", reviews, test=reviews, epochs=1).save_pretrained("run")
+        >>> absa.compare("run", "run", samples=10)["accuracy"]["difference"]
+        0.0
     """
     COUNT.check("samples", samples)
     NATURAL.check("seed", seed)

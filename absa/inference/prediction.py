@@ -20,7 +20,24 @@ from absa.readers.records import Aspect, Sentence, Span
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """The polarity of one aspect. `aspect` is the category, or the term at `span`."""
+    """The polarity of one aspect, as `Classifier.predict` gives it.
+
+    Attributes:
+        id: The sentence's id, if it has one.
+        text: The sentence.
+        aspect: The category, or the term.
+        span: The term's offsets in `text`, or None for a category.
+        label: The likeliest label.
+        probabilities: Each label's probability.
+        gold: The label that the input gave the aspect, if any.
+        tokens: The tokens that the model read, each with `word`, `start` and `end`.
+        attention: A weight for each token, or None from a model without attention.
+
+    Example:
+        >>> ((prediction,),) = absa.build("mn", reviews).predict(["Hot soup!"], aspects="soup")
+        >>> prediction.aspect, prediction.span, [token.word for token in prediction.tokens]
+        ('soup', (4, 8), ['hot', 'soup', '!'])
+    """
 
     id: str | None
     text: str
@@ -30,7 +47,7 @@ class Prediction:
     probabilities: dict[str, float]
     gold: str | None
     tokens: list[Token] = field(repr=False)
-    attention: list[float] | None = field(repr=False)  # one weight for each token
+    attention: list[float] | None = field(repr=False)
 
     def _record(self) -> dict[str, Any]:
         """A line of predictions.jsonl."""

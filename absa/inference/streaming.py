@@ -40,23 +40,25 @@ def answerable(
     sentences: Iterable[Sentence], question: Question, source: str
 ) -> Iterator[Sentence]:
     """The same sentences, unless the model can say nothing about the first `CHUNK` of them."""
-    sentences, barren = iter(sentences), []
+    sentences, unanswerable = iter(sentences), []
     for sentence in sentences:
         aspects = question.apply(sentence).aspects
         if any(map(question.knows, aspects)) or not (aspects or question.needs_aspects):
             yield sentence
             yield from sentences
             return
-        barren.append(sentence)
-        if len(barren) == CHUNK:
+        unanswerable.append(sentence)
+        if len(unanswerable) == CHUNK:
             break
         yield sentence
-    if unknown := [aspect for sentence in barren for aspect in question.apply(sentence).aspects]:
+    if unknown := [
+        aspect for sentence in unanswerable for aspect in question.apply(sentence).aspects
+    ]:
         option = "--detect or --aspects" if question.architecture.detects else "--aspects"
         problem = question.unknown_category_error(unknown[0].category)
         raise InputError(f"{source}: {problem}; to ignore the file's aspects, give {option}")
-    if barren:
-        check_kind(barren, source, question.architecture)
+    if unanswerable:
+        check_kind(unanswerable, source, question.architecture)
         raise question.no_aspects_error(source, "--aspects")
 
 

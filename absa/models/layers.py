@@ -16,7 +16,7 @@ from absa_kernels import linear
 class WordVectors(nn.Module):
     """Word embeddings whose first `trained` rows learn, in `tables` copies; the rest are frozen.
 
-    The optimiser so never walks the rows that only prediction needs. `sparse` is `nn.Embedding`'s.
+    The optimiser thus skips the rows that only prediction needs. `sparse` gives sparse gradients.
     """
 
     frozen: Tensor
@@ -27,7 +27,7 @@ class WordVectors(nn.Module):
         self.trained = trained
         self.width = vectors.shape[1]
         self.tables = nn.ParameterList(vectors[:trained].clone() for _ in range(tables) if trained)
-        # Both parts start with the unknown word's zeros, which each gives for the other's ids.
+        # Both tables start with the unknown word's zeros, so each adds zero for the other's ids.
         self.register_buffer("frozen", torch.cat([vectors[:1], vectors[max(trained, 1) :]]))
 
     def forward(self, ids: Tensor, table: int = 0) -> Tensor:

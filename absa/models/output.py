@@ -11,20 +11,48 @@ from absa_kernels import attention_penalty
 
 @dataclass(frozen=True)
 class Output:
-    """A model's answer to a batch. Only `logits` is required."""
+    """A model's answer to a batch of B rows, N tokens and A aspects. Only `logits` is required.
 
-    logits: Tensor  # [A, labels]
-    attention: Tensor | None = None  # [K, N]: row k for each k-th aspect; K = 1 for terms
+    Args:
+        logits: `[A, labels]` the scores of each aspect's labels.
+        attention: `[K, N]` where row k holds the weights of each sentence's k-th aspect. K is 1 for
+            a term model.
+        penalty: `[B]` each row's penalty on its attention, before weighting.
+        detection: `[B, C]` the logit that a row mentions each of the C categories.
+        detection_attention: `[C, N]` the weights behind `detection`.
+
+    Example:
+        >>> classifier = absa.build("m-can-2ro", reviews, hidden_size=8)
+        >>> output = classifier.module(next(classifier.batches(reviews)))
+        >>> list(output.logits.shape), list(output.attention.shape), list(output.detection.shape)
+        ([6, 2], [2, 15], [3, 2])
+    """
+
+    logits: Tensor
+    attention: Tensor | None = None
     _: KW_ONLY
-    penalty: Tensor | None = None  # [B]
-    detection: Tensor | None = None  # [B, C] logits
-    detection_attention: Tensor | None = None  # [C, N]
+    penalty: Tensor | None = None
+    detection: Tensor | None = None
+    detection_attention: Tensor | None = None
 
 
 def loss(output: Output, batch: Batch, penalty_weight: float = 0.0) -> Tensor:
-    """The mean over a batch's rows of polarity loss + detection loss / C + weight × penalty.
+    """The training loss: CAN's Eq. 9 and PSS's Eq. 3.
 
-    This is CAN's Eq. 9 and PSS's Eq. 3. A model need not compute PSS's penalty itself.
+    Args:
+        output: A model's answer to `batch`. It need not hold PSS's penalty, which is computed from
+            its attention if it is missing.
+        batch: A `CategoryBatch` or a `TermBatch`. Aspects with the label -1 are left out.
+        penalty_weight: The weight of the penalty: λ for CAN, and γ for PSS.
+
+    Returns:
+        A scalar, the mean over rows of three terms: the sum of the aspects' cross-entropies, the
+        mean binary cross-entropy of detection, and the weighted penalty.
+
+    Example:
+        >>> (batch,) = absa.build("mn", reviews).batches(reviews)
+        >>> round(absa.loss(absa.Output(torch.zeros(6, 2)), batch).item(), 3)  # ln 2
+        0.693
     """
     total = F.cross_entropy(output.logits, batch.labels, reduction="sum", ignore_index=-1)
     total = total / len(batch)

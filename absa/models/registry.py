@@ -1,4 +1,9 @@
-"""The built-in models by name."""
+"""`MODELS` maps each built-in model's name to its `Architecture`.
+
+Example:
+    >>> absa.MODELS["tnet-att"].task
+    'term'
+"""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
@@ -13,12 +18,6 @@ _ALL = [model for file in _FILES for model in import_module(f"absa.models.{file}
 _ALL.sort(key=lambda m: (m.task, m.detects, "penalty_weight" in m.defaults))  # baselines first
 
 MODELS: Mapping[str, Architecture] = MappingProxyType({model.name: model for model in _ALL})
-"""Each built-in model's `Architecture`, by name.
-
-Example:
-    >>> absa.MODELS["tnet-att"].task
-    'term'
-"""
 
 
 def resolve(model: str | Architecture) -> Architecture:

@@ -69,7 +69,7 @@ class Runner:
 
     def _run_group(self, trials: list[Trial]) -> list[str]:
         """Trials with one baseline. Each is charged the time that it adds to those before it."""
-        start, first, news = time.process_time(), trials[0], []
+        start, first, lines = time.process_time(), trials[0], []
         values = {name: value for name, value in first.values.items() if name != "embedding_size"}
         run = Run(first.model, values, Sources(*self._files(first), self.vectors), self.device)
         for trial in trials:
@@ -81,8 +81,8 @@ class Runner:
             seconds, start = time.process_time() - start, time.process_time()
             results = json.loads(json.dumps(results), parse_float=lambda x: round(float(x), 6))
             records.write(self.out, trial, results | {"cpu_seconds": round(seconds, 1)})
-            news.append(f"{trial}: dev accuracy {results['dev']['accuracy']:.1%}, {seconds:.0f} s")
-        return news
+            lines.append(f"{trial}: dev accuracy {results['dev']['accuracy']:.1%}, {seconds:.0f} s")
+        return lines
 
 
 def _start_worker() -> None:

@@ -29,7 +29,7 @@ _FORMAT = 1
 _SUFFIX, _SCRATCH = ".absa-checkpoint", ".absa-checkpoint-partial"
 _DAMAGE = (OSError, SafetensorError, *BAD_JSON)
 _LOCK = ".absa-lock"
-_ANEW = "to start again, remove it or use --overwrite without --resume"
+_REMEDY = "to start again, remove it or use --overwrite without --resume"
 
 
 def exists(folder: Path) -> bool:
@@ -102,7 +102,7 @@ class Checkpoint:
         saved, history = from_first(lambda: self._read(path))
         for name, value in saved.items():
             if name not in tensors or tensors[name].shape != value.shape:
-                raise InputError(f"{path} holds another network; {_ANEW}")
+                raise InputError(f"{path} holds another network; {_REMEDY}")
             tensors[name].copy_(value)
         return history
 
@@ -132,9 +132,9 @@ class Checkpoint:
             if known := about["format"] == _FORMAT:
                 history, change = about["history"], _difference(about["identity"], self.identity)
         except _DAMAGE as error:
-            raise InputError(f"{path} is damaged or unreadable ({error}); {_ANEW}") from None
+            raise InputError(f"{path} is damaged or unreadable ({error}); {_REMEDY}") from None
         if not known:
-            raise InputError(f"{path} is from another version of absa-kernels; {_ANEW}")
+            raise InputError(f"{path} is from another version of absa-kernels; {_REMEDY}")
         if change:
-            raise InputError(f"{path} is from a run with {change}; {_ANEW}")
+            raise InputError(f"{path} is from a run with {change}; {_REMEDY}")
         return history

@@ -89,7 +89,7 @@ class Trainer:
                 if self.checkpoint:
                     kept = best if stage.is_over(history) else _state(best, module, optimiser)
                     self.checkpoint.save(stage.name, kept, history)
-                self.progress.say(_news(entry, stage))
+                self.progress.say(_progress_line(entry, stage))
         _copy(best, _weights(module))
         return Fit(module, stage.best(history), history)
 
@@ -162,9 +162,9 @@ def _copy(source: Tensors, target: Tensors) -> None:
         target[name].copy_(value)
 
 
-def _news(entry: dict[str, Any], stage: Stage) -> str:
-    news = f"{stage.name}, epoch {entry['epoch']}/{stage.epochs}: loss {entry['loss']:.3f}"
-    news += f", dev accuracy {entry['dev']['accuracy']:.1%}"
+def _progress_line(entry: dict[str, Any], stage: Stage) -> str:
+    line = f"{stage.name}, epoch {entry['epoch']}/{stage.epochs}: loss {entry['loss']:.3f}"
+    line += f", dev accuracy {entry['dev']['accuracy']:.1%}"
     if "attention" in entry["dev"]:
-        news += ", Rs {rs:.3f}, Ro {ro:.3f}".format(**entry["dev"]["attention"])
-    return f"{news}, {entry['seconds']:.1f} s"
+        line += ", Rs {rs:.3f}, Ro {ro:.3f}".format(**entry["dev"]["attention"])
+    return f"{line}, {entry['seconds']:.1f} s"

@@ -1,7 +1,7 @@
 """The optimisers, arranged so that a step costs little more than the rows it touches.
 
 They call torch's fused kernels themselves: on small models `torch.optim` spends longer on its own
-bookkeeping than those run. The constants are its defaults.
+bookkeeping than the kernels take. The constants are `torch.optim`'s defaults.
 """
 
 from abc import ABC, abstractmethod
@@ -36,7 +36,7 @@ class Optimiser(ABC):
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
-        """Meanwhile the module has the running means, if there are any, as its weights."""
+        """Inside this block the module has the running means, if there are any, as its weights."""
         latest = [parameter.data for parameter in self.parameters]
         try:
             for parameter, mean in zip(self.parameters, self.means, strict=False):
@@ -57,7 +57,7 @@ class Optimiser(ABC):
         self.steps += 1
         self._apply(updates)
         if self.means:
-            weight = (9 / (8 + self.steps)).clamp_(min=1 - self.averaging)  # soon forgets the start
+            weight = (9 / (8 + self.steps)).clamp_(min=1 - self.averaging)  # larger in early steps
             for mean, parameter in zip(self.means, self.parameters, strict=True):
                 mean.lerp_(parameter, weight)
 
@@ -129,7 +129,7 @@ class Adam(Optimiser):
 
 @contextmanager
 def optimising(module: nn.Module, settings: Settings, sparse: bool = True) -> Iterator[Optimiser]:
-    """An optimiser for `module`, whose word vectors have `sparse` gradients meanwhile.
+    """An optimiser for `module`, whose word vectors have `sparse` gradients inside the block.
 
     That is on the CPU only: on a GPU, counting the rows would wait for the device.
     """

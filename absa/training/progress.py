@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Progress:
-    """Lines of news, and a bar where there is a terminal to draw it on."""
+    """Lines of progress, and a bar where there is a terminal to draw it on."""
 
     def __init__(self, shown: bool) -> None:
         self.console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
