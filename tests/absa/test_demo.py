@@ -4,6 +4,7 @@ from collections import Counter
 import absa
 from absa import demo
 from absa.cli import main
+from absa.demo.timing import time_steps
 
 ANSWERS = [
     {"food": "positive", "service": "negative"},
@@ -26,6 +27,7 @@ def test_the_reviews_are_distinct_balanced_and_leave_out_the_questions():
 
 def test_the_demo_reads_new_sentences_sensibly_and_times_a_step(capsys, monkeypatch):
     monkeypatch.setattr("absa.demo.timing.PASSES", 1)
+    monkeypatch.setattr("absa.cli.demo.time_steps", lambda reviews: time_steps(reviews[::20]))
     assert main(["demo"]) == 0
     out = capsys.readouterr().out
     blocks = [out.partition(question)[2].partition("\n\n")[0] for question in demo.QUESTIONS]

@@ -10,6 +10,7 @@ from tests.absa.applying import output, write_csv
 GUIDE = (Path(__file__).parents[2] / "docs" / "guide.md").read_text(encoding="utf-8")
 
 
+@toy.stopping(lambda stage, history: len(history) == 2)
 def test_every_command_in_the_guide_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     labelled = [(s.text, a.category, a.label) for s in toy.sentences(8) for a in s.aspects]

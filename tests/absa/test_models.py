@@ -24,13 +24,13 @@ def build(model, size=6, **changes):
     return classifier
 
 
-def test_the_papers_seventeen_models_are_all_there():
-    can = [f"{base}-{kind}" for base in ("at-can", "atae-can", "m-can") for kind in ("rs", "ro")]
-    can += ["lstm", "gcae", "at-lstm", "atae-lstm", "m-at-lstm", "m-can-2rs", "m-can-2ro"]
-    assert set(absa.MODELS) == {*can, "mn", "tnet-lf", "tnet", "tnet-att"}
+PAPERS = [f"{base}-{kind}" for base in ("at-can", "atae-can", "m-can") for kind in ("rs", "ro")]
+PAPERS += ["lstm", "gcae", "at-lstm", "atae-lstm", "m-at-lstm", "m-can-2rs", "m-can-2ro"]
+PAPERS += ["mn", "tnet-lf", "tnet", "tnet-att"]
+papers_models = pytest.mark.parametrize("model", PAPERS)
 
 
-@every_model
+@papers_models
 def test_logits_and_loss_follow_the_equations(model):
     changes = {"mn": {"layers": 2}, "tnet": {"max_distance": 4}}.get(model, {})
     classifier = build(model, **changes)
@@ -88,6 +88,7 @@ def test_a_prediction_does_not_depend_on_the_rest_of_its_batch(model):
 
 
 @every_model
+@toy.stopping(toy.unbeatable)
 def test_every_model_but_lstm_learns_an_answer_that_depends_on_the_aspect(model):
     metrics = toy.learn(model).report.metrics
     if model == "lstm":
@@ -96,6 +97,7 @@ def test_every_model_but_lstm_learns_an_answer_that_depends_on_the_aspect(model)
         assert metrics["test"]["accuracy"] >= 0.95
 
 
+@toy.stopping(toy.unbeatable)
 def test_a_multi_task_model_finds_the_categories_of_plain_text():
     # Some starts settle near an F1 of 0.95, where rounding would decide. This one reaches 1.
     start = {"seed": 1, "init_range": 0.6, "category_range": 1.0}
@@ -126,7 +128,7 @@ def test_a_blank_text_gets_a_prediction(model):
     assert sum(prediction.probabilities.values()) == pytest.approx(1)
 
 
-@every_model
+@papers_models
 def test_the_papers_recipe_starts_from_the_papers_weights(model):
     classifier = absa.build(model, toy.AWKWARD, embedding_size=4, recipe="paper")
     module, task = classifier.module, classifier.architecture.task

@@ -12,6 +12,7 @@ from absa.data.schema import MASK, UNKNOWN
 from absa.settings import Settings
 from absa.training.pss import mining
 from absa.training.pss.mining import Mined
+from absa.training.run import Run
 from tests.absa import toy
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "pss_on_your_model.py"
@@ -170,12 +171,14 @@ def test_a_hidden_word_leaves_no_trace(model, how):
 
 
 @pytest.mark.parametrize("model", ["mn", "tnet-att"])
-@pytest.mark.parametrize("mode", ["as", "as-active", "as-misleading", "kt"])
-def test_every_mode_learns_the_task_and_supervision_draws_attention_to_its_targets(model, mode):
-    metrics = toy.learn(model, pss=mode, rounds=2, round_epochs=1, gamma=0.5).report.metrics
-    assert metrics["test"]["accuracy"] >= 0.95
-    if mode in ("as", "as-active"):  # a baseline this good is hardly ever misled
-        assert metrics["pss"]["distance"] < metrics["pss"]["baseline_distance"]
+@toy.stopping(toy.unbeatable)
+def test_every_mode_learns_the_task_and_supervision_draws_attention_to_its_targets(model):
+    run = Run(model, *toy.lesson(model, pss="as", rounds=2, round_epochs=1, gamma=0.5), "cpu")
+    for mode in ("as", "as-active", "as-misleading", "kt"):  # they share a baseline and its mining
+        metrics = run.score(run.fit(pss=mode)).metrics
+        assert metrics["test"]["accuracy"] >= 0.95, mode
+        if mode in ("as", "as-active"):  # a baseline this good is hardly ever misled
+            assert metrics["pss"]["distance"] < metrics["pss"]["baseline_distance"], mode
 
 
 def test_the_final_training_starts_from_scratch_as_the_baseline_did():

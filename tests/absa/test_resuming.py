@@ -113,6 +113,14 @@ def contents(folder):
     }
 
 
+def listing(folder):
+    """All that is in a folder, but for the random parts of names."""
+    found = {
+        re.sub("[0-9a-f]{32}", "", str(p.relative_to(folder))): p for p in Path(folder).rglob("*")
+    }
+    return frozenset((name, path.is_file() and path.read_bytes()) for name, path in found.items())
+
+
 @pytest.mark.parametrize("replacing", [False, True])
 def test_a_run_killed_at_any_write_resumes_to_the_same_files(monkeypatch, capsys, replacing):
     """A kill leaves the disk as it is at that moment, so each moment is copied and resumed."""
@@ -135,8 +143,9 @@ def test_a_run_killed_at_any_write_resumes_to_the_same_files(monkeypatch, capsys
         for name in ("fsync", "mkdir", "rename", "replace", "rmdir", "unlink"):
             patch.setattr(os, name, copied_first(getattr(os, name)))
         assert main(command(*more)) == 0
-    assert len(moments) > 30
-    for moment in moments:
+    distinct = {listing(moment): moment for moment in moments}
+    assert len(distinct) > 20
+    for moment in distinct.values():
         if main(command(*more, "--resume", out=moment)) != 0:
             assert "finished model, so there is nothing to resume" in capsys.readouterr().err
         assert contents(moment) == contents("run"), moment

@@ -75,7 +75,9 @@ def worker():
 def together(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrun")
     toy.write_xml(folder / "train.xml", toy.sentences(20))
-    result = torchrun(__file__, cwd=folder)
+    result = torchrun(
+        "--start-method=fork", "--run-path", __file__, cwd=folder
+    )  # imports torch once
     assert result.returncode == 0, result.stderr
     return folder, result.stdout
 

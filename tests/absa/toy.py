@@ -1,10 +1,13 @@
 """A small task whose answer depends on the aspect, and models small enough to learn it quickly."""
 
 import random
+from unittest import mock
 from xml.sax.saxutils import escape
 
 import absa
 from absa import Aspect, Sentence
+from absa.training.run import Sources
+from absa.training.schedule import Stage
 
 OPINIONS = {
     "food": {"positive": "tasty", "negative": "bland"},
@@ -64,12 +67,38 @@ def train(model, count=40, **changes):
     return absa.train(model, sentences(count), **small(model, **(quick | changes)))
 
 
-def learn(model, **changes):
-    """Train with room to spare, so that no machine's rounding decides the outcome, and test."""
-    enough = {"size": 32, "embedding_size": 64, "learning_rate": 0.01, "patience": 99}
-    enough["epochs"] = 20 if absa.MODELS[model].task == "category" else 10
+def lesson(model, **changes):
+    """The data and settings to learn from, with room to spare for any machine's rounding."""
+    enough = {"embedding_size": 64, "optimizer": "adam", "learning_rate": 0.01, "batch_size": 16}
+    enough |= {"epochs": 20 if absa.MODELS[model].task == "category" else 10, "patience": 99}
     enough |= {} if model == "gcae" else {"init_range": 0.3}
-    return train(model, 160, dev=sentences(120, 2), test=sentences(60, 1), **(enough | changes))
+    sources = Sources(sentences(160), dev=sentences(120, 2), test=sentences(60, 1))
+    return small(model, 32, **(enough | changes)), sources
+
+
+def learn(model, **changes):
+    settings, sources = lesson(model, **changes)
+    return absa.train(model, **sources._asdict(), **settings)
+
+
+def stopping(when):
+    """Inside this block, a stage also ends once `when(stage, history)` holds."""
+    is_over = Stage.is_over
+
+    def sooner(stage, history):
+        return is_over(stage, history) or (bool(history) and when(stage, history))
+
+    return mock.patch.object(Stage, "is_over", sooner)
+
+
+def unbeatable(stage, history):
+    """Whether no later epoch could be kept in place of the last, so that they would be wasted."""
+    perfect = 2 if stage.select == "both" else 1
+    return (
+        stage.keep_best
+        and len(history) > stage.unpenalised
+        and stage._score(history[-1]) == perfect
+    )
 
 
 def flags(settings):
