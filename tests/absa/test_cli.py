@@ -40,7 +40,7 @@ def test_train_saves_a_model_its_scores_and_the_predictions_behind_them(model, c
     assert 0 <= metrics["dev"]["accuracy"] <= 1
     assert 0 <= metrics["test"]["macro_f1"] <= 1
     assert metrics["test"]["accuracy"] == sum(row["label"] == row["gold"] for row in rows) / 20
-    assert ("detection" in metrics["test"]) == model.startswith("m-")
+    assert ("detection" in metrics["test"]) == absa.MODELS[model].detects
     if "at" in model.split("-")[0] or model.startswith("m-"):
         assert all({"rs", "ro"} <= set(epoch["dev"]["attention"]) for epoch in metrics["history"])
 

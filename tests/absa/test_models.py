@@ -31,6 +31,11 @@ papers_models = pytest.mark.parametrize("model", PAPERS)
 
 
 @papers_models
+def test_the_papers_multi_task_models_are_those_that_detect(model):
+    assert absa.MODELS[model].detects == model.startswith("m-")
+
+
+@papers_models
 def test_logits_and_loss_follow_the_equations(model):
     changes = {"mn": {"layers": 2}, "tnet": {"max_distance": 4}}.get(model, {})
     classifier = build(model, **changes)
