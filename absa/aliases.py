@@ -2,41 +2,30 @@
 
 from absa_kernels.aliases import Moved
 
+
+def _each(old: str, new: str, names: str) -> Moved:
+    return {f"absa.{old}{name}": f"absa.{new}{name}" for name in names.split()}
+
+
 MOVED: Moved = {
-    "absa.classifier": "absa.inference.classifier",
+    **_each("", "distributed.", "sharding torchrun"),
+    **_each("", "inference.", "classifier prediction questions rows saving streaming"),
+    **_each("", "io.", "escaping folder"),
+    **_each("data.", "io.", "archives download files"),
+    **_each("data.", "readers.", "columns lists records rows tables values"),
+    **_each("training.", "evaluation.", "assessment metrics"),
+    **_each("training.", "training.pss.", "mining stages"),
     "absa.comparison": ("absa.inference.comparison", "absa.evaluation.significance"),
-    "absa.data.archives": "absa.io.archives",
-    "absa.data.columns": "absa.readers.columns",
-    "absa.data.download": "absa.io.download",
-    "absa.data.files": "absa.io.files",
     "absa.data.formats": "absa.readers.registry",
     "absa.data.lines": "absa.readers.formats.triples",
-    "absa.data.lists": "absa.readers.lists",
     "absa.data.markup": "absa.readers.formats.semeval",
     "absa.data.objects": "absa.readers.formats.jsonl",
     "absa.data.readers": "absa.readers.reader",
-    "absa.data.records": "absa.readers.records",
-    "absa.data.rows": "absa.readers.rows",
     "absa.data.semeval": "absa.readers.formats.semeval",
     "absa.data.spans": "absa.readers.terms",
-    "absa.data.tables": "absa.readers.tables",
-    "absa.data.values": "absa.readers.values",
     "absa.data.workbooks": "absa.readers.formats.workbook",
-    "absa.escaping": "absa.io.escaping",
-    "absa.folder": "absa.io.folder",
-    "absa.prediction": "absa.inference.prediction",
     "absa.preparation": "absa.models.selection",
-    "absa.questions": "absa.inference.questions",
-    "absa.rows": "absa.inference.rows",
     "absa.run": "absa.training.run",
-    "absa.saving": "absa.inference.saving",
-    "absa.sharding": "absa.distributed.sharding",
     "absa.stock": "absa.demo.stock",
-    "absa.streaming": "absa.inference.streaming",
-    "absa.torchrun": "absa.distributed.torchrun",
-    "absa.training.assessment": "absa.evaluation.assessment",
     "absa.training.evaluation": "absa.evaluation.scoring",
-    "absa.training.metrics": "absa.evaluation.metrics",
-    "absa.training.mining": "absa.training.pss.mining",
-    "absa.training.stages": "absa.training.pss.stages",
 }

@@ -5,39 +5,15 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
-from absa.cli import (
-    compare,
-    convert,
-    demo,
-    download,
-    evaluate,
-    explain,
-    models,
-    predict,
-    reproduce,
-    stats,
-    train,
-)
 from absa.cli.streams import stand_in_for_closed
 from absa.errors import InputError
 from absa.io.escaping import visible
 from absa_kernels import __version__
 
-_COMMANDS = {
-    "download": download,
-    "stats": stats,
-    "convert": convert,
-    "train": train,
-    "evaluate": evaluate,
-    "explain": explain,
-    "predict": predict,
-    "compare": compare,
-    "models": models,
-    "demo": demo,
-    "reproduce": reproduce,
-}
+_COMMANDS = "download stats convert train evaluate explain predict compare models demo reproduce"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -50,12 +26,15 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _Parser("absa", description="Aspect-level sentiment analysis.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"absa-kernels {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
+    names = _COMMANDS.split()
+    for name in words[:1] if words and words[0] in names else names:
+        command = import_module(f"absa.cli.{name}")
         about = command.__doc__
         own = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        own.set_defaults(run=command.run)
         command.configure(own)
         if words and words[0] == name:  # only this way can a flag stand between DIR and FILE
-            return own.parse_intermixed_args(words[1:], argparse.Namespace(command=name))
+            return own.parse_intermixed_args(words[1:])
     return parser.parse_args(words)
 
 
@@ -65,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII terminal must not end a run
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
-        _COMMANDS[arguments.command].run(arguments)
+        arguments.run(arguments)
         sys.stdout.flush()
     except InputError as error:
         print("absa: error:", visible(error), file=sys.stderr)
