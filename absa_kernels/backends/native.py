@@ -84,8 +84,14 @@ def kernel(struct: str, **options: Any) -> Callable[[Signature], Signature]:
 
 
 def run(kernel: str, packed: bytes) -> None:
-    if getattr(_load(isa())[0], kernel)(packed):
+    if _function(kernel, _chosen())(packed):
         raise MemoryError(f"{kernel} could not allocate its scratch memory")
+
+
+@functools.cache
+def _function(kernel: str, chosen: str | None) -> Any:
+    """`isa` reads `chosen` again. It is an argument so that the cache depends on it."""
+    return getattr(_load(isa())[0], kernel)
 
 
 def _warn(message: str) -> None:

@@ -18,12 +18,7 @@ def save(op: Definition[Any], ctx: Any, x: Sequence[Any], outputs: Tensors) -> N
     if len(outputs) > op.results:
         ctx.mark_non_differentiable(*outputs[op.results :])
     ctx.scalars = x[op.tensors :]
-    tensors = [*x[: op.tensors], *outputs[op.saved]]
-    for index in op.lengths:
-        # They may share memory with a NumPy array, whose changes autograd cannot see.
-        if (lengths := tensors[index]) is not None and lengths.is_cpu:
-            tensors[index] = lengths.clone()
-    ctx.save_for_backward(*tensors)
+    ctx.save_for_backward(*x[: op.tensors], *outputs[op.saved])
 
 
 def differentiate(
@@ -35,6 +30,10 @@ def differentiate(
     assignment to `.data` replaces that, and a kernel would then read out of bounds.
     """
     fields, tensors, grads = op.inputs._fields, ctx.saved_tensors, grads[: op.results]
+    for index, values in ctx.lengths:
+        # They may share memory with a NumPy array, whose changes autograd cannot see.
+        if tensors[index].tolist() != values:
+            tensors = *tensors[:index], tensors[index].new_tensor(values), *tensors[index + 1 :]
     if op.describe(tensors) != ctx.described:
         changes = zip(fields, ctx.described, op.describe(tensors), strict=False)
         name = next(name for name, before, after in changes if before != after)
@@ -43,7 +42,7 @@ def differentiate(
         )
 
     stock = torch.is_grad_enabled() or internals.transforming()  # double backward, or vmap over it
-    if not (memory.all_plain(tensors) and memory.all_plain(grads)):
+    if not memory.all_plain((*tensors, *grads)):
         labels = itertools.chain(fields[: op.tensors], itertools.repeat("a saved output"))
         tensors = tuple(map(memory.materialised, labels, tensors))
         grads = [memory.materialised("a gradient", grad) for grad in grads]
@@ -64,6 +63,7 @@ def function(op: Definition[Any]) -> Callable[..., Tensors]:
         x, (_, ctx.plan, ctx.described) = arguments[-2:]
         outputs = tuple(op.run(ctx.plan, x, True))
         save(op, ctx, x, outputs)
+        ctx.lengths = [(i, x[i].tolist()) for i in op.lengths if x[i] is not None and x[i].is_cpu]
         return outputs
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:

@@ -113,7 +113,8 @@ class Definition(ABC, Generic[Inputs]):
                 return self.run_backward(plan, x, saved, grads, wanted)
         if not plan.fused:
             return plan.backward(x, saved, grads, wanted)
-        return plan.backward(self._contiguous(x), _contiguous(saved), _contiguous(grads), wanted)
+        saved = saved and _contiguous(saved)
+        return plan.backward(self._contiguous(x), saved, _contiguous(grads), wanted)
 
     def _contiguous(self, x: Inputs) -> Inputs:
         for tensor in x[: self.tensors]:

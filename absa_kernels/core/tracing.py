@@ -1,6 +1,7 @@
 """An op as `torch.library` knows it, for `torch.compile`, export, dispatch modes and subclasses."""
 
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +17,8 @@ from absa_kernels.core.planner import Planner
 from absa_kernels.core.precision import autocast
 
 _LIBRARY = torch.library.Library("absa_kernels", "DEF")
+# `register_fake` looks its caller up here, and would otherwise search every loaded module.
+vars(inspect).get("modulesbyfile", {})[__file__] = __name__
 _SCHEMA_TYPES = {
     Tensor: "Tensor",
     Tensor | None: "Tensor?",
@@ -99,7 +102,9 @@ def register(op: Definition[Any], planner: Planner[Any]) -> Callable[..., Tensor
         x, forced, keep = split(inputs, 2)
         # A graph traced under no_grad and differentiated after all has kept no workspace.
         ctx.forced, ctx.described = forced if keep else "torch", op.describe(x)
-        autograd.save(op, ctx, tuple(x), as_tuple(output))
+        copies = {fields[i]: x[i].clone() for i in op.lengths if x[i] is not None and x[i].is_cpu}
+        ctx.lengths = ()  # a trace cannot read them, so it saves copies
+        autograd.save(op, ctx, tuple(x._replace(**copies)), as_tuple(output))
 
     def differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
         found = autograd.differentiate(op, ctx, grads, call_backward, ctx.forced)

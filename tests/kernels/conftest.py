@@ -7,11 +7,10 @@ FENCE = 12288.0  # exact in every dtype
 
 @pytest.fixture
 def fenced(monkeypatch):
-    """Makes `torch.empty` return NaN between guard bands, and checks the bands afterwards."""
-    empty, buffers = torch.empty, []
+    """Fills the kernels' new buffers with NaN between guard bands, and checks the bands afterwards."""
+    buffers = []
 
-    def fenced_empty(*size, **options):
-        tensor = empty(*size, **options)
+    def fence(tensor):
         if not tensor.is_floating_point() or tensor.requires_grad or tensor.is_meta:
             return tensor
         buffer = tensor.new_full((tensor.numel() + 2 * BAND,), FENCE)
@@ -19,7 +18,9 @@ def fenced(monkeypatch):
         tensor.set_(buffer.untyped_storage(), BAND, tensor.shape, tensor.stride())
         return tensor.fill_(torch.nan)
 
-    monkeypatch.setattr(torch, "empty", fenced_empty)
+    for owner, name in (torch.Tensor, "new_empty"), (torch, "empty_like"):
+        make = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, make=make, **k: fence(make(*a, **k)))
     yield
     for buffer in buffers:
         assert (buffer[:BAND] == FENCE).all(), "a kernel wrote before a buffer"

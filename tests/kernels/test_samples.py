@@ -52,13 +52,13 @@ class LastCall(TorchDispatchMode):
 @pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 def test_opcheck(op, monkeypatch):
     """It also compares the workspace, whose rows of padding are neither written nor read."""
-    empty = torch.empty
+    empty = torch.Tensor.new_empty
 
     def zeroed(*size, **options):
         tensor = empty(*size, **options)
         return tensor.zero_() if type(tensor) is torch.Tensor and tensor.is_cpu else tensor
 
-    monkeypatch.setattr(torch, "empty", zeroed)
+    monkeypatch.setattr(torch.Tensor, "new_empty", zeroed)
     x = draw(op, small(next(iter(op.samples.named.values()))))
     leaves = [t if t is None else t.clone().requires_grad_() for t in x[: op.differentiable]]
     with LastCall() as call:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from absa_kernels.backends import native
@@ -65,17 +66,20 @@ class Plan(plan.Plan[Inputs]):
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
         weights, half = self.buffers.unrounded(saved), self.buffers.half
+        sentences = self.buffers.sentences
+        wide = widened(x) if half else x
         found = {}
         for name in wanted:
-            shape = getattr(x, name).shape
-            found[name] = empty(
-                (self.buffers.sentences, *shape) if name in self.shared else shape, weights
+            like = getattr(wide, name)
+            shared = name in self.shared
+            found[name] = (
+                empty((sentences, *like.shape), like) if shared else torch.empty_like(like)
             )
         d_context, d_weights, d_penalty = map(widen, grads) if half else grads
         given = weights, d_context, d_weights, d_penalty if x.kind else None
-        absa_attention_backward(self.sizes, widened(x) if half else x, *given, found)
+        absa_attention_backward(self.sizes, wide, *given, found)
 
         for name in self.shared:
             if name in found:
                 found[name] = found[name].sum(0)
-        return {name: wide.to(x.key.dtype) for name, wide in found.items()} if half else found
+        return {name: y.to(x.key.dtype) for name, y in found.items()} if half else found

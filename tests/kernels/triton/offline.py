@@ -100,7 +100,8 @@ class StockLaunches(TorchDispatchMode):
         self.driver = driver
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        free = torch.ops.aten.empty.memory_format, torch.ops.aten.unsafe_split.Tensor
+        aten = torch.ops.aten
+        free = aten.new_empty.default, aten.empty_like.default, aten.unsafe_split.Tensor
         if not function.is_view and function not in free:
             self.driver.launches.append(function.overloadpacket.__name__)
         return function(*arguments, **keywords or {})
