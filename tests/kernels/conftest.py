@@ -7,7 +7,7 @@ FENCE = 12288.0  # exact in every dtype
 
 @pytest.fixture
 def fenced(monkeypatch):
-    """Fills the kernels' new buffers with NaN between guard bands, and checks the bands afterwards."""
+    """Fills the kernels' buffers with NaN between guard bands, and checks the bands afterwards."""
     buffers = []
 
     def fence(tensor):
