@@ -27,7 +27,7 @@ ROOT = Path(__file__).resolve().parent
 PACKAGE = Path("absa_kernels", "lib")
 
 INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
-    "x86_64": {"baseline": [], "avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mfma"]},
+    "x86_64": {"baseline": [], "avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512bw", "-mfma"]},
     "aarch64": {"neon": []},
 }
 MACHINE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}

@@ -1,4 +1,4 @@
-"""Fused attention and LSTM operators for PyTorch.
+"""Fused attention and recurrent operators for PyTorch.
 
 The names in `__all__` are the public interface. Everything else may change between releases.
 
@@ -7,12 +7,13 @@ Shape letters, here and in csrc/:
     B  sentences                    L  padded length         N  tokens of a ragged batch
     K  queries per sentence         Q  ragged queries        R  rows of tokens: B·L or N
     D  width of queries and keys    Dv width of values       H  hidden units
-    I  width of an LSTM's input     dirs  its directions, 1 or 2
+    I  recurrent layer's input      dirs  its directions, 1 or 2
 """
 
 from absa_kernels import aliases
 from absa_kernels.__about__ import __version__ as __version__
-from absa_kernels.adoption.conversion import convert
+from absa_kernels.adoption.conversion import convert, revert
+from absa_kernels.adoption.freezing import freeze
 from absa_kernels.backends import info, use_backend
 from absa_kernels.layout import ragged
 from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
@@ -21,16 +22,20 @@ from absa_kernels.ops.highway.functional import highway
 from absa_kernels.ops.linear.functional import linear
 from absa_kernels.ops.penalty.functional import attention_penalty
 from absa_kernels.ops.penalty.kinds import Orthogonal, Sparse, Supervised
+from absa_kernels.ops.recurrent.cells import GRUCell, LSTMCell
 from absa_kernels.ops.recurrent.functional import lstm_recurrence
-from absa_kernels.ops.recurrent.modules import LSTM
+from absa_kernels.ops.recurrent.modules import GRU, LSTM
 
 aliases.install(aliases.MOVED)
 
 __all__ = [
+    "GRU",
     "LSTM",
     "AdditiveAttention",
     "AttentionOutput",
     "BilinearAttention",
+    "GRUCell",
+    "LSTMCell",
     "Orthogonal",
     "Sparse",
     "Supervised",
@@ -38,10 +43,12 @@ __all__ = [
     "attention_penalty",
     "convert",
     "dot_attention",
+    "freeze",
     "highway",
     "info",
     "linear",
     "lstm_recurrence",
     "ragged",
+    "revert",
     "use_backend",
 ]

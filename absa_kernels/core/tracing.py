@@ -48,15 +48,16 @@ def register(op: Definition[Any], planner: Planner[Any]) -> Callable[..., Tensor
         return *[getattr(x, name) for name in first], *own, *[getattr(x, n) for n in op.added]
 
     def split(arguments: Sequence[Any], own: int) -> tuple[Any, ...]:
-        """The inputs, then the `own` other arguments. The dispatcher leaves trailing Nones off."""
+        """The inputs, then the `own` other arguments. The dispatcher leaves defaults off."""
         end = len(first) + own
         inputs = dict(zip(first, arguments, strict=False))
-        inputs.update(itertools.zip_longest(op.added, arguments[end:]))
+        inputs.update(zip(op.added, arguments[end:], strict=False))
         return op.inputs(**inputs), *arguments[len(first) : end]
 
     def schema(own: str, returns: str) -> str:
         head = [f"{_SCHEMA_TYPES[op.hints[name]]} {name}" for name in first]
-        tail = [f"{_SCHEMA_TYPES[op.hints[name]]} {name}=None" for name in op.added]
+        defaults = op.inputs._field_defaults
+        tail = [f"{_SCHEMA_TYPES[op.hints[name]]} {name}={defaults[name]}" for name in op.added]
         return f"({', '.join([*head, 'str? backend', own, *tail])}) -> {returns}"
 
     def prepare(x: Any, forced: str | None, keep: bool) -> tuple[Any, Any]:

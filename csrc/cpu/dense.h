@@ -1,6 +1,6 @@
-// Dense layers, output = input · weightᵀ + biases, several at a time: the large products before and
-// after an LSTM's recurrence. Unlike BLAS calls they take rows where they lie, so that padding is
-// skipped and nothing is gathered, joined or scattered.
+// Dense layers, output = input · weightᵀ + biases, several at a time: `linear`, `highway`, and the
+// gradients of a recurrent layer's weights. Unlike BLAS calls they take rows where they lie, so
+// that padding is skipped and nothing is gathered, joined or scattered.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ struct Scattered {
   T* operator[](int64_t row) const { return data + (numbers ? numbers[row] : row) * stride; }
 };
 
-// The layers of a call have the same numbers of rows and of columns, and at least one column.
+// The layers of a call have the same number of rows, and at least one column.
 struct Dense {
   int64_t rows, width, columns;
   Scattered<const float> input;  // [rows, width]
@@ -35,13 +35,15 @@ struct DenseBackward : Dense {
   Scattered<const float> d_output;
   float* d_weight;
   std::array<float*, 2> d_biases;
+  bool adds = false;  // to what the parameters' gradients hold
 };
 
-// Of layers that share their input.
+// Of layers that share their input and their number of columns.
 void project(const std::vector<DenseForward>& layers, int64_t threads);
 
-// `d_input` is the sum over the layers, as wide as the first. If `adds`, it is added to.
+// `d_input` is the sum over the layers, as wide as the first. If `adds`, it is added to. With
+// `bfloat16`, a processor that multiplies those may round the factors to them.
 void spread_gradients(const std::vector<DenseBackward>& layers, Scattered<float> d_input,
-                      int64_t threads, bool adds = false);
+                      int64_t threads, bool adds = false, bool bfloat16 = false);
 
 }  // namespace absa

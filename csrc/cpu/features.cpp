@@ -1,6 +1,13 @@
 // What this processor and process offer. Python asks the baseline library before it loads another.
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 #include "../spans.h"
+#include "formats.h"
 #include "threads.h"
 
 #if defined(__x86_64__)
@@ -8,7 +15,38 @@ ABSA_EXPORT int absa_runs_avx2() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 
-ABSA_EXPORT int absa_runs_avx512() { return absa_runs_avx2() && __builtin_cpu_supports("avx512f"); }
+ABSA_EXPORT int absa_runs_avx512() {
+  return absa_runs_avx2() && __builtin_cpu_supports("avx512f") &&
+         __builtin_cpu_supports("avx512bw");
+}
+
+// A bit of eax in CPUID's leaf 7.1, for which older compilers have no name.
+[[maybe_unused]] static bool has_extension(int bit) {
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax >> bit & 1);
+}
 #endif
 
 ABSA_EXPORT int absa_has_threads() { return absa::has_threads(); }
+
+bool absa::has_bfloat16_dots() {
+#if defined(ABSA_BFLOAT16_DOTS)
+  static const bool found = has_extension(5);  // AVX512_BF16
+  return found;
+#else
+  return false;
+#endif
+}
+
+bool absa::has_int8_dots() {
+#if !defined(ABSA_INT8_DOTS)
+  return false;
+#elif defined(__AVX512F__)
+  return __builtin_cpu_supports("avx512vnni");
+#elif defined(__AVX2__)
+  static const bool found = has_extension(4);  // AVX-VNNI
+  return found;
+#else
+  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#endif
+}

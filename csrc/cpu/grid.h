@@ -42,9 +42,9 @@ class Grid {
 };
 
 // Multiplies a task's rows by its `packed` panels. input(row) points at a row's first of `depth`
-// values, `Stride` apart, and output(row) at its result. What goes there is the product plus
+// words, `Stride` apart, and output(row) at its result. What goes there is the product plus
 // base(to, column, lanes), which gives a vector.
-template <int Stride = 1, class Input, class Output, class Base>
+template <class Format = Float32, int Stride = 1, class Input, class Output, class Base>
 void run_task(const Task& task, const float* packed, int64_t depth, Input input, Output output,
               Base base) {
   const int64_t end = task.first_row + task.rows, panels = ceil_div(task.columns, kPanel);
@@ -63,8 +63,8 @@ void run_task(const Task& task, const float* packed, int64_t depth, Input input,
       for (int64_t r = 0; Stride == 1 && k < depth && r < count; ++r) {
         prefetch(next[r] + k, std::min({slice, depth - k, int64_t{8 * kLine}}));
       }
-      Tile sums;
-      multiply<Stride>(from, count, packed + j * depth, depth, columns, sums);
+      Pair sums[kTileRows];
+      multiply<Format, Stride>(from, count, packed + j * depth, depth, columns, StoreSums{sums});
       for_vectors(j, j + columns, [&](int64_t at, auto lanes) ABSA_INLINE_LAMBDA {
         for (int64_t r = 0; r < count; ++r) {
           const Vec before = base(to[r] + at, task.first_column + at, lanes);

@@ -1,12 +1,26 @@
 // Scratch memory, and what an entry point does when there is none.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstdint>
 #include <memory>
 #include <new>
 #include <stdexcept>
 
 namespace absa {
+
+// Asks for huge pages under memory that is about to be filled. Where the system leaves that to
+// programs, faulting in a long batch's buffers 4 KB at a time takes as long as computing them.
+inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHuge = 2 << 20;
+  if (!data || bytes < int64_t{4 * kHuge}) return;
+  const uintptr_t first = (reinterpret_cast<uintptr_t>(data) + kHuge - 1) / kHuge * kHuge;
+  const uintptr_t end = (reinterpret_cast<uintptr_t>(data) + bytes) / kHuge * kHuge;
+  madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
+}
 
 // Uninitialised floats on a cache-line boundary. Growing discards the contents.
 class Buffer {
@@ -16,6 +30,7 @@ class Buffer {
       release();
       data_.reset(static_cast<float*>(::operator new(count * sizeof(float), kAlignment)));
       capacity_ = count;
+      prefer_huge_pages(data_.get(), count * sizeof(float));
     }
     return data_.get();
   }

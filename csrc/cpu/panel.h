@@ -1,13 +1,13 @@
-// The product that LSTMs and dense layers are made of: a few scattered rows times a packed panel of
-// weights.
+// The product that recurrent and dense layers are made of: a few scattered rows times a packed
+// panel of weights.
 //
-// A panel is [depth, kPanel] and contiguous, so it streams through the cache in order.
+// A panel is [words, kPanel] and contiguous, so it streams through the cache in order.
 #pragma once
 
 #include <algorithm>
 #include <utility>
 
-#include "simd.h"
+#include "formats.h"
 
 namespace absa {
 
@@ -18,14 +18,21 @@ constexpr int kTileRows = kRegisters == 32 ? 8 : 6;  // two accumulators each
 constexpr int64_t kCacheFloats = kLanes == 16 ? 1 << 18 : 1 << 17;
 
 // Fills consecutive panels with the first `columns` of row(k), and their last vector with zeros.
-template <class Row>
+template <class Format = Float32, class Row>
 __attribute__((noinline)) void pack_columns(Row row, int64_t depth, int64_t columns,
                                             float* panels) {
-  for (int64_t k = 0; k < depth; ++k) {
-    const float* const from = row(k);
-    prefetch(row(std::min(k + 8, depth - 1)), columns);
+  const int64_t words = words_of<Format>(depth);
+  for (int64_t k = 0; k < words; ++k) {
+    const float* from[Format::kValues];
+    for (int i = 0; i < Format::kValues; ++i) {
+      const int64_t at = k + i * words;
+      from[i] = at < depth ? row(at) : nullptr;
+      prefetch(row(std::min(at + 8, depth - 1)), columns);
+    }
     for_vectors(0, columns, [&](uint64_t j, auto lanes) {
-      store(panels + (j / kPanel * depth + k) * kPanel + j % kPanel, lanes.load(from + j));
+      Vec values[Format::kValues] = {lanes.load(from[0] + j)};
+      for (int i = 1; i < Format::kValues; ++i) values[i] = load_or_zero(from[i], j, lanes);
+      store(panels + (j / kPanel * words + k) * kPanel + j % kPanel, Format::join(values));
     });
   }
 }
@@ -69,52 +76,66 @@ inline void pack_rows(const float* matrix, int64_t stride, int64_t depth, int64_
   }
 }
 
-using Tile = Vec[kTileRows][2];
+using Pair = Vec[2];  // one row's sums for a panel
 
-// sums[r] = rows[r] · the panel's first `Vectors`, where a row's values are `Stride` apart. Two FMA
-// units need more than eight accumulators in flight; a small tile gets them by splitting the depth.
-template <int Rows, int Vectors, int Stride>
+// A `finish` for multiply() that stores the sums as they are.
+struct StoreSums {
+  Pair* sums;
+
+  ABSA_INLINE void operator()(int row, int vector, Vec sum) const { sums[row][vector] = sum; }
+};
+
+// Multiplies rows, whose words are `Stride` apart, by the panel's first `Vectors`. Two FMA units
+// need more than eight accumulators in flight; a small tile gets them by splitting the depth.
+template <class Format, int Rows, int Vectors, int Stride, class Finish>
 __attribute__((noinline)) void multiply_tile(const float* const* rows, const float* panel,
-                                             int64_t depth, Tile& sums) {
+                                             int64_t words, Finish finish) {
   constexpr int kSpare = 2 * kTileRows / (Rows * Vectors);
   constexpr int kSplit = kSpare >= 4 ? 4 : kSpare >= 2 ? 2 : 1;
+  const int64_t pitch = plane_pitch(words);
   const float* row[Rows];
   std::copy_n(rows, Rows, row);
   Vec partial[kSplit][Rows][Vectors] = {};
   const auto add = [&](int split, int64_t k) ABSA_INLINE_LAMBDA {
-    const Vec left = load(panel + k * kPanel);
-    const Vec right = load(panel + k * kPanel + (Vectors - 1) * kLanes);
+#pragma GCC unroll 2
+    for (int p = 0; p < Format::kPlanes; ++p) {
+      const Vec left = Format::weight_plane(load(panel + k * kPanel), p);
+      const Vec right = Format::weight_plane(load(panel + k * kPanel + (Vectors - 1) * kLanes), p);
 #pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
-      partial[split][r][0] += row[r][k * Stride] * left;
-      if constexpr (Vectors == 2) partial[split][r][1] += row[r][k * Stride] * right;
+      for (int r = 0; r < Rows; ++r) {
+        const Vec word = broadcast(row[r] + p * pitch + k * Stride);
+        Vec(&sums)[Vectors] = partial[split][r];
+        sums[0] = Format::multiply_add(sums[0], word, left);
+        if constexpr (Vectors == 2) sums[1] = Format::multiply_add(sums[1], word, right);
+      }
     }
   };
 
   int64_t k = 0;
-  for (; k + 4 <= depth; k += 4) {
+  for (; k + 4 <= words; k += 4) {
 #pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) add(i % kSplit, k + i);
   }
-  for (; k < depth; ++k) add(0, k);
+  for (; k < words; ++k) add(0, k);
 
 #pragma GCC unroll 16
   for (int i = 0; i < Rows * Vectors; ++i) {
     const int r = i / Vectors, v = i % Vectors;
     Vec total = partial[0][r][v];
 #pragma GCC unroll 4
-    for (int split = 1; split < kSplit; ++split) total += partial[split][r][v];
-    sums[r][v] = total;
+    for (int split = 1; split < kSplit; ++split) total = Format::add(total, partial[split][r][v]);
+    finish(r, v, total);
   }
 }
 
-// Up to kTileRows rows times a panel that has `columns` left. Half a panel is half the work.
-template <int Stride = 1>
+// Up to kTileRows rows times a panel that has `columns` left. Half a panel is half the work. Calls
+// finish(row, vector, sum) with the sums still in registers.
+template <class Format, int Stride = 1, class Finish>
 ABSA_INLINE void multiply(const float* const* rows, int64_t count, const float* panel,
-                          int64_t depth, int64_t columns, Tile& sums) {
+                          int64_t words, int64_t columns, Finish finish) {
   with_constant<kTileRows>(count, [&](auto tile) ABSA_INLINE_LAMBDA {
-    columns > kLanes ? multiply_tile<tile, 2, Stride>(rows, panel, depth, sums)
-                     : multiply_tile<tile, 1, Stride>(rows, panel, depth, sums);
+    columns > kLanes ? multiply_tile<Format, tile, 2, Stride>(rows, panel, words, finish)
+                     : multiply_tile<Format, tile, 1, Stride>(rows, panel, words, finish);
   });
 }
 

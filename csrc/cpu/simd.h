@@ -1,6 +1,7 @@
 // One vector type for every instruction set. The compiler's flags choose its width.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -87,6 +88,13 @@ ABSA_INLINE float sum(Vec x) {
   return (quad[0] + quad[2]) + (quad[1] + quad[3]);
 }
 
+ABSA_INLINE float maximum(Vec x) {
+  Quad quads[kLanes / 4];
+  std::memcpy(quads, &x, sizeof x);
+  for (int i = 1; i < kLanes / 4; ++i) quads[0] = quads[i] > quads[0] ? quads[i] : quads[0];
+  return std::max(std::max(quads[0][0], quads[0][2]), std::max(quads[0][1], quads[0][3]));
+}
+
 // The sums of four vectors, for little more than the price of one.
 ABSA_INLINE Quad sums(const Vec (&x)[4]) {
   const auto fold = [](Vec a, Vec b) ABSA_INLINE_LAMBDA {
@@ -99,6 +107,8 @@ ABSA_INLINE Quad sums(const Vec (&x)[4]) {
 // The lanes of a vector that lie inside a row: all of them, or the first `count`. Loads give zero
 // in the other lanes, and neither loads nor stores touch their memory.
 struct Whole {
+  static constexpr int count = kLanes;
+
   ABSA_INLINE Vec load(const float* from) const { return absa::load(from); }
   ABSA_INLINE void store(float* to, Vec x) const { absa::store(to, x); }
 };

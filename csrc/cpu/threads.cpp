@@ -1,6 +1,7 @@
 #include "threads.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sched.h>
 
 #include <new>
@@ -17,12 +18,22 @@ struct OpenMP {
   using Parallel = void(void (*body)(void*), void* data, unsigned threads, unsigned flags);
   Parallel* parallel = reinterpret_cast<Parallel*>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
   int (*thread)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_thread_num"));
+  int (*pause)(int) = reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
 };
 
 const OpenMP& openmp() {
   static const OpenMP runtime;
   return runtime;
 }
+
+// A forked child inherits GNU OpenMP's pool without its threads, and would wait for them for ever.
+// So the pool is dissolved before a fork, and each process starts another when it next needs one.
+void dissolve_pool() {
+  constexpr int kSoft = 1;  // omp_pause_soft, which keeps the thread count
+  if (openmp().pause) openmp().pause(kSoft);
+}
+
+[[maybe_unused]] const int kForkHandler = pthread_atfork(dissolve_pool, nullptr, nullptr);
 
 struct Region {
   const std::function<void(int)>& body;

@@ -62,8 +62,6 @@ def test_a_forced_back_end_says_why_it_cannot_serve():
     with ak.use_backend("native"):
         with pytest.raises(RuntimeError, match=r"'native'.*float64"):
             attend(torch.float64)
-        with pytest.raises(RuntimeError, match=r"'native'.*proj_size"):
-            ak.LSTM(2, 3, proj_size=2)(torch.ones(1, 2))
 
 
 def test_auto_calls_stock_where_a_back_end_says_that_it_is_faster(monkeypatch):

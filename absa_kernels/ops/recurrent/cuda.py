@@ -38,6 +38,8 @@ class Plan(layer.Plan):
 
     @classmethod
     def refusal(cls, x: Inputs) -> str | None:
+        if reason := super().refusal(x):
+            return reason
         if all(plan.teams for plan in _plans(x)):
             return None
         return f"the weights of {x.hidden()} hidden units do not fit the GPU's shared memory"

@@ -1,4 +1,4 @@
-"""The arguments of one LSTM layer, and the buffers of its recurrence."""
+"""The arguments of one recurrent layer, and the buffers of its recurrence."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,16 @@ from absa_kernels.layout.spans import Spans
 
 
 class Inputs(NamedTuple):
-    input: Tensor  # [B, L, I] or [N, I]; without weight_ih it is the gates, and I is dirs·4H
-    weight_hh: Tensor  # [4H, H]
+    """G is the number of gates: 4 for an LSTM and 3 for a GRU, which has no c0 or weight_hr.
+
+    A 2-D input without lengths is one step of B sentences, and its states have no `dirs`.
+    """
+
+    input: Tensor  # [B, L, I] or [N, I]; without weight_ih it is the gates, and I is dirs·G·H
+    weight_hh: Tensor  # [G·H, H]
     weight_hr: Tensor | None = None  # [dirs, P, H]: nn.LSTM's proj_size, which makes h P wide
-    weight_ih: Tensor | None = None  # [4H, I]
-    bias_ih: Tensor | None = None  # [4H]
+    weight_ih: Tensor | None = None  # [G·H, I]
+    bias_ih: Tensor | None = None  # [G·H]
     bias_hh: Tensor | None = None
     weight_ih_reverse: Tensor | None = None  # apart, since joining them would copy them
     bias_ih_reverse: Tensor | None = None
@@ -21,19 +26,40 @@ class Inputs(NamedTuple):
     h0: Tensor | None = None  # [dirs, B, H]; None, with c0, means zeros
     c0: Tensor | None = None
     lengths: Tensor | None = None  # [B]
+    resets: Tensor | None = None  # bool, one for each token: the state is zeroed before it
+    time_major: bool = False  # whether padded tokens are [L, B]
     max_length: int | None = None
 
+    def is_step(self) -> bool:
+        return self.lengths is None and self.input.dim() == 2
+
+    def token_shape(self) -> tuple[int, ...]:
+        """`[B, L]` or `[N]`, however the input lies."""
+        shape = self.input.shape
+        if self.time_major:
+            return shape[1], shape[0]
+        return (shape[0], 1) if self.is_step() else shape[:-1]
+
     def tokens(self) -> Spans:
-        return Spans.of(self.input.shape[:-1], self.lengths, self.max_length)
+        return Spans.of(self.token_shape(), self.lengths, self.max_length)
 
     def directions(self) -> int:
         return 1 if self.weight_hh_reverse is None else 2
 
     def hidden(self) -> int:
-        return self.weight_hh.shape[0] // 4
+        return (self.weight_hh if self.weight_hr is None else self.weight_hr).shape[-1]
+
+    def gates(self) -> int:
+        return self.weight_hh.shape[0] // self.hidden()
 
     def output_shape(self) -> tuple[int, ...]:
         return *self.input.shape[:-1], self.directions() * self.weight_hh.shape[1]
+
+    def state_shapes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Those of h and c."""
+        sentences = self.tokens().sentences
+        rows = (sentences,) if self.is_step() else (self.directions(), sentences)
+        return (*rows, self.weight_hh.shape[1]), (*rows, self.hidden())
 
 
 class Forward(NamedTuple):

@@ -25,6 +25,12 @@ class Plan(plan.Plan[Inputs]):
         self.state = self.directions, tokens.sentences, self.hidden
         self.gates, self.cells = (tokens.rows, 4 * width), (tokens.rows, width)
 
+    @classmethod
+    def refusal(cls, x: Inputs) -> str | None:
+        if x.weight_hr is not None or x.resets is not None:
+            return "proj_size and resets run only on 'native' and 'torch'"
+        return None
+
     @abstractmethod
     def recur(self, x: Forward) -> None: ...
 

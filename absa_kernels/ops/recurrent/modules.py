@@ -1,30 +1,91 @@
-"""`LSTM`, the drop-in for `torch.nn.LSTM`."""
+"""`LSTM` and `GRU`, the drop-ins for PyTorch's layers."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from absa_kernels.backends.internals import any_autocast
-from absa_kernels.core.precision import autocast
-from absa_kernels.layout.checks import Lengths, as_size, expect_floats, sentence_lengths
-from absa_kernels.layout.errors import ArgumentValueError
-from absa_kernels.layout.spans import locate
-from absa_kernels.ops.recurrent.functional import State, check_state
-from absa_kernels.ops.recurrent.inputs import Inputs
-from absa_kernels.ops.recurrent.op import lstm_op
+from absa_kernels.layout.checks import Lengths
+from absa_kernels.ops.recurrent.base import Fused
+from absa_kernels.ops.recurrent.calls import call_layers
 
 
-class LSTM(nn.RNNBase):
+class _Layers(Fused, nn.RNNBase):
+    _flat_weights: list[Any]
+
+    # TorchScript compiles these in place of `forward`. They call PyTorch's own operators.
+    __overloads__: ClassVar = {"forward": ["_script_packed", "_script_tensor"]}
+
+    @torch.jit.ignore
+    def forward(
+        self,
+        input: Tensor | PackedSequence,
+        hx: Any = None,
+        *,
+        lengths: Lengths | None = None,
+        max_length: int | None = None,
+        resets: Tensor | None = None,
+    ) -> tuple[Any, Any]:
+        """Runs every layer and direction over a batch of sequences.
+
+        Args:
+            input: `[L, B, I]`, or `[B, L, I]` with `batch_first`, or a `PackedSequence`. A 2-D
+                input is ragged, `[N, I]`, if `lengths` is given, and otherwise one sequence.
+            hx: the initial state, zeros by default. It is `(h_0, c_0)` for an LSTM and `h_0` for
+                a GRU, each `[num_layers·dirs, B, H]`.
+            lengths: `[B]`, the number of tokens in each sequence, in any order.
+            max_length: an upper bound on `lengths`, which saves reading them back from a GPU.
+            resets: bool, shaped like the input without its last dimension. Where it is true,
+                every layer's state is zeroed before that token, and no gradient crosses. The
+                reverse direction is cut at the same place.
+
+        Returns:
+            The output, laid out as the input and zero on padding, and the final state, shaped as
+            `hx`. That is taken at each sequence's own end, where the reverse direction starts.
+
+        Raises:
+            ValueError: a shape, a device or a length is wrong. It is a RuntimeError too.
+            TypeError: a type or a dtype is wrong. It is a RuntimeError too.
+            RuntimeError: the module is frozen, and in training mode.
+        """
+        return call_layers(self, input, hx, lengths, max_length, resets)
+
+    def _script_zeros(self, like: Tensor, sentences: int, width: int) -> Tensor:
+        return like.new_zeros(self.num_layers * (2 if self.bidirectional else 1), sentences, width)
+
+
+class LSTM(_Layers):
     """`torch.nn.LSTM` on fused kernels: the same arguments, parameters, calls and results.
 
-    With `lengths` it also takes padded `[B, L, I]` (obeying `batch_first`) or ragged `[N, I]`
-    input, unsorted and unpacked. The output is then zero on padding, and each sentence's final
-    state and reverse pass begin at its own end.
+    `forward` also takes `lengths`, so that a batch needs no sorting or packing, and `resets`.
+    This is no subclass of `nn.LSTM`, because `torch.compile` refuses to trace those.
 
-    It is no subclass of `nn.LSTM`, because `torch.compile` refuses to trace those.
+    Args:
+        input_size: I, the number of features of a token.
+        hidden_size: H, the number of hidden units in each direction.
+        num_layers: the number of stacked layers.
+        bias: whether the gates have biases.
+        batch_first: whether padded input and output are `[B, L, ...]` and not `[L, B, ...]`.
+        dropout: the probability of dropping an output of each layer but the last, in training.
+        bidirectional: whether each layer also runs backwards.
+        proj_size: if positive, h is projected to this width after each step.
+        device: that of the parameters.
+        dtype: that of the parameters.
+
+    Example:
+        >>> lstm = absa_kernels.LSTM(8, 5, batch_first=True, bidirectional=True)
+        >>> output, (h_n, c_n) = lstm(torch.randn(3, 7, 8), lengths=[7, 2, 5])
+        >>> output.shape, h_n.shape
+        (torch.Size([3, 7, 10]), torch.Size([2, 3, 5]))
     """
+
+    _stock = nn.LSTM
+
+    # What `nn.LSTM.forward` needs, for the tools that are given PyTorch's own operators.
+    check_forward_args: Any = nn.LSTM.check_forward_args
+    get_expected_cell_size = nn.LSTM.get_expected_cell_size
+    permute_hidden: Any = nn.LSTM.permute_hidden
 
     def __init__(
         self,
@@ -40,122 +101,79 @@ class LSTM(nn.RNNBase):
         dtype: torch.dtype | None = None,
     ) -> None:
         options = num_layers, bias, batch_first, dropout, bidirectional, proj_size
-        super().__init__("LSTM", input_size, hidden_size, *options, device, dtype)
+        nn.RNNBase.__init__(self, "LSTM", input_size, hidden_size, *options, device, dtype)
 
     def flatten_parameters(self) -> None:
         """Does nothing: only cuDNN wants its weights in one buffer."""
 
-    def forward(
-        self,
-        input: Tensor | PackedSequence,
-        hx: State | None = None,
-        *,
-        lengths: Lengths | None = None,
-        max_length: int | None = None,
-    ) -> tuple[Any, State]:
-        if isinstance(input, PackedSequence):
-            if lengths is not None:
-                raise ArgumentValueError(
-                    "lengths cannot be given with a PackedSequence, which has its own"
-                )
-            return self._forward_packed(input, hx)
+    def _script_state(
+        self, hx: tuple[Tensor, Tensor] | None, like: Tensor, sentences: int
+    ) -> tuple[Tensor, Tensor]:
+        if hx is not None:
+            return hx
+        out = self.proj_size if self.proj_size > 0 else self.hidden_size
+        h0 = self._script_zeros(like, sentences, out)
+        return h0, self._script_zeros(like, sentences, self.hidden_size)
 
-        input = self._checked(input)
-        max_length = as_size("max_length", max_length)
-        if input.dim() == 2 and lengths is None:  # one sentence
-            h0, c0 = self._initial(hx, (), input)
-            if h0 is not None and c0 is not None:
-                h0, c0 = h0[:, None], c0[:, None]
-            output, (h_n, c_n) = self._layers(input[None], h0, c0, None, max_length)
-            return output[0], (h_n[:, 0], c_n[:, 0])
+    @torch.jit.export
+    def _script_tensor(
+        self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
+    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        batch, unbatched = 0 if self.batch_first else 1, input.dim() == 2
+        if unbatched:
+            input = input.unsqueeze(batch)
+            hx = None if hx is None else (hx[0].unsqueeze(1), hx[1].unsqueeze(1))
+        state = self._script_state(hx, input, input.size(batch))
+        self.check_forward_args(input, state, None)
+        options = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
+        y, h, c = torch.lstm(input, state, self._flat_weights, *options, self.batch_first)
+        return (y.squeeze(batch), (h.squeeze(1), c.squeeze(1))) if unbatched else (y, (h, c))
 
-        time_major = input.dim() == 3 and not self.batch_first
-        if time_major:
-            input = input.transpose(0, 1)
-        lengths = sentence_lengths("input", input.shape[:-1], lengths)
-        h0, c0 = self._initial(hx, (input if lengths is None else lengths).shape[:1], input)
-        output, state = self._layers(input, h0, c0, lengths, max_length)
-        return output.transpose(0, 1).contiguous() if time_major else output, state
+    @torch.jit.export
+    def _script_packed(
+        self, input: PackedSequence, hx: tuple[Tensor, Tensor] | None = None
+    ) -> tuple[PackedSequence, tuple[Tensor, Tensor]]:
+        data, sizes, order, inverse = input
+        state = self.permute_hidden(self._script_state(hx, data, int(sizes[0])), order)
+        self.check_forward_args(data, state, sizes)
+        options = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
+        y, h, c = torch.lstm(data, sizes, state, self._flat_weights, *options)
+        return PackedSequence(y, sizes, order, inverse), self.permute_hidden((h, c), inverse)
 
-    def _forward_packed(self, packed: PackedSequence, hx: State | None) -> tuple[Any, State]:
-        data, batch_sizes, order, inverse = packed
-        expect_floats("input.data", data, {2: "[N, I]"})
-        data = self._checked(data)
-        sentences = int(batch_sizes[0])
-        h0, c0 = self._initial(hx, (sentences,), data)
-        if h0 is not None and c0 is not None and order is not None:
-            h0, c0 = h0.index_select(1, order), c0.index_select(1, order)
 
-        # Packed rows run step after step, and ragged rows sentence after sentence.
-        lengths = (torch.arange(sentences, device="cpu")[:, None] < batch_sizes).sum(1)
-        sentence, step = locate(lengths, data.shape[0])
-        source = ((batch_sizes.cumsum(0) - batch_sizes)[step] + sentence).to(data.device)
-        output, (h_n, c_n) = self._layers(data.index_select(0, source), h0, c0, lengths, None)
-        output = torch.empty_like(output).index_copy_(0, source, output)
+class GRU(_Layers, nn.GRU):
+    """`torch.nn.GRU` on fused kernels: the same arguments, parameters, calls and results.
 
-        if inverse is not None:
-            h_n, c_n = h_n.index_select(1, inverse), c_n.index_select(1, inverse)
-        return PackedSequence(output, batch_sizes, order, inverse), (h_n, c_n)
+    It takes the arguments of `LSTM` except `proj_size`, and `lengths` and `resets` as that does.
 
-    def _checked(self, input: Tensor) -> Tensor:
-        batched = "[B, L, I]" if self.batch_first else "[L, B, I]"
-        expect_floats("input", input, {3: batched, 2: "[N, I]"})
-        if input.shape[-1] != self.input_size:
-            raise ArgumentValueError(
-                f"input has {input.shape[-1]} features, but input_size is {self.input_size}"
-            )
-        return autocast(input)
+    Example:
+        >>> gru = absa_kernels.GRU(8, 5)
+        >>> episode_starts = torch.rand(100, 4) < 0.02
+        >>> output, h_n = gru(torch.randn(100, 4, 8), resets=episode_starts)
+        >>> output.shape, h_n.shape
+        (torch.Size([100, 4, 5]), torch.Size([1, 4, 5]))
+    """
 
-    def _initial(
-        self, hx: State | None, batch: tuple[int, ...], like: Tensor
-    ) -> State | tuple[None, None]:
-        head = self.num_layers * (1 + self.bidirectional), *batch
-        out = self.proj_size or self.hidden_size
-        return check_state(hx, (*head, out), (*head, self.hidden_size), like)
+    _stock = nn.GRU
 
-    def _layers(
-        self,
-        input: Tensor,
-        h0: Tensor | None,
-        c0: Tensor | None,
-        lengths: Tensor | None,
-        max_length: int | None,
-    ) -> tuple[Tensor, State]:
-        if self.num_layers == 1:
-            x = Inputs._make([input, *self._weights(0), h0, c0, lengths, max_length])
-            output, h_1, c_1 = lstm_op(x)
-            return output, (h_1, c_1)
+    @torch.jit.export
+    def _script_tensor(self, input: Tensor, hx: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        batch, unbatched = 0 if self.batch_first else 1, input.dim() == 2
+        if unbatched:
+            input, hx = input.unsqueeze(batch), None if hx is None else hx.unsqueeze(1)
+        h0 = self._script_zeros(input, input.size(batch), self.hidden_size) if hx is None else hx
+        self.check_forward_args(input, h0, None)
+        options = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
+        y, h = torch.gru(input, h0, self._flat_weights, *options, self.batch_first)
+        return (y.squeeze(batch), h.squeeze(1)) if unbatched else (y, h)
 
-        directions = 1 + self.bidirectional
-        h_n, c_n = [], []
-        for layer in range(self.num_layers):
-            if layer and self.dropout:
-                input = nn.functional.dropout(input, self.dropout, self.training)
-            own = slice(layer * directions, (layer + 1) * directions)
-            h, c = (None, None) if h0 is None or c0 is None else (h0[own], c0[own])
-            x = Inputs._make([input, *self._weights(layer), h, c, lengths, max_length])
-            input, h, c = lstm_op(x)
-            h_n.append(h)
-            c_n.append(c)
-        return input, (torch.cat(h_n), torch.cat(c_n))
-
-    def _weights(self, layer: int) -> list[Tensor | None]:
-        """In the order of `Inputs`, and read anew so that replacing one takes effect."""
-        if not self.bidirectional:
-            ih, hh, bias_ih, bias_hh, hr = self._direction(layer)
-            return [hh, hr if hr is None else hr[None], ih, bias_ih, bias_hh, *[None] * 4]
-        ih, hh, bias_ih, bias_hh, hr = self._direction(2 * layer)
-        ih_reverse, hh_reverse, *biases, hr_reverse = self._direction(2 * layer + 1)
-        hr = hr if hr is None else torch.stack([hr, hr_reverse])
-        return [hh, hr, ih, bias_ih, bias_hh, ih_reverse, *biases, hh_reverse]
-
-    def _direction(self, index: int) -> list[Any]:
-        """`weight_ih`, `weight_hh`, `bias_ih`, `bias_hh` and `weight_hr`, with None if absent."""
-        own: dict[str, Any] = self._parameters
-        # Module.__getattr__ is slow, and needed only for a weight that is computed.
-        weights = [own[n] if n in own else getattr(self, n) for n in self._all_weights[index]]
-        if any_autocast():
-            weights = [autocast(weight) for weight in weights]
-        if not self.bias:
-            weights[2:2] = None, None
-        return weights if self.proj_size else [*weights, None]
+    @torch.jit.export
+    def _script_packed(
+        self, input: PackedSequence, hx: Tensor | None = None
+    ) -> tuple[PackedSequence, Tensor]:
+        data, sizes, order, inverse = input
+        h0 = self._script_zeros(data, int(sizes[0]), self.hidden_size) if hx is None else hx
+        self.check_forward_args(data, h0, sizes)
+        options = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
+        y, h = torch.gru(data, sizes, self.permute_hidden(h0, order), self._flat_weights, *options)
+        return PackedSequence(y, sizes, order, inverse), self.permute_hidden(h, inverse)

@@ -1,10 +1,10 @@
-"""An LSTM layer on the CPU, always in float32, through csrc/cpu/lstm.h.
+"""A recurrent layer on the CPU, through csrc/cpu/recurrent.h.
 
-The projection skips padding, and so the workspace that goes with it has rows for real tokens only.
+Kernels read and write the tokens in float32 or bfloat16. Everything else is float32 to them.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,75 +17,96 @@ from absa_kernels.core.precision import widen, widened
 from absa_kernels.layout.spans import Extents
 from absa_kernels.ops.recurrent.inputs import Inputs
 
-_UNUSED = "weight_hr max_length"
-
 
 class Sizes(NamedTuple):
     tokens: Extents
+    gates: int
     directions: int
     hidden: int
+    projection: int  # P, or 0 without one
     width: int
+    bfloat16: bool
 
 
-@native.kernel("LstmForward", unused=_UNUSED)
-def absa_lstm_forward(
+@native.kernel("RecurrentForward", unused="max_length")
+def absa_recurrent_forward(
     sizes: Sizes,
     x: Inputs,
-    output: Tensor,
-    h_n: Tensor,
-    c_n: Tensor,
     activations: Tensor | None,
     cells: Tensor | None,
+    output: Tensor,
+    h_n: Tensor,
+    c_n: Tensor | None,
 ) -> None: ...
 
 
-@native.kernel("LstmBackward", unused=f"{_UNUSED} bias_ih bias_ih_reverse bias_hh bias_hh_reverse")
-def absa_lstm_backward(
+@native.kernel(
+    "RecurrentBackward", unused="max_length bias_ih bias_ih_reverse bias_hh bias_hh_reverse"
+)
+def absa_recurrent_backward(
     sizes: Sizes,
     x: Inputs,
     activations: Tensor,
     cells: Tensor,
+    found: Gradients,
     d_output: Tensor | None,
     d_h_n: Tensor | None,
     d_c_n: Tensor | None,
-    found: Gradients,
 ) -> None: ...
 
 
 class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
-        tokens = x.tokens()
-        directions, hidden = x.directions(), x.hidden()
-        self.rows, self.width = tokens.rows, directions * hidden
-        self.output = x.output_shape()
-        self.state = directions, tokens.sentences, hidden
-        self.sizes = Sizes(tokens.extents(), directions, hidden, x.input.shape[-1])
+        tokens, directions, hidden = x.tokens(), x.directions(), x.hidden()
+        projection = 0 if x.weight_hr is None else x.weight_hr.shape[1]
+        self.dtype, self.has_c = x.input.dtype, x.gates() == 4
+        bfloat16 = self.dtype == torch.bfloat16
+        widths = hidden, projection, x.input.shape[-1]
+        self.sizes = Sizes(tokens.extents(), x.gates(), directions, *widths, bfloat16)
+        self.output, (self.h, self.c) = x.output_shape(), x.state_shapes()
+        self.kept = directions * 4 * hidden, directions * (hidden + projection)
 
     def forward(self, x: Inputs, keep: bool) -> Tensors:
-        input = x.input
-        if input.dtype != torch.float32:
-            outputs = self.forward(widened(x), keep)
-            return *(output.to(input.dtype) for output in outputs[:3]), *outputs[3:]
+        if self.dtype != torch.float32:
+            x = self._widened(x)
+        like = x.weight_hh
+        output, h_n = empty(self.output, x.input), empty(self.h, like)
+        c_n = empty(self.c, like) if self.has_c else None
+        activations = cells = None
+        if keep:  # for the real tokens only
+            rows = self.sizes.tokens.rows if x.lengths is None else sum(x.lengths.tolist())
+            activations, cells = (
+                empty((rows, self.kept[0]), like),
+                empty((rows, self.kept[1]), like),
+            )
+        absa_recurrent_forward(self.sizes, x, activations, cells, output, h_n, c_n)
 
-        results = empty(self.output, input), empty(self.state, input), empty(self.state, input)
-        if not keep:
-            absa_lstm_forward(self.sizes, x, *results, None, None)
-            return results
-        rows = self.rows if x.weight_ih is None or x.lengths is None else sum(x.lengths.tolist())
-        workspace = empty((rows, 4 * self.width), input), empty((rows, self.width), input)
-        absa_lstm_forward(self.sizes, x, *results, *workspace)
-        return *results, *workspace
+        results = (output, h_n) if c_n is None else (output, h_n, c_n)
+        if self.dtype != torch.float32:
+            return *[result.to(self.dtype) for result in results], activations, cells
+        return *results, activations, cells
 
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
-        if x.input.dtype != torch.float32:
-            found = self.backward(widened(x), saved, [widen(grad) for grad in grads], wanted)
-            return {name: found[name].to(x.input.dtype) for name in wanted}
-
-        if "h0" in wanted or "c0" in wanted:
-            wanted = [*{*wanted, "h0", "c0"}]
-        found = empty_gradients(x, wanted)
-        (activations, cells), (d_output, d_h_n, d_c_n) = saved, grads
-        absa_lstm_backward(self.sizes, x, activations, cells, d_output, d_h_n, d_c_n, found)
+        d_output, d_h_n, d_c_n = grads if self.has_c else (*grads, None)
+        if self.dtype != torch.float32:
+            x, d_h_n, d_c_n = self._widened(x), widen(d_h_n), widen(d_c_n)
+            d_output = d_output if self.sizes.bfloat16 else widen(d_output)
+        both = ("h0", "c0") if self.has_c and ("h0" in wanted or "c0" in wanted) else ()
+        found = empty_gradients(x, [*{*wanted, *both}])
+        if self.sizes.bfloat16 and "input" in found:
+            found["input"] = empty(x.input.shape, x.weight_hh)
+        activations, cells = saved
+        absa_recurrent_backward(self.sizes, x, activations, cells, found, d_output, d_h_n, d_c_n)
+        if self.dtype != torch.float32:
+            return {name: found[name].to(self.dtype) for name in wanted}
         return found
+
+    def _widened(self, x: Inputs) -> Any:
+        if self.sizes.bfloat16:
+            return widened(x._replace(input=None))._replace(input=x.input)  # type: ignore[arg-type]
+        return widened(x)
+
+
+GRUPlan = Plan

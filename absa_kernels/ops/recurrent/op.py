@@ -1,63 +1,87 @@
-"""The LSTM op: one layer. A back end that has only the recurrence builds on `layer.Plan`."""
+"""The recurrent ops: one layer of an LSTM or a GRU, in both directions."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from absa_kernels.core.op import Op
-from absa_kernels.core.plan import Tensors, empty
+from absa_kernels.core.plan import Plan, Tensors, empty
 from absa_kernels.layout.checks import expect, expect_floats
+from absa_kernels.layout.errors import ArgumentValueError
 from absa_kernels.layout.spans import longest_of, with_placed_lengths
-from absa_kernels.ops.recurrent import reference
+from absa_kernels.ops.recurrent import batch_first, reference
 from absa_kernels.ops.recurrent.inputs import Inputs
 
 
-class LSTMOp(Op[Inputs]):
-    name = "lstm"
-    differentiable, results, workspace, saved = 12, 3, 2, slice(3, 5)
+class RecurrentOp(Op[Inputs]):
+    """Its results are the output, h_n and, for an LSTM, c_n."""
+
+    gates: ClassVar[int]
+    differentiable, workspace = 12, 2
+    added = "resets", "time_major"
 
     def check(self, x: Inputs) -> Inputs:
         input = x.input
-        expect_floats("weight_hh", x.weight_hh, {2: "[4H, H]"})
+        expect_floats("weight_hh", x.weight_hh, {2: f"[{self.gates}H, H]"})
         expect("input", input, input.shape, x.weight_hh)
-        directions, hidden = x.directions(), x.hidden()
-        out = hidden if x.weight_hr is None else x.weight_hh.shape[1]
-        recurrent, state = (4 * hidden, out), (directions, x.tokens().sentences)
-        shapes: list[tuple[int, ...]] = [recurrent, (directions, out, hidden)]
-        shapes += [(4 * hidden, input.shape[-1]), (4 * hidden,), (4 * hidden,)] * 2
-        shapes += [recurrent, (*state, out), (*state, hidden)]
+        if x.time_major and input.dim() != 3:
+            raise ArgumentValueError(f"time-major input must be [L, B, I], not {list(input.shape)}")
+        rows, out = self.gates * x.hidden(), x.weight_hh.shape[1]
+        shapes: list[tuple[int, ...]] = [(rows, out), (x.directions(), out, x.hidden())]
+        shapes += [(rows, input.shape[-1]), (rows,), (rows,)] * 2
+        shapes += [(rows, out), *x.state_shapes()]
         for name, tensor, shape in zip(x._fields[1:], x[1:], shapes, strict=False):
             expect(name, tensor, shape, input)  # type: ignore[arg-type]
+        expect("resets", x.resets, input.shape[:-1], input, torch.bool)
         return x
 
+    def signature(self, x: Inputs) -> Hashable:
+        return self.describe(x), x.time_major
+
     def check_values(self, x: Inputs) -> Inputs:
-        x = with_placed_lengths(x, x.input.shape[:-1])
+        if x.lengths is None and x.max_length is None:
+            return x
+        x = with_placed_lengths(x, x.token_shape())
         if x.max_length is None and x.lengths is not None and x.input.dim() == 2:
             return x._replace(max_length=longest_of(x.lengths))  # the steps, which N overstates
         return x
 
     def needs_host(self, x: Inputs) -> bool:
-        reads_back = x.input.dim() == 2 and x.max_length is None and not x.input.is_cpu
-        return reads_back or super().needs_host(x)
-
-    def refusal(self, x: Inputs) -> str | None:
-        return None if x.weight_hr is None else "proj_size runs only on 'torch'"
+        ragged = x.input.dim() == 2 and x.lengths is not None
+        return (ragged and x.max_length is None and not x.input.is_cpu) or super().needs_host(x)
 
     def reference(self, x: Inputs) -> Sequence[Tensor]:
-        return reference.lstm(x)
+        return batch_first.call(reference.layer, x)
+
+    def plan(self, backend: str, x: Inputs) -> Plan[Inputs]:
+        if backend in ("native", "torch") or not (x.time_major or x.is_step()):
+            return super().plan(backend, x)
+        return batch_first.Plan(super().plan(backend, batch_first.inputs(x)))
 
     def allocate(self, x: Inputs, keep: bool) -> Tensors:
-        directions, (width, out) = x.directions(), x.weight_hh.shape
-        tokens = x.tokens()
-        kept = tokens.rows if keep else 0
+        kept, directions, hidden = x.tokens().rows if keep else 0, x.directions(), x.hidden()
+        projected = 0 if x.weight_hr is None else x.weight_hr.shape[1]
+        results = (x.output_shape(), *x.state_shapes())[: self.results]
         return (
-            empty(x.output_shape(), x.input),
-            empty((directions, tokens.sentences, out), x.input),
-            empty((directions, tokens.sentences, width // 4), x.input),
-            empty((kept, directions * width), x.input, torch.float32),
-            empty((kept, directions * width // 4), x.input, torch.float32),
+            *[empty(shape, x.input) for shape in results],
+            empty((kept, directions * 4 * hidden), x.input, torch.float32),
+            empty((kept, directions * (hidden + projected)), x.input, torch.float32),
         )
 
 
-lstm_op = LSTMOp(Inputs)
+class LSTMOp(RecurrentOp):
+    name, gates, results, saved = "lstm", 4, 3, slice(3, 5)
+
+
+class GRUOp(RecurrentOp):
+    name, prefix, gates, results, saved = "gru", "GRU", 3, 2, slice(2, 4)
+
+    def check(self, x: Inputs) -> Inputs:
+        if x.c0 is not None or x.weight_hr is not None or x.weight_ih is None:
+            raise ArgumentValueError("a GRU takes weight_ih, and neither c0 nor weight_hr")
+        return super().check(x)
+
+
+lstm_op, gru_op = LSTMOp(Inputs), GRUOp(Inputs)

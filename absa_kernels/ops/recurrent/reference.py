@@ -1,70 +1,83 @@
-"""One LSTM layer in stock PyTorch: its definition, and the `torch` back end."""
+"""One recurrent layer in elementary PyTorch: its definition, and the `torch` back end."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
-from absa_kernels.core.precision import widen
+from absa_kernels.core.precision import widened
 from absa_kernels.layout.padded import Padded
 from absa_kernels.ops.recurrent.inputs import Inputs
 
+State = tuple[Tensor, ...]  # h, then an LSTM's c
 
-def lstm(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+
+def lstm_cell(
+    weight_hr: Tensor | None, projected: Tensor, recurrent: Tensor, state: State
+) -> State:
+    i, f, g, o = (projected + recurrent).chunk(4, 1)
+    c = f.sigmoid() * state[1] + i.sigmoid() * g.tanh()
+    h = o.sigmoid() * c.tanh()
+    return h if weight_hr is None else h @ weight_hr.T, c
+
+
+def gru_cell(projected: Tensor, recurrent: Tensor, state: State) -> State:
+    (x_r, x_z, x_n), (h_r, h_z, h_n) = projected.chunk(3, 1), recurrent.chunk(3, 1)
+    r, z = (x_r + h_r).sigmoid(), (x_z + h_z).sigmoid()
+    return ((1 - z) * (x_n + r * h_n).tanh() + z * state[0],)
+
+
+def layer(x: Inputs) -> tuple[Tensor, ...]:
+    """The output and the final states of a batch-first or ragged call."""
+    dtype, x = x.input.dtype, widened(x)
     tokens = Padded(x.tokens(), x.input.device)
     real = tokens.real()[..., None]  # [B, L, 1]
-    directions, (width, out) = x.directions(), x.weight_hh.shape
-
+    resets = None if x.resets is None else tokens.real(x.resets)[..., None]
     # Padding is replaced and not multiplied by zero, since it may hold NaN.
-    gates = tokens.pad(widen(x.input)).where(real, 0)
-    if x.weight_ih is not None:
-        forward = x.weight_ih, x.bias_ih, x.bias_hh
-        reverse = x.weight_ih_reverse, x.bias_ih_reverse, x.bias_hh_reverse
-        gates = torch.cat([_project(gates, *own) for own in (forward, reverse)[:directions]], -1)
-    h0 = gates.new_zeros(directions, len(gates), out) if x.h0 is None else widen(x.h0)
-    c0 = gates.new_zeros(directions, len(gates), width // 4) if x.c0 is None else widen(x.c0)
+    input = tokens.pad(x.input).where(real, 0)
+    given = zip((x.h0, x.c0)[: x.gates() - 2], x.state_shapes(), strict=False)
+    initial = [input.new_zeros(shape) if state is None else state for state, shape in given]
 
     results = []
-    recurrent = [
-        widen(weight) for weight in (x.weight_hh, x.weight_hh_reverse) if weight is not None
-    ]
-    for d, (own, weight_hh) in enumerate(zip(gates.split(width, -1), recurrent, strict=True)):
-        weight_hr = None if x.weight_hr is None else widen(x.weight_hr[d])
-        results.append(_direction(own, real, weight_hh, weight_hr, h0[d], c0[d], reverse=d == 1))
-    outputs, h_n, c_n = zip(*results, strict=True)
-    return (
-        tokens.unpad(torch.cat(outputs, -1)).to(x.input.dtype),
-        torch.stack(h_n).to(x.input.dtype),
-        torch.stack(c_n).to(x.input.dtype),
-    )
-
-
-def _project(
-    input: Tensor, weight: Tensor | None, bias_ih: Tensor | None, bias_hh: Tensor | None
-) -> Tensor:
-    assert weight is not None
-    bias = None if bias_ih is None or bias_hh is None else widen(bias_ih) + widen(bias_hh)
-    return torch.nn.functional.linear(input, widen(weight), bias)
+    for d, suffix in enumerate(("", "_reverse")[: x.directions()]):
+        names = "weight_ih", "bias_ih", "weight_hh", "bias_hh"
+        weight_ih, bias_ih, weight_hh, bias_hh = (getattr(x, name + suffix) for name in names)
+        if weight_ih is None:
+            projected = input.chunk(x.directions(), -1)[d]
+        else:
+            projected = linear(input, weight_ih, bias_ih)
+        weight_hr = None if x.weight_hr is None else x.weight_hr[d]
+        cell: Any = gru_cell if x.gates() == 3 else partial(lstm_cell, weight_hr)
+        recur = partial(linear, weight=weight_hh, bias=bias_hh)
+        state = tuple(each[d] for each in initial)
+        results.append(_direction(cell, recur, projected, state, real, resets, reverse=d == 1))
+    outputs, *finals = zip(*results, strict=True)
+    output = tokens.unpad(torch.cat(outputs, -1))
+    return output.to(dtype), *[torch.stack(final).to(dtype) for final in finals]
 
 
 def _direction(
-    gates: Tensor,
+    cell: Callable[[Tensor, Tensor, State], State],
+    recur: Callable[[Tensor], Tensor],
+    projected: Tensor,
+    state: State,
     real: Tensor,
-    weight_hh: Tensor,
-    weight_hr: Tensor | None,
-    h: Tensor,
-    c: Tensor,
+    resets: Tensor | None,
     reverse: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, ...]:
     """A state stands still on padding, so in reverse it starts at its sentence's own end."""
-    if gates.shape[1] == 0:  # an empty output that autograd can still reach
-        return gates @ weight_hh, h, c
-    steps = list(zip(gates.unbind(1), real.unbind(1), strict=True))
+    if projected.shape[1] == 0:  # an empty output that autograd can still reach
+        return (projected[..., :1] + recur(state[0])[:, None, :1]) * state[0][:, None], *state
+    steps = list(enumerate(zip(projected.unbind(1), real.unbind(1), strict=True)))
     outputs = []
-    for projected, running in reversed(steps) if reverse else steps:
-        i, f, g, o = torch.addmm(projected, h, weight_hh.T).chunk(4, 1)
-        cell = f.sigmoid() * c + i.sigmoid() * g.tanh()
-        hidden = o.sigmoid() * cell.tanh()
-        if weight_hr is not None:
-            hidden = hidden @ weight_hr.T
-        h, c = hidden.where(running, h), cell.where(running, c)
-        outputs.append(h)
-    return torch.stack(outputs[::-1] if reverse else outputs, 1).where(real, 0), h, c
+    for t, (gates, running) in reversed(steps) if reverse else steps:
+        # A reset cuts a token off from the one before it, which the reverse direction visits next.
+        if resets is not None and t + reverse < len(steps):
+            state = tuple(each.masked_fill(resets[:, t + reverse], 0) for each in state)
+        updated = cell(gates, recur(state[0]), state)
+        state = tuple(new.where(running, old) for new, old in zip(updated, state, strict=True))
+        outputs.append(state[0])
+    return torch.stack(outputs[::-1] if reverse else outputs, 1).where(real, 0), *state

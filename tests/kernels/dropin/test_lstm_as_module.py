@@ -88,7 +88,7 @@ def test_convert_swaps_in_place_and_keeps_the_parameters():
     parameters, before = list(model.parameters()), [run(plain), run(normed)]
 
     assert ak.convert(model) is model
-    assert [isinstance(m, ak.LSTM) for m in (model[0][0], *model[1:])] == [True, True, True, False]
+    assert [isinstance(m, ak.LSTM) for m in (model[0][0], *model[1:])] == [True] * 4
     assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
     with ak.use_backend(None) as ran:
         assert_close([run(model[1]), run(model[2])], before)

@@ -1,0 +1,185 @@
+// The number formats that products run in.
+//
+// Every format multiplies 32-bit words, each of which holds kValues numbers. Of a row with n words,
+// word k holds the values k, k + n, k + 2n and so on, which takes no shuffles to build. Without an
+// instruction that multiplies whole words, a format splits them into kPlanes planes.
+#pragma once
+
+#include <algorithm>
+
+#include "simd.h"
+
+namespace absa {
+
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Shorts = int16_t __attribute__((vector_size(4 * kLanes)));
+
+// Words are kept in floats, but no float arithmetic may touch them.
+ABSA_INLINE Vec broadcast(const float* word) {
+  uint32_t bits;
+  std::memcpy(&bits, word, sizeof bits);
+  return (Vec)(bits + Bits{});
+}
+
+// Rounds to the nearest bfloat16, ties to even, and gives it in the low half of each lane.
+ABSA_INLINE Bits to_bfloat16(Vec x) {
+  const Bits bits = (Bits)x;
+  return x == x ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : Bits{} + 0x7fc0;
+}
+
+struct Float32 {
+  static constexpr int kValues = 1, kPlanes = 1;
+  static constexpr bool kQuantized = false;
+
+  static ABSA_INLINE Vec join(const Vec (&values)[1]) { return values[0]; }
+  static ABSA_INLINE Vec row_plane(Vec words, int) { return words; }
+  static ABSA_INLINE Vec weight_plane(Vec words, int) { return words; }
+  static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) { return sum + row * weights; }
+  static ABSA_INLINE Vec add(Vec a, Vec b) { return a + b; }
+};
+
+// Sums are float32.
+struct Bfloat16 : Float32 {
+  static constexpr int kValues = 2, kPlanes = 2;
+
+  static ABSA_INLINE Vec join(const Vec (&values)[2]) {
+    return (Vec)(to_bfloat16(values[0]) | to_bfloat16(values[1]) << 16);
+  }
+  static ABSA_INLINE Vec row_plane(Vec words, int plane) {
+    return (Vec)(plane ? (Bits)words & 0xffff0000 : (Bits)words << 16);
+  }
+  static ABSA_INLINE Vec weight_plane(Vec words, int plane) { return row_plane(words, plane); }
+};
+
+// Unsigned bytes in rows times signed bytes in weights, summed exactly in int32. The planes hold
+// 16-bit pairs, since x86's byte products without VNNI saturate.
+struct Int8 {
+  static constexpr int kValues = 4, kPlanes = 2;
+  static constexpr bool kQuantized = true;
+  static constexpr float kRowShift = 0;  // what row_plane() takes from each byte
+
+  // The values must lie in [-127, 255]. Adding 1.5·2²³ leaves them rounded in the low bits.
+  static ABSA_INLINE Vec join(const Vec (&values)[4]) {
+    Bits words{};
+    for (int i = 0; i < 4; ++i) words |= ((Bits)(values[i] + 12582912.f) & 0xff) << 8 * i;
+    return (Vec)words;
+  }
+  static ABSA_INLINE Vec row_plane(Vec words, int plane) {
+    return (Vec)((Bits)words >> 8 * plane & 0x00ff00ff);
+  }
+  static ABSA_INLINE Vec weight_plane(Vec words, int plane) {
+    return (Vec)((Shorts)((Bits)words << 8 * (1 - plane)) >> 8);
+  }
+  static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
+#if defined(__AVX512BW__) && !defined(ABSA_LANES)
+    return add(sum, (Vec)_mm512_madd_epi16((__m512i)row, (__m512i)weights));
+#elif defined(__AVX2__) && !defined(ABSA_LANES)
+    return add(sum, (Vec)_mm256_madd_epi16((__m256i)row, (__m256i)weights));
+#elif defined(__SSE2__) && !defined(ABSA_LANES)
+    return add(sum, (Vec)_mm_madd_epi16((__m128i)row, (__m128i)weights));
+#else
+    const Ints a = (Ints)row, b = (Ints)weights;
+    return add(sum, (Vec)((a & 0xffff) * ((Ints)((Bits)b << 16) >> 16) + (a >> 16) * (b >> 16)));
+#endif
+  }
+  static ABSA_INLINE Vec add(Vec a, Vec b) { return (Vec)((Bits)a + (Bits)b); }
+};
+
+// The formats below need instructions that a library's processors may lack. They are written as
+// assembly, so that the compiler uses them nowhere else, and chosen at run time.
+template <class Format>
+struct WholeWords : Format {
+  static constexpr int kPlanes = 1;
+
+  static ABSA_INLINE Vec row_plane(Vec words, int) { return words; }
+  static ABSA_INLINE Vec weight_plane(Vec words, int) { return words; }
+};
+
+#if defined(__AVX512F__) && !defined(ABSA_LANES)
+#define ABSA_BFLOAT16_DOTS
+struct Bfloat16Dots : WholeWords<Bfloat16> {
+  static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(row), "v"(weights));
+    return sum;
+  }
+};
+#else
+using Bfloat16Dots = Bfloat16;
+#endif
+
+#if defined(ABSA_LANES)
+using Int8Dots = Int8;
+#elif defined(__AVX512F__)
+#define ABSA_INT8_DOTS
+struct Int8Dots : WholeWords<Int8> {
+  static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(row), "v"(weights));
+    return sum;
+  }
+};
+#elif defined(__AVX2__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
+#define ABSA_INT8_DOTS
+struct Int8Dots : WholeWords<Int8> {
+  static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(row), "x"(weights));
+    return sum;
+  }
+};
+#elif defined(__aarch64__) && defined(__linux__)
+#define ABSA_INT8_DOTS
+struct Int8Dots : WholeWords<Int8> {
+  static constexpr float kRowShift = 128;  // sdot takes signed bytes on both sides
+
+  static ABSA_INLINE Vec row_plane(Vec words, int) { return (Vec)((Bits)words ^ 0x80808080); }
+  static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum)
+        : "w"(row), "w"(weights));
+    return sum;
+  }
+};
+#else
+using Int8Dots = Int8;
+#endif
+
+// Whether this library has those instructions, and this processor runs them.
+bool has_bfloat16_dots();
+bool has_int8_dots();
+
+template <class Format>
+constexpr int64_t words_of(int64_t depth) {
+  return ceil_div(depth, Format::kValues);
+}
+
+// From one plane of a row to the next.
+constexpr int64_t plane_pitch(int64_t words) { return round_up(words, kLanes); }
+
+// Calls write(k, words) for each vector of the words of `row`, after map(values).
+template <class Format, class Map, class Write>
+ABSA_INLINE void for_words(const float* row, int64_t depth, Map map, Write write) {
+  const int64_t words = words_of<Format>(depth);
+  for (int64_t k = 0; k < words; k += kLanes) {
+    Vec values[Format::kValues];
+#pragma GCC unroll 4
+    for (int i = 0; i < Format::kValues; ++i) {
+      const int64_t at = std::min(k + i * words, depth), left = depth - at;
+      values[i] =
+          map(left >= kLanes ? load(row + at) : Part{static_cast<int>(left)}.load(row + at));
+    }
+    write(k, Format::join(values));
+  }
+}
+
+// Writes a row as the left side of a product.
+template <class Format, class Map>
+ABSA_INLINE void encode_row(const float* row, int64_t depth, float* to, Map map) {
+  const int64_t pitch = plane_pitch(words_of<Format>(depth));
+  for_words<Format>(row, depth, map, [=](int64_t k, Vec words) ABSA_INLINE_LAMBDA {
+    for (int p = 0; p < Format::kPlanes; ++p)
+      store(to + p * pitch + k, Format::row_plane(words, p));
+  });
+}
+
+constexpr auto kUnchanged = [](Vec x) ABSA_INLINE_LAMBDA { return x; };
+
+}  // namespace absa

@@ -1,0 +1,204 @@
+#include "matrix.h"
+
+#include <numeric>
+
+#include "unpacked.h"
+
+namespace absa {
+
+// What a Matrix does, in one format.
+struct Matrix::Kernels {
+  int values, planes;
+  void (*pack)(const float* weight, int64_t depth, int64_t count, float* panel, float* spare);
+  void (*pack_transposed)(const float* weight, int64_t stride, int64_t depth, int64_t columns,
+                          float* panel);
+  void (*encode)(const float* row, int64_t depth, float* to);
+  void (*multiply)(const float* rows, int64_t pitch, int64_t count, const float* panel,
+                   int64_t depth, int64_t columns, Pair* sums);
+};
+
+namespace {
+
+// A panel starts with three numbers for each column. Only int8 uses the last two: a weight is the
+// scale times its byte, and the sum is that of the column's bytes.
+constexpr int kBias = 0, kScale = kPanel, kSum = 2 * kPanel, kWords = 3 * kPanel;
+
+// An encoded row starts with a cache line, in which int8 keeps value = scale · byte + offset.
+constexpr int kRowScale = 0, kRowOffset = 1, kRowWords = kLine;
+
+struct Range {
+  float low, high;
+};
+
+// The range of a row and zero. It is NaN if a value is not finite.
+ABSA_INLINE Range range_of(const float* row, int64_t depth) {
+  Vec low{}, high{};
+  Ints largest{};  // magnitude, whose bits sort as integers do
+  for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
+    const Vec x = lanes.load(row + k);
+    const Ints magnitude = (Ints)x & 0x7fffffff;
+    low = x < low ? x : low, high = x > high ? x : high;
+    largest = magnitude > largest ? magnitude : largest;
+  });
+  const float poison = sum((Vec)largest * 0);
+  return {poison - maximum(-low), poison + maximum(high)};
+}
+
+// The factor that takes `span` to `steps`. A span too small for one counts as zero.
+ABSA_INLINE float factor_for(float span, float steps) { return span > 1e-35f ? steps / span : 0; }
+
+template <class Format>
+void encode(const float* row, int64_t depth, float* to) {
+  if constexpr (Format::kQuantized) {
+    const Range range = range_of(row, depth);
+    const float span = range.high - range.low, factor = factor_for(span, 255);
+    to[kRowScale] = span / 255;
+    to[kRowOffset] = range.low + Format::kRowShift * to[kRowScale];
+    encode_row<Format>(row, depth, to + kRowWords,
+                       [=](Vec x) ABSA_INLINE_LAMBDA { return (x - range.low) * factor; });
+  } else {
+    encode_row<Format>(row, depth, to + kRowWords, kUnchanged);
+  }
+}
+
+// Fills the columns of `panel` that `count` rows of weights, at most kLanes, belong to.
+template <class Format>
+void pack(const float* weight, int64_t depth, int64_t count, float* panel, float* spare) {
+  if (Format::kValues == 1) return pack_rows(weight, depth, depth, count, panel + kWords);
+  const int64_t words = words_of<Format>(depth), pitch = plane_pitch(words);
+  for (int64_t j = 0; j < count; ++j) {
+    const float* const row = weight + j * depth;
+    float* const to = spare + j * pitch;
+    float factor = 1;
+    if constexpr (Format::kQuantized) {
+      const Range range = range_of(row, depth);
+      const float largest = std::max(range.high, -range.low);
+      factor = factor_for(largest, 127), panel[kScale + j] = largest / 127;
+    }
+    for_words<Format>(
+        row, depth, [=](Vec x) ABSA_INLINE_LAMBDA { return x * factor; },
+        [=](int64_t k, Vec packed) ABSA_INLINE_LAMBDA { store(to + k, packed); });
+    if constexpr (Format::kQuantized) {
+      const auto* const bytes = reinterpret_cast<const signed char*>(to);
+      panel[kSum + j] = std::accumulate(bytes, bytes + 4 * words, 0);
+    }
+  }
+  pack_rows(spare, pitch, words, count, panel + kWords);
+}
+
+template <class Format>
+void pack_transposed(const float* weight, int64_t stride, int64_t depth, int64_t columns,
+                     float* panel) {
+  pack_columns<Format>([=](int64_t k) { return weight + k * stride; }, depth, columns,
+                       panel + kWords);
+}
+
+template <class Format>
+struct Finish {
+  const float* const* rows;
+  const float* panel;
+  Pair* sums;
+
+  ABSA_INLINE void operator()(int r, int v, Vec sum) const {
+    const float* const columns = panel + v * kLanes;
+    if constexpr (Format::kQuantized) {
+      const float* const row = rows[r] - kRowWords;
+      sum = __builtin_convertvector((Ints)sum, Vec) * row[kRowScale] +
+            load(columns + kSum) * row[kRowOffset];
+      sums[r][v] = sum * load(columns + kScale) + load(columns + kBias);
+    } else {
+      sums[r][v] = sum + load(columns + kBias);
+    }
+  }
+};
+
+template <class Format>
+void multiply_rows(const float* rows, int64_t pitch, int64_t count, const float* panel,
+                   int64_t depth, int64_t columns, Pair* sums) {
+  for_tiles(0, count, [&](int64_t first, int64_t tile) ABSA_INLINE_LAMBDA {
+    const float* from[kTileRows];
+    for (int64_t r = 0; r < tile; ++r) from[r] = rows + (first + r) * pitch + kRowWords;
+    multiply<Format>(from, tile, panel + kWords, words_of<Format>(depth), columns,
+                     Finish<Format>{from, panel, sums + first});
+  });
+}
+
+template <class Format>
+constexpr Matrix::Kernels kKernels{Format::kValues,         Format::kPlanes, pack<Format>,
+                                   pack_transposed<Format>, encode<Format>,  multiply_rows<Format>};
+
+const Matrix::Kernels* kernels_for(Precision precision) {
+  if (precision == Precision::kFloat32) return &kKernels<Float32>;
+  if (precision == Precision::kBfloat16) {
+    return has_bfloat16_dots() ? &kKernels<Bfloat16Dots> : &kKernels<Bfloat16>;
+  }
+  return has_int8_dots() ? &kKernels<Int8Dots> : &kKernels<Int8>;
+}
+
+}  // namespace
+
+Matrix::Matrix(Precision precision, int64_t gates, int64_t units, int64_t depth)
+    : kernels_(kernels_for(precision)), gates_(gates), units_(units), depth_(depth) {
+  const int64_t words = ceil_div(depth, kernels_->values);
+  // An odd number of cache lines, so that a tile's rows fall into different sets of L1.
+  pitch_ = (ceil_div(kRowWords + kernels_->planes * plane_pitch(words), kLine) | 1) * kLine;
+  panel_size_ = round_up(kWords + words * kPanel, kLine);
+}
+
+void Matrix::pack(int64_t group, const float* weight, const float* bias, float* spare) const {
+  const int64_t count = columns(group);
+  for (int gate = 0; gate < gates_; ++gate) {
+    float* const to = panel(gate, group);
+    const int64_t first = gate * units_ + group * kPanel;
+    std::fill_n(to, kWords, 0.f);
+    if (bias) std::copy_n(bias + first, count, to + kBias);
+    for (int64_t j = 0; j < count; j += kLanes) {
+      kernels_->pack(weight + (first + j) * depth_, depth_, std::min<int64_t>(count - j, kLanes),
+                     to + j, spare);
+    }
+  }
+}
+
+void Matrix::pack_transposed(int64_t group, const float* weight) const {
+  std::fill_n(panel(0, group), kWords, 0.f);
+  kernels_->pack_transposed(weight + group * kPanel, units_, depth_, columns(group),
+                            panel(0, group));
+}
+
+void Matrix::encode(const float* row, float* to) const {
+  row ? kernels_->encode(row, depth_, to) : void(std::fill_n(to, pitch_, 0.f));
+}
+
+void Matrix::multiply(int gate, int64_t group, const float* rows, int64_t count, Pair* sums) const {
+  if (!panels_) {
+    return multiply_in_place(gate * units_ + group * kPanel, columns(group), rows, count, sums);
+  }
+  const float* const from = panel(gate, group);
+  if (rows) return kernels_->multiply(rows, pitch_, count, from, depth_, columns(group), sums);
+  for (int64_t r = 0; r < count; ++r) std::memcpy(sums[r], from + kBias, sizeof(Pair));
+}
+
+void Matrix::multiply_in_place(int64_t first, int64_t columns, const float* rows, int64_t count,
+                               Pair* sums) const {
+  for (int64_t j = 0; j < round_up(columns, kLanes); j += 4) {
+    const float* weights[4];
+    Quad bias{};
+    for (int i = 0; i < 4; ++i) {
+      const int64_t column = first + std::min(j + i, columns - 1);
+      weights[i] = weight_ + column * depth_, bias[i] = bias_ ? bias_[column] : 0;
+    }
+    const auto write = [=](int64_t r, Quad dots) ABSA_INLINE_LAMBDA {
+      store(reinterpret_cast<float*>(sums[r]) + j, bias + dots);
+    };
+    if (!rows || j >= columns) {
+      for (int64_t r = 0; r < count; ++r) write(r, Quad{});
+      continue;
+    }
+    for_blocks<kUnpackedRows>(count, [&](int64_t row, auto tile) ABSA_INLINE_LAMBDA {
+      multiply_unpacked<tile>(rows + row * pitch_ + kRowWords, pitch_, weights, depth_,
+                              [&](int r, Quad dots) ABSA_INLINE_LAMBDA { write(row + r, dots); });
+    });
+  }
+}
+
+}  // namespace absa

@@ -1,0 +1,62 @@
+// A recurrent layer's weight matrix, ready to multiply rows by in any precision.
+//
+// The matrix is [gates · units, depth]. Units are cut into groups of kPanel, and each gate of a
+// group has one panel. A Matrix only describes that layout. The panels belong to a call, which
+// packs them anew, or to a frozen module.
+#pragma once
+
+#include "../spans.h"
+#include "panel.h"
+
+namespace absa {
+
+ABSA_ENUM(Precision, int64_t, kFloat32, kBfloat16, kInt8)
+
+class Matrix {
+ public:
+  Matrix() = default;
+  Matrix(Precision precision, int64_t gates, int64_t units, int64_t depth);
+
+  int64_t groups() const { return ceil_div(units_, kPanel); }
+  int64_t columns(int64_t group) const {
+    return std::min<int64_t>(units_ - group * kPanel, kPanel);
+  }
+  int64_t depth() const { return depth_; }
+
+  // In floats: all the panels, an encoded row, and the `spare` memory that packing takes.
+  int64_t size() const { return groups() * gates_ * panel_size_; }
+  int64_t pitch() const { return pitch_; }
+  int64_t spare() const { return kLanes * pitch_; }
+
+  // Each returns the end of the panels. Without them, products read float32 weights where they lie.
+  float* place(float* panels) { return (panels_ = panels) + size(); }
+  void read_in_place(const float* weight, const float* bias) { weight_ = weight, bias_ = bias; }
+  bool packed() const { return panels_; }
+
+  // Fills a group's panels. The bias may be null. The second takes [depth, units] and one gate.
+  void pack(int64_t group, const float* weight, const float* bias, float* spare) const;
+  void pack_transposed(int64_t group, const float* weight) const;
+
+  // Writes a row, or zeros for null, in the form that multiply() takes.
+  void encode(const float* row, float* to) const;
+
+  // sums[r] = rows[r] · weightᵀ + bias for one gate of a group. The rows are pitch() apart, and
+  // null stands for zeros.
+  void multiply(int gate, int64_t group, const float* rows, int64_t count, Pair* sums) const;
+
+  struct Kernels;
+
+ private:
+  float* panel(int gate, int64_t group) const {
+    return panels_ + (group * gates_ + gate) * panel_size_;
+  }
+  void multiply_in_place(int64_t first, int64_t columns, const float* rows, int64_t count,
+                         Pair* sums) const;
+
+  const Kernels* kernels_ = nullptr;
+  int64_t gates_ = 0, units_ = 0, depth_ = 0, pitch_ = 0, panel_size_ = 0;
+  float* panels_ = nullptr;
+  const float *weight_ = nullptr, *bias_ = nullptr;
+};
+
+}  // namespace absa

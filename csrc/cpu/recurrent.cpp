@@ -1,0 +1,88 @@
+// The forward pass of a layer whose weights may have changed since the last, and are packed anew.
+
+#include "recurrent.h"
+
+namespace absa {
+namespace {
+
+// Packing takes as long as a dozen rows do, and makes each a fifth faster. Without it each result
+// is a sum across lanes, which narrow rows do not repay.
+bool repays_packing(int64_t tokens, int64_t depth) {
+  return tokens > std::min<int64_t>(32, 1 + depth / 4);
+}
+
+// From L2, a lone row times packed weights takes half as long as times unpacked ones, and packing
+// takes as long as six such savings. Weights that two L2s cannot hold gain less from it.
+bool repays_packing_for_steps(int64_t steps, const Matrix& matrix) {
+  return steps > (matrix.size() <= 2 * kCacheFloats ? 6 : matrix.depth() / 8);
+}
+
+void forward(const RecurrentForward& call) {
+  const Sequences sequences(call.tokens, call.time_major, call.resets);
+  const int64_t hidden = call.hidden, tokens = sequences.total();
+  const int64_t stateless = call.h0 ? 0 : 1;  // steps that need no recurrent product
+
+  // A matrix that is read in place is read as float32.
+  struct Choice {
+    Matrix matrix;
+    bool packs = false;
+  };
+  const auto choose = [&](int gates, int64_t units, int64_t depth, int64_t rows, int64_t steps) {
+    const Matrix plain(Precision::kFloat32, gates, units, depth);
+    if (!repays_packing(rows, depth) && !repays_packing_for_steps(steps, plain))
+      return Choice{plain};
+    return Choice{Matrix(call.precision(), gates, units, depth), true};
+  };
+  const Choice choices[] = {
+      call.weight_ih[0] ? choose(call.gates, hidden, call.width, tokens, 1) : Choice{},
+      choose(call.gates, hidden, call.state_width(), tokens - stateless * sequences.running(0),
+             sequences.longest() - stateless),
+      call.projection ? choose(1, call.projection, hidden, tokens, sequences.longest()) : Choice{}};
+
+  int64_t size = 0;
+  for (const Choice& choice : choices) size += choice.packs ? choice.matrix.size() : 0;
+  const Handover panels(call.directions * size);
+
+  struct Source {
+    Matrix* matrix;
+    const float *weight, *bias;
+  } sources[2][3];
+  Weights weights[2];
+  float* next = panels.data;
+  for (int d = 0; d < call.directions; ++d) {
+    const float* const weight_hr = call.weight_hr + d * call.projection * hidden;
+    sources[d][0] = {&weights[d].input, call.weight_ih[d], call.bias_ih[d]};
+    sources[d][1] = {&weights[d].recurrent, call.weight_hh[d], call.bias_hh[d]};
+    sources[d][2] = {&weights[d].projection, weight_hr, nullptr};
+    for (int i = 0; i < 3; ++i) {
+      const auto [matrix, weight, bias] = sources[d][i];
+      *matrix = choices[i].matrix;
+      choices[i].packs ? void(next = matrix->place(next)) : matrix->read_in_place(weight, bias);
+    }
+  }
+
+  const int64_t kept = call.directions * tokens * sizeof(float);
+  prefer_huge_pages(call.activations, kept * 4 * hidden);
+  prefer_huge_pages(call.cells, kept * (hidden + call.projection));
+  Pass pass{weights,     nullptr,  {call, sequences, call.activations, call.cells},
+            call.output, call.h_n, call.c_n};
+  if (size) {
+    pass.pack = [&](int direction, int64_t task, float* spare) {
+      for (const Source& source : sources[direction]) {
+        if (!source.matrix->packed()) continue;
+        with_own_group(*source.matrix, task, weights[0].recurrent.groups(), [&](int64_t group) {
+          source.matrix->pack(group, source.weight, source.bias, spare);
+        });
+      }
+    };
+  }
+  run_forward(call, sequences, pass);
+}
+
+}  // namespace
+
+Result absa_recurrent_forward(const RecurrentForward* call) {
+  return guarded([&] { forward(*call); });
+}
+
+}  // namespace absa
