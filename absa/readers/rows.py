@@ -1,5 +1,6 @@
 """A table's row or a JSON object as a sentence."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,7 @@ from absa.readers.terms import first_span, nth_span, occurrences, span_at
 from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of, scalar_of
 
 _LOCATING = ("start", "end", "ordinal")
+_MISTYPED = re.compile(r"\.$|^[Ａ-Ｚａ-ｚ]{3}")
 _OPINION_WORDS = {"opinion", "opinionterm", "opinionword", "opinionwords", "opinionphrase"}
 
 
@@ -123,6 +125,8 @@ class Rows:
         span = self._span(text, term, cells) if located or term else None
         if category and either:
             span = next(iter(occurrences(text, either)), None)
+        if category and _MISTYPED.search(category):  # changing it would lose a model's category
+            self.source.note("categories with a full stop or full-width letters, kept as typed")
         if category or span:
             return Aspect(category=category, span=span, label=label)
         if label and (len(cells) > 1 or not self._wide):

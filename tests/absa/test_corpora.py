@@ -281,6 +281,7 @@ BAD_ROWS = {  # the content, the lines of its bad rows, and the texts of the oth
         [4, 7, 10, 16],
         "ACB",
     ),
+    "triples that begin badly": ("x\nx\n1\n" * 2 + "$T$\nA\n1\n" * 9, [1, 4], "A" * 9),
     "tagged": ("A/p\nx\nB/n\n", [2], "AB"),
     "tuples": ("A####[]\nx####[([3], [0], 'POS')]\ny####[[1]]\nz####[[\nB####[]", [2, 3, 4], "AB"),
     "acos": ("A\t0,1 c 2 0,1\nx\t0,4 c 2 0,1\ny\t0,1 c 7 0,1\nB\t0,1 c 2 0,1\nz", [2, 3, 5], "AB"),

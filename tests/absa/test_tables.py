@@ -175,6 +175,12 @@ def test_any_labels_and_the_overlap_flag(reviews):
     assert (first.overlapping, second.overlapping) == (True, False)
 
 
+def test_a_category_that_may_be_mistyped_is_kept_and_pointed_out(reviews):
+    reader = absa.Reader(reviews("text,category\nA,food\nB,food.\nC,ｆｏｏｄ\n"))
+    assert [sentence.aspects[0].category for sentence in reader] == ["food", "food.", "ｆｏｏｄ"]
+    assert reader.notes == {"categories with a full stop or full-width letters, kept as typed": 2}
+
+
 def test_flags_name_what_is_not_recognised(reviews):
     rows = [["Nr", "Meinung", "Thema", "Note", "to"], *([*row, "me"] for row in ROWS[1:])]
     names = {"id": "nr", "text": "Meinung", "category": "Thema", "label": "Note", "end": ""}

@@ -163,10 +163,11 @@ def test_styled_runs_are_joined_and_a_phonetic_guide_is_left_out(reviews):
         (STRINGS, "Cold soup", "a" * 20_000_000, "over the limit of 200 times its size"),
         (SHEET, "<v>4</v>", "<v>999</v>", "is damaged.*string index"),
         (SHEET, 'r="B2"', 'r="BBBBBBBB2"', "is damaged.*column number"),
+        (SHEET, 'r="B2"', 'r="XFD5000"', "reaches column XFD and row 5,000, over the limit"),
         (SHEET, "</sheetData>", "", "is damaged.*sheetData"),
         (STRINGS, "category", "term", "sheet 'Data', row 2: the term 'room' is not in its text"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_workbook_is_refused(reviews, part, old, new, message):
     with pytest.raises(InputError, match=message):

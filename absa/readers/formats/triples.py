@@ -15,8 +15,8 @@ _LABELS |= {name: name for name in (*_LABELS.values(), "conflict")}
 
 
 def _test(source: Source) -> Match:
-    marked = any(_PLACEHOLDER in line for line in source.first_lines[:6])
-    return Match.MARKERS if marked else Match.NONE
+    marked = [_PLACEHOLDER in line for line in source.first_lines]
+    return Match.MARKERS if any(marked[:6]) or 4 * sum(marked) > len(marked) else Match.NONE
 
 
 @Format("triples", "three-line $T$ text", _test, joins="neighbours").register

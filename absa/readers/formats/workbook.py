@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from io import BytesIO
 from itertools import islice
 from typing import Any
@@ -19,6 +20,8 @@ from absa.readers.values import UNCALCULATED
 
 _ZIP, _XLS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 _MAX_SHEETS = 1_000
+_SPARSE = 10_000_000  # cells of a sheet that may be empty whatever it holds
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,7})"[^<>/]{0,200}>')
 _STRINGS = re.compile(rb"<(\w+:)?sst\b")
 # calamine reads a formula without a stored value as an empty cell, so these are marked first.
 _XLSX_FORMULA = re.compile(
@@ -57,11 +60,27 @@ def _repacked(content: bytes, source: Source) -> BytesIO:
                 raise InputError(f"{source.name}: XML entities are not expanded")
             if _STRINGS.search(part, 0, 500):  # calamine finds the strings by this name alone
                 name = posixpath.join(posixpath.dirname(name), "sharedStrings.xml")
+            _check_extent(part, source)
             if b"f>" in part or b"<f " in part:
                 part = _XLSX_FORMULA.sub(lambda cell: _marked(cell, placeholders), part)
             new.writestr(name, _ODS_FORMULA.sub(lambda cell: cell[0] + _ODS_MARK, part))
     packed.seek(0)
     return packed
+
+
+def _check_extent(sheet: bytes, source: Source) -> None:
+    """calamine holds the whole rectangle, so one stray cell far away would cost gigabytes."""
+    count, letters, last_row = 0, {b"A"}, 0
+    for cell in _FILLED_CELL.finditer(sheet):
+        count, last_row = count + 1, max(last_row, int(cell[2]))
+        letters.add(cell[1])
+    last_column = max(letters, key=lambda name: (len(name), name))
+    width = reduce(lambda number, letter: 26 * number + letter - 64, last_column, 0)
+    if width * last_row > max(_SPARSE, 100 * count):
+        raise InputError(
+            f"{source.name} has a nearly empty sheet that reaches column {last_column.decode()} "
+            f"and row {last_row:,}, over the limit of {_SPARSE:,} cells; delete the stray cells"
+        )
 
 
 def _marked(cell: re.Match[bytes], placeholders: bool) -> bytes:
