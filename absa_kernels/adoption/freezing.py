@@ -3,8 +3,8 @@
 import torch
 
 from absa_kernels.adoption.conversion import Model, convert
+from absa_kernels.backends import native
 from absa_kernels.ops.recurrent.base import Fused
-from absa_kernels.ops.recurrent.calls import pack
 
 _DEEPEST_INT8 = 2**31 // (255 * 127)  # a wider input could overflow the sums
 
@@ -41,6 +41,8 @@ def freeze(model: Model, dtype: torch.dtype | None = None) -> Model:
         for name, layer in layers.items():
             if reason := _refusal(layer, dtype):
                 raise ValueError(f"{name or 'the model'} cannot be frozen in {dtype}: {reason}")
+    from absa_kernels.ops.recurrent.frozen import pack  # which loads the kernels
+
     for layer in layers.values():
         vars(layer).update(_frozen=dtype or torch.float32, _packed=None)
         pack(layer.eval())
@@ -48,8 +50,6 @@ def freeze(model: Model, dtype: torch.dtype | None = None) -> Model:
 
 
 def _refusal(layer: Fused, dtype: torch.dtype) -> str | None:
-    from absa_kernels.backends import native
-
     for weight in layer.parameters():
         if reason := native.status().reason or native.refusal(weight.device):
             return f"that needs the 'native' back end, and {reason}"

@@ -59,9 +59,8 @@ def test_backward_runs_where_forward_did(monkeypatch):
 
 
 def test_a_forced_back_end_says_why_it_cannot_serve():
-    with ak.use_backend("native"):
-        with pytest.raises(RuntimeError, match=r"'native'.*float64"):
-            attend(torch.float64)
+    with ak.use_backend("native"), pytest.raises(RuntimeError, match=r"'native'.*float64"):
+        attend(torch.float64)
 
 
 def test_auto_calls_stock_where_a_back_end_says_that_it_is_faster(monkeypatch):

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
@@ -10,17 +10,15 @@ from torch.nn.utils.parametrize import is_parametrized
 
 from absa_kernels.backends import internals
 
-if TYPE_CHECKING:
-    from absa_kernels.ops.recurrent.frozen import Packed
-
 
 class Fused(nn.Module):
     """Comes before the stock class in the bases of a fused one."""
 
     _stock: ClassVar[Any]  # the class of PyTorch's that this one stands in for
+    _gates: ClassVar[int]  # 4 for an LSTM, whose state is (h, c), and 3 for a GRU
     _subclass: ClassVar[Any] = None  # the user's class, if `convert` derived this one from it
     _frozen: torch.dtype | None = None  # the precision that `freeze` was given
-    _packed: "Packed | None" = None  # None until a frozen module next runs
+    _packed: Any = None  # `frozen.Packed`, or None until a frozen module next runs
     _scripted = False
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -67,6 +65,11 @@ def wants_stock() -> bool:
     return internals.jit_tracing() or torch.onnx.is_in_onnx_export()
 
 
+def has_expanded_weights(module: Fused) -> bool:
+    """Whether PyTorch is finding per-sample gradients, which it can for its own operators only."""
+    return type(module._parameters.get("weight_hh_l0")).__name__ == "ExpandedWeight"
+
+
 def call_in_fx(module: Fused, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Records the call as one node, as FX does for a stock layer.
 
@@ -89,6 +92,7 @@ def call_in_fx(module: Fused, arguments: tuple[Any, ...], keywords: dict[str, An
         parent._modules[each] = _shallow_copy(parent._modules[each])
         parent = parent._modules[each]
     parent._modules[name] = twin
+    arguments = arguments[:1] if arguments[1] is None else arguments
     return tracer.create_proxy("call_module", path, arguments, keywords)
 
 

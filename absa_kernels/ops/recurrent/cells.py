@@ -23,7 +23,7 @@ class LSTMCell(Fused, nn.LSTMCell):
         torch.Size([3, 5])
     """
 
-    _stock = nn.LSTMCell
+    _stock, _gates = nn.LSTMCell, 4
 
     def forward(
         self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
@@ -59,7 +59,7 @@ class GRUCell(Fused, nn.GRUCell):
         torch.Size([3, 5])
     """
 
-    _stock = nn.GRUCell
+    _stock, _gates = nn.GRUCell, 3
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         """Takes one step as `LSTMCell.forward` does, with h alone as the state."""

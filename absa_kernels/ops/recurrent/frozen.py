@@ -1,6 +1,5 @@
 """A frozen module's weights, packed once, and the one native call that runs all its layers."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -8,11 +7,22 @@ from torch import Tensor
 
 from absa_kernels import backends
 from absa_kernels.backends import native
-from absa_kernels.core.memory import all_plain
+from absa_kernels.backends.internals import transforming
+from absa_kernels.core import memory
 from absa_kernels.core.plan import empty
-from absa_kernels.layout.spans import Extents
+from absa_kernels.core.precision import autocast, widen
+from absa_kernels.layout.checks import expect
+from absa_kernels.layout.spans import Extents, Spans, place_lengths
+from absa_kernels.ops.recurrent.arguments import (
+    Shapes,
+    as_state,
+    initial_state,
+    tensors_of,
+    weights_of,
+)
 
-PRECISIONS = torch.float32, torch.bfloat16, torch.int8  # `Precision` in csrc/cpu/matrix.h
+_PRECISIONS = torch.float32, torch.bfloat16, torch.int8  # `Precision` in csrc/cpu/matrix.h
+_NATIVE = None, "", "auto", "native"  # the choices of back end that let packed weights run
 _MOST_CALLS = 2048  # that a module remembers the checks of
 
 
@@ -85,35 +95,39 @@ class Packed:
     A copy or a pickle of this is None, so that the module packs again wherever it then runs.
     """
 
-    def __init__(self, stack: Stack, weights: Sequence[Sequence[Tensor | None]]) -> None:
-        self.stack, self.isa = stack, native.isa()
-        self.known: dict[Any, Call] = {}
+    def __init__(self, module: Any, weights: list[Weights]) -> None:
+        layers, projection = getattr(module, "num_layers", 1), getattr(module, "proj_size", 0)
+        directions, hidden = len(weights) // layers, module.hidden_size
+        sizes = module._gates, directions, hidden, projection, module.input_size, layers
+        self.stack = stack = Stack(*sizes, _PRECISIONS.index(module._frozen))
+        self.isa, self.dtype = native.isa(), weights[0].weight_ih.dtype
+        self.known: dict[Any, Call] = {}  # calls without lengths or resets, by their `_signature`
+
         size = torch.zeros(1, dtype=torch.int64, device="cpu")
         absa_frozen_size(stack, size)
-        self.panels = torch.empty(int(size), dtype=torch.float32, device="cpu")
+        self.panels = empty((int(size),), size, torch.float32)
+        rows, out = stack.gates * hidden, projection or hidden
         for index, own in enumerate(weights):
-            floats: Any = [w if w is None else w.detach().float().contiguous() for w in own]
-            absa_frozen_pack(stack, self.panels, *divmod(index, stack.directions), Weights(*floats))
+            width = stack.width if index < directions else directions * out
+            shapes = (rows, width), (rows, out), (rows,), (rows,), (out, hidden)
+            for name, weight, shape in zip(own._fields, own, shapes, strict=True):
+                expect(name, weight, shape, weights[0].weight_ih)
+            floats = own._make(w if w is None else w.detach().float().contiguous() for w in own)
+            absa_frozen_pack(stack, self.panels, *divmod(index, directions), floats)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
 
-    def remember(self, call: Call, input: Tensor, h0: Tensor | None, c0: Tensor | None) -> None:
-        """Lets `repeat` take later calls that have these shapes, and no lengths or resets."""
-        if len(self.known) >= _MOST_CALLS:
-            self.known.clear()
-        self.known[_signature(input, h0, c0)] = call
-
-    def repeat(self, input: Any, hx: Any) -> Any:
+    def repeat(self, module: Any, input: Any, hx: Any) -> Any:
         """The results of a call like one that has been checked before, and None for any other."""
-        try:
-            h0, c0 = hx if type(hx) is tuple and self.stack.gates == 4 else (hx, None)
-            if not all_plain((input, h0, c0)) or self.isa != native.isa():
-                return None
-            call = self.known[_signature(input, h0, c0)]
-        except (AttributeError, KeyError, ValueError):
+        if module.training or not _is_chosen() or self.isa != native.isa():
             return None
-        return self.run(call, input, h0, c0, None, None)
+        try:
+            h0, c0 = hx if type(hx) is tuple and module._gates == 4 else (hx, None)
+            known = self.known[_signature(input, h0, c0)]
+        except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):  # `call` says why
+            return None
+        return memory.all_plain((input, h0, c0)) and self.run(known, input, h0, c0, None, None)
 
     def run(
         self,
@@ -137,6 +151,68 @@ class Packed:
         )
         backends.record("native")
         return output, h_n if c_n is None else (h_n, c_n)
+
+
+def pack(module: Any) -> Packed | None:
+    """A frozen module's packed weights, or None if the CPU kernels cannot run it."""
+    if module._packed is None or module._packed.isa != native.isa():
+        weights = [
+            Weights(*map(memory.materialised, Weights._fields, w)) for w in weights_of(module)
+        ]
+        first = weights[0].weight_ih
+        opaque = any(memory.is_opaque(weight) for own in weights for weight in own)
+        if opaque or not (first.is_cpu and native.isa()) or first.dtype == torch.float64:
+            return None
+        module._packed = Packed(module, weights)
+    return module._packed
+
+
+def call(
+    module: Any,
+    input: Tensor,
+    hx: Any,
+    shapes: Shapes,
+    tokens: tuple[int, ...],
+    lengths: Tensor | None = None,
+    resets: Tensor | None = None,
+    time_major: bool = False,
+    max_length: int | None = None,
+) -> Any:
+    """The output and the final state, or None if the packed weights cannot serve the call.
+
+    `tokens` is `[B, L]` or `[N]`. Autocast lets other dtypes in, but changes no precision.
+    """
+    if not (input.is_cpu and _is_chosen()) or transforming() or not (packed := pack(module)):
+        return None
+    like = autocast(input)
+    expect("input", like, input.shape, input, autocast(empty((0,), input, packed.dtype)).dtype)
+    initial_state(module, hx, shapes, like)
+    h0, c0 = (None, None) if hx is None else (*tensors_of(hx), None)[:2]
+    names = "input", "hx", "hx", "lengths", "resets"
+    given = list(map(memory.materialised, names, (input, h0, c0, lengths, resets)))
+    if any(map(memory.is_opaque, given)):
+        return None
+    given[3], _ = place_lengths("lengths", given[3], tokens, input, max_length)
+
+    layout = Layout(Spans.of(tokens, lengths).extents(), time_major)
+    width = packed.stack.directions * shapes[0][-1]
+    c = shapes[1] if module._gates == 4 else None
+    checked = Call(layout, (*input.shape[:-1], width), shapes[0], c)
+    given = [t if t is None else widen(t).contiguous() for t in given]
+    output, state = packed.run(checked, *given)
+    if input.dtype != torch.float32:
+        return output.to(input.dtype), as_state(
+            [each.to(input.dtype) for each in tensors_of(state)]
+        )
+    if lengths is None and packed.dtype == torch.float32:
+        if len(packed.known) >= _MOST_CALLS:
+            packed.known.clear()
+        packed.known[_signature(*given[:3])] = checked
+    return output, state
+
+
+def _is_chosen() -> bool:
+    return (backends.forced() or backends.default()) in _NATIVE
 
 
 def _signature(input: Tensor, h0: Tensor | None, c0: Tensor | None) -> tuple[Any, ...]:

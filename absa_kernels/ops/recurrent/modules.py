@@ -1,6 +1,6 @@
 """`LSTM` and `GRU`, the drop-ins for PyTorch's layers."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +12,11 @@ from absa_kernels.ops.recurrent.calls import call_layers
 
 
 class _Layers(Fused, nn.RNNBase):
-    _flat_weights: list[Any]
+    if TYPE_CHECKING:
+        _flat_weights: list[Any]
 
     # TorchScript compiles these in place of `forward`. They call PyTorch's own operators.
-    __overloads__: ClassVar = {"forward": ["_script_packed", "_script_tensor"]}
+    __overloads__ = {"forward": ["_script_packed", "_script_tensor"]}  # noqa: RUF012
 
     @torch.jit.ignore
     def forward(
@@ -80,7 +81,7 @@ class LSTM(_Layers):
         (torch.Size([3, 7, 10]), torch.Size([2, 3, 5]))
     """
 
-    _stock = nn.LSTM
+    _stock, _gates = nn.LSTM, 4
 
     # What `nn.LSTM.forward` needs, for the tools that are given PyTorch's own operators.
     check_forward_args: Any = nn.LSTM.check_forward_args
@@ -154,7 +155,7 @@ class GRU(_Layers, nn.GRU):
         (torch.Size([100, 4, 5]), torch.Size([1, 4, 5]))
     """
 
-    _stock = nn.GRU
+    _stock, _gates = nn.GRU, 3
 
     @torch.jit.export
     def _script_tensor(self, input: Tensor, hx: Tensor | None = None) -> tuple[Tensor, Tensor]:

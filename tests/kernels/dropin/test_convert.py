@@ -1,0 +1,264 @@
+"""Whatever worked on a model before `convert` works after it, and `revert` undoes it."""
+
+import copy
+import io
+import pickle
+import zipfile
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import parametrizations, prune
+from torch.nn.utils._per_sample_grad import call_for_per_sample_grads
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.testing import assert_close
+
+import absa_kernels as ak
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
+)
+
+LAYERS = [nn.LSTM, nn.GRU]
+KINDS = [*LAYERS, nn.LSTMCell, nn.GRUCell]
+X, OTHER = torch.linspace(-1, 1, 90).view(3, 5, 6), torch.linspace(2, -1, 216).view(4, 9, 6)
+
+
+class Tagger(nn.Module):
+    def __init__(self, kind, **options):
+        super().__init__()
+        options |= {"batch_first": True, "num_layers": 2, "bidirectional": True}
+        self.rnn, self.head = kind(6, 4, **options), nn.Linear(8, 2)
+
+    def forward(self, x):
+        return self.head(self.rnn(x)[0])
+
+
+class PackingTagger(Tagger):
+    def forward(self, x, lengths):
+        output, state = self.rnn(pack_padded_sequence(x, lengths, True, False))
+        output, _ = self.rnn(pack_padded_sequence(x, lengths, True, False), state)
+        return self.head(pad_packed_sequence(output, True)[0])
+
+
+class Stepper(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.rnn = kind(6, 4)
+
+    def forward(self, x):
+        return self.rnn(x[:, 1], self.rnn(x[:, 0]))[0]
+
+
+def twins(kind, model=None):
+    model = model or (Tagger if kind in LAYERS else Stepper)
+    stock = nn.Sequential(model(kind)) if model is not PackingTagger else model(kind)
+    return stock.eval(), ak.convert(copy.deepcopy(stock))
+
+
+def layer_of(model):
+    return next(m for m in model.modules() if isinstance(m, (nn.RNNBase, nn.RNNCellBase)))
+
+
+def backends_of(call):
+    with ak.use_backend(None) as ran:
+        call()
+    return ran
+
+
+def reloaded(scripted):
+    file = io.BytesIO()
+    torch.jit.save(scripted, file)
+    archive = zipfile.ZipFile(file)
+    assert not any(b"ops.absa_kernels" in archive.read(name) for name in archive.namelist())
+    return torch.jit.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_convert_and_revert_keep_the_objects(kind):
+    stock, model = twins(kind)
+    layer, parameters = layer_of(model), list(model.parameters())
+    assert type(layer) is getattr(ak, kind.__name__)
+    assert isinstance(layer, kind) == (kind is not nn.LSTM)
+    assert backends_of(lambda: assert_close(model(X), stock(X))) == {"native"}
+
+    assert ak.revert(model) is model
+    assert layer_of(model) is layer
+    assert type(layer) is kind
+    assert vars(layer).keys() == vars(layer_of(stock)).keys()
+    assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
+    assert backends_of(lambda: assert_close(model(X), stock(X), rtol=0, atol=0)) == set()
+
+
+class HalvedLSTM(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x)[0] / 2
+
+
+class HalvedGRU(nn.GRU):
+    def forward(self, x):
+        return super().forward(x)[0] / 2
+
+
+class HalvedCell(nn.GRUCell):
+    def forward(self, x):
+        return super().forward(x[0]) / 2
+
+
+class WithoutRecurrence(nn.LSTM):
+    """Edits the list that the stock `forward` reads, as some weight dropout does."""
+
+    def forward(self, x):
+        self._flat_weights[1] = self.weight_hh_l0 * 0
+        return super().forward(x)[0]
+
+
+@pytest.mark.parametrize("kind", [HalvedLSTM, HalvedGRU, HalvedCell, WithoutRecurrence])
+def test_a_subclass_keeps_its_class_and_its_forward(kind):
+    stock, layer = kind(6, 4), kind(6, 4)
+    layer.load_state_dict(stock.state_dict())
+    ak.convert(ak.convert(layer))
+    for each in layer, pickle.loads(pickle.dumps(layer)), copy.deepcopy(layer):
+        assert isinstance(each, kind)
+        assert repr(each) == repr(stock)
+        assert backends_of(lambda each=each: assert_close(each(X), stock(X))) == {"native"}
+    assert type(ak.revert(layer)) is kind
+
+
+def test_revert_keeps_parametrizations():
+    layer = ak.convert(parametrizations.weight_norm(nn.GRU(6, 4), "weight_hh_l0"))
+    expected = layer(X)
+    assert backends_of(lambda: assert_close(ak.revert(layer)(X), expected)) == set()
+    assert type(nn.utils.parametrize.remove_parametrizations(layer, "weight_hh_l0")) is nn.GRU
+
+
+def test_convert_says_what_it_left_alone_and_why():
+    class ByName(nn.LSTM):
+        def forward(self, x):
+            return nn.LSTM.forward(self, x)
+
+    patched = nn.GRU(2, 2)
+    patched.forward = patched.forward
+    left = {
+        "plain": (nn.RNN(2, 2), "LSTMs and GRUs only"),
+        "named": (ByName(2, 2), "does not call super"),
+        "patched": (patched, "replaced on the instance"),
+        "scripted": (torch.jit.script(nn.GRUCell(2, 2)), "TorchScript"),
+    }
+    model = nn.ModuleDict({name: layer for name, (layer, _) in left.items()})
+    kinds = list(map(type, model.values()))
+    with pytest.warns(UserWarning, match="left these layers alone") as caught:
+        ak.convert(model)
+    lines = str(caught[0].message).splitlines()[1:]
+    for line, (name, (_, reason)) in zip(lines, left.items(), strict=True):
+        assert line.strip().startswith(name)
+        assert reason in line
+    assert list(map(type, model.values())) == kinds
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("tool", [lambda model: torch.jit.trace(model, X), torch.jit.script])
+def test_torchscript_gets_the_stock_layer(kind, tool):
+    stock, model = twins(kind)
+    assert_close(reloaded(tool(model))(OTHER), stock(OTHER))
+    assert backends_of(lambda: model(X)) == {"native"}
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+@pytest.mark.parametrize("script", [False, True])
+def test_torchscript_with_packing_serves_other_lengths(kind, script):
+    stock, model = twins(kind, PackingTagger)
+    made = (
+        torch.jit.script(model) if script else torch.jit.trace(model, (X, torch.tensor([5, 2, 4])))
+    )
+    lengths = torch.tensor([1, 9, 3, 9])
+    assert_close(reloaded(made)(OTHER, lengths), stock(OTHER, lengths))
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+def test_a_scripted_layer_takes_one_unbatched_sequence(kind):
+    stock, model = twins(kind)
+    assert_close(torch.jit.script(model)(X[0]), stock(X[0]))
+
+
+def test_a_layer_with_hooks_can_be_traced():
+    stock, model = twins(nn.LSTM)
+    for each in stock, model:
+        prune.l1_unstructured(layer_of(each), "weight_hh_l0", 0.5)
+    assert_close(torch.jit.trace(model, X)(OTHER), stock(OTHER))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_fx_gets_the_stock_layer_with_the_same_parameters(kind):
+    stock, model = twins(kind)
+    traced = torch.fx.symbolic_trace(model)
+    assert traced.code == torch.fx.symbolic_trace(stock).code
+    assert type(layer_of(traced)) is kind
+    assert_close(traced(OTHER), stock(OTHER))
+    assert dict(traced.named_parameters()) == dict(model.named_parameters())
+    assert type(layer_of(model)) is getattr(ak, kind.__name__)
+
+
+def test_fx_keeps_the_fused_layer_for_lengths():
+    class WithLengths(Tagger):
+        def forward(self, x, lengths):
+            return self.rnn(x, lengths=lengths)[0]
+
+    model = WithLengths(ak.LSTM)
+    assert_close(torch.fx.symbolic_trace(model)(X, [1, 5, 2]), model(X, [1, 5, 2]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_onnx_gets_the_stock_layer(kind, dynamo, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("onnxscript" if dynamo else "onnx")
+    stock, model = twins(kind)
+    torch.onnx.export(
+        model, (X,), path := tmp_path / "model.onnx", input_names=["x"], dynamo=dynamo
+    )
+    (found,) = runtime.InferenceSession(path).run(None, {"x": -X.numpy()})
+    assert_close(torch.from_numpy(found), stock(-X))
+
+
+@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTMCell, nn.GRUCell])
+def test_compile_and_export_give_the_same_results(kind):
+    stock, model = twins(kind)
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=kind is not nn.GRU)
+    for made in compiled, torch.export.export(model, (X,)).module():
+        assert_close(made(X), stock(X))
+        gradients = [torch.autograd.grad(m(X).sum(), list(m.parameters())) for m in (made, stock)]
+        assert_close(*gradients)
+
+
+def test_dynamic_quantisation_names_revert():
+    model = twins(nn.LSTM)[1]
+    with pytest.warns(UserWarning, match=r"absa_kernels\.revert"):
+        torch.ao.quantization.quantize_dynamic(model)
+    quantised = torch.ao.quantization.quantize_dynamic(ak.revert(model))
+    assert type(quantised[0].rnn) is torch.ao.nn.quantized.dynamic.LSTM
+    with pytest.warns(UserWarning, match="it is quantised"):
+        ak.convert(quantised)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_opacus_names_revert(kind):
+    opacus = pytest.importorskip("opacus")
+    with pytest.raises(RuntimeError, match=r"absa_kernels\.revert"):
+        opacus.GradSampleModule(twins(kind)[1].train())
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+def test_per_sample_gradients_through_expanded_weights(kind):
+    found = []
+    for model in twins(kind):
+        call_for_per_sample_grads(model)(X).sum().backward()
+        found.append([weight.grad_sample for weight in model.parameters()])
+    assert_close(*found)
+
+
+def test_tracers_see_a_frozen_layers_float_weights():
+    stock, model = twins(nn.LSTM)
+    compiled = torch.compile(ak.freeze(model, torch.int8), backend="eager", fullgraph=True)
+    assert_close(compiled(X), stock(X))

@@ -1,0 +1,214 @@
+"""Frozen layers, in each precision and on each instruction set."""
+
+import copy
+import io
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torch.testing import assert_close
+
+import absa_kernels as ak
+from absa_kernels.backends import native
+from tests.targets import TARGETS
+
+pytestmark = pytest.mark.usefixtures("fenced")
+each_precision = pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.int8], ids=str)
+X = torch.linspace(-2, 2, 7 * 3 * 20).sin().view(7, 3, 20)
+
+
+@pytest.fixture(params=[t for t in TARGETS if t.backend == "native"], ids=str)
+def target(request):
+    with request.param.active():
+        yield request.param
+
+
+def frozen(layer, dtype):
+    return ak.freeze(copy.deepcopy(layer), dtype)
+
+
+def flat(results):
+    return torch.cat([t.flatten() for t in torch.utils._pytree.tree_leaves(results)])
+
+
+def error(found, expected):
+    return (flat(found) - flat(expected)).norm() / flat(expected).norm()
+
+
+@given(
+    kind=st.sampled_from(["LSTM", "GRU", "projected"]),
+    lengths=st.lists(st.integers(0, 6), max_size=12),
+    width=st.integers(8, 80),
+    hidden=st.integers(16, 150),
+    layers=st.integers(1, 3),
+    flags=st.tuples(*[st.booleans()] * 5),
+    count=st.integers(1, 3),
+)
+def test_any_layer(target, threads, kind, lengths, width, hidden, layers, flags, count):
+    threads(count)
+    bias, batch_first, bidirectional, state, resets = flags
+    options = {"proj_size": hidden // 2} if kind == "projected" else {}
+    layer = (ak.GRU if kind == "GRU" else ak.LSTM)(
+        width, hidden, layers, bias, batch_first, 0.0, bidirectional, **options
+    )
+    lengths = [*lengths, 6]
+    x = torch.randn(*((len(lengths), 7) if batch_first else (7, len(lengths))), width)
+    keywords = {"lengths": lengths, "resets": (x[..., 0] > 1) if resets else None}
+    with torch.no_grad(), ak.use_backend("torch"):
+        hx = layer(x)[1] if state else None
+        expected = layer(x, hx, **keywords)
+    # Each of a layer's three products rounds both factors, by 2^-9 or 1/254 of a row's range.
+    for dtype, each in (None, 1e-6), (torch.bfloat16, 2**-8), (torch.int8, 2 / 254):
+        assert error(frozen(layer, dtype)(x, hx, **keywords), expected) <= 3 * layers * each
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.LSTMCell, nn.GRUCell])
+@pytest.mark.parametrize("batched", [False, True])
+def test_repeated_calls_give_stock_results(target, kind, batched):
+    stock = kind(20, 9)
+    layer, cell = frozen(stock, None), "Cell" in kind.__name__
+    x, ours, theirs = X[0] if cell else X, None, None
+    x = x if batched else x[..., 0, :]
+    for step in range(3):
+        found, expected = layer(x + step, ours), stock(x + step, theirs)
+        assert_close(found, expected)
+        ours, theirs = (found, expected) if cell else (found[1], expected[1])
+
+
+def test_a_repeated_call_is_still_checked():
+    stock = nn.LSTM(20, 9)
+    layer, (h, c) = frozen(stock, None), torch.randn(2, 1, 3, 9)
+    layer(X, (h, c))
+    scattered = X.transpose(0, 1).contiguous().transpose(0, 1)
+    assert_close(layer(scattered, [torch._neg_view(h), c]), stock(X, (-h, c)))
+    assert_close(layer(torch._neg_view(X), (h, c)), stock(-X, (h, c)))
+    for x, hx in (
+        (X.double(), (h, c)),
+        (X, (h, c[:, :2])),
+        (X, h),
+        (X, (h, None)),
+        (X.tolist(), None),
+    ):
+        with pytest.raises(RuntimeError, match=r"input|hx"):
+            layer(x, hx)
+
+
+def test_packed_ragged_and_half_input():
+    layer = ak.GRU(20, 9, bidirectional=True)
+    packed = nn.utils.rnn.pack_padded_sequence(X, [2, 7, 4], enforce_sorted=False)
+    assert_close(frozen(layer, None)(packed)[1], layer(packed)[1])
+    assert_close(frozen(layer, None)(X[:, 0], lengths=[4, 2]), layer(X[:, 0], lengths=[4, 2]))
+    layer.bfloat16()
+    output = frozen(layer, None)(X.bfloat16())[0]
+    assert output.dtype == torch.bfloat16
+    assert_close(output, layer.float()(X.bfloat16().float())[0].bfloat16())
+
+
+def test_int8_is_what_its_definition_gives(target):
+    """Bytes at their extremes would saturate a 16-bit sum of two products."""
+    cell = nn.GRUCell(67, 40, bias=False)
+    cell.weight_ih.data[:20] = 0.01
+    x = torch.randn(5, 67)
+    x[0] = 1
+
+    def rounded(rows, low, step):
+        return ((rows - low) / step).round() * step + low
+
+    weight = cell.weight_ih.detach()
+    low, high = x.amin(1, True).clamp(max=0), x.amax(1, True).clamp(min=0)
+    weight = rounded(weight, 0, weight.abs().amax(1, True) / 127)
+    _, z, n = (rounded(x, low, (high - low) / 255) @ weight.T).chunk(3, 1)
+    assert_close(frozen(cell, torch.int8)(x), (1 - z.sigmoid()) * n.tanh())
+
+
+def test_int8_results_do_not_depend_on_the_rest_of_the_batch(target):
+    layer = ak.freeze(nn.LSTM(20, 33, 2, bidirectional=True), torch.int8)
+    others = torch.cat([X * 1e3, X / 1e3, X * torch.nan], 1)
+    assert torch.equal(layer(torch.cat([X, others], 1))[0][:, :3], layer(X)[0])
+
+
+@each_precision
+def test_nan_reaches_its_sentence_and_zeros_give_the_biases(target, dtype):
+    stock, x = nn.LSTM(20, 9), X * torch.tensor([1, 0, 1e-38])[:, None]
+    x[2, 0, 5] = torch.nan
+    output = frozen(stock, dtype)(x)[0]
+    assert output[:2].isfinite().all()
+    assert output[2:, 0].isnan().all()
+    assert_close(output[0, 1:], stock(x)[0][0, 1:])
+
+
+def test_a_frozen_layer_gives_no_gradient_and_cannot_be_trained():
+    layer, x = ak.freeze(nn.LSTM(20, 9)), X.clone().requires_grad_()
+    assert not layer(x)[0].requires_grad
+    with ak.use_backend("torch") as ran:
+        assert not layer(x)[0].requires_grad
+    assert ran == {"torch"}
+    with pytest.raises(RuntimeError, match=r"frozen.*revert"):
+        layer.train()(x)
+    assert ak.revert(layer)(x)[0].requires_grad
+
+
+@each_precision
+def test_the_state_dict_stays_in_float_and_loading_packs_again(dtype):
+    first, second = (nn.Sequential(nn.GRU(20, 9)) for _ in range(2))
+    model = frozen(first, dtype)
+    assert_close(model.state_dict(), first.state_dict(), rtol=0, atol=0)
+    model(X)
+    model.load_state_dict(second.state_dict())
+    assert_close(model(X), frozen(second, dtype)(X), rtol=0, atol=0)
+    assert_close(model.double()(X.double()), second.double()(X.double()))
+
+
+def test_a_layer_that_is_not_frozen_sees_every_write():
+    stock = nn.LSTM(20, 9)
+    layer = ak.convert(ak.revert(frozen(stock, None))).eval()
+    with torch.no_grad():
+        layer(X)
+        for each in layer, stock:
+            each.weight_hh_l0.data *= 2
+        assert_close(layer(X), stock(X))
+
+
+@each_precision
+def test_copies_pack_again_for_their_instruction_set(dtype, monkeypatch):
+    layer, file = ak.freeze(nn.LSTM(20, 40), dtype), io.BytesIO()
+    expected = layer(X)
+    torch.save(layer, file)
+    for isa in native.instruction_sets():
+        monkeypatch.setenv("ABSA_KERNELS_ISA", isa)
+        loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+        for each in loaded, copy.deepcopy(layer), layer:
+            assert error(each(X), expected) < (1e-6 if dtype is None else 1e-3)
+            assert each._packed.isa == isa
+
+
+def test_threads_share_a_module(threads):
+    threads(2)
+    layer = ak.freeze(nn.LSTM(20, 200, 2), torch.int8)
+    inputs = [X[: 1 + n % 7] * n for n in range(24)]
+    with ThreadPoolExecutor(4) as pool:
+        assert_close(list(pool.map(layer, inputs)), list(map(layer, inputs)), rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_can_use_threads(threads):
+    threads(2)
+    layer = ak.freeze(nn.LSTM(20, 200))
+    expected = layer(X)[0]
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        os._exit(0 if torch.equal(layer(X)[0], expected) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert torch.equal(layer(X)[0], expected)
+
+
+def test_what_cannot_be_frozen_is_named():
+    with pytest.raises(ValueError, match="dtype must be"):
+        ak.freeze(nn.LSTM(2, 2), torch.float16)
+    with pytest.raises(ValueError, match=r"0 cannot be frozen in torch\.int8: .*float64"):
+        ak.freeze(nn.Sequential(nn.LSTM(2, 2).double()), torch.int8)
