@@ -112,8 +112,8 @@ class Packed:
             shapes = (rows, width), (rows, out), (rows,), (rows,), (out, hidden)
             for name, weight, shape in zip(own._fields, own, shapes, strict=True):
                 expect(name, weight, shape, weights[0].weight_ih)
-            floats = own._make(w if w is None else w.detach().float().contiguous() for w in own)
-            absa_frozen_pack(stack, self.panels, *divmod(index, directions), floats)
+            floats: Any = [w if w is None else w.detach().float().contiguous() for w in own]
+            absa_frozen_pack(stack, self.panels, *divmod(index, directions), Weights(*floats))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()

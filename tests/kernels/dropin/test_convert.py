@@ -250,7 +250,8 @@ def test_opacus_names_revert(kind):
 
 
 @pytest.mark.parametrize("kind", LAYERS)
-def test_per_sample_gradients_through_expanded_weights(kind):
+def test_per_sample_gradients_through_expanded_weights(kind, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # or stock fails too
     found = []
     for model in twins(kind):
         call_for_per_sample_grads(model)(X).sum().backward()
