@@ -33,6 +33,7 @@ class Definition(ABC, Generic[Inputs]):
     results: ClassVar[int]
     workspace: ClassVar[int] = 0
     saved: ClassVar[slice] = slice(0)  # the outputs that backward reads
+    strided: ClassVar[int] = 0  # the first inputs, which its plans take with any strides
     # Optional inputs without a gradient that a release lacked, oldest first. `torch.ops` takes them
     # last, so that programs which were exported without them still run.
     added: ClassVar[tuple[str, ...]] = ()
@@ -117,9 +118,9 @@ class Definition(ABC, Generic[Inputs]):
         return plan.backward(self._contiguous(x), saved, _contiguous(grads), wanted)
 
     def _contiguous(self, x: Inputs) -> Inputs:
-        for tensor in x[: self.tensors]:
+        for tensor in (tensors := x[self.strided : self.tensors]):
             if tensor is not None and not tensor.is_contiguous():
-                return x._make([*_contiguous(x[: self.tensors]), *x[self.tensors :]])
+                return x._make([*x[: self.strided], *_contiguous(tensors), *x[self.tensors :]])
         return x
 
 

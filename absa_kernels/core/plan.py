@@ -17,7 +17,7 @@ class Plan(ABC, Generic[Inputs]):
 
     These calls take less time to run than to describe, so whatever follows from shapes, dtypes and
     device is worked out once, by `__init__(x)`. A plan keeps no tensor, and threads share it.
-    The tensors that it is given are contiguous, and hold their values in plain memory.
+    The tensors that it is given are in plain memory, and contiguous except for `Op.strided`.
     """
 
     fused = True  # False on the `torch` back end, which takes any tensor

@@ -31,6 +31,12 @@ def expect_floats(name: str, tensor: Tensor, ranks: dict[int, str]) -> None:
         )
 
 
+def expect_shape(name: str, tensor: Tensor, shape: Sequence[int]) -> None:
+    if not isinstance(tensor, Tensor) or tensor.shape != shape:
+        expect_tensor(name, tensor)
+        raise ArgumentValueError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}")
+
+
 def expect(
     name: str,
     tensor: Tensor | None,
@@ -41,13 +47,24 @@ def expect(
     """Checks an optional tensor for `shape`, `like`'s device, and `dtype` or else `like`'s."""
     if tensor is None:
         return
-    expect_tensor(name, tensor)
-    if tensor.shape != shape:
-        raise ArgumentValueError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}")
+    expect_shape(name, tensor, shape)
     if tensor.dtype != (dtype or like.dtype):
         raise ArgumentTypeError(f"{name} must be {dtype or like.dtype}, not {tensor.dtype}")
     if tensor.device != like.device:
         raise ArgumentValueError(f"{name} must be on {like.device}, not {tensor.device}")
+
+
+def broadcast(name: str, tensor: Tensor, shape: Sequence[int]) -> Tensor:
+    """The tensor expanded to `shape`, by PyTorch's rules of broadcasting."""
+    expect_tensor(name, tensor)
+    if tensor.shape == shape:
+        return tensor
+    sizes = zip(tensor.shape[::-1], shape[::-1], strict=False)
+    if tensor.dim() > len(shape) or any(own != size and own != 1 for own, size in sizes):
+        raise ArgumentValueError(
+            f"{name} must have shape {list(shape)} or broadcast to it, not {list(tensor.shape)}"
+        )
+    return tensor.expand(shape)
 
 
 def as_lengths(name: str, lengths: Lengths, count: int | None = None) -> Tensor:

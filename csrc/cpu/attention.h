@@ -26,15 +26,20 @@ ABSA_STRUCT(Penalty, {
   const bool* where;        // as weights
 })
 
+// In floats, along the first three dimensions of an operand [B, heads, rows, width].
+ABSA_STRUCT(Strides, { int64_t batch, head, row; })
+
+// Each head of a batch's sentence is a sentence of its own here.
 ABSA_STRUCT(Attention, {
   Layout layout;
   Penalty penalty;
   int64_t width, value_width;  // D, Dv
-  int64_t shared_query;        // whether all sentences use the first one's queries
+  int64_t heads;
+  Strides query_strides, key_strides, value_strides;
   double scale;
-  const float* query;  // [queries.rows, D], or [K, D] if shared
-  const float* key;    // [tokens.rows, D]
-  const float* value;  // [tokens.rows, Dv]; null when the keys are the values
+  const float* query;  // rows of D, as its strides say
+  const float* key;    // likewise
+  const float* value;  // rows of Dv; null when the keys are the values
   const float* score;  // [D]; null for dot attention
   const float* bias;   // as weights, or null
   float* weights;

@@ -7,11 +7,11 @@ namespace {
 class Backward {
  public:
   Backward(const Sentences& all, const AttentionBackward& call)
-      : call_(call), sentence_(all), penalty_(call.penalty, sentence_, alpha_) {}
+      : call_(call), sentence_(all), rows_(call), penalty_(call.penalty, sentence_, alpha_) {}
 
   void run(int64_t b) {
     sentence_.select(b, call_.bias);
-    rows_.list(call_, sentence_);
+    rows_.list(sentence_);
     sentence_.gather(call_.weights, alpha_);
     list_gradients();
 

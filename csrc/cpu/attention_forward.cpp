@@ -21,11 +21,15 @@ void softmax(float* row, int64_t count, int64_t pitch) {
 class Forward {
  public:
   Forward(const Sentences& all, const AttentionForward& call)
-      : all_(all), call_(call), sentence_(all), penalty_(call.penalty, sentence_, alpha_) {}
+      : all_(all),
+        call_(call),
+        sentence_(all),
+        rows_(call),
+        penalty_(call.penalty, sentence_, alpha_) {}
 
   void run(int64_t b) {
     sentence_.select(b, call_.bias);
-    rows_.list(call_, sentence_);
+    rows_.list(sentence_);
     sentence_.reset(alpha_);
     compute_logits();
     if (b + 1 < all_.tokens.size()) fetch(b + 1);
@@ -44,14 +48,17 @@ class Forward {
   // Dot attention does one multiply-add for each float that it reads, so it would wait on memory.
   ABSA_INLINE void fetch(int64_t b) const {
     constexpr int64_t kMost = 16 << 10;  // floats of any tensor
-    const auto rows = [&](const float* tensor, const Batch& batch, int64_t width)
+    const auto rows = [&](const Operand& operand, const Batch& batch, int64_t width)
                           ABSA_INLINE_LAMBDA {
                             const int64_t count = std::min(batch.length(b) * width, kMost);
-                            if (tensor && count) prefetch(tensor + batch.start(b) * width, count);
+                            if (count && operand.strides.row == width) {
+                              prefetch(operand.first_row(batch, b), count);
+                            }
                           };
-    if (!call_.shared_query) rows(call_.query, all_.queries, call_.width);
-    rows(call_.key, all_.tokens, call_.width);
-    rows(call_.value, all_.tokens, call_.value_width);
+    const bool shared = !all_.queries.ragged() && !call_.query_strides.batch;
+    if (!shared) rows(rows_.query, all_.queries, call_.width);
+    rows(rows_.key, all_.tokens, call_.width);
+    if (call_.value) rows(rows_.value, all_.tokens, call_.value_width);
   }
 
   void compute_logits() {

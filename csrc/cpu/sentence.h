@@ -66,6 +66,7 @@ class Selection {
     }
   }
 
+  const Batch& batch() const { return batch_; }
   int64_t size() const { return positions_.size(); }
   int64_t start() const { return batch_.start(b_); }
   int64_t position(int64_t i) const { return positions_[i]; }
@@ -76,12 +77,12 @@ class Selection {
     return list_from(tensor + start() * width, width, rows);
   }
 
-  // The same, given the sentence's first row.
+  // The same, given the sentence's first row and the distance from one row to the next.
   template <class T>
-  const std::vector<T*>& list_from(T* first, int64_t width, std::vector<T*>& rows) const {
+  const std::vector<T*>& list_from(T* first, int64_t stride, std::vector<T*>& rows) const {
     rows.reserve(batch_.longest());
     rows.resize(size());
-    for (int64_t i = 0; i < size(); ++i) rows[i] = first + positions_[i] * width;
+    for (int64_t i = 0; i < size(); ++i) rows[i] = first + positions_[i] * stride;
     return rows;
   }
 
@@ -152,15 +153,37 @@ class Sentence {
   const Sentences& all_;
 };
 
+// Where the queries, the keys or the values lie.
+struct Operand {
+  const float* data;
+  const Strides& strides;
+  int64_t heads;
+
+  const float* first_row(const Batch& batch, int64_t b) const {
+    if (batch.ragged()) return data + batch.start(b) * strides.row;
+    if (heads == 1) return data + b * strides.batch;  // without the cost of a division
+    return data + b / heads * strides.batch + b % heads * strides.head;
+  }
+};
+
 // The rows that both passes of attention read.
 struct Operands {
+  explicit Operands(const Attention& call)
+      : query{call.query, call.query_strides, call.heads},
+        key{call.key, call.key_strides, call.heads},
+        value{call.value ? call.value : call.key, call.value_strides, call.heads} {}
+
+  const Operand query, key, value;
   Rows queries, keys, values;
 
-  void list(const Attention& call, const Sentence& sentence) {
-    const int64_t first = call.shared_query ? 0 : sentence.queries.start();
-    sentence.queries.list_from(call.query + first * call.width, call.width, queries);
-    sentence.tokens.list(call.key, call.width, keys);
-    sentence.tokens.list(call.value ? call.value : call.key, call.value_width, values);
+  void list(const Sentence& sentence) {
+    const auto rows = [&](const Selection& selection, const Operand& operand, Rows& into) {
+      const float* const first = operand.first_row(selection.batch(), sentence.index);
+      selection.list_from(first, operand.strides.row, into);
+    };
+    rows(sentence.queries, query, queries);
+    rows(sentence.tokens, key, keys);
+    rows(sentence.tokens, value, values);
   }
 };
 

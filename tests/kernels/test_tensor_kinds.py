@@ -16,7 +16,7 @@ class Wrapper(torch.Tensor):
     """Holds another tensor and has no storage, and knows only PyTorch's own operators."""
 
     def __new__(cls, held):
-        self = cls._make_wrapper_subclass(cls, held.shape, dtype=held.dtype)
+        self = cls._make_wrapper_subclass(cls, held.shape, held.stride(), dtype=held.dtype)
         self.held = held
         return self
 

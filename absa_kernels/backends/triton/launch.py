@@ -15,8 +15,9 @@ from absa_kernels.backends.triton import interpreting, uses_tf32, version
 # alignment changes. Arguments of these names vary from batch to batch, and are exempt. `Launcher`
 # relies on every integer being among them.
 _VARYING = (
-    *("sentences", "extent", "longest", "query_extent", "pitch", "distinct", "size", "step"),
+    *("sentences", "extent", "longest", "query_extent", "pitch", "heads", "size", "step"),
     *("lengths", "mask", "query_lengths", "query_mask", "bias", "d_weights", "d_penalty"),
+    *("query_batch", "query_head", "key_batch", "key_head", "value_batch", "value_head"),
     *("pooled", "overlapping", "target", "where"),
 )
 kernel = functools.partial(triton.jit, do_not_specialize=_VARYING)

@@ -25,3 +25,7 @@ class Buffers:
     def unrounded(self, saved: Tensors) -> Tensor:
         """The weights in float32, from what backward is given."""
         return saved[self.half]
+
+    def gradient(self, like: Tensor) -> Tensor:
+        """Contiguous, whatever the strides of `like`."""
+        return torch.empty_like(like) if like.is_contiguous() else empty(like.shape, like)

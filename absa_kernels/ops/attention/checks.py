@@ -1,6 +1,6 @@
 """The checks of attention's arguments that need no tensor's values."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,8 +8,10 @@ from torch import Tensor
 from absa_kernels.layout.checks import (
     Lengths,
     as_lengths,
+    broadcast,
     expect,
     expect_floats,
+    expect_shape,
     sentence_lengths,
 )
 from absa_kernels.layout.errors import ArgumentValueError
@@ -33,7 +35,16 @@ def check_layout(
     query_lengths: Lengths | None,
     query_mask: Tensor | None,
 ) -> Layout:
-    """Checks everything that says which rows of `query` and `key` count."""
+    """Checks everything that says which rows of `query` and `key` count. Heads all share that."""
+    if has_heads(query):
+        expect_floats("key", key, {4: "[B, heads, L, D]", 3: "[N, heads, D]"})
+        if query_lengths is not None:
+            raise ArgumentValueError(
+                "ragged queries cannot have heads: pad them, with a query_mask"
+            )
+        if query.shape[1] == 0 or key.shape[1] == 0:
+            raise ArgumentValueError("query and key must have at least one head")
+        query, key = query[:, 0], key[:, 0]
     expect_floats("query", query, {3: "[B, K, D]", 2: "[Q, D]"})
     expect_floats("key", key, {3: "[B, L, D]", 2: "[N, D]"})
     token_shape = key.shape[:-1]
@@ -64,6 +75,12 @@ def check_layout(
 
 def check(x: Inputs) -> Inputs:
     query, key, value, score, bias = x[:5]
+    if has_heads(query):
+        operands = {"query": query, "key": key} | ({} if value is None else {"value": value})
+        folded: dict[str, Any] = {
+            name: _folded_shape(name, t, query) for name, t in operands.items()
+        }
+        return Inputs._make((query, key, value, *check(x._replace(**folded))[3:]))
     layout = check_layout(query, key, x.lengths, x.mask, x.query_lengths, x.query_mask)
     expect("query", query, (*query.shape[:-1], key.shape[-1]), key)
     if value is not None:
@@ -76,6 +93,18 @@ def check(x: Inputs) -> Inputs:
     x = Inputs._make((*x[:5], *layout, *x[9:-1], max_length))
 
     shape = x.weights_shape()
-    expect("bias", bias, shape, key)
+    if bias is not None:
+        x = x._replace(bias=broadcast("bias", bias, shape))
+    expect("bias", x.bias, shape, key)
     target = kinds.check(x, x.sentences(), x.query_shape(), shape, key)
     return x if target is x.target else x._replace(target=target)
+
+
+def has_heads(query: Tensor) -> bool:
+    return isinstance(query, Tensor) and query.dim() == 4
+
+
+def _folded_shape(name: str, operand: Tensor, query: Tensor) -> Tensor:
+    """A tensor that is shaped as `operand` would be with its heads folded, and copies nothing."""
+    expect_shape(name, operand, (*query.shape[:2], *operand.shape[-2:]))
+    return operand.new_empty(()).expand(query.shape[0] * query.shape[1], *operand.shape[2:])

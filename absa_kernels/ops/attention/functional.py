@@ -9,15 +9,34 @@ from absa_kernels.backends.internals import any_autocast, register_namedtuple
 from absa_kernels.core.precision import autocast
 from absa_kernels.layout.checks import Lengths, as_size, expect_tensor
 from absa_kernels.layout.errors import ArgumentTypeError
+from absa_kernels.ops.attention import heads
+from absa_kernels.ops.attention.checks import has_heads
 from absa_kernels.ops.attention.inputs import Inputs
 from absa_kernels.ops.attention.op import attention_op
 from absa_kernels.ops.penalty import kinds
 
 
 class AttentionOutput(NamedTuple):
-    context: Tensor  # [B, K, Dv], or [Q, Dv] for ragged queries
-    weights: Tensor  # [B, K, L]; [K, N] for ragged keys; [Q, max_length] for ragged queries
-    penalty: Tensor | None  # [B], at least float32
+    """What attention returns. Gradients flow back from all three parts.
+
+    Attributes:
+        context: the weighted sums of the values. It is `[B, K, Dv]`, or `[Q, Dv]` for ragged
+            queries, or `[B, heads, K, Dv]`.
+        weights: zero on padding. They are `[B, K, L]`, or `[K, N]` for ragged keys, or
+            `[Q, max_length]` for ragged queries. With heads they are `[B, heads, K, L]` or
+            `[heads, K, N]`.
+        penalty: `[B]`, at least float32, and summed over heads. It is None if none was asked for.
+
+    Example:
+        >>> words = torch.randn(2, 9, 16)
+        >>> context, weights, penalty = dot_attention(words[:, :3], words, words)
+        >>> context.shape, weights.shape, penalty
+        (torch.Size([2, 3, 16]), torch.Size([2, 3, 9]), None)
+    """
+
+    context: Tensor
+    weights: Tensor
+    penalty: Tensor | None
 
 
 # torch.export.save needs a name for it.
@@ -40,7 +59,35 @@ def additive_attention(
 ) -> AttentionOutput:
     """Attention with the logits `score · tanh(key[l] + query[k]) + bias[k, l]`.
 
-    `score` is `[D]`. The other arguments are those of `dot_attention`.
+    Args:
+        query: `[B, K, D]`; `[1, K, D]` if all sentences share it; `[Q, D]` with `query_lengths`.
+            With heads it is `[B, heads, K, D]` or `[1, heads, K, D]`.
+        key: `[B, L, D]`, or `[N, D]` with `lengths`. With heads it is `[B, heads, L, D]` or
+            `[N, heads, D]`, and may have one head that all of the query's heads share.
+        value: as `key`, with a width Dv of its own. It may be `key` itself.
+        score: `[D]`, or `[heads, D]` to give each head its own.
+        lengths: `[B]`, the number of tokens in each sentence.
+        mask: `[B, L]` or `[N]`, True for the tokens to attend.
+        query_mask: `[B, K]` or `[Q]`, True for the real queries.
+        query_lengths: `[B]`, the number of ragged queries in each sentence.
+        bias: broadcasts to the shape of the weights. -inf masks one position for one query.
+        penalty: `Sparse`, `Orthogonal` or `Supervised`, computed in the same pass.
+        max_length: an upper bound on `lengths`.
+
+    Returns:
+        An `AttentionOutput`. A query that is masked, or has no token to attend, gets zeros.
+
+    Raises:
+        ValueError: an argument has a wrong shape or device, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> aspects, words, score = torch.randn(2, 3, 16), torch.randn(2, 9, 16), torch.randn(16)
+        >>> result = additive_attention(
+        ...     aspects, words, words, score, lengths=[9, 4], penalty=Orthogonal()
+        ... )
+        >>> result.context.shape, result.penalty.shape
+        (torch.Size([2, 3, 16]), torch.Size([2]))
     """
     expect_tensor("score", score)
     layout = lengths, mask, query_lengths, query_mask
@@ -65,15 +112,32 @@ def dot_attention(
 
     Args:
         query: `[B, K, D]`; `[1, K, D]` if all sentences share it; `[Q, D]` with `query_lengths`.
-        key: `[B, L, D]`, or `[N, D]` with `lengths`.
-        value: as `key`, with a width of its own. It may be `key` itself.
+            With heads it is `[B, heads, K, D]` or `[1, heads, K, D]`.
+        key: `[B, L, D]`, or `[N, D]` with `lengths`. With heads it is `[B, heads, L, D]` or
+            `[N, heads, D]`, and may have one head that all of the query's heads share.
+        value: as `key`, with a width Dv of its own. It may be `key` itself.
+        scale: multiplies the products. It defaults to 1, and not to 1/√D.
         lengths: `[B]`, the number of tokens in each sentence.
         mask: `[B, L]` or `[N]`, True for the tokens to attend.
         query_mask: `[B, K]` or `[Q]`, True for the real queries.
         query_lengths: `[B]`, the number of ragged queries in each sentence.
-        bias: shaped as the weights; -inf masks one position for one query.
+        bias: broadcasts to the shape of the weights. -inf masks one position for one query.
         penalty: `Sparse`, `Orthogonal` or `Supervised`, computed in the same pass.
         max_length: an upper bound on `lengths`.
+
+    Returns:
+        An `AttentionOutput`. A query that is masked, or has no token to attend, gets zeros.
+
+    Raises:
+        ValueError: an argument has a wrong shape or device, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> words = torch.randn(2, 4, 3, 16)  # 4 heads, 3 tokens
+        >>> causal = torch.full((3, 3), -torch.inf).triu(1)
+        >>> weights = dot_attention(words, words, words, scale=0.25, bias=causal).weights
+        >>> weights[0, 0, 0]
+        tensor([1., 0., 0.])
     """
     if not isinstance(scale, (float, int, torch.SymFloat)):
         scale = _as_scale(scale)
@@ -102,7 +166,7 @@ def _attend(
     terms = kinds.ABSENT if penalty is None else kinds.flatten(penalty)
     max_length = as_size("max_length", max_length)
     x = Inputs._make((query, key, own_value, score, bias, *layout, *terms, scale, max_length))
-    context, weights, penalties = attention_op(x)
+    context, weights, penalties = heads.attend(x) if has_heads(query) else attention_op(x)
     return AttentionOutput(context, weights, None if penalty is None else penalties)
 
 

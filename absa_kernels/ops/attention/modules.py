@@ -9,15 +9,36 @@ from torch.nn.functional import linear
 from absa_kernels.core.precision import autocasting
 from absa_kernels.layout.checks import expect
 from absa_kernels.layout.spans import lacks_padding, real_rows
-from absa_kernels.ops.attention.checks import Layout, check_layout
+from absa_kernels.ops.attention.checks import Layout, check_layout, has_heads
 from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
 
 
 class AdditiveAttention(nn.Module):
-    """Logits `z · tanh(W₁ key + W₂ query)`: `key_weight` is W₁, `query_weight` W₂ and `score` z.
+    """Attention with the logits `z · tanh(W₁ key + W₂ query)`.
 
-    The keywords of a call are those of `additive_attention`. `value` defaults to the keys as they
-    were before W₁.
+    Call it as `module(query, key, value=None, **keywords)`, with the shapes, keywords, result and
+    errors of `additive_attention`. `value` defaults to the keys as they were before W₁. If the
+    inputs have heads, all heads share the parameters.
+
+    Args:
+        query_dim: the width of the queries.
+        key_dim: the width of the keys.
+        hidden_dim: the width that both are projected to.
+        device: of the parameters.
+        dtype: of the parameters.
+
+    Attributes:
+        key_weight: W₁, `[hidden_dim, key_dim]`.
+        query_weight: W₂, `[hidden_dim, query_dim]`.
+        score: z, `[hidden_dim]`.
+
+    Raises:
+        ValueError: a width is not positive.
+
+    Example:
+        >>> attention = AdditiveAttention(query_dim=8, key_dim=16, hidden_dim=32)
+        >>> attention(torch.randn(2, 3, 8), torch.randn(2, 9, 16), lengths=[9, 4]).context.shape
+        torch.Size([2, 3, 16])
     """
 
     def __init__(
@@ -47,7 +68,7 @@ class AdditiveAttention(nn.Module):
         layout = _check(self.query_dim, self.key_dim, self.score, query, key, keywords)
         return additive_attention(
             linear(_clear_queries(query, layout), self.query_weight),
-            linear(_clear(key, layout.lengths, layout.mask), self.key_weight),
+            linear(_clear(key, layout.lengths, layout.mask, has_heads(query)), self.key_weight),
             key if value is None else value,
             self.score,
             **keywords,
@@ -58,9 +79,28 @@ class AdditiveAttention(nn.Module):
 
 
 class BilinearAttention(nn.Module):
-    """Logits `queryᵀ M key`, where M is `weight [query_dim, key_dim]`.
+    """Attention with the logits `queryᵀ M key`.
 
-    The keywords of a call are those of `dot_attention`. `value` defaults to the keys.
+    Call it as `module(query, key, value=None, **keywords)`, with the shapes, keywords, result and
+    errors of `dot_attention`. `value` defaults to the keys. If the inputs have heads, all heads
+    share M.
+
+    Args:
+        query_dim: the width of the queries.
+        key_dim: the width of the keys.
+        device: of the parameter.
+        dtype: of the parameter.
+
+    Attributes:
+        weight: M, `[query_dim, key_dim]`.
+
+    Raises:
+        ValueError: a width is not positive.
+
+    Example:
+        >>> attention = BilinearAttention(query_dim=8, key_dim=16)
+        >>> attention(torch.randn(2, 3, 8), torch.randn(13, 16), lengths=[9, 4]).weights.shape
+        torch.Size([3, 13])
     """
 
     def __init__(
@@ -116,12 +156,15 @@ def _clear_queries(query: Tensor, layout: Layout) -> Tensor:
     mask = layout.query_mask
     if mask is not None and mask.shape[0] != query.shape[0]:  # a shared query
         mask = mask.any(0, keepdim=True)
-    return _clear(query, layout.query_lengths, mask)
+    return _clear(query, layout.query_lengths, mask, has_heads(query))
 
 
-def _clear(rows: Tensor, lengths: Tensor | None, mask: Tensor | None) -> Tensor:
+def _clear(rows: Tensor, lengths: Tensor | None, mask: Tensor | None, heads: bool) -> Tensor:
     """Zeroes padding, whose NaN would otherwise reach the gradient of a projection's weight."""
-    if lengths is not None and not lacks_padding(rows.shape[:-1], lengths):
-        real = real_rows(rows.shape[:-1], lengths, rows.device)
+    shape = (rows.shape[0], *rows.shape[2:-1]) if heads else rows.shape[:-1]
+    if lengths is not None and not lacks_padding(shape, lengths):
+        real = real_rows(shape, lengths, rows.device)
         mask = real if mask is None else mask & real
-    return rows if mask is None else rows.where(mask[..., None], 0)
+    if mask is None:
+        return rows
+    return rows.where((mask[:, None] if heads else mask)[..., None], 0)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from absa_kernels.backends import native
@@ -11,8 +10,10 @@ from absa_kernels.backends.arguments import Gradients
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Tensors, empty
 from absa_kernels.core.precision import widen, widened
+from absa_kernels.ops.attention import strides
 from absa_kernels.ops.attention.buffers import Buffers
 from absa_kernels.ops.attention.inputs import Inputs
+from absa_kernels.ops.attention.strides import Operands
 from absa_kernels.ops.penalty.native import NAMING, Layout
 
 
@@ -20,12 +21,17 @@ class Sizes(NamedTuple):
     layout: Layout
     width: int
     value_width: int
-    shared_query: bool
+    heads: int
 
 
 @native.kernel("AttentionForward", **NAMING)
 def absa_attention_forward(
-    sizes: Sizes, x: Inputs, weights: Tensor, context: Tensor, penalties: Tensor | None
+    sizes: Sizes,
+    x: Inputs,
+    operands: Operands,
+    weights: Tensor,
+    context: Tensor,
+    penalties: Tensor | None,
 ) -> None: ...
 
 
@@ -33,6 +39,7 @@ def absa_attention_forward(
 def absa_attention_backward(
     sizes: Sizes,
     x: Inputs,
+    operands: Operands,
     weights: Tensor,
     d_context: Tensor | None,
     d_weights: Tensor | None,
@@ -45,7 +52,8 @@ class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         self.buffers = buffers = Buffers(x)
         layout = Layout(x.tokens().extents(), x.queries().extents(), x.weights_shape()[-1])
-        self.sizes = Sizes(layout, buffers.width, buffers.value_width, x.shares_query())
+        self.sizes = Sizes(layout, buffers.width, buffers.value_width, x.heads())
+        self.contiguous = strides.if_contiguous(x)
         # What all sentences share gets a row from each, added up afterwards in a fixed order.
         self.shared = ("score", "query") if x.shares_query() else ("score",)
 
@@ -53,11 +61,11 @@ class Plan(plan.Plan[Inputs]):
         outputs = self.buffers.outputs(x.key)
         if not self.buffers.half:
             context, weights, penalty = outputs
-            absa_attention_forward(self.sizes, x, weights, context, penalty)
+            absa_attention_forward(self.sizes, *self._read(x), weights, context, penalty)
             return outputs
         context, weights, penalty, unrounded = outputs
         wide = empty(context.shape, unrounded)
-        absa_attention_forward(self.sizes, widened(x), unrounded, wide, penalty)
+        absa_attention_forward(self.sizes, *self._read(widened(x)), unrounded, wide, penalty)
         context.copy_(wide)
         weights.copy_(unrounded)
         return outputs
@@ -67,19 +75,22 @@ class Plan(plan.Plan[Inputs]):
     ) -> dict[str, Tensor]:
         weights, half = self.buffers.unrounded(saved), self.buffers.half
         sentences = self.buffers.sentences
-        wide = widened(x) if half else x
+        wide, operands = self._read(widened(x) if half else x)
         found = {}
         for name in wanted:
             like = getattr(wide, name)
             shared = name in self.shared
             found[name] = (
-                empty((sentences, *like.shape), like) if shared else torch.empty_like(like)
+                empty((sentences, *like.shape), like) if shared else self.buffers.gradient(like)
             )
         d_context, d_weights, d_penalty = map(widen, grads) if half else grads
         given = weights, d_context, d_weights, d_penalty if x.kind else None
-        absa_attention_backward(self.sizes, wide, *given, found)
+        absa_attention_backward(self.sizes, wide, operands, *given, found)
 
         for name in self.shared:
             if name in found:
                 found[name] = found[name].sum(0)
         return {name: y.to(x.key.dtype) for name, y in found.items()} if half else found
+
+    def _read(self, x: Inputs) -> tuple[Inputs, Operands]:
+        return (x, self.contiguous) if strides.all_contiguous(x) else strides.in_place(x)

@@ -16,6 +16,7 @@ from absa_kernels.ops.attention.inputs import Inputs
 class AttentionOp(Op[Inputs]):
     name = "attention"
     differentiable, results, workspace, saved = 5, 3, 1, slice(1, 4, 2)
+    strided = 3
 
     def check(self, x: Inputs) -> Inputs:
         return checks.check(x)
@@ -27,8 +28,8 @@ class AttentionOp(Op[Inputs]):
         if x.where is not None and x.bias is not None:
             x = x._replace(where=x.where & (x.bias != -torch.inf))
         if x.query_lengths is None:
-            return with_placed_lengths(x, x.key.shape[:-1])
-        lengths, _ = place_lengths("lengths", x.lengths, x.key.shape[:-1], x.key, x.max_length)
+            return with_placed_lengths(x, x.token_shape())
+        lengths, _ = place_lengths("lengths", x.lengths, x.token_shape(), x.key, x.max_length)
         queries, _ = place_lengths("query_lengths", x.query_lengths, x.query_shape(), x.key, None)
         if lengths is x.lengths and queries is x.query_lengths:
             return x

@@ -10,6 +10,8 @@ from absa_kernels.ops.penalty.reference import penalty
 
 
 def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+    if x.key.dim() == 4:
+        x = Inputs._make([*[t if t is None else t.flatten(0, 1) for t in x[:3]], *x[3:]])
     tokens, queries = Padded(x.tokens(), x.key.device), Padded(x.queries(), x.key.device)
     layout = PaddedWeights(tokens, queries, x.weights_shape()[-1])
     real_tokens = tokens.real(x.mask)

@@ -13,6 +13,7 @@ from torch import Tensor
 from absa_kernels.core.precision import accumulator
 from absa_kernels.layout.checks import expect, expect_tensor
 from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
+from absa_kernels.layout.heads import Heads
 
 NONE, SPARSE, ORTHOGONAL, SUPERVISED = range(4)  # the same codes as in csrc/
 
@@ -21,7 +22,16 @@ NONE, SPARSE, ORTHOGONAL, SUPERVISED = range(4)  # the same codes as in csrc/
 class Sparse:
     """Σ over the rows α of M of |Σ α² − 1|.
 
-    `pooled [B, K]` (bool) names queries that M holds only as one row, their mean.
+    It pushes each query towards few tokens. M holds one sentence's weights, a row for each query.
+
+    Args:
+        pooled: `[B, K]`, bool. M holds the queries that are flagged here only as one row, their
+            mean. With ragged queries it is `[Q]`.
+
+    Example:
+        >>> weights = torch.tensor([[[0.5, 0.5], [1.0, 0.0]]])
+        >>> attention_penalty(weights, Sparse())
+        tensor([0.5000])
     """
 
     pooled: Tensor | None = None
@@ -31,8 +41,17 @@ class Sparse:
 class Orthogonal:
     """The Frobenius norm of M Mᵀ − I.
 
-    A sentence flagged in `overlapping [B]` (bool) gets the `Sparse` value instead. `pooled` is as
-    for `Sparse`.
+    It pushes each query towards few tokens, and different queries towards different ones. M holds
+    one sentence's weights, a row for each query. Where the norm is 0, so is its gradient.
+
+    Args:
+        overlapping: `[B]`, bool. The sentences that are flagged get the `Sparse` value instead.
+        pooled: as for `Sparse`.
+
+    Example:
+        >>> apart, together = [[1.0, 0.0], [0.0, 1.0]], [[1.0, 0.0], [1.0, 0.0]]
+        >>> attention_penalty(torch.tensor([apart, together]), Orthogonal())
+        tensor([0.0000, 1.4142])
     """
 
     overlapping: Tensor | None = None
@@ -41,7 +60,18 @@ class Orthogonal:
 
 @dataclass(frozen=True, eq=False)
 class Supervised:
-    """Σ (α − target)² over the unmasked positions in `where` (bool); both are shaped as weights."""
+    """Σ (α − target)² over the unmasked positions that `where` flags.
+
+    Args:
+        target: the weights to aim for, shaped as the weights α. It must not require a gradient;
+            if it does, the call that is given this penalty raises a ValueError.
+        where: bool, shaped as the weights.
+
+    Example:
+        >>> weights, target = torch.tensor([[[0.5, 0.5]]]), torch.tensor([[[1.0, 0.0]]])
+        >>> attention_penalty(weights, Supervised(target, where=target > 0))
+        tensor([0.2500])
+    """
 
     target: Tensor
     where: Tensor
@@ -70,6 +100,18 @@ def flatten(penalty: Penalty) -> Terms:
             "target requires a gradient, but Supervised gives it none: detach it"
         )
     return None, None, penalty.target, penalty.where, SUPERVISED
+
+
+def fold(terms: Terms, heads: Heads, queries: int, tokens: int) -> Terms:
+    """The flat penalty of a call with heads, for the call in which they are folded."""
+    pooled, overlapping, target, where, kind = terms
+    return (
+        heads.shared("pooled", pooled, queries),
+        heads.shared("overlapping", overlapping),
+        heads.own("target", target, queries, tokens),
+        heads.own("where", where, queries, tokens),
+        kind,
+    )
 
 
 def check(

@@ -22,6 +22,7 @@ from unittest import mock
 import torch
 
 from absa_kernels.backends import native
+from tests.kernels.memory import extent
 
 HERE = Path(__file__).parent
 SOURCES = [HERE / "server.cpp", *sorted((HERE.parents[2] / "csrc" / "cpu").glob("*.cpp"))]
@@ -41,8 +42,9 @@ def serving(build):
     sizes, data_ptr = {}, torch.Tensor.data_ptr
 
     def recording_data_ptr(tensor):
-        sizes[data_ptr(tensor)] = tensor.nbytes
-        return data_ptr(tensor)
+        address = data_ptr(tensor)
+        sizes[address] = max(sizes.get(address, 0), extent(tensor) * tensor.element_size())
+        return address
 
     with (
         mock.patch.object(torch.Tensor, "data_ptr", recording_data_ptr),

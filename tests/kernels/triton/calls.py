@@ -68,6 +68,12 @@ def every_option(leaf, flags, sentences, tokens, longest, layout):
 
 
 @call
+def heads(leaf, flags, sentences, tokens, longest, layout):
+    query, key, value = leaf(sentences, longest + 1, 3, 4, 16).permute(2, 0, 3, 1, 4)
+    return ak.dot_attention(query, key, value, **layout)[:1]
+
+
+@call
 def atae_penalty(leaf, flags, sentences, tokens, longest, layout):
     options = {"query_mask": flags(sentences, 3), "penalty": ak.Orthogonal(flags(sentences))}
     return [ak.attention_penalty(leaf(3, tokens), **options, **layout)]
@@ -118,6 +124,7 @@ PAPERS = {
 }
 CALLS = PAPERS | {
     "every-option": every_option,
+    "heads": heads,
     "linear": linear,
     "highway": highway,
     "misaligned-lstm": misaligned_lstm,

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from triton.runtime import interpreter
 
+from tests.kernels.memory import extent
 from tests.kernels.triton.shortcuts import shortcuts
 
 NEVER = np.iinfo(np.int32).max
@@ -26,15 +27,16 @@ class Shadow:
 
     def __init__(self, name, tensor):
         self.name, self.start, self.itemsize = name, tensor.data_ptr(), tensor.element_size()
-        self.end = self.start + tensor.numel() * self.itemsize
+        self.end = self.start + extent(tensor) * self.itemsize
         self.first_load, self.last_load, self.last_store = np.full(
-            (3, tensor.numel()), NEVER, np.int32
+            (3, extent(tensor)), NEVER, np.int32
         )
 
 
 class Launch:
     def __init__(self, arguments):
-        tensors = {x.data_ptr(): (name, x) for name, x in arguments if isinstance(x, torch.Tensor)}
+        given = [(name, x) for name, x in arguments if isinstance(x, torch.Tensor)]
+        tensors = {x.data_ptr(): (name, x) for name, x in sorted(given, key=lambda a: extent(a[1]))}
         self.shadows = [Shadow(*item) for item in tensors.values()]
         self.epoch = self.program_began = 0
 

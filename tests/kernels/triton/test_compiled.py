@@ -20,6 +20,7 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "mn-attention": ATTENTION,
     "tnet-attention": ATTENTION,
     "every-option": ATTENTION,
+    "heads": ATTENTION,
     "atae-penalty": "penalty_forward penalty_backward",
     "linear": "linear_forward to_input to_weight sum",
     "highway": "cat mm highway_forward highway_backward 2×addmm_ 2×mm sum",

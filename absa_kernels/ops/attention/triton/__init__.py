@@ -1,5 +1,6 @@
 """Attention on the `triton` back end: one launch each way, and one for shared gradients."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -8,10 +9,12 @@ from torch import Tensor
 from absa_kernels.backends.triton.cells import QUERIES
 from absa_kernels.backends.triton.launch import Launcher, parts, precision, tiles
 from absa_kernels.core import plan
-from absa_kernels.core.plan import Tensors, empty, empty_gradients
+from absa_kernels.core.plan import Tensors, empty
 from absa_kernels.layout.spans import bound
+from absa_kernels.ops.attention import strides
 from absa_kernels.ops.attention.buffers import Buffers
 from absa_kernels.ops.attention.inputs import Inputs
+from absa_kernels.ops.attention.strides import Operands
 from absa_kernels.ops.attention.triton.backward import SUMMED, attention_backward, sum_sentences
 from absa_kernels.ops.attention.triton.forward import attention_forward
 from absa_kernels.ops.attention.triton.rows import CHUNK
@@ -22,18 +25,16 @@ class Plan(plan.Plan[Inputs]):
         self.buffers = buffers = Buffers(x)
         key, sentences, width = x.key, buffers.sentences, buffers.width
         shape, queries, self.extent = x.weights_shape(), x.query.shape[-2], key.shape[-2]
-        sizes = self.extent, queries, shape[-1], int(not x.shares_query())
-        constants = width, buffers.value_width, key.dim() == 2, x.kind, precision(key)
+        self.sizes = self.extent, queries, shape[-1], x.heads()
+        self.constants = width, buffers.value_width, key.dim() == 2, x.kind, precision(key)
 
         pieces = 1 if x.kind else tiles(queries, QUERIES)  # a penalty needs all queries
-        grid = sentences, parts(sentences, pieces, key.device), 1
-        self.launch_forward = Launcher(attention_forward, grid, key, sizes, constants)
-
+        self.grid = sentences, parts(sentences, pieces, key.device), 1
         pieces = tiles(max(width, buffers.value_width), CHUNK)
-        grid = sentences, parts(sentences, pieces, key.device), 1
-        self.scratch = grid[1], math.prod(shape)
-        with_size = *sizes, self.scratch[1]
-        self.launch_backward = Launcher(attention_backward, grid, key, with_size, constants)
+        self.grid_backward = sentences, parts(sentences, pieces, key.device), 1
+        self.scratch = self.grid_backward[1], math.prod(shape)
+        self.contiguous = strides.if_contiguous(x)
+        self.launchers: dict[Operands, tuple[Launcher, Launcher]] = {}
 
         self.shared = x.query.numel() if x.shares_query() else 0
         grid = tiles(max(self.shared, width), SUMMED), 1, 1
@@ -45,15 +46,17 @@ class Plan(plan.Plan[Inputs]):
             return [output if output is None else output.zero_() for output in outputs]
         context, weights, penalty = outputs[:3]
         weights, rounded = (outputs[3], weights) if self.buffers.half else (weights, None)
+        x, (launch, _) = self._read(x)
         tensors = context, weights, rounded, penalty, *x[:13]
-        self.launch_forward(tensors, float(x.scale), bound(self.extent, x.max_length))
+        launch(tensors, float(x.scale), bound(self.extent, x.max_length))
         return outputs
 
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
         sentences, width = self.buffers.sentences, self.buffers.width
-        weights, found = self.buffers.unrounded(saved), empty_gradients(x, wanted)
+        weights = self.buffers.unrounded(saved)
+        found = {name: self.buffers.gradient(getattr(x, name)) for name in wanted}
         if not sentences:
             return {name: gradient.zero_() for name, gradient in found.items()}
 
@@ -66,8 +69,23 @@ class Plan(plan.Plan[Inputs]):
 
         given = grads[0], grads[1], grads[2] if x.kind else None
         into = query_terms, d_key, d_value, score_terms, d_bias, empty(self.scratch, weights)
+        x, (_, launch) = self._read(x)
         tensors = *given, *into, weights, *x[:13]
-        self.launch_backward(tensors, float(x.scale), bound(self.extent, x.max_length))
+        launch(tensors, float(x.scale), bound(self.extent, x.max_length))
         if width and (shared or d_score is not None):
             self.launch_sums((d_query, query_terms, d_score, score_terms))
         return found
+
+    def _read(self, x: Inputs) -> tuple[Inputs, tuple[Launcher, Launcher]]:
+        """The inputs, and the launchers of forward and backward for their strides."""
+        x, operands = (x, self.contiguous) if strides.all_contiguous(x) else strides.in_place(x)
+        if operands not in self.launchers:
+            unit = math.gcd(16, *itertools.chain(*operands))
+            sizes = *self.sizes, *[n // unit for own in operands for n in (own.batch, own.head)]
+            constants = *[own.row for own in operands], unit, *self.constants
+            with_size = *sizes, self.scratch[1]
+            self.launchers[operands] = (
+                Launcher(attention_forward, self.grid, x.key, sizes, constants),
+                Launcher(attention_backward, self.grid_backward, x.key, with_size, constants),
+            )
+        return x, self.launchers[operands]

@@ -19,7 +19,7 @@ from absa_kernels.ops.attention.triton.gradients import (
     dot_queries,
     logit_gradients,
 )
-from absa_kernels.ops.attention.triton.rows import CHUNK, store_rows
+from absa_kernels.ops.attention.triton.rows import CHUNK, Rows, rows_of, store_rows
 from absa_kernels.ops.penalty.triton.terms import Terms, penalty_gradient
 
 SUMMED = tl.constexpr(64)  # elements for each program of `sum_sentences`
@@ -37,9 +37,9 @@ def attention_backward(
     d_bias: tl.tensor,
     d_logits: tl.tensor,  # scratch: [parts, size] float32
     weights: tl.tensor,  # float32
-    query_rows: tl.tensor,  # from here to `distinct`, as in `attention_forward`
-    key_rows: tl.tensor,
-    value_rows: tl.tensor,
+    query_data: tl.tensor,  # from here to `value_head`, as in `attention_forward`
+    key_data: tl.tensor,
+    value_data: tl.tensor,
     score: tl.tensor,
     bias: tl.tensor,
     lengths: tl.tensor,
@@ -55,8 +55,18 @@ def attention_backward(
     extent: tl.tensor,
     query_extent: tl.tensor,
     pitch: tl.tensor,
-    distinct: tl.tensor,
+    heads: tl.tensor,
+    query_batch: tl.tensor,
+    query_head: tl.tensor,
+    key_batch: tl.tensor,
+    key_head: tl.tensor,
+    value_batch: tl.tensor,
+    value_head: tl.tensor,
     size: tl.tensor,  # of the weights
+    QUERY_STRIDE: tl.constexpr,
+    KEY_STRIDE: tl.constexpr,
+    VALUE_STRIDE: tl.constexpr,
+    UNIT: tl.constexpr,
     D: tl.constexpr,
     DV: tl.constexpr,
     RAGGED: tl.constexpr,
@@ -82,11 +92,17 @@ def attention_backward(
             clear_cells(d_bias, cells)
 
     d_logits += part.to(tl.int64) * size
-    query_rows += queries.start * distinct * D
-    key_rows += tokens.start * D
-    values = key_rows if value_rows is None else value_rows + tokens.start * DV
-    if d_context is not None:
-        d_context += queries.start * DV
+    queries_at = queries, sentence, heads, query_batch, query_head
+    keys_at = tokens, sentence, heads, key_batch, key_head
+    values_at = tokens, sentence, heads, value_batch, value_head
+    query_rows = rows_of(query_data, *queries_at, QUERY_STRIDE, UNIT, RAGGED_QUERIES)
+    key_rows = rows_of(key_data, *keys_at, KEY_STRIDE, UNIT, RAGGED)
+    values = (
+        key_rows
+        if value_data is None
+        else rows_of(value_data, *values_at, VALUE_STRIDE, UNIT, RAGGED)
+    )
+    d_contexts = None if d_context is None else Rows(d_context + queries.start * DV, DV)
 
     PENALISED: tl.constexpr = d_penalty is not None
     if PENALISED:
@@ -94,7 +110,7 @@ def attention_backward(
         terms = Terms(weights, pooled, overlapping, target, where)
         penalty_gradient(attended, terms, sentence, tl.load(d_penalty + sentence), d_logits, KIND)
     logit_gradients(
-        d_logits, d_bias, weights, cells, values, d_context, d_weights, PENALISED, DV, PRECISION
+        d_logits, d_bias, weights, cells, values, d_contexts, d_weights, PENALISED, DV, PRECISION
     )
 
     if d_value is not None:
@@ -104,7 +120,7 @@ def attention_backward(
                 token = first_token + tl.arange(0, TOKENS)
                 total = tl.full([TOKENS, CHUNK], 0, tl.float32)
                 total = add_query_rows(
-                    total, weights, cells, d_context, token, column, DV, PRECISION
+                    total, weights, cells, d_contexts, token, column, DV, PRECISION
                 )
                 _store_tokens(d_value, cells, token, column, total, DV)
 
@@ -122,9 +138,9 @@ def attention_backward(
                     total = add_additive_to_keys(
                         total, d_logits, cells, query_rows, key_rows, score, token, column, D
                     )
-                if value_rows is None:
+                if value_data is None:
                     total = add_query_rows(
-                        total, weights, cells, d_context, token, column, D, PRECISION
+                        total, weights, cells, d_contexts, token, column, D, PRECISION
                     )
                 _store_tokens(d_key, cells, token, column, total, D)
 

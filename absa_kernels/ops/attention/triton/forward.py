@@ -24,9 +24,12 @@ from absa_kernels.backends.triton.numerics import any_of, dot, store, tanh
 from absa_kernels.backends.triton.sentences import clear_padding, locate
 from absa_kernels.ops.attention.triton.rows import (
     CHUNK,
+    Rows,
     inner_products,
     load_row,
     load_rows,
+    row_at,
+    rows_of,
     store_rows,
 )
 from absa_kernels.ops.penalty.triton.terms import Terms, penalty_value
@@ -38,9 +41,9 @@ def attention_forward(
     weights: tl.tensor,  # [B, K, L], [K, N] or [Q, max_length]; float32
     rounded: tl.tensor,  # the weights in half precision, or None
     penalty: tl.tensor,  # [B] float32, or None
-    query_rows: tl.tensor,  # from here to `scale`, as in Inputs
-    key_rows: tl.tensor,
-    value_rows: tl.tensor,
+    query_data: tl.tensor,  # from here to `scale`, as in Inputs
+    key_data: tl.tensor,
+    value_data: tl.tensor,
     score: tl.tensor,
     bias: tl.tensor,
     lengths: tl.tensor,
@@ -56,7 +59,17 @@ def attention_forward(
     extent: tl.tensor,  # L or N
     query_extent: tl.tensor,  # K or Q
     pitch: tl.tensor,  # the weights' last dimension
-    distinct: tl.tensor,  # 0 if all sentences share the queries, and otherwise 1
+    heads: tl.tensor,
+    query_batch: tl.tensor,  # the strides, as `rows_of` takes them
+    query_head: tl.tensor,
+    key_batch: tl.tensor,
+    key_head: tl.tensor,
+    value_batch: tl.tensor,
+    value_head: tl.tensor,
+    QUERY_STRIDE: tl.constexpr,
+    KEY_STRIDE: tl.constexpr,
+    VALUE_STRIDE: tl.constexpr,
+    UNIT: tl.constexpr,
     D: tl.constexpr,
     DV: tl.constexpr,
     RAGGED: tl.constexpr,
@@ -78,9 +91,16 @@ def attention_forward(
             clear_cells(rounded, cells)
 
     context += queries.start * DV
-    query_rows += queries.start * distinct * D
-    key_rows += tokens.start * D
-    values = key_rows if value_rows is None else value_rows + tokens.start * DV
+    queries_at = queries, sentence, heads, query_batch, query_head
+    keys_at = tokens, sentence, heads, key_batch, key_head
+    values_at = tokens, sentence, heads, value_batch, value_head
+    query_rows = rows_of(query_data, *queries_at, QUERY_STRIDE, UNIT, RAGGED_QUERIES)
+    key_rows = rows_of(key_data, *keys_at, KEY_STRIDE, UNIT, RAGGED)
+    values = (
+        key_rows
+        if value_data is None
+        else rows_of(value_data, *values_at, VALUE_STRIDE, UNIT, RAGGED)
+    )
 
     for first_query in range(part * QUERIES, queries.length, parts * QUERIES):
         query = first_query + tl.arange(0, QUERIES)
@@ -104,8 +124,8 @@ def attention_forward(
 def _dot_logits(
     logits: tl.tensor,
     cells: Cells,
-    query_rows: tl.tensor,
-    key_rows: tl.tensor,
+    query_rows: Rows,
+    key_rows: Rows,
     scale: tl.tensor,
     query: tl.tensor,
     D: tl.constexpr,
@@ -121,8 +141,8 @@ def _dot_logits(
 def _additive_logits(
     logits: tl.tensor,
     cells: Cells,
-    query_rows: tl.tensor,
-    key_rows: tl.tensor,
+    query_rows: Rows,
+    key_rows: Rows,
     score: tl.tensor,
     first_query: tl.tensor,
     D: tl.constexpr,
@@ -130,7 +150,7 @@ def _additive_logits(
     """Query by query, since tanh is the cost and most tiles hold only a few real queries."""
     for query in range(first_query, tl.minimum(first_query + QUERIES, cells.queries.length)):
         if flagged(cells.queries, cells.query_mask, query):
-            query_row = query_rows + tl.cast(query, tl.int64) * D
+            query_row = row_at(query_rows, query)
             for first_token in range(0, cells.tokens.length, TOKENS):
                 token = first_token + tl.arange(0, TOKENS)
                 real = flagged(cells.tokens, cells.mask, token)
@@ -188,7 +208,7 @@ def _context(
     context: tl.tensor,
     weights: tl.tensor,
     cells: Cells,
-    value_rows: tl.tensor,
+    value_rows: Rows,
     query: tl.tensor,
     attends: tl.tensor,
     DV: tl.constexpr,

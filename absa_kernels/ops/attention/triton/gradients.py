@@ -1,4 +1,4 @@
-"""The phases of attention's backward kernel. `*_rows` point to the sentence's first row."""
+"""The phases of attention's backward kernel."""
 
 import triton
 import triton.language as tl
@@ -16,9 +16,11 @@ from absa_kernels.backends.triton.cells import (
 from absa_kernels.backends.triton.numerics import any_of, dot, only_if, store, tanh
 from absa_kernels.ops.attention.triton.rows import (
     CHUNK,
+    Rows,
     inner_products,
     load_row,
     load_rows,
+    row_at,
     store_rows,
 )
 
@@ -29,8 +31,8 @@ def logit_gradients(
     d_bias: tl.tensor,
     weights: tl.tensor,
     cells: Cells,
-    value_rows: tl.tensor,
-    d_context_rows: tl.tensor,
+    value_rows: Rows,
+    d_context_rows: Rows,
     d_weights: tl.tensor,
     PENALISED: tl.constexpr,
     DV: tl.constexpr,
@@ -77,7 +79,7 @@ def add_query_rows(
     total: tl.tensor,
     factors: tl.tensor,  # shaped as the weights
     cells: Cells,
-    query_rows: tl.tensor,  # None is zero
+    query_rows: Rows,  # None is zero
     token: tl.tensor,
     column: tl.tensor,
     WIDTH: tl.constexpr,
@@ -98,7 +100,7 @@ def dot_queries(
     d_query: tl.tensor,
     d_logits: tl.tensor,
     cells: Cells,
-    key_rows: tl.tensor,
+    key_rows: Rows,
     scale: tl.tensor,
     column: tl.tensor,
     D: tl.constexpr,
@@ -144,8 +146,8 @@ def add_additive_to_keys(
     total: tl.tensor,
     d_logits: tl.tensor,
     cells: Cells,
-    query_rows: tl.tensor,
-    key_rows: tl.tensor,
+    query_rows: Rows,
+    key_rows: Rows,
     score: tl.tensor,
     token: tl.tensor,
     column: tl.tensor,
@@ -155,7 +157,7 @@ def add_additive_to_keys(
     keys = load_rows(key_rows, token, real, column, D).to(tl.float32)
     for query in range(0, cells.queries.length):
         if flagged(cells.queries, cells.query_mask, query):
-            summed = keys + load_row(query_rows + tl.cast(query, tl.int64) * D, column, D)
+            summed = keys + load_row(row_at(query_rows, query), column, D)
             total += _through_tanh(d_logits, cells, query, token, summed)[0]
     return total * load_row(score, column, D)
 
@@ -165,8 +167,8 @@ def additive_queries(
     d_query: tl.tensor,  # or None
     d_logits: tl.tensor,
     cells: Cells,
-    query_rows: tl.tensor,
-    key_rows: tl.tensor,
+    query_rows: Rows,
+    key_rows: Rows,
     score: tl.tensor,
     column: tl.tensor,
     D: tl.constexpr,
@@ -176,7 +178,7 @@ def additive_queries(
     for query in range(0, cells.queries.length):
         total = tl.full([TOKENS, CHUNK], 0, tl.float32)
         if flagged(cells.queries, cells.query_mask, query):
-            query_row = load_row(query_rows + tl.cast(query, tl.int64) * D, column, D)
+            query_row = load_row(row_at(query_rows, query), column, D)
             for first in range(0, cells.tokens.length, TOKENS):
                 token = first + tl.arange(0, TOKENS)
                 real = flagged(cells.tokens, cells.mask, token)

@@ -1,12 +1,47 @@
 """Tiles of one sentence's queries, keys, values and their gradients."""
 
+from typing import NamedTuple
+
 import triton
 import triton.language as tl
 
 from absa_kernels.backends.triton.cells import QUERIES, TOKENS, Cells, flagged
 from absa_kernels.backends.triton.numerics import dot, load_in_order, store
+from absa_kernels.backends.triton.sentences import Span
 
 CHUNK = tl.constexpr(64)  # columns in a tile
+
+
+class Rows(NamedTuple):
+    """One sentence's rows of a tensor."""
+
+    first: tl.tensor
+    stride: tl.tensor
+
+
+@triton.jit
+def rows_of(
+    operand: tl.tensor,
+    span: Span,
+    sentence: tl.tensor,
+    heads: tl.tensor,
+    batch_stride: tl.tensor,  # this and the next are multiples of UNIT, and are given in UNITs,
+    head_stride: tl.tensor,  # so that the compiler knows how the rows are aligned
+    STRIDE: tl.constexpr,
+    UNIT: tl.constexpr,
+    RAGGED: tl.constexpr,
+) -> Rows:
+    if RAGGED:
+        offset = span.start * STRIDE
+    else:
+        batch, head = (sentence // heads).to(tl.int64), (sentence % heads).to(tl.int64)
+        offset = (batch * batch_stride + head * head_stride) * UNIT
+    return Rows(operand + offset, STRIDE)
+
+
+@triton.jit
+def row_at(rows: Rows, index: tl.tensor) -> tl.tensor:
+    return rows.first + tl.cast(index, tl.int64) * rows.stride
 
 
 @triton.jit
@@ -17,10 +52,10 @@ def load_row(row: tl.tensor, column: tl.tensor, WIDTH: tl.constexpr) -> tl.tenso
 
 @triton.jit
 def load_rows(
-    rows: tl.tensor, index: tl.tensor, real: tl.tensor, column: tl.tensor, WIDTH: tl.constexpr
+    rows: Rows, index: tl.tensor, real: tl.tensor, column: tl.tensor, WIDTH: tl.constexpr
 ) -> tl.tensor:
     """Rows that are not `real` may hold NaN, and are read as zeros."""
-    pointers = rows + index[:, None].to(tl.int64) * WIDTH + column[None, :]
+    pointers = row_at(rows, index[:, None]) + column[None, :]
     return tl.load(pointers, real[:, None] & (column < WIDTH)[None, :], 0.0)
 
 
@@ -40,8 +75,8 @@ def store_rows(
 @triton.jit
 def inner_products(
     cells: Cells,
-    query_rows: tl.tensor,
-    token_rows: tl.tensor,
+    query_rows: Rows,
+    token_rows: Rows,
     query: tl.tensor,
     token: tl.tensor,
     WIDTH: tl.constexpr,
@@ -54,7 +89,7 @@ def inner_products(
     for first in range(0, WIDTH, CHUNK):
         column = first + tl.arange(0, CHUNK)
         left = load_rows(token_rows, token, real_token, column, WIDTH)
-        pointers = query_rows + query[None, :].to(tl.int64) * WIDTH + column[:, None]
+        pointers = row_at(query_rows, query[None, :]) + column[:, None]
         real = real_query[None, :] & (column < WIDTH)[:, None]
         if PRECISION == "ieee" and left.dtype == tl.float32:
             # Without tensor cores, shared memory is not swizzled. Unless the queries are made to
