@@ -28,6 +28,9 @@ any_autocast: Callable[[], bool] = _find("_C._is_any_autocast_enabled", lambda: 
 dispatch_modes: Callable[[], int] = _find("_C._len_torch_dispatch_stack", lambda: 1)
 jit_tracing: Callable[[], bool] = _find("_C._is_tracing", torch.jit.is_tracing)
 is_zero_tensor: Callable[[Tensor], bool] = _find("Tensor._is_zerotensor", lambda tensor: False)
+deterministic: Callable[[], bool] = _find(
+    "_C._get_deterministic_algorithms", torch.are_deterministic_algorithms_enabled
+)
 current_gpu: Callable[[], int] = _find("_C._cuda_getDevice", torch.cuda.current_device)
 raw_stream: Callable[[int], int] = _find(
     "_C._cuda_getCurrentRawStream", lambda device: torch.cuda.current_stream(device).cuda_stream

@@ -54,6 +54,14 @@ class Definition(ABC, Generic[Inputs]):
         """The results, from the fastest that stock PyTorch has. `auto` falls back on this."""
         return self.reference(x)
 
+    def race_kind(self, x: Inputs) -> Hashable:
+        """If `stock` is cuDNN on a GPU, a key that is equal for calls of about the same cost.
+
+        `auto` then times it against the kernels, once for each key. It may depend only on
+        `signature`. With None, the kernels are taken to be faster.
+        """
+        return None
+
     @abstractmethod
     def allocate(self, x: Inputs, keep: bool) -> Tensors:
         """Uninitialised outputs. A plan's workspace may have fewer rows."""

@@ -25,6 +25,8 @@ class Refused(Exception):
 @torch.no_grad()
 def worst_error(op: Definition[Any], backend: str, variant: Variant, device: torch.device) -> Worst:
     """Runs a sample forward, with and without workspace, and backward."""
+    if backend == "triton" and device.type == "cpu":  # the interpreter is too slow for more
+        variant = variant._replace(sentences=0)
     generator = torch.Generator().manual_seed(0)
     x = op.samples.draw(variant, generator)
     exact = op.check_values(_map(x, lambda t: t.double() if t.is_floating_point() else t))

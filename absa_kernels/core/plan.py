@@ -37,6 +37,11 @@ class Plan(ABC, Generic[Inputs]):
         """
         return None
 
+    @classmethod
+    def sample_size(cls, x: Inputs) -> int:
+        """`Variant.sentences` for the probe, if the batch size decides how these kernels run."""
+        return 0
+
     @abstractmethod
     def forward(self, x: Inputs, keep: bool) -> Tensors:
         """The results, then any workspace. Without `keep`, no backward will follow."""

@@ -28,7 +28,8 @@ class Planner(Generic[Inputs]):
     ) -> tuple[Inputs, Prepared]:
         """The checked inputs and their plan. The other arguments are those of `selection.Call`."""
         op, name = self.op, forced or backends.default()
-        setting = name, training, opaque, internals.transforming(), internals.matmul_precision()
+        modes = internals.transforming(), internals.matmul_precision(), internals.deterministic()
+        setting = name, training, traced, opaque, modes
         try:
             prepared = self.known.get((setting, op.signature(x)))
         except (AttributeError, TypeError):  # no tensor, which `check` will convert or refuse

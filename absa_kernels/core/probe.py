@@ -1,7 +1,9 @@
 """Has each GPU kernel prove itself, on the device at hand, before `auto` hands it real work."""
 
 import threading
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 import torch
 
@@ -9,6 +11,8 @@ from absa_kernels.backends.triton import uses_tf32
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.parity import LIMITS, worst_error
 from absa_kernels.core.samples import Variant
+
+T = TypeVar("T")
 
 DEVICES: tuple[str, ...] = ("cuda",)  # the types of device whose kernels are probed
 
@@ -20,7 +24,7 @@ _lock = threading.Lock()
 
 
 class Postponed(Exception):
-    """The probe cannot run now, and will be tried again on a later call."""
+    """A probe or a race cannot run now, and will be tried again on a later call."""
 
 
 def objection(op: Definition[Any], backend: str, x: Any, must_last: bool) -> str | None:
@@ -30,7 +34,8 @@ def objection(op: Definition[Any], backend: str, x: Any, must_last: bool) -> str
     A traced backward asks again and has to get the same answer, though. So if the answer
     `must_last`, capture counts as an objection, and a lack of memory raises its own error.
     """
-    device, variant = x[0].device, op.samples.variant(x)
+    device, sentences = x[0].device, op.kernels(backend).sample_size(x)
+    variant = op.samples.variant(x)._replace(sentences=sentences)
     tf32 = uses_tf32(variant.dtype)  # which has kernels of its own
     key = op.name, backend, device, variant, tf32
     if key in _verdicts:
@@ -53,15 +58,29 @@ def objection(op: Definition[Any], backend: str, x: Any, must_last: bool) -> str
                 else:
                     _verdicts[key] = f"its parity probe raised {type(error).__name__}: {error}"
 
-    # A new thread has none of the caller's state: no autocast, inference mode, dispatch keys or
-    # modes, and no hooks on saved tensors, through which checkpointing would count the probe's.
-    # It is not an executor's, since those refuse work once the main thread has ended.
-    thread = threading.Thread(target=decide)
-    thread.start()
-    thread.join()
+    isolated(decide)
     if shortages:
         raise shortages[0] if must_last else Postponed("its parity probe ran out of memory")
     return _verdicts[key]
+
+
+def isolated(function: Callable[[], T]) -> T:
+    """Calls `function` on a new thread, and waits for it.
+
+    That thread has none of the caller's state: no autocast, inference mode, dispatch keys or modes,
+    and no hooks on saved tensors, through which checkpointing would count the function's. It is not
+    an executor's, since those refuse work once the main thread has ended.
+    """
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run).start()
+    return outcome.result()
 
 
 def _probe(

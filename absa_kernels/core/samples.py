@@ -20,6 +20,7 @@ class Variant(NamedTuple):
     widths: tuple[int, ...] = ()
     options: tuple[int, ...] = ()  # whatever else the op's kernels are specialised on
     dtype: torch.dtype = torch.float32
+    sentences: int = 0  # if not 0, the sample has this many, and longer ones than usual
 
     @staticmethod
     def of(x: Any, *rest: Any, **keywords: Any) -> "Variant":

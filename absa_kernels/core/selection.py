@@ -10,7 +10,7 @@ import torch
 from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.backends.status import BackendError
-from absa_kernels.core import probe
+from absa_kernels.core import probe, race
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Plan
 
@@ -49,17 +49,35 @@ def select(op: Definition[Any], x: Any, call: Call) -> Choice:
 def _select_automatically(op: Definition[Any], x: Any, call: Call) -> Choice:
     if _needs_reference(call):
         return Choice("torch", op.reference_plan)
-    device, final = x[0].device, True
+    device, delays = x[0].device, list[probe.Postponed]()
+    trusted = _trusted(op, x, call, delays)
+    if device.type not in probe.DEVICES or (kind := op.race_kind(x)) is None:
+        name = next(trusted, "torch")
+    else:
+        try:
+            name = race.winner(op, x, kind, trusted, call.training, call.traced)
+        except probe.Postponed as delay:
+            warn_once(f"absa_kernels is not using its kernels for {op.name} on {device}: {delay}")
+            return Choice("torch", op.stock_plan, final=False)
+    return Choice(name, op.stock_plan if name == "torch" else op.plan(name, x), not delays)
+
+
+def _trusted(
+    op: Definition[Any], x: Any, call: Call, delays: list[probe.Postponed]
+) -> Iterator[str]:
+    """The candidates that pass their probe. Probes that have to wait are added to `delays`."""
+    device = x[0].device
     for name in () if _refusal(op, x) else _candidates(op, x, call.training):
         try:
             probed = device.type in probe.DEVICES
             reason = probed and probe.objection(op, name, x, call.traced and call.training)
         except probe.Postponed as delay:
-            reason, final = str(delay), False
-        if not reason:
-            return Choice(name, op.plan(name, x), final)
-        warn_once(f"absa_kernels is not using {name!r} for {op.name} on {device}: {reason}")
-    return Choice("torch", op.stock_plan, final)
+            reason = str(delay)
+            delays.append(delay)
+        if reason:
+            warn_once(f"absa_kernels is not using {name!r} for {op.name} on {device}: {reason}")
+        else:
+            yield name
 
 
 def _candidates(op: Definition[Any], x: Any, training: bool) -> Iterator[str]:

@@ -10,12 +10,13 @@ from absa_kernels.layout.spans import Spans, longest_of, real_rows
 class Padded:
     """Converts tensors whose leading dimensions follow `spans` to and from `[B, width, ...]`."""
 
-    def __init__(self, spans: Spans, device: torch.device) -> None:
+    def __init__(self, spans: Spans, device: torch.device, bounded: bool = False) -> None:
+        """If `bounded`, then `spans.longest` is known to be tight, and no lengths are read."""
         self.spans, self.device = spans, device
         self.lengths = None if spans.lengths is None else spans.lengths.clamp(0, spans.longest)
         if spans.stride is not None:
             self.width = spans.stride
-        elif spans.longest < spans.rows or self.lengths is None:
+        elif bounded or spans.longest < spans.rows or self.lengths is None:
             self.width = spans.longest
         else:  # no useful bound was given
             self.width = longest_of(self.lengths)

@@ -93,9 +93,18 @@ def place_lengths(
     if not lengths.is_cpu:
         return lengths if lengths.device == like.device else lengths.to(like.device), max_length
     longest = check_lengths(name, lengths, rows, max_length)
-    # A blocking copy would make the host wait for the GPU. Pageable memory is read before the call
-    # returns in any case; pinned memory is not, and its owner may go on to change it.
-    return lengths.to(like.device, non_blocking=like.is_cuda and not lengths.is_pinned()), longest
+    return send(lengths, like.device), longest
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """A CPU tensor on `device`, without making the host wait for a GPU's earlier work.
+
+    Only a copy from pinned memory is sure not to wait. That memory has to be our own, since the
+    copy may be read after the tensor's owner has changed it.
+    """
+    if device.type != "cuda" or torch.compiler.is_compiling():
+        return tensor.to(device)
+    return torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
 
 
 def with_placed_lengths(x: Inputs, rows: Sequence[int]) -> Inputs:

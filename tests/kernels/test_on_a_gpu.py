@@ -1,12 +1,14 @@
 """Streams, devices, graphs and synchronisation, which only a GPU has."""
 
+import contextlib
 import warnings
 
 import pytest
 import torch
+from torch.nn.utils.rnn import pack_padded_sequence
 
 import absa_kernels as ak
-from absa_kernels.core import probe, selection
+from absa_kernels.core import probe, race, selection
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from tests.targets import TARGETS
 
@@ -18,10 +20,20 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(params=[*FUSED, "auto"])
-def backend(request):
-    with ak.use_backend(request.param):
+@pytest.fixture(params=[*FUSED, "auto", "cudnn"])
+def backend(request, monkeypatch):
+    monkeypatch.setenv("ABSA_KERNELS_CUDNN", "1" if request.param == "cudnn" else "")
+    with ak.use_backend("auto" if request.param == "cudnn" else request.param):
         yield
+
+
+@contextlib.contextmanager
+def no_waiting():
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def training_step(hidden, device="cuda"):
@@ -43,6 +55,7 @@ def training_step(hidden, device="cuda"):
 @pytest.mark.parametrize("precision", ["ieee", "tf32"])
 def test_every_kernel_that_auto_picks_passes_its_probe(monkeypatch, hidden, precision):
     monkeypatch.setattr(probe, "_verdicts", {})
+    monkeypatch.setenv("ABSA_KERNELS_CUDNN", "0")
     selection.warn_once.cache_clear()
     with without_tf32(), warnings.catch_warnings(), ak.use_backend("auto") as ran:
         warnings.filterwarnings("error", "absa_kernels is not using")
@@ -55,12 +68,55 @@ def test_every_kernel_that_auto_picks_passes_its_probe(monkeypatch, hidden, prec
 def test_nothing_waits_for_the_gpu(backend, hidden):
     step, _ = training_step(hidden)
     expected = step()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with no_waiting():
         found = step()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_lengths_on_the_host_do_not_wait_for_the_gpu(backend, hidden, packed):
+    module = ak.LSTM(8, hidden, bidirectional=True, device="cuda")
+    x, lengths = torch.randn(6, 3, 8, device="cuda"), [4, 6, 1]
+    given = pack_padded_sequence(x, lengths, enforce_sorted=False) if packed else x
+
+    def step():
+        _, (h_n, _) = module(given, lengths=None if packed else lengths)
+        return torch.autograd.grad(h_n.sum(), list(module.parameters()))
+
+    expected = step()
+    with no_waiting():
+        found = step()
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("kind", [ak.LSTM, ak.GRU])
+def test_every_contender_finishes_the_race_with_cudnn(monkeypatch, hidden, kind):
+    monkeypatch.setattr(race, "_seconds", {})
+    monkeypatch.delenv("ABSA_KERNELS_CUDNN", raising=False)
+    with ak.use_backend("auto"):
+        kind(8, hidden, device="cuda")(torch.randn(6, 3, 8, device="cuda"), lengths=[4, 6, 1])
+    (seconds,) = race._seconds.values()
+    assert seconds.keys() == {"torch", *(FUSED if kind is ak.LSTM else ["triton"])}
+    assert max(seconds.values()) < torch.inf
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_compiled_cuda_graphs_follow_new_lengths(hidden, device):
+    torch.compiler.reset()
+    module, x = ak.LSTM(8, hidden, device="cuda"), torch.randn(6, 3, 8, device="cuda")
+
+    def loss(x, lengths):
+        return module(x.sin(), lengths=lengths)[0].square().sum()
+
+    compiled = torch.compile(loss, mode="reduce-overhead", fullgraph=True)
+    for values in [4, 6, 1], [2, 2, 5], [6, 0, 3], [1, 5, 5]:  # to warm up, record and replay
+        torch.compiler.cudagraph_mark_step_begin()
+        lengths = torch.tensor(values, device=device)
+        found, expected = (
+            torch.autograd.grad(run(x, lengths), module.weight_hh_l0)[0].clone()
+            for run in (compiled, loss)
+        )
+        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_a_captured_graph_follows_new_lengths(backend, hidden):

@@ -18,11 +18,14 @@ _VARYING = (
     *("sentences", "extent", "longest", "query_extent", "pitch", "heads", "size", "step"),
     *("lengths", "mask", "query_lengths", "query_mask", "bias", "d_weights", "d_penalty"),
     *("query_batch", "query_head", "key_batch", "key_head", "value_batch", "value_head"),
-    *("pooled", "overlapping", "target", "where"),
+    *("pooled", "overlapping", "target", "where", "resets"),
 )
 kernel = functools.partial(triton.jit, do_not_specialize=_VARYING)
 
 _INT32 = 2**31
+# All that a thread can have. Left to itself, ptxas spills a few to fit one more program on a
+# multiprocessor, which small batches leave unused.
+_REGISTERS = 255
 _knobs = triton.knobs.runtime
 _binaries: dict[Hashable, dict[Hashable, tuple[Any, ...]]] = {}  # by launcher's kind, then call's
 
@@ -33,9 +36,6 @@ class Launcher:
     The kernel takes a call's tensors and numbers, then `sizes`, then the constexpr `constants`.
     Triton takes longer to find a binary than these kernels take to run, so it is asked only once
     for each kind of call, and from then on the binary is given bare addresses.
-
-    `registers` limits each thread's, by default to all that it can have. With None, ptxas may spill
-    a few to fit one more program on a multiprocessor, which small batches leave unused.
     """
 
     def __init__(
@@ -46,9 +46,8 @@ class Launcher:
         sizes: tuple[int, ...],
         constants: tuple[Any, ...],
         warps: int = 8,
-        registers: int | None = 255,
     ) -> None:
-        self.function, self.grid, self.warps, self.registers = function, grid, warps, registers
+        self.function, self.grid, self.warps = function, grid, warps
         self.device, self.fixed = like.get_device(), (*sizes, *constants)
         kind = function.fn, self.device, like.dtype, constants, *[n < _INT32 for n in sizes]
         self.binaries = _binaries.setdefault(kind, {})
@@ -75,9 +74,7 @@ class Launcher:
         if torch.version.hip:  # Triton also specialises on each buffer's size, so it has to choose
             self.function[self.grid](*arguments, *self.fixed, **options)
             return
-        binary = self.function[self.grid](
-            *arguments, *self.fixed, **options, maxnreg=self.registers
-        )
+        binary = self.function[self.grid](*arguments, *self.fixed, **options, maxnreg=_REGISTERS)
         if binary is not None:  # as it is when interpreted
             handles = binary.function, binary.packed_metadata, None, None, None  # and no hooks
             self.binaries[kind] = (

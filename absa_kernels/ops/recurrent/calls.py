@@ -12,7 +12,7 @@ from absa_kernels.core.precision import autocast
 from absa_kernels.core.tracing import is_observed
 from absa_kernels.layout.checks import Lengths, as_size, expect, sentence_lengths
 from absa_kernels.layout.errors import ArgumentValueError
-from absa_kernels.layout.spans import locate
+from absa_kernels.layout.spans import locate, send
 from absa_kernels.ops.recurrent import base
 from absa_kernels.ops.recurrent.arguments import (
     as_state,
@@ -95,7 +95,7 @@ def _call_packed(module: Any, packed: PackedSequence, hx: Any, resets: Any) -> t
     # Packed rows run step after step, and ragged rows sentence after sentence.
     lengths = (torch.arange(sentences, device="cpu")[:, None] < batch_sizes).sum(1)
     sentence, step = locate(lengths, data.shape[0])
-    source = ((batch_sizes.cumsum(0) - batch_sizes)[step] + sentence).to(data.device)
+    source = send((batch_sizes.cumsum(0) - batch_sizes)[step] + sentence, data.device)
     resets = None if resets is None else resets.index_select(0, source)
     output, state = _call_tensor(module, data.index_select(0, source), hx, lengths, None, resets)
     output = torch.empty_like(output).index_copy_(0, source, output)

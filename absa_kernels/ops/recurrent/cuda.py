@@ -14,12 +14,10 @@ from absa_kernels.ops.recurrent.inputs import Backward, Forward, Inputs
 
 _DTYPES = torch.float32, torch.float16, torch.bfloat16
 
-# What `Plan.faster` takes the `triton` back end to cost. docs/cuda.md has the arithmetic.
 _TRITON_WIDEST_RESIDENT = 64  # up to here its weights stay in registers, which beat shared memory
-_TRITON_LAUNCH_CLOCKS = 19_000  # 11 µs, for each step of a wider layer
-_TRITON_MULTIPLIES = {4: 64, 2: 256}  # per clock and multiprocessor, by bytes per element
-# A plan's estimate has every sentence running, and only these kernels get cheaper as they end.
-_MARGIN = 1.5
+_SAMPLE_SIZES = 20, 40, 3, 80, 160, 320  # the probe takes the first that is launched like the call
+_LARGEST_SAMPLE = 512
+_NOT_FOR_AN_LSTM = "resets bias_hh bias_hh_reverse d_recurrent"
 
 
 class Problem(NamedTuple):
@@ -40,19 +38,23 @@ class Plan(layer.Plan):
     def refusal(cls, x: Inputs) -> str | None:
         if reason := super().refusal(x):
             return reason
+        if x.resets is not None:
+            return "resets run only on 'native', 'triton' and 'torch'"
         if all(plan.teams for plan in _plans(x)):
             return None
         return f"the weights of {x.hidden()} hidden units do not fit the GPU's shared memory"
 
     @classmethod
     def faster(cls, x: Inputs, training: bool) -> str | None:
-        """`triton` should win for narrow layers, and for batches that hide a launch."""
-        if x.hidden() <= _TRITON_WIDEST_RESIDENT:
-            return "triton"
-        plans, multiplies = _plans(x), x.directions() * x.tokens().sentences * x.weight_hh.numel()
-        per_clock = plans[0].multiprocessors * _TRITON_MULTIPLIES[x.weight_hh.element_size()]
-        theirs = max(_TRITON_LAUNCH_CLOCKS, multiplies / per_clock)
-        return "triton" if (plans[0].clocks + plans[1].clocks) / 2 > _MARGIN * theirs else None
+        narrow = x.hidden() <= _TRITON_WIDEST_RESIDENT
+        return super().faster(x, training) or ("triton" if narrow else None)
+
+    @classmethod
+    def sample_size(cls, x: Inputs) -> int:
+        """A batch that crosses the same barriers as the call, and reuses the same buffers."""
+        wanted = _schedule(_plans(x))
+        alike = (size for size in _SAMPLE_SIZES if _schedule(_plans(x, size)) == wanted)
+        return next(alike, min(x.tokens().sentences, _LARGEST_SAMPLE))
 
     def recur(self, x: Forward) -> None:
         _launch(self.pack(x), x.weight_hh, self.passes[0])
@@ -69,9 +71,16 @@ def _launch(packed: bytes, like: torch.Tensor, plan: Any) -> None:
     cuda.call("absa_lstm_launch", device, packed, ctypes.byref(plan), scratch, cuda.stream(device))
 
 
-def _plans(x: Inputs) -> tuple[Any, ...]:
+def _schedule(plans: tuple[Any, ...]) -> list[tuple[bool, bool, bool]]:
+    """For each pass, whether a team has several blocks, takes several groups, and several tiles."""
+    return [
+        (p.slices > 1, p.problem.directions * p.groups > p.teams, p.group > p.tile) for p in plans
+    ]
+
+
+def _plans(x: Inputs, sentences: int | None = None) -> tuple[Any, ...]:
     """`Plan` in csrc/cuda/plan.h, for forward and for backward."""
-    sizes = x.tokens().sentences, x.hidden(), x.directions()
+    sizes = sentences or x.tokens().sentences, x.hidden(), x.directions()
     return _make_plans(x.input.get_device(), *sizes, x.input.dtype)
 
 
@@ -90,4 +99,5 @@ def _make_plans(
 @functools.cache
 def _packer(library: ctypes.CDLL, struct: type) -> Callable[..., bytes]:
     """Packs a NamedTuple into the struct that has its name."""
-    return arguments.packer(library, struct.__name__, {"x": struct}, renamed={"pass": "backward"})
+    renamed = {"pass": "backward"}
+    return arguments.packer(library, struct.__name__, {"x": struct}, _NOT_FOR_AN_LSTM, renamed)

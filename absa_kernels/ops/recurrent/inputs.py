@@ -63,27 +63,31 @@ class Inputs(NamedTuple):
 
 
 class Forward(NamedTuple):
-    """What the recurrence is given. Gates are in PyTorch's order: i, f, g, o."""
+    """What a GPU's recurrence is given. Gates are in PyTorch's order: i, f, g, o or r, z, n."""
 
     tokens: Spans
-    gates: Tensor  # [R, dirs·4H]; anything on padding
-    weight_hh: Tensor  # [4H, H]
+    resets: Tensor | None  # [R]
+    gates: Tensor  # [R, dirs·G·H]; anything on padding
+    weight_hh: Tensor  # [G·H, H]
     weight_hh_reverse: Tensor | None
+    bias_hh: Tensor | None  # [G·H]; only a GRU's, since an LSTM's is part of `gates`
+    bias_hh_reverse: Tensor | None
     h0: Tensor | None  # [dirs, B, H]
-    c0: Tensor | None
+    c0: Tensor | None  # a GRU's is its h0
     # To fill:
     output: Tensor  # [R, dirs·H]; zero on padding
     h_n: Tensor  # [dirs, B, H]
-    c_n: Tensor
+    c_n: Tensor | None  # None for a GRU
     # To fill on real rows if a backward will follow, and otherwise None. Both are float32.
     activations: Tensor | None  # [R, dirs·4H]: the gates after σ and tanh; may be `gates` itself
-    cells: Tensor | None  # [R, dirs·H]
+    cells: Tensor | None  # [R, dirs·H]; a GRU's is its h
 
 
 class Backward(NamedTuple):
     """What its backward is given. A gradient of None is zero."""
 
     tokens: Spans
+    resets: Tensor | None
     weight_hh: Tensor
     weight_hh_reverse: Tensor | None
     h0: Tensor | None
@@ -94,7 +98,8 @@ class Backward(NamedTuple):
     d_h_n: Tensor | None
     d_c_n: Tensor | None
     # To fill:
-    d_gates: Tensor  # [R, dirs·4H]; zero on padding
+    d_gates: Tensor  # [R, dirs·G·H]; zero on padding
+    d_recurrent: Tensor | None  # likewise, of the state's term in each gate, if that differs
     previous: Tensor  # [R, dirs·H]: the h that each step started from; zero on padding
     d_h0: Tensor | None  # None, with d_c0, if neither is wanted
-    d_c0: Tensor | None
+    d_c0: Tensor | None  # None for a GRU

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Tensors, empty
-from absa_kernels.layout.spans import lacks_padding, real_rows
+from absa_kernels.layout.spans import lacks_padding, real_rows, send
 from absa_kernels.ops.recurrent.inputs import Backward, Forward, Inputs
 
 
@@ -21,15 +21,20 @@ class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         self.directions, self.hidden = x.directions(), x.hidden()
         tokens, width = x.tokens(), self.directions * self.hidden
+        self.lstm = x.gates() == 4
         self.output = x.output_shape()
         self.state = self.directions, tokens.sentences, self.hidden
-        self.gates, self.cells = (tokens.rows, 4 * width), (tokens.rows, width)
+        self.gates, self.cells = (tokens.rows, x.gates() * width), (tokens.rows, width)
+        self.activations = tokens.rows, 4 * width
 
     @classmethod
     def refusal(cls, x: Inputs) -> str | None:
-        if x.weight_hr is not None or x.resets is not None:
-            return "proj_size and resets run only on 'native' and 'torch'"
-        return None
+        return None if x.weight_hr is None else "proj_size runs only on 'native' and 'torch'"
+
+    @classmethod
+    def faster(cls, x: Inputs, training: bool) -> str | None:
+        """PyTorch has a fused kernel of its own for a single step."""
+        return "torch" if x.is_step() else None
 
     @abstractmethod
     def recur(self, x: Forward) -> None: ...
@@ -38,34 +43,44 @@ class Plan(plan.Plan[Inputs]):
     def recur_backward(self, x: Backward) -> None: ...
 
     def forward(self, x: Inputs, keep: bool) -> Tensors:
-        gates = x.input
+        x, gates = _with_lengths_beside(x), x.input
         if x.weight_ih is not None:
-            gates = torch.nn.functional.linear(gates.flatten(0, -2), _weight_ih(x), _bias(x))
-        results = empty(self.output, gates), empty(self.state, gates), empty(self.state, gates)
+            bias = _both_biases(x) if self.lstm else _joined(x.bias_ih, x.bias_ih_reverse)
+            weight = _joined(x.weight_ih, x.weight_ih_reverse)
+            gates = torch.nn.functional.linear(gates.flatten(0, -2), weight, bias)
+        output, h_n = empty(self.output, gates), empty(self.state, gates)
+        c_n = empty(self.state, gates) if self.lstm else None
         activations = cells = None
         if keep:
-            ours = x.weight_ih is not None and gates.dtype == torch.float32
-            activations = gates if ours else empty(self.gates, gates, torch.float32)
+            reusable = self.lstm and x.weight_ih is not None and gates.dtype == torch.float32
+            activations = gates if reusable else empty(self.activations, gates, torch.float32)
             cells = empty(self.cells, gates, torch.float32)
-        given = x.tokens(), gates, x.weight_hh, x.weight_hh_reverse, x.h0, x.c0
-        self.recur(Forward(*given, *results, activations, cells))
+
+        biases = (None, None) if self.lstm else (x.bias_hh, x.bias_hh_reverse)
+        given = x.tokens(), x.resets, gates, x.weight_hh, x.weight_hh_reverse, *biases
+        self.recur(Forward(*given, *self._initial(x), output, h_n, c_n, activations, cells))
+        results = (output, h_n, c_n) if self.lstm else (output, h_n)
         return (*results, activations, cells) if keep else results
 
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
+        padded, x = not lacks_padding(x.input.shape[:-1], x.lengths), _with_lengths_beside(x)
         d_gates, previous = empty(self.gates, x.input), empty(self.cells, x.input)
+        d_recurrent = None if self.lstm else empty(self.gates, x.input)
         d_h0 = d_c0 = None
         if "h0" in wanted or "c0" in wanted:
-            d_h0, d_c0 = empty(self.state, x.input), empty(self.state, x.input)
-        given = x.tokens(), x.weight_hh, x.weight_hh_reverse, x.h0, x.c0, *saved, *grads
-        self.recur_backward(Backward._make((*given, d_gates, previous, d_h0, d_c0)))
+            d_h0 = empty(self.state, x.input)
+            d_c0 = empty(self.state, x.input) if self.lstm else None
+        given = x.tokens(), x.resets, x.weight_hh, x.weight_hh_reverse, *self._initial(x), *saved
+        incoming = grads if self.lstm else (*grads, None)
+        outgoing = d_gates, d_recurrent, previous, d_h0, d_c0
+        self.recur_backward(Backward._make((*given, *incoming, *outgoing)))
 
         found: dict[str, Any] = {"h0": d_h0, "c0": d_c0}
-        transposed = d_gates.T
         pieces = (
             ("weight_hh", "weight_hh_reverse"),
-            self._each(transposed, 0),
+            self._each((d_gates if d_recurrent is None else d_recurrent).T, 0),
             self._each(previous, 1),
         )
         for name, own, state in zip(*pieces, strict=False):
@@ -75,31 +90,40 @@ class Plan(plan.Plan[Inputs]):
             return found | {"input": d_gates.view(x.input.shape)}
 
         if "input" in wanted:
-            found["input"] = d_gates.view(*self.output[:-1], self.gates[1]) @ _weight_ih(x)
+            weight = _joined(x.weight_ih, x.weight_ih_reverse)
+            found["input"] = d_gates.view(*self.output[:-1], self.gates[1]) @ weight
         joined = {}
         if "weight_ih" in wanted or "weight_ih_reverse" in wanted:
-            joined["weight_ih"] = torch.mm(transposed, _without_nan(x))
+            rows = _without_nan(x) if padded else x.input
+            joined["weight_ih"] = torch.mm(d_gates.T, rows.flatten(0, -2))
         if any(name.startswith("bias") for name in wanted):
             joined["bias_ih"] = d_bias = d_gates.sum(0)
-            joined["bias_hh"] = d_bias.clone()  # each may become a parameter's .grad
+            # Each may become a parameter's .grad, so equal ones cannot share memory.
+            joined["bias_hh"] = d_bias.clone() if d_recurrent is None else d_recurrent.sum(0)
         for name, gradient in joined.items():
             found.update(zip((name, f"{name}_reverse"), self._each(gradient, 0), strict=False))
         return found
+
+    def _initial(self, x: Inputs) -> tuple[Tensor | None, Tensor | None]:
+        return x.h0, x.c0 if self.lstm else x.h0
 
     def _each(self, joined: Tensor, dim: int) -> Sequence[Tensor]:
         """Each direction's part. Autograd knows it for no view, so users may change it in place."""
         return joined.unsafe_chunk(2, dim) if self.directions == 2 else (joined,)
 
 
-def _weight_ih(x: Any) -> Tensor:
-    return (
-        x.weight_ih
-        if x.weight_ih_reverse is None
-        else torch.cat([x.weight_ih, x.weight_ih_reverse])
-    )
+def _with_lengths_beside(x: Inputs) -> Inputs:
+    """The op leaves lengths on the CPU, in case cuDNN runs it."""
+    if x.lengths is None or x.lengths.is_cuda or x.input.is_cpu:
+        return x
+    return x._replace(lengths=send(x.lengths, x.input.device))
 
 
-def _bias(x: Any) -> Tensor | None:
+def _joined(forward: Any, reverse: Tensor | None) -> Any:
+    return forward if reverse is None else torch.cat([forward, reverse])
+
+
+def _both_biases(x: Any) -> Tensor | None:
     if x.bias_ih_reverse is None:
         return None if x.bias_ih is None else x.bias_ih + x.bias_hh
     return (
@@ -107,9 +131,7 @@ def _bias(x: Any) -> Tensor | None:
     )
 
 
-def _without_nan(x: Inputs) -> Tensor:
-    """The input as `[R, I]`, with zeros for padding."""
-    rows, shape = x.input, x.input.shape[:-1]
-    if x.lengths is not None and not lacks_padding(shape, x.lengths):
-        rows = rows.where(real_rows(shape, x.lengths, rows.device).unsqueeze(-1), 0)
-    return rows.flatten(0, -2)
+def _without_nan(x: Any) -> Tensor:
+    """The input with zeros for padding."""
+    real = real_rows(x.input.shape[:-1], x.lengths, x.input.device)
+    return x.input.where(real.unsqueeze(-1), 0)

@@ -10,8 +10,8 @@ from absa_kernels.core.op import Op
 from absa_kernels.core.plan import Plan, Tensors, empty
 from absa_kernels.layout.checks import expect, expect_floats
 from absa_kernels.layout.errors import ArgumentValueError
-from absa_kernels.layout.spans import longest_of, with_placed_lengths
-from absa_kernels.ops.recurrent import batch_first, reference
+from absa_kernels.layout.spans import check_lengths, longest_of, with_placed_lengths
+from absa_kernels.ops.recurrent import batch_first, cudnn, reference
 from absa_kernels.ops.recurrent.inputs import Inputs
 
 
@@ -43,6 +43,9 @@ class RecurrentOp(Op[Inputs]):
     def check_values(self, x: Inputs) -> Inputs:
         if x.lengths is None and x.max_length is None:
             return x
+        if x.input.is_cuda and x.lengths is not None and x.lengths.is_cpu:  # where cuDNN wants them
+            longest = check_lengths("lengths", x.lengths, x.token_shape(), x.max_length)
+            return x._replace(max_length=longest)
         x = with_placed_lengths(x, x.token_shape())
         if x.max_length is None and x.lengths is not None and x.input.dim() == 2:
             return x._replace(max_length=longest_of(x.lengths))  # the steps, which N overstates
@@ -54,6 +57,12 @@ class RecurrentOp(Op[Inputs]):
 
     def reference(self, x: Inputs) -> Sequence[Tensor]:
         return batch_first.call(reference.layer, x)
+
+    def stock(self, x: Inputs) -> Sequence[Tensor]:
+        return cudnn.call(self, x) if x.input.is_cuda else self.reference(x)
+
+    def race_kind(self, x: Inputs) -> Hashable:
+        return cudnn.kind(self, x) if x.input.is_cuda else None
 
     def plan(self, backend: str, x: Inputs) -> Plan[Inputs]:
         if backend in ("native", "torch") or not (x.time_major or x.is_step()):

@@ -8,10 +8,12 @@ from absa_kernels.core import samples
 from absa_kernels.core.samples import Random, Variant
 from absa_kernels.ops.recurrent.inputs import Inputs
 
-_LENGTHS = (4, 0, 2, 1, 3, 2) * 3
-
-
+_BRIEF = (4, 0, 2, 1, 3, 2) * 3
 _PROJECTED = "weight_ih weight_ih_reverse bias_ih bias_ih_reverse bias_hh bias_hh_reverse"
+
+# Every step of a wide CUDA layer crosses a barrier between blocks, where a race may show only now
+# and then. So a long sample has as many steps as its float64 reference can take in about a second.
+_FEWEST_STEPS, _MOST_STEPS, _MULTIPLIES = 12, 48, 2**30
 
 
 class Samples(samples.Samples[Inputs]):
@@ -20,6 +22,10 @@ class Samples(samples.Samples[Inputs]):
         "LSTM 2×50, padded": Variant("h0 c0 lengths", False, (2, 50)),
         "LSTM 300, ragged": Variant("weight_ih bias_ih bias_hh lengths", True, (1, 300)),
         "LSTM 2×40→9, resets": Variant(f"{_PROJECTED} weight_hr h0 c0 resets", False, (2, 40, 9)),
+        "LSTM 2×300, 48 steps": Variant("h0 c0 lengths", False, (2, 300), sentences=20),
+        "LSTM 2×128, 160 sentences": Variant(
+            f"{_PROJECTED} lengths", True, (2, 128), sentences=160
+        ),
     }
 
     def variant(self, x: Inputs) -> Variant:
@@ -28,17 +34,15 @@ class Samples(samples.Samples[Inputs]):
 
     def make(self, variant: Variant, random: Random) -> Inputs:
         directions, hidden, out = variant.widths[0], variant.widths[1], variant.widths[-1]
-        state, rows, tokens = (
-            (directions, len(_LENGTHS)),
-            self.gates * hidden,
-            random.tokens(_LENGTHS),
-        )
+        rows = self.gates * hidden
+        lengths = _lengths(variant.sentences, directions * rows * out)
+        state, tokens = (directions, len(lengths)), random.tokens(lengths)
         width = 8 if random.has("weight_ih") else directions * rows
         optional = {
             "h0": random.normal(*state, out),
             "c0": random.normal(*state, hidden),
             "weight_hr": random.normal(directions, out, hidden, fan_in=hidden),
-            "lengths": torch.tensor(_LENGTHS, device="cpu"),
+            "lengths": torch.tensor(lengths, device="cpu"),
             "resets": ~random.flags(*tokens),
         }
         for end in "", "_reverse":
@@ -59,3 +63,11 @@ class GRUSamples(Samples):
         "GRU 2×50, padded": Variant(f"{_PROJECTED} h0 lengths", False, (2, 50)),
         "GRU 300, ragged, resets": Variant("weight_ih lengths resets", True, (1, 300)),
     }
+
+
+def _lengths(sentences: int, weights: int) -> tuple[int, ...]:
+    """Uneven and unsorted. The first is the longest, and a long sample has an empty one too."""
+    if not sentences:
+        return _BRIEF
+    steps = min(max(_MULTIPLIES // (sentences * weights), _FEWEST_STEPS), _MOST_STEPS)
+    return tuple(steps - (7 * n % 19) * steps // 18 for n in range(sentences))

@@ -16,6 +16,7 @@ from absa_kernels.core.op import OPS
 from absa_kernels.core.parity import LIMITS, Refused, worst_error
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from benchmarks.device.results import Result, failed, skipped
+from benchmarks.device.stages import suite
 from benchmarks.device.worker import Rows
 
 _BACKENDS = {"cpu": ("cuda", "triton", "native", "torch"), "cuda": ("cuda", "triton", "torch")}
@@ -29,12 +30,13 @@ class Call(NamedTuple):
 
 
 def rows(device: str) -> Rows:
-    return {
+    samples = {
         f"{call.backend}: {call.name}, {_name(dtype)}": partial(compare, call, dtype, device)
         for dtype in LIMITS
         for call in calls(device)
         if dtype in call.op.samples.dtypes
     }
+    return {**samples, **suite.cudnn(device)}
 
 
 def calls(device: str) -> Iterator[Call]:

@@ -13,7 +13,7 @@ from benchmarks.device.results import Result, failed, skipped
 from benchmarks.device.worker import Rows
 
 _TESTS = ROOT / "tests" / "kernels"
-_GRAPHS = _TESTS / "test_on_a_gpu.py"
+_GRAPHS, _CUDNN = _TESTS / "test_on_a_gpu.py", _TESTS / "test_cudnn.py"
 # These check the CPU kernels, or stand in for a GPU, so they would only waste a real one's time.
 _WITHOUT_A_GPU = "native", "cuda", "triton/test_compiled.py", "triton/test_sanitizer.py"
 
@@ -23,8 +23,13 @@ def graphs(device: str) -> Rows:
     return _rows([_GRAPHS], device)
 
 
+def cudnn(device: str) -> Rows:
+    """The route to cuDNN, which belongs to the parity stage."""
+    return _rows([_CUDNN], device)
+
+
 def rows(device: str) -> Rows:
-    left_out = [_GRAPHS, *(_TESTS / name for name in _WITHOUT_A_GPU if device == "cuda")]
+    left_out = [_GRAPHS, _CUDNN, *(_TESTS / name for name in _WITHOUT_A_GPU if device == "cuda")]
     files = sorted(_TESTS.rglob("test_*.py"), key=lambda path: (len(path.parts), path))
     return _rows([path for path in files if not any(map(path.is_relative_to, left_out))], device)
 

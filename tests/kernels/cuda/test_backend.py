@@ -127,13 +127,11 @@ def test_status_says_what_is_missing(emulate):
         ("H100", (64, 50, 2), "triton"),  # narrow
         ("H100", (64, 65, 2), "cuda"),
         ("H100", (256, 300), "cuda"),
-        ("H100", (1024, 300, 1, torch.bfloat16), "triton"),  # a step outlasts a launch
-        ("T4", (256, 300), "triton"),
         ("T4", (25, 512), "triton"),  # too wide
     ],
     ids=str,
 )
-def test_auto_chooses_in_silence(emulate, auto, gpu, shape, expected):
+def test_without_a_race_auto_chooses_in_silence(emulate, auto, gpu, shape, expected):
     with emulate(GPUS[gpu]), warnings.catch_warnings():
         warnings.simplefilter("error")
         assert auto(layer(*shape)) == expected

@@ -2,13 +2,17 @@
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import absa_kernels as ak
 from absa_kernels import backends
 from absa_kernels.core import probe, selection
 from absa_kernels.diagnostics import check as selfcheck
 from absa_kernels.ops.recurrent import cuda as lstm_cuda
-from tests.kernels.cuda.emulation import KIB, small_gpu
+from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.op import lstm_op
+from tests.kernels.cuda.emulation import GPUS, KIB, plans, rounds, small_gpu
 from tests.kernels.lstm_cases import Case, Draw
 
 GPU = small_gpu(2, 7200)
@@ -37,6 +41,46 @@ def test_the_probe_runs_both_kernels_once(emulate, served):
         assert log.launches == 3 + 2  # the probe runs forward with and without workspace
 
 
+@pytest.mark.parametrize("name", ["T4", "H100"])
+@settings(max_examples=40)
+@given(sentences=st.integers(1, 512), hidden=st.integers(1, 320), directions=st.integers(1, 2))
+def test_the_probe_crosses_the_barriers_that_the_call_will(
+    emulate, name, sentences, hidden, directions
+):
+    def schedule(sentences):
+        both = plans(sentences, hidden, directions)
+        return [(plan.slices > 1, rounds(plan) > 1, plan.group > plan.tile) for plan in both]
+
+    weight = torch.empty(4 * hidden, hidden)
+    x = Inputs(torch.empty(sentences, 0, directions * 4 * hidden), weight)
+    with emulate(GPUS[name]):
+        size = lstm_cuda.Plan.sample_size(
+            x._replace(weight_hh_reverse=[None, weight][directions - 1])
+        )
+        assert schedule(size) == schedule(sentences)
+
+
+def test_check_has_a_team_of_an_h100_take_many_steps_both_ways_and_several_groups(emulate):
+    found = []
+    with emulate(GPUS["H100"]):
+        for variant in lstm_op.samples.named.values():
+            x = lstm_op.samples.draw(variant, torch.Generator())
+            plan = plans(x.tokens().sentences, x.hidden(), x.directions())[0]
+            if plan.slices > 1 and x.directions() == 2:
+                found.append((int(x.lengths.max()), rounds(plan)))
+    assert found == [(48, 1), (48, 2)]
+
+
+def test_the_probe_stops_a_fault_that_shows_only_after_many_steps(emulate, served, monkeypatch):
+    def spoiled(plan, x, run=lstm_cuda.Plan.recur):
+        run(plan, x)
+        x.output[:, 30:] = 0
+
+    monkeypatch.setattr(lstm_cuda.Plan, "recur", spoiled)
+    with emulate(GPU), pytest.warns(RuntimeWarning, match="'cuda'.*failed its parity probe"):
+        assert served() == {"torch"}
+
+
 def test_the_probe_stops_a_wrong_gradient(emulate, served, monkeypatch):
     def spoiled(plan, x, run=lstm_cuda.Plan.recur_backward):
         run(plan, x)
@@ -56,13 +100,15 @@ def test_the_probe_stops_a_launch_that_the_driver_refuses(emulate, served):
 @pytest.mark.parametrize(
     ("multiprocessors", "wide"), [(1, "skipped"), pytest.param(8, "ok", marks=pytest.mark.slow)]
 )
-def test_check_runs_both_widths_in_every_dtype(emulate, monkeypatch, multiprocessors, wide):
+def test_check_runs_every_width_in_every_dtype(emulate, monkeypatch, multiprocessors, wide):
     monkeypatch.setattr(selfcheck, "WORKLOADS", [])
     monkeypatch.setattr(backends, "unavailable", lambda name, _: name != "cuda" and "left out")
     with emulate(small_gpu(multiprocessors, 227 * KIB, threads=128)):
         report = selfcheck.check(torch.device("cpu"), print)
     assert report["passed"]
-    assert [row["outcome"] for row in report["parity"]] == ["ok"] * 3 + [wide] * 3
+    assert [row["outcome"] for row in report["parity"]] == ["ok"] * 3 + [wide] * 3 + [
+        "skipped"
+    ] * 3 + [wide] * 6
 
 
 def test_triton_is_preferred_exactly_where_its_weights_are_resident():
@@ -81,4 +127,5 @@ def test_check_fails_for_a_back_end_that_is_built_and_raises(emulate, monkeypatc
     with emulate(GPU._replace(failing=failing.encode())):
         report = selfcheck.check(torch.device("cpu"), print)
     assert not report["passed"]
-    assert all(failing in row["reason"] for row in report["parity"])
+    served = [row for row in report["parity"] if "proj_size" not in row["reason"]]
+    assert all(failing in row["reason"] for row in served)

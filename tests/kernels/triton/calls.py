@@ -8,6 +8,8 @@ from functools import partial, wraps
 import torch
 
 import absa_kernels as ak
+from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 
 
 def call(function):
@@ -103,6 +105,17 @@ def padded_lstm_with_state(leaf, flags, sentences, tokens, longest, layout, hidd
 
 
 @call
+def layer(leaf, flags, sentences, tokens, longest, layout, op, hidden, resets=False):
+    """A bidirectional layer with its input projection and an initial state."""
+    rows, states = op.gates * hidden, ("h0", "c0")[: op.results - 1]
+    shapes = {"weight_ih": (rows, 8), "weight_hh": (rows, hidden)}
+    shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
+    given = {name + end: leaf(*shape) for name, shape in shapes.items() for end in ("", "_reverse")}
+    given |= {name: leaf(2, sentences, hidden) for name in states}
+    return op(Inputs(leaf(tokens, 8), **given, resets=flags(tokens) if resets else None, **layout))
+
+
+@call
 def linear(leaf, flags, sentences, tokens, longest, layout):
     return (ak.linear(leaf(tokens, 300), leaf(100, 300), leaf(100)),)
 
@@ -122,7 +135,15 @@ PAPERS = {
     "can-lstm": partial(lstm, hidden=300, directions=1),
     "tnet-lstm": partial(lstm, hidden=50, directions=2),
 }
-CALLS = PAPERS | {
+LAYERS = {
+    "narrow-gru": partial(layer, op=gru_op, hidden=64),
+    "wide-gru": partial(layer, op=gru_op, hidden=256),
+    "narrow-gru-with-resets": partial(layer, op=gru_op, hidden=50, resets=True),
+    "wide-lstm-with-resets": partial(layer, op=lstm_op, hidden=256, resets=True),
+}
+CALLS = {
+    **PAPERS,
+    **LAYERS,
     "every-option": every_option,
     "heads": heads,
     "linear": linear,

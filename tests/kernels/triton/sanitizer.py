@@ -91,7 +91,8 @@ def _execute(executor, *arguments, **options):
     )
 
     def checked_load(self, pointers, mask, other, *rest):
-        if other is None and not mask.data.all():
+        # For a single element, the interpreter itself drops an `other` that is zero.
+        if other is None and mask.data.size > 1 and not mask.data.all():
             raise KernelFault("a masked load has no `other`, so on a GPU it gives anything")
         launch.access(pointers, mask, storing=False)
         return load(self, pointers, mask, other, *rest)

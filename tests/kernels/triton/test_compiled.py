@@ -9,11 +9,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.kernels.triton.calls import CALLS, PAPERS
+from tests.kernels.triton.calls import CALLS, LAYERS, PAPERS
+
+ROOT = Path(__file__).parents[3]
+CACHE = (
+    ROOT / "build" / "triton"
+)  # Triton compiles only the kernels that changed since the last run
 
 ATTENTION = "attention_forward attention_backward"
 RESIDENT = "resident_forward resident_backward"
 STEPWISE = "stack 45×stepwise_forward"  # the longest sentence has 45 tokens
+STEPS = "45×stepwise_forward 46×stepwise_backward"  # one more for the initial state
+PROJECTED = "2×mm cat 2×mm"  # the gradients of both weight_hh, of the input, and of weight_ih
 LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradient
     "can-attention": f"{ATTENTION} sum_sentences",
     "can-detection": f"{ATTENTION} sum_sentences",
@@ -29,32 +36,36 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "narrow-lstm-with-state": f"{RESIDENT} 2×mm",
     "narrow-lstm-inference": "resident_forward",
     "can-lstm": f"{STEPWISE} 45×stepwise_backward mm",
-    "wide-lstm-with-state": f"{STEPWISE} 46×stepwise_backward 2×mm",
+    "wide-lstm-with-state": f"stack {STEPS} 2×mm",
     "wide-lstm-inference": STEPWISE,
+    "narrow-gru": f"2×cat addmm {RESIDENT} {PROJECTED} 2×sum",
+    "narrow-gru-with-resets": f"2×cat addmm {RESIDENT} {PROJECTED} 2×sum",
+    "wide-gru": f"2×cat addmm stack constant_pad_nd {STEPS} {PROJECTED} 2×sum",
+    "wide-lstm-with-resets": f"cat sum cat addmm stack {STEPS} {PROJECTED} sum clone",
 }
 
 EACH_KERNEL = "can-detection", "tnet-attention", "atae-penalty", "tnet-lstm", "can-lstm"
 EACH_PRODUCT = "tnet-attention", "can-lstm"  # that may use TF32
 NVIDIA = "sm_75", "sm_80", "sm_90", "sm_100"
+LEAN = PAPERS | LAYERS  # the calls that must not spill registers
+SLOW = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("gpu", "single", "half"),
+    ("gpu", "single", "bfloat", "half"),
     [
-        pytest.param("sm_80", PAPERS, EACH_KERNEL, id="sm_80"),
-        pytest.param("sm_90", CALLS, EACH_KERNEL, id="sm_90"),
-        *(pytest.param(g, CALLS, PAPERS, id=f"{g}-all", marks=pytest.mark.slow) for g in NVIDIA),
-        pytest.param("gfx942", PAPERS, EACH_KERNEL, id="gfx942", marks=pytest.mark.slow),
+        pytest.param("sm_90", CALLS, EACH_KERNEL, (), id="sm_90"),
+        *(pytest.param(g, CALLS, LEAN, LEAN, id=f"{g}-all", marks=SLOW) for g in NVIDIA),
+        pytest.param("gfx942", LEAN, EACH_KERNEL, EACH_KERNEL, id="gfx942", marks=SLOW),
     ],
 )
-def test_calls_compile_fit_and_count_their_launches(gpu, single, half, tmp_path):
+def test_calls_compile_fit_and_count_their_launches(gpu, single, bfloat, half):
     tf32 = EACH_PRODUCT if gpu in NVIDIA else ()
-    precisions = {"float32": single, "bfloat16": half, "float16": half, "tf32": tf32}
+    precisions = {"float32": single, "bfloat16": bfloat, "float16": half, "tf32": tf32}
     names = [f"{call}:{precision}" for precision, calls in precisions.items() for call in calls]
-    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(CACHE)}
     command = [sys.executable, "-m", "tests.kernels.triton.offline", gpu, *names]
-    root = Path(__file__).parents[3]
-    result = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
+    result = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr  # it fails if shared memory does not fit
 
     reports = json.loads(result.stdout)
@@ -65,5 +76,5 @@ def test_calls_compile_fit_and_count_their_launches(gpu, single, half, tmp_path)
         assert " ".join(f"{n}×{k}" if n > 1 else k for n, k in runs) == LAUNCHES[call], name
         assert report["binaries"], name
         assert not report["recompiled"], f"{name} recompiles for another batch"
-        if call in PAPERS:
+        if call in LEAN:
             assert not any(binary["spilled"] for binary in report["binaries"]), name

@@ -1,13 +1,13 @@
-"""The LSTM's recurrence on the `triton` back end."""
+"""The recurrence of the LSTM and the GRU on the `triton` back end."""
 
 from collections.abc import Iterable
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from absa_kernels.backends.triton.launch import Launcher, precision, tiles
 from absa_kernels.core.plan import Tensors, empty
-from absa_kernels.layout.spans import Spans
 from absa_kernels.ops.recurrent import layer
 from absa_kernels.ops.recurrent.inputs import Backward, Forward, Inputs
 from absa_kernels.ops.recurrent.triton.resident import resident_backward, resident_forward
@@ -28,7 +28,7 @@ class Plan(layer.Plan):
         super().__init__(x)
         tokens, directions, hidden = x.tokens(), self.directions, self.hidden
         sizes = tokens.sentences, x.input.shape[-2]
-        constants = tokens.stride is None, directions, hidden
+        constants = tokens.stride is None, directions, x.gates(), hidden
         self.resident = hidden <= WIDEST_RESIDENT
         if self.resident:
             kernels, grid = (resident_forward, resident_backward), (tokens.sentences, directions, 1)
@@ -38,8 +38,7 @@ class Plan(layer.Plan):
         else:
             kernels = stepwise_forward, stepwise_backward
             grid = tiles(tokens.sentences, SENTENCES), tiles(hidden, UNITS), directions
-            # Offered every register, ptxas takes them all for the float32 product, and then spills.
-            launcher = partial(Launcher, constants=(*constants, precision(x.input)), registers=None)
+            launcher = partial(Launcher, constants=(*constants, precision(x.input)))
         self.launch, self.launch_backward = (launcher(k, grid, x.input, sizes) for k in kernels)
 
     def recur(self, x: Forward) -> None:
@@ -48,26 +47,32 @@ class Plan(layer.Plan):
         elif self.resident:
             self.launch((*x[1:], x.tokens.lengths), x.tokens.longest)
         else:
-            # A program's columns become contiguous, with each unit's gates side by side.
-            both = [w for w in (x.weight_hh, x.weight_hh_reverse) if w is not None]
-            turned = [w.view(4, self.hidden, self.hidden).permute(2, 1, 0) for w in both]
-            packed = torch.stack(turned).contiguous()
-            steps = range(max(x.tokens.longest, 1))
-            self._run_steps(self.launch, x.tokens, (x.gates, packed, *x[4:]), steps)
+            given = x.resets, x.gates, self._packed(x), *x[Forward._fields.index("bias_hh") :]
+            self._run_steps(self.launch, x, given, range(max(x.tokens.longest, 1)))
 
     def recur_backward(self, x: Backward) -> None:
         if not x.tokens.sentences:
-            x.d_gates.zero_()
-            x.previous.zero_()
+            for gradient in x.d_gates, x.d_recurrent, x.previous:
+                if gradient is not None:
+                    gradient.zero_()
         elif self.resident:
             self.launch_backward((*x[1:], x.tokens.lengths), x.tokens.longest)
         else:
             steps = range(0 if x.d_h0 is None else -1, max(x.tokens.longest, 1))
-            self._run_steps(self.launch_backward, x.tokens, x[1:], reversed(steps))
+            self._run_steps(self.launch_backward, x, x[1:], reversed(steps))
+
+    def _packed(self, x: Forward) -> Tensor:
+        """`weight_hh` with a program's columns contiguous, and each unit's gates side by side."""
+        both = [w for w in (x.weight_hh, x.weight_hh_reverse) if w is not None]
+        packed = torch.stack([w.view(-1, self.hidden, self.hidden).permute(2, 1, 0) for w in both])
+        return (packed if self.lstm else torch.nn.functional.pad(packed, (0, 1))).contiguous()
 
     def _run_steps(
-        self, launch: Launcher, tokens: Spans, given: Tensors, steps: Iterable[int]
+        self, launch: Launcher, x: Forward | Backward, given: Tensors, steps: Iterable[int]
     ) -> None:
-        tensors = empty(self.state, given[0], torch.float32), *given, tokens.lengths
+        tensors = empty(self.state, x.weight_hh, torch.float32), *given, x.tokens.lengths
         for step in steps:
-            launch(tensors, step, tokens.longest)
+            launch(tensors, step, x.tokens.longest)
+
+
+GRUPlan = Plan

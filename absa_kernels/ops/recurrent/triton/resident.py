@@ -1,4 +1,4 @@
-"""The recurrence of a narrow LSTM, in one launch each way.
+"""The recurrence of a narrow layer, in one launch each way.
 
 A program takes one sentence in one direction, and keeps that direction's weights in its registers
 from the first step to the last. Each thread has one gate of one unit, and sums over its weights
@@ -13,20 +13,25 @@ import triton.language as tl
 from absa_kernels.backends.triton.launch import kernel
 from absa_kernels.backends.triton.numerics import load_in_order, only_if, store, store_in_order
 from absa_kernels.backends.triton.sentences import clear_padding, locate
-from absa_kernels.ops.recurrent.triton.cell import (
-    cell_backward,
-    cell_forward,
+from absa_kernels.ops.recurrent.triton.cell import cell_backward, cell_forward
+from absa_kernels.ops.recurrent.triton.steps import (
     load_or_zero,
-    own_weights,
+    of_direction,
+    restarts,
     row_of,
+    store_state,
+    store_state_gradient,
 )
 
 
 @kernel
 def resident_forward(
+    resets: tl.tensor,
     gates: tl.tensor,
     weight_hh: tl.tensor,
     weight_hh_reverse: tl.tensor,
+    bias_hh: tl.tensor,
+    bias_hh_reverse: tl.tensor,
     h0: tl.tensor,
     c0: tl.tensor,
     output: tl.tensor,
@@ -40,6 +45,7 @@ def resident_forward(
     extent: tl.tensor,  # L or N
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
+    GATES: tl.constexpr,
     H: tl.constexpr,
     UNITS: tl.constexpr,
 ) -> None:
@@ -49,21 +55,32 @@ def resident_forward(
         clear_padding(output, span, DIRS * H)
 
     unit, gate = tl.arange(0, UNITS)[:, None], tl.arange(0, 4)[None, :]
-    column, real = gate * H + unit, unit < H
-    weight_hh = own_weights(weight_hh, weight_hh_reverse, direction)
-    weights = _weights(weight_hh, 1, H, H, UNITS)  # [from, to, gate]
+    column, real, gated = gate * H + unit, unit < H, (unit < H) & (gate < GATES)
+    weight_hh = of_direction(weight_hh, weight_hh_reverse, direction)
+    weights = _weights(weight_hh, 1, H, GATES, H, UNITS)  # [from, to, gate]
+    if bias_hh is not None:
+        bias_hh = of_direction(bias_hh, bias_hh_reverse, direction)
+        bias = load_in_order(bias_hh + column, gated).to(tl.float32)
     state = (direction.to(tl.int64) * sentences + sentence) * H + unit
     h, c = load_or_zero(h0, state, real), load_or_zero(c0, state, real)
 
     row = row_of(span, 0, direction, DIRS)
-    ahead = load_in_order(gates + row * 4 * H + column, only_if(span.length > 0, real))
+    ahead = load_in_order(gates + row * GATES * H + column, only_if(span.length > 0, gated))
+    if resets is not None:
+        restart = restarts(resets, span, 0, direction)
     for step in range(span.length):
+        if resets is not None:
+            h, c = tl.where(restart, 0.0, h), tl.where(restart, 0.0, c)
+            restart = restarts(resets, span, step + 1, direction)
         projected = ahead.to(tl.float32)
         following = row_of(span, step + 1, direction, DIRS)
-        more = only_if(step + 1 < span.length, real)
-        ahead = load_in_order(gates + following * 4 * H + column, more)
+        more = only_if(step + 1 < span.length, gated)
+        ahead = load_in_order(gates + following * GATES * H + column, more)
 
-        activated, h, c = cell_forward(projected + tl.sum(weights * h[:, :, None], 0), gate, c)
+        recurrent = tl.sum(weights * h[:, :, None], 0)
+        if bias_hh is not None:
+            recurrent += bias
+        activated, h, c = cell_forward(projected, recurrent, gate, c, GATES)
         h = tl.where(real, h, 0.0)  # a spare unit would turn 0 · inf into NaN, and spread it
         store_in_order(output + row * H + column, h, real & (gate == 0))
         if activations is not None:
@@ -72,12 +89,12 @@ def resident_forward(
             store_in_order(cells + row * H + column, c, real & (gate == 0))
         row = following
 
-    store(h_n + state, h, real)
-    store(c_n + state, c, real)
+    store_state(h_n, c_n, state, h, c, real)
 
 
 @kernel
 def resident_backward(
+    resets: tl.tensor,
     weight_hh: tl.tensor,
     weight_hh_reverse: tl.tensor,
     h0: tl.tensor,
@@ -88,6 +105,7 @@ def resident_backward(
     d_h_n: tl.tensor,
     d_c_n: tl.tensor,
     d_gates: tl.tensor,
+    d_recurrent: tl.tensor,
     previous: tl.tensor,
     d_h0: tl.tensor,
     d_c0: tl.tensor,
@@ -97,26 +115,34 @@ def resident_backward(
     extent: tl.tensor,
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
+    GATES: tl.constexpr,
     H: tl.constexpr,
     UNITS: tl.constexpr,
 ) -> None:
     sentence, direction = tl.program_id(0), tl.program_id(1)
     span = locate(sentence, sentences, lengths, extent, longest, RAGGED)
     if direction == 0:
-        clear_padding(d_gates, span, DIRS * 4 * H)
+        clear_padding(d_gates, span, DIRS * GATES * H)
+        if d_recurrent is not None:
+            clear_padding(d_recurrent, span, DIRS * GATES * H)
         clear_padding(previous, span, DIRS * H)
 
     unit, gate = tl.arange(0, UNITS)[:, None], tl.arange(0, 4)[None, :]
-    column, real = gate * H + unit, unit < H
-    weight_hh = own_weights(weight_hh, weight_hh_reverse, direction)
-    weights = _weights(weight_hh, H, 1, H, UNITS)  # [to, from, gate]
+    column, real, gated = gate * H + unit, unit < H, (unit < H) & (gate < GATES)
+    weight_hh = of_direction(weight_hh, weight_hh_reverse, direction)
+    weights = _weights(weight_hh, H, 1, GATES, H, UNITS)  # [to, from, gate]
     state = (direction.to(tl.int64) * sentences + sentence) * H + unit
     d_h, d_c = load_or_zero(d_h_n, state, real), load_or_zero(d_c_n, state, real)
     c_first = load_or_zero(c0, state, real)
 
     live = only_if(span.length > 0, real)
     first = row_of(span, 0, direction, DIRS)
-    store(previous + first * H + unit, load_or_zero(h0, state, live), live)
+    h_first = load_or_zero(h0, state, live)
+    if resets is not None:
+        h_first = tl.where(restarts(resets, span, 0, direction), 0.0, h_first)
+        restart_after = restarts(resets, span, span.length, direction)
+        restart = restarts(resets, span, span.length - 1, direction)
+    store(previous + first * H + unit, h_first, live)
     row = row_of(span, span.length - 1, direction, DIRS)
     back = tl.where(direction == 0, -DIRS, DIRS)  # from a step's row to that of the step before
     c = tl.load(cells + row * H + unit, live, 0.0)
@@ -127,17 +153,26 @@ def resident_backward(
         ahead = _saved(activations, cells, d_output, row + back, back, step - 1, H, UNITS)
 
         c_before = tl.where(step > 0, c_before, c_first)
-        d_step, d_c, h = cell_backward(activated, gate, c_before, c, d_h + d_out, d_c)
-        d_h = tl.sum(tl.sum(weights * d_step[:, None, :], 0), 1, keep_dims=True)
-        store_in_order(d_gates + row * 4 * H + column, d_step, real)
+        c_start = c_before if resets is None else tl.where(restart, 0.0, c_before)
+        d_step, d_state, d_c, h = cell_backward(
+            activated, gate, c_start, c, d_h + d_out, d_c, GATES
+        )
+        d_h = tl.sum(tl.sum(weights * d_state[:, None, :], 0), 1, keep_dims=True)
+        if resets is not None:
+            d_h, d_c = tl.where(restart, 0.0, d_h), tl.where(restart, 0.0, d_c)
+            h = tl.where(restart_after, 0.0, h)
+            restart_after, restart = restart, restarts(resets, span, step - 1, direction)
+
+        store_in_order(d_gates + row * GATES * H + column, d_step, gated)
+        if d_recurrent is not None:
+            store_in_order(d_recurrent + row * GATES * H + column, d_state, gated)
         once = only_if(done > 0, real & (gate == 0))
         store_in_order(previous + (row - back) * H + column, h, once)
         c = c_before
         row += back
 
     if d_h0 is not None:
-        store(d_h0 + state, d_h, real)
-        store(d_c0 + state, d_c, real)
+        store_state_gradient(d_h0, d_c0, state, d_h, d_c, real)
 
 
 @triton.jit
@@ -145,13 +180,15 @@ def _weights(
     weight_hh: tl.tensor,
     SUMMED_STRIDE: tl.constexpr,
     KEPT_STRIDE: tl.constexpr,
+    GATES: tl.constexpr,
     H: tl.constexpr,
     UNITS: tl.constexpr,
 ) -> tl.tensor:
     """One direction's weights as `[summed unit, kept unit, gate]`, in float32."""
     summed, kept = tl.arange(0, UNITS)[:, None, None], tl.arange(0, UNITS)[None, :, None]
-    at = summed * SUMMED_STRIDE + kept * KEPT_STRIDE + tl.arange(0, 4)[None, None, :] * H * H
-    return load_in_order(weight_hh + at, (summed < H) & (kept < H)).to(tl.float32)
+    gate = tl.arange(0, 4)[None, None, :]
+    at = summed * SUMMED_STRIDE + kept * KEPT_STRIDE + gate * H * H
+    return load_in_order(weight_hh + at, (summed < H) & (kept < H) & (gate < GATES)).to(tl.float32)
 
 
 @triton.jit

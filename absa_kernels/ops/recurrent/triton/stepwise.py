@@ -1,4 +1,4 @@
-"""The recurrence of a wide LSTM: one launch for each step, with product and cell fused.
+"""The recurrence of a wide layer: one launch for each step, with product and cell fused.
 
 A program takes a tile of sentences and hidden units in one direction. It needs every unit of the
 step before, and the end of a launch is what makes those visible.
@@ -12,12 +12,14 @@ import triton.language as tl
 from absa_kernels.backends.triton.launch import kernel
 from absa_kernels.backends.triton.numerics import any_of, dot, store
 from absa_kernels.backends.triton.sentences import Span, locate
-from absa_kernels.ops.recurrent.triton.cell import (
-    cell_backward,
-    cell_forward,
+from absa_kernels.ops.recurrent.triton.cell import cell_backward, cell_forward
+from absa_kernels.ops.recurrent.triton.steps import (
     load_or_zero,
-    own_weights,
+    of_direction,
+    restarts,
     row_of,
+    store_state,
+    store_state_gradient,
 )
 
 SENTENCES = tl.constexpr(16)  # in a tile
@@ -27,8 +29,11 @@ UNITS = tl.constexpr(16)
 @kernel
 def stepwise_forward(
     carried: tl.tensor,  # [dirs, B, H] float32: c, from one launch to the next
+    resets: tl.tensor,
     gates: tl.tensor,
     packed: tl.tensor,  # [dirs, H, H, 4]: weight_hh as [direction, from, to, gate]
+    bias_hh: tl.tensor,
+    bias_hh_reverse: tl.tensor,
     h0: tl.tensor,
     c0: tl.tensor,
     output: tl.tensor,
@@ -43,6 +48,7 @@ def stepwise_forward(
     extent: tl.tensor,  # L or N
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
+    GATES: tl.constexpr,
     H: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> None:
@@ -56,22 +62,25 @@ def stepwise_forward(
     own = (sentence < sentences)[:, None, None] & (unit < H)
 
     if step == 0:
-        _clear_padding(output, span, direction, unit, DIRS, H, H)
+        _clear_padding(output, span, direction, unit, unit < H, DIRS, H)
         empty = own & (length == 0)
-        store(h_n + state, load_or_zero(h0, state, empty), empty)
-        store(c_n + state, load_or_zero(c0, state, empty), empty)
+        h_first, c_first = load_or_zero(h0, state, empty), load_or_zero(c0, state, empty)
+        store_state(h_n, c_n, state, h_first, c_first, empty)
 
     running = step < span.length
     if any_of(running, 0):
         live = own & (step < length)
         row = row_of(span, step, direction, DIRS)[:, None, None]
-        at, at_gates = row * H + unit, (row * 4 + gate) * H + unit
-        projected = tl.load(gates + at_gates, live, 0.0).to(tl.float32)
+        at = row * H + unit
+        projected = load_or_zero(gates, (row * GATES + gate) * H + unit, live & (gate < GATES))
 
         packed += direction.to(tl.int64) * H * H * 4
         column = tl.program_id(1) * UNITS * 4 + tl.arange(0, UNITS * 4)
         total = tl.full([SENTENCES, UNITS * 4], 0, tl.float32)
         c = tl.load(carried + state, live, 0.0) if step > 0 else load_or_zero(c0, state, live)
+        if resets is not None:
+            restart = restarts(resets, span, step, direction)
+            c, running = tl.where(restart[:, None, None], 0.0, c), running & ~restart
         # One product for both cases: each would get shared memory of its own.
         before = output + row_of(span, step - 1, direction, DIRS) * H
         if h0 is not None:
@@ -79,22 +88,24 @@ def stepwise_forward(
         if h0 is not None or step > 0:
             total = _product(total, before, running, packed, column, H, 4 * H, PRECISION)
         total = tl.reshape(total, [SENTENCES, UNITS, 4])
-        activated, h, c = cell_forward(projected + total, gate, c)
+        if bias_hh is not None:
+            bias_hh = of_direction(bias_hh, bias_hh_reverse, direction)
+            total += load_or_zero(bias_hh, gate * H + unit, (unit < H) & (gate < GATES))
+        activated, h, c = cell_forward(projected, total, gate, c, GATES)
 
         tl.debug_barrier()  # c is updated in place, and the activations may overwrite the gates
         tl.store(carried + state, c, live)
         store(output + at, h, live)
         if activations is not None:
-            tl.store(activations + at_gates, activated, live)
+            tl.store(activations + (row * 4 + gate) * H + unit, activated, live)
             tl.store(cells + at, c, live)
-        last = own & (step + 1 == length)
-        store(h_n + state, h, last)
-        store(c_n + state, c, last)
+        store_state(h_n, c_n, state, h, c, own & (step + 1 == length))
 
 
 @kernel
 def stepwise_backward(
     carried: tl.tensor,  # [dirs, B, H] float32: d_c, from one launch to the next
+    resets: tl.tensor,
     weight_hh: tl.tensor,
     weight_hh_reverse: tl.tensor,
     h0: tl.tensor,
@@ -105,6 +116,7 @@ def stepwise_backward(
     d_h_n: tl.tensor,
     d_c_n: tl.tensor,
     d_gates: tl.tensor,
+    d_recurrent: tl.tensor,
     previous: tl.tensor,
     d_h0: tl.tensor,
     d_c0: tl.tensor,
@@ -115,6 +127,7 @@ def stepwise_backward(
     extent: tl.tensor,
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
+    GATES: tl.constexpr,
     H: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> None:
@@ -127,43 +140,55 @@ def stepwise_backward(
     own = (sentence < sentences)[:, None, None] & (unit < H)
 
     if step == 0:
-        _clear_padding(d_gates + gate * H, span, direction, unit, DIRS, H, 4 * H)
-        _clear_padding(previous, span, direction, unit, DIRS, H, H)
+        gated = (unit < H) & (gate < GATES)
+        _clear_padding(d_gates, span, direction, gate * H + unit, gated, DIRS, GATES * H)
+        if d_recurrent is not None:
+            _clear_padding(d_recurrent, span, direction, gate * H + unit, gated, DIRS, GATES * H)
+        _clear_padding(previous, span, direction, unit, unit < H, DIRS, H)
 
     # The state's gradient comes from the following step, or at a sentence's end from h_n and c_n.
     inner, last = own & (step + 1 < length), own & (step + 1 == length)
-    d_c = tl.load(carried + state, inner, 0.0) + load_or_zero(d_c_n, state, last)
-    d_h = load_or_zero(d_h_n, state, last)
     continues, following = step + 1 < span.length, row_of(span, step + 1, direction, DIRS)
+    if resets is not None:
+        continues &= ~restarts(resets, span, step + 1, direction)
+    linked = own & continues[:, None, None]
+    d_c = tl.load(carried + state, linked, 0.0) + load_or_zero(d_c_n, state, last)
+    d_h = load_or_zero(d_h_n, state, last)
     if any_of(continues, 0):
-        weight_hh = own_weights(weight_hh, weight_hh_reverse, direction)
-        d_following = d_gates + following * 4 * H
+        weight_hh = of_direction(weight_hh, weight_hh_reverse, direction)
+        d_next = (d_gates if d_recurrent is None else d_recurrent) + following * GATES * H
         through = tl.full([SENTENCES, UNITS], 0, tl.float32)
-        through = _product(through, d_following, continues, weight_hh, column, 4 * H, H, PRECISION)
-        d_h = tl.where(inner, through[:, :, None], d_h)
+        through = _product(through, d_next, continues, weight_hh, column, GATES * H, H, PRECISION)
+        d_h = tl.where(linked, through[:, :, None], d_h)
 
     if step >= 0:
         live = inner | last
         row = row_of(span, step, direction, DIRS)[:, None, None]
-        at, at_gates = row * H + unit, (row * 4 + gate) * H + unit
+        at, at_gates = row * H + unit, (row * GATES + gate) * H + unit
+        carries = live  # whether the step began with the state before it, and not with zeros
+        if resets is not None:
+            carries &= ~restarts(resets, span, step, direction)[:, None, None]
         if step > 0:
             before = row_of(span, step - 1, direction, DIRS)[:, None, None]
-            c_before = tl.load(cells + before * H + unit, live, 0.0)
+            c_before = tl.load(cells + before * H + unit, carries, 0.0)
         else:
-            c_before = load_or_zero(c0, state, live)
-            store(previous + at, load_or_zero(h0, state, live), live)
-        activated = tl.load(activations + at_gates, live, 0.0)
+            c_before = load_or_zero(c0, state, carries)
+            store(previous + at, load_or_zero(h0, state, carries), live)
+        activated = tl.load(activations + (row * 4 + gate) * H + unit, live, 0.0)
         c = tl.load(cells + at, live, 0.0)
         d_h += load_or_zero(d_output, at, live)
-        d_step, d_c, h = cell_backward(activated, gate, c_before, c, d_h, d_c)
+        d_step, d_state, d_c, h = cell_backward(activated, gate, c_before, c, d_h, d_c, GATES)
 
         tl.debug_barrier()  # d_c is updated in place
         tl.store(carried + state, d_c, live)
-        store(d_gates + at_gates, d_step, live)
+        store(d_gates + at_gates, d_step, live & (gate < GATES))
+        if d_recurrent is not None:
+            store(d_recurrent + at_gates, d_state, live & (gate < GATES))
+        if resets is not None:
+            h = tl.where(linked, h, 0.0)
         store(previous + following[:, None, None] * H + unit, h, inner)
     elif d_h0 is not None:
-        store(d_h0 + state, d_h, own)
-        store(d_c0 + state, d_c, own)
+        store_state_gradient(d_h0, d_c0, state, d_h, d_c, own)
 
 
 @triton.jit
@@ -178,11 +203,12 @@ def _product(
     PRECISION: tl.constexpr,
 ) -> tl.tensor:
     """`total + rows @ matrix[:, column]`. Both are from earlier launches, so it can load ahead."""
-    DEPTH: tl.constexpr = 128 if INNER > OUTER else 64  # backward's tile is a quarter as wide
+    # A float32 product is unrolled over DEPTH, and at twice this it would spill its registers.
+    DEPTH: tl.constexpr = 64 if INNER > OUTER else 32  # backward's tile is a quarter as wide
     across, down = tl.arange(0, DEPTH)[None, :], tl.arange(0, DEPTH)[:, None]
     left, right = rows[:, None] + across, matrix + down * OUTER + column[None, :]
     real_left, real_right = real[:, None], (column < OUTER)[None, :]
-    for first in tl.range(0, INNER, DEPTH, num_stages=3):
+    for first in tl.range(0, INNER, DEPTH, num_stages=5):
         a = tl.load(left, real_left & (across < INNER - first), 0.0)
         b = tl.load(right, real_right & (down < INNER - first), 0.0)
         total = dot(a, b, total, PRECISION)
@@ -196,14 +222,14 @@ def _clear_padding(
     rows: tl.tensor,  # [R, dirs, WIDTH]
     span: Span,
     direction: tl.tensor,
-    unit: tl.tensor,
+    column: tl.tensor,
+    real: tl.tensor,  # which of the columns exist
     DIRS: tl.constexpr,
-    H: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    """Zeroes this program's units in the padding of its sentences."""
-    pointers = rows + (span.padding_start[:, None, None] * DIRS + direction) * WIDTH + unit
-    count = tl.where(unit < H, span.padding[:, None, None], 0)
+    """Zeroes this program's columns in the padding of its sentences."""
+    pointers = rows + (span.padding_start[:, None, None] * DIRS + direction) * WIDTH + column
+    count = tl.where(real, span.padding[:, None, None], 0)
     for index in range(tl.max(span.padding, 0)):
         tl.store(pointers, 0.0, index < count)
         pointers += DIRS * WIDTH

@@ -1,0 +1,236 @@
+"""One layer through `torch.lstm` or `torch.gru`, which on a GPU are cuDNN's.
+
+Nothing here waits for the device. Lengths on the CPU let the input be packed. Lengths on the GPU
+do not, so the input stays padded, and an extra feature makes the state stand still on the padding.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from absa_kernels.backends import internals
+from absa_kernels.core import memory
+from absa_kernels.core.definition import Definition
+from absa_kernels.layout.padded import Padded
+from absa_kernels.layout.spans import Spans, lacks_padding, send
+from absa_kernels.ops.recurrent import batch_first
+from absa_kernels.ops.recurrent.inputs import Inputs
+
+_SATURATING = 30_000  # makes a sigmoid exactly 0 or 1, and fits float16
+_EXTRA_FEATURES = 8  # only the first is used; the rest keep rows aligned for tensor cores
+
+# By the number of gates, the sign of each that keeps the state: the LSTM shuts its input gate and
+# opens its forget gate, and the GRU opens its update gate.
+_STAND_STILL = {4: (-1, 1, 0, 0), 3: (0, 1, 0)}
+
+
+class _Direction(NamedTuple):
+    weight_ih: Tensor
+    weight_hh: Tensor
+    bias_ih: Tensor
+    bias_hh: Tensor
+    weight_hr: Tensor | None
+
+
+def call(op: Definition[Inputs], x: Inputs) -> Sequence[Tensor]:
+    """The results of the `lstm` or `gru` op. What cuDNN cannot run goes to the op's reference."""
+    tokens = x.tokens()
+    if x.resets is not None or not (tokens.sentences and tokens.longest):
+        return op.reference(x)
+    if x.is_step() and x.weight_ih is not None and x.weight_hr is None:
+        return _step(x)
+    results = batch_first.call(_layer, x)
+    if not results[0].requires_grad:
+        return results
+    return _FullAutograd.apply(op, x, *results, *x[: op.differentiable])
+
+
+def kind(op: Definition[Inputs], x: Inputs) -> Hashable:
+    """`Definition.race_kind`. Batches and lengths within a factor of two count as one kind."""
+    tokens = x.tokens()
+    if x.resets is not None or not (tokens.sentences and tokens.rows):
+        return None
+    sizes = tokens.sentences.bit_length(), (tokens.rows // tokens.sentences).bit_length()
+    return op.samples.variant(x), x.input.shape[-1], sizes, _can_pack(x)
+
+
+def _can_pack(x: Inputs) -> bool:
+    return x.lengths is not None and x.lengths.is_cpu
+
+
+def _step(x: Any) -> Sequence[Tensor]:
+    """PyTorch's own fused cells."""
+    state, weights = _initial_state(x), (x.weight_ih, x.weight_hh, x.bias_ih, x.bias_hh)
+    if x.gates() == 4:
+        state = list(torch.lstm_cell(x.input, state, *weights))
+    else:
+        state = [torch.gru_cell(x.input, state[0], *weights)]
+    return state[0].clone(), *state
+
+
+def _layer(x: Inputs) -> Sequence[Tensor]:
+    input, directions, state = x.input, _directions(x), _initial_state(x)
+    if x.weight_ih is None:  # the identity would turn one infinite gate into a row of NaN
+        input = input.clamp(-_SATURATING, _SATURATING)
+    if input.dim() == 3 and lacks_padding(x.token_shape(), x.lengths):
+        output, *final = _run(input, None, state, directions)
+        return output.clone(memory_format=torch.contiguous_format), *final  # cuDNN keeps its own
+    if _can_pack(x):
+        return _packed(input, x.tokens(), state, directions)
+    return _padded(input, x.tokens(), state, directions, realign=x.h0 is not None)
+
+
+def _packed(
+    input: Tensor, tokens: Spans, state: list[Tensor], directions: list[_Direction]
+) -> Sequence[Tensor]:
+    assert tokens.lengths is not None
+    lengths, order = tokens.lengths.sort(descending=True, stable=True)
+    starts = tokens.lengths.cumsum(0) - tokens.lengths
+    starts = starts[order] if tokens.stride is None else order * tokens.stride
+    step = torch.arange(int(lengths[0]), device="cpu")[:, None]
+    running = step < lengths  # [step, sentence]
+    rows, order = (starts + step)[running], order[lengths > 0]
+    rows, order = send(torch.cat([rows, order]), input.device).split([len(rows), len(order)])
+
+    data, given = (
+        input.flatten(0, -2).index_select(0, rows),
+        [s.index_select(1, order) for s in state],
+    )
+    data, *final = _run(data, running.sum(1), given, directions)
+    output = data.new_zeros(tokens.rows, data.shape[1]).index_copy_(0, rows, data)
+    final = [first.index_copy(1, order, last) for first, last in zip(state, final, strict=True)]
+    return output.view(*input.shape[:-1], -1), *final
+
+
+def _padded(
+    input: Tensor, spans: Spans, state: list[Tensor], directions: list[_Direction], realign: bool
+) -> Sequence[Tensor]:
+    """`realign` is for an initial h, which the LSTM, unlike its c, does not keep over padding."""
+    tokens = Padded(spans, input.device, bounded=True)
+    real = tokens.real()[..., None]  # [B, L, 1]
+    lengths, step = real.sum(1, keepdim=True), torch.arange(tokens.width, device=input.device)
+    flag = torch.nn.functional.pad((~real).to(input.dtype), (0, _EXTRA_FEATURES - 1))
+    input = torch.cat([tokens.pad(input).where(real, 0), flag], -1)
+
+    hidden = state[-1].shape[-1]
+    columns = input.new_zeros(len(directions[0].weight_hh), _EXTRA_FEATURES)
+    for gate, sign in zip(columns.split(hidden), _STAND_STILL[len(columns) // hidden], strict=True):
+        gate[:, 0].fill_(sign * _SATURATING)
+    directions = [d._replace(weight_ih=torch.cat([d.weight_ih, columns], 1)) for d in directions]
+
+    output, _, *cells = _run(input, None, state, directions)
+    outputs = list(output.chunk(len(directions), -1))
+    if realign and cells and len(directions) == 2:
+        # The reverse direction runs again, on sentences that are moved to the end of their rows.
+        late = input.take_along_dim((step[:, None] + lengths) % tokens.width, 1)
+        output, _, c_n = _run(late, None, state, directions)
+        back = (step[:, None] - lengths) % tokens.width
+        outputs[1] = output.chunk(2, -1)[1].take_along_dim(back, 1)
+        cells = [torch.stack([cells[0][0], c_n[1]])]
+
+    ends = [outputs[0].take_along_dim((lengths - 1).clamp(min=0), 1), *outputs[1:]]
+    h_n = torch.stack([end[:, 0] for end in ends]).where(real[:, 0], state[0])
+    return tokens.unpad(torch.cat(outputs, -1).where(real, 0)), h_n, *cells
+
+
+def _run(
+    input: Tensor, batch_sizes: Tensor | None, state: list[Tensor], directions: list[_Direction]
+) -> Sequence[Tensor]:
+    """The input is `[B, L, I]`, or packed as `batch_sizes` says."""
+    weights, state = _in_one_buffer(directions), [tensor.contiguous() for tensor in state]
+    training = torch.is_grad_enabled() and any(t.requires_grad for t in (input, *state, *weights))
+    function: Callable[..., Sequence[Tensor]] = torch.lstm if len(state) == 2 else torch.gru
+    arguments = state if len(state) == 2 else state[0], weights, True, 1, 0.0, training
+    with _PRECISION:
+        if batch_sizes is None:
+            results = function(input, *arguments, len(directions) == 2, True)
+        else:
+            results = function(input, batch_sizes, *arguments, len(directions) == 2)
+    if node := results[0].grad_fn:  # cuDNN reads the setting again in backward
+        node.register_prehook(lambda _: _PRECISION.__enter__())
+        node.register_hook(lambda *_: _PRECISION.__exit__())
+    return results
+
+
+def _directions(x: Inputs) -> list[_Direction]:
+    """Absent biases become zeros. Input that is already projected gets the identity."""
+    directions, width = [], len(x.weight_hh)
+    for index, suffix in enumerate(("", "_reverse")[: x.directions()]):
+        ih, hh, *biases = (getattr(x, name + suffix) for name in _Direction._fields[:4])
+        if ih is None:
+            ih = torch.eye(x.input.shape[-1], dtype=hh.dtype, device=hh.device).split(width)[index]
+        bias_ih, bias_hh = (hh.new_zeros(width) if bias is None else bias for bias in biases)
+        hr = None if x.weight_hr is None else x.weight_hr[index]
+        directions.append(_Direction(ih, hh, bias_ih, bias_hh, hr))
+    return directions
+
+
+def _initial_state(x: Inputs) -> list[Tensor]:
+    """h, and for the LSTM also c."""
+    given = zip((x.h0, x.c0) if x.gates() == 4 else (x.h0,), x.state_shapes(), strict=False)
+    return [x.input.new_zeros(shape) if state is None else state for state, shape in given]
+
+
+def _in_one_buffer(directions: list[_Direction]) -> list[Tensor]:
+    """Copies in cuDNN's layout, matrices before biases. PyTorch warns if it has to make them."""
+    weights = [weight for direction in directions for weight in direction if weight is not None]
+    order = sorted(range(len(weights)), key=lambda index: -weights[index].dim())
+    buffer = torch.cat([weights[index].flatten() for index in order])
+    parts = dict(zip(order, buffer.split([weights[i].numel() for i in order]), strict=True))
+    return [parts[index].view(weight.shape) for index, weight in enumerate(weights)]
+
+
+class _MatmulPrecision(contextlib.AbstractContextManager[None]):
+    """While any thread is inside, cuDNN's recurrences use TF32 only if matrix products do."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._before = threading.Lock(), 0, ""
+        self._switch: Any = torch.backends.cudnn.rnn
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._before = self._switch.fp32_precision
+            self._inside += 1
+            self._switch.fp32_precision = (
+                "tf32" if internals.matmul_precision() == "tf32" else "ieee"
+            )
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._switch.fp32_precision = self._before
+
+
+_PRECISION = _MatmulPrecision()
+
+
+class _FullAutograd(torch.autograd.Function):
+    """Passes cuDNN's results on. Double and batched backward, which it lacks, use the reference."""
+
+    @staticmethod
+    def forward(ctx: Any, op: Definition[Any], x: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.op, ctx.scalars = op, x[op.tensors :]
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*x[: op.tensors])
+        return tuple(result.detach() for result in tensors[: op.results])
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
+        op = ctx.op
+        names, needs = (
+            op.inputs._fields[: op.differentiable],
+            ctx.needs_input_grad[2 + op.results :],
+        )
+        batched = internals.transforming() or any(map(memory.is_opaque, grads))
+        if not (torch.is_grad_enabled() or batched):
+            return None, None, *grads, *[None] * len(names)
+        x = op.inputs(*ctx.saved_tensors, *ctx.scalars)
+        wanted = [name for name, needed in zip(names, needs, strict=True) if needed]
+        found = op.run_backward(op.reference_plan, x, (), grads, wanted)
+        return None, None, *[None] * op.results, *map(found.get, names)

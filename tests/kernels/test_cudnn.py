@@ -1,0 +1,148 @@
+"""The route to cuDNN. On the CPU, the same calls of PyTorch reach its CPU kernels instead."""
+
+from functools import partial
+from unittest import mock
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from absa_kernels.diagnostics.timings.workload import without_tf32
+from absa_kernels.ops.recurrent import cudnn
+from tests.kernels.layer_cases import Case, Draw, check
+from tests.kernels.parity import evaluate
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+pytestmark = pytest.mark.filterwarnings(
+    "error:RNN module weights are not part of", "ignore:LSTM with projections is not supported"
+)
+
+
+@pytest.fixture(params=["lengths on the host", "lengths on the device"])
+def route(request, monkeypatch):
+    """`route(case)` is the function that runs the case's calls."""
+    on_host = request.param.endswith("host")
+    monkeypatch.setattr(cudnn, "_can_pack", lambda x: on_host)
+
+    def run(op, x):
+        return cudnn.call(op, x._replace(lengths=x.lengths.cpu()) if on_host else x)
+
+    return lambda case: partial(run, case.op)
+
+
+layouts = {
+    "lengths": st.lists(st.integers(0, 5), max_size=6).map(tuple),
+    "hidden": st.integers(3, 9),
+    "directions": st.integers(1, 2),
+    "spare": st.integers(0, 2),
+    **dict.fromkeys(["ragged", "state", "bias"], st.booleans()),
+}
+lstms = st.builds(
+    Case,
+    gates=st.just(4),
+    projection=st.sampled_from([0, 0, 2]),
+    projected=st.booleans(),
+    **layouts,
+)
+
+
+@settings(max_examples=80)
+@given(case=lstms | st.builds(Case, gates=st.just(3), **layouts))
+def test_any_call(route, case):
+    check(case, route(case), device=DEVICE)
+
+
+@pytest.mark.parametrize("gates", [3, 4])
+def test_the_state_stands_still_over_long_padding(route, gates):
+    case = Case(gates, (2, 0, 1), spare=300)
+    check(case, route(case), device=DEVICE)
+
+
+def test_an_infinite_gate_saturates(route):
+    case = Case(4, projected=True)
+    draw = Draw(case, route(case))
+    draw.inputs["input"][0, 0, :2] = torch.tensor([torch.inf, -torch.inf])
+    inputs = {name: x.to(DEVICE) for name, x in draw.inputs.items()}
+    torch.testing.assert_close(draw.ours(**inputs), draw.stock(**inputs))
+
+
+@pytest.mark.parametrize("gates", [3, 4])
+@pytest.mark.parametrize("layout", ["whole", "time-major", "step"])
+def test_calls_without_lengths(gates, layout):
+    case = Case(gates, (3, 3, 3), directions=1, spare=0)
+    draw = Draw(case, None)
+    x = draw.call(**{name: x.to(DEVICE) for name, x in draw.inputs.items()})
+    x = x._replace(lengths=None, max_length=None, time_major=layout == "time-major")
+    if layout == "step":
+        x = x._replace(input=x.input[:, 0], h0=x.h0[0], c0=x.c0 if x.c0 is None else x.c0[0])
+    found = cudnn.call(case.op, x)
+    torch.testing.assert_close(found, case.op.reference(x))
+    assert all(result.is_contiguous() for result in found)
+
+
+def test_no_step_is_run_from_python(route):
+    def calls(case):
+        draw = Draw(case, route(case))
+        with mock.patch.object(torch, "gru", wraps=torch.gru) as gru:
+            draw.ours(**{name: x.to(DEVICE) for name, x in draw.inputs.items()})
+        return gru.call_count
+
+    assert calls(Case(3)) == 1
+    assert calls(Case(3, resets=True)) == 0  # which cuDNN cannot express
+
+
+def test_lengths_on_the_device_are_never_read():
+    """A meta tensor has no values, so reading one raises."""
+    for case in Case(4, (5,), ragged=True, spare=0), Case(3), Case(4, projection=2):
+        draw = Draw(case, partial(cudnn.call, case.op))
+        found = draw.ours(**{name: x.to("meta") for name, x in draw.inputs.items()})
+        assert [x.shape for x in found.values()] == [x.shape for x in draw.cotangents.values()]
+
+
+@pytest.mark.parametrize("gates", [3, 4])
+def test_second_and_batched_derivatives(route, gates):
+    case = Case(gates, (2, 0, 1), 2, spare=0, ragged=True)
+    draw = Draw(case, route(case))
+    inputs = {name: x.to(DEVICE, torch.float64) for name, x in draw.inputs.items()}
+
+    def function(input, weight_hh):
+        return tuple(draw.ours(**inputs | {"input": input, "weight_hh": weight_hh}).values())
+
+    leaves = inputs["input"].requires_grad_(), inputs["weight_hh"].requires_grad_()
+    assert torch.autograd.gradcheck(function, leaves, fast_mode=True, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(function, leaves, fast_mode=True)
+
+
+def test_results_can_be_changed_in_place(route):
+    for case in Case(4), Case(4, (2,), spare=0):
+        draw = Draw(case, route(case))
+        inputs = {name: x.to(DEVICE).requires_grad_() for name, x in draw.inputs.items()}
+        sum(result.relu_().sum() for result in draw.ours(**inputs).values()).backward()
+        assert inputs["weight_hh"].grad.any()
+
+
+@pytest.mark.parametrize(("matmul", "own"), [("ieee", "tf32"), ("tf32", "ieee")])
+def test_tf32_follows_the_setting_for_matmul_in_both_passes(monkeypatch, matmul, own):
+    class Recurrence(torch.autograd.Function):
+        """One node, as cuDNN's is."""
+
+        @staticmethod
+        def forward(ctx, input, state, *rest):
+            seen.append(torch.backends.cudnn.rnn.fp32_precision)
+            return input.new_zeros(*input.shape[:-1], state.shape[-1]), state.clone()
+
+        @staticmethod
+        def backward(ctx, *grads):
+            seen.append(torch.backends.cudnn.rnn.fp32_precision)
+            return (None,) * len(ctx.needs_input_grad)
+
+    seen, case = [], Case(3, (2,), directions=1, spare=0)
+    monkeypatch.setattr(torch, "gru", Recurrence.apply)
+    draw = Draw(case, partial(cudnn.call, case.op))
+    with without_tf32():  # which restores the settings
+        torch.backends.cuda.matmul.fp32_precision = matmul
+        torch.backends.cudnn.rnn.fp32_precision = own
+        evaluate(draw.ours, draw.inputs, draw.cotangents, torch.float32)
+        assert (seen, torch.backends.cudnn.rnn.fp32_precision) == ([matmul] * 2, own)

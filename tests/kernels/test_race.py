@@ -1,0 +1,167 @@
+"""`auto` against cuDNN. The CPU stands in for a GPU, and `native` for its kernels."""
+
+import contextlib
+from functools import partial
+from unittest import mock
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+import absa_kernels as ak
+from absa_kernels.core import probe, race, selection
+from absa_kernels.core.definition import Unfused
+from absa_kernels.ops.recurrent import cudnn, native
+from absa_kernels.ops.recurrent.op import gru_op, lstm_op
+from tests.plans import forget_plans
+
+
+class Clock:
+    """Advances by a contender's cost whenever that runs forward."""
+
+    def __init__(self):
+        self.now, self.races, self.costs = 0, 0, {"native": 1, "torch": 2}
+
+    def charging(self, name, function):
+        def run(*arguments):
+            if isinstance(self.costs[name], Exception):
+                raise self.costs[name]
+            self.now += self.costs[name]
+            return function(*arguments)
+
+        return run
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock, time = Clock(), race._time
+
+    def counted(op, backend, *rest):
+        clock.races += backend == "native"
+        return time(op, backend, *rest)
+
+    for op in lstm_op, gru_op:
+        stock = Unfused(clock.charging("torch", partial(cudnn.call, op)))
+        monkeypatch.setattr(op, "stock_plan", stock)
+        monkeypatch.setattr(op, "race_kind", partial(cudnn.kind, op))
+    monkeypatch.setattr(native.Plan, "forward", clock.charging("native", native.Plan.forward))
+    monkeypatch.setattr(native.Plan, "faster", lambda x, training: None)
+    monkeypatch.setattr(probe, "DEVICES", ("cpu",))
+    monkeypatch.setattr(probe, "objection", lambda *_: None)
+    monkeypatch.setattr(race, "_now", lambda device: clock.now)
+    monkeypatch.setattr(race, "_time", counted)
+    monkeypatch.setattr(race, "_seconds", {})
+    monkeypatch.setattr(race, "_pins", {})
+    monkeypatch.delenv("ABSA_KERNELS_CUDNN", raising=False)
+    selection.warn_once.cache_clear()
+    return clock
+
+
+def served(kind=ak.LSTM, shape=(4, 5, 3), **options):
+    with ak.use_backend(None) as ran:
+        kind(3, 2, batch_first=True)(torch.ones(shape), **options)
+    return ran
+
+
+@contextlib.contextmanager
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("kind", [ak.LSTM, ak.GRU])
+@pytest.mark.parametrize(("cost", "winner"), [(1, "native"), (1.99, "torch"), (3, "torch")])
+def test_the_kernels_run_only_if_they_are_clearly_faster(clock, kind, cost, winner):
+    clock.costs["native"] = cost
+    assert served(kind) == {winner}
+
+
+def test_each_kind_of_call_is_timed_once(clock):
+    served()
+    served(shape=(7, 6, 3))
+    assert clock.races == 1
+    served(shape=(8, 5, 3))
+    served(shape=(4, 8, 3))
+    served(lengths=[1, 2, 3, 4])
+    with torch.no_grad():
+        served()
+    assert clock.races == 5
+
+
+@pytest.mark.parametrize(("short", "winner"), [("native", "torch"), ("torch", "native")])
+def test_a_contender_that_runs_out_of_memory_loses(clock, short, winner):
+    clock.costs[short] = torch.OutOfMemoryError()
+    assert served() == {winner}
+
+
+def test_kernels_that_fail_their_probe_leave_the_call_to_cudnn(clock, monkeypatch):
+    monkeypatch.setattr(probe, "objection", lambda *_: "it is wrong")
+    with pytest.warns(RuntimeWarning, match="it is wrong"):
+        assert served() == {"torch"}
+    assert (clock.races, clock.now) == (0, clock.costs["torch"])
+
+
+def test_resets_are_not_raced_since_cudnn_has_none(clock):
+    clock.costs["native"] = 9
+    assert served(resets=torch.ones(4, 5, dtype=torch.bool)) == {"native"}
+    assert not clock.races
+
+
+@pytest.mark.parametrize(("pin", "cost", "winner"), [("1", 1, "torch"), ("0", 9, "native")])
+def test_a_pin_decides_without_a_race(clock, monkeypatch, pin, cost, winner):
+    monkeypatch.setenv("ABSA_KERNELS_CUDNN", pin)
+    clock.costs["native"] = cost
+    assert served() == {winner}
+    with deterministic():
+        assert served() == {winner}
+    assert not clock.races
+
+
+def test_a_bad_pin_is_named(monkeypatch):
+    monkeypatch.setenv("ABSA_KERNELS_CUDNN", "yes")
+    with pytest.raises(ValueError, match="ABSA_KERNELS_CUDNN must be 0 or 1, not 'yes'"):
+        served()
+
+
+def test_deterministic_algorithms_keep_cudnn_whatever_a_race_found():
+    assert served() == {"native"}
+    with deterministic():
+        assert served() == {"torch"}
+    assert served() == {"native"}
+
+
+def test_cudnn_is_kept_until_graph_capture_is_over(clock):
+    capturing = mock.patch.object(probe, "capturing", return_value=True)
+    with capturing, pytest.warns(RuntimeWarning, match="cannot be timed during graph capture"):
+        assert served() == {"torch"}
+    assert not clock.races
+    assert served() == {"native"}
+    with capturing:
+        assert served(shape=(5, 5, 3)) == {"native"}
+
+
+def test_a_race_leaves_no_trace(clock):
+    module, x = ak.LSTM(3, 2), torch.ones(5, 4, 3, requires_grad=True)
+    before = torch.get_rng_state()
+    output = checkpoint(lambda x: module(x)[0], x, use_reentrant=False)
+    assert clock.races == 1
+    assert torch.equal(torch.get_rng_state(), before)
+    assert all(leaf.grad is None for leaf in (x, *module.parameters()))
+    output.sum().backward()
+
+
+@pytest.mark.parametrize("forward", [deterministic, contextlib.nullcontext])
+def test_a_traced_backward_runs_where_its_forward_did(forward):
+    """cuDNN's forward fills none of the workspace that our backward reads."""
+    torch.compiler.reset()
+    module, x = ak.LSTM(3, 2), torch.randn(5, 4, 3, requires_grad=True)
+    with forward(), ak.use_backend(None) as ran:
+        output = torch.compile(module, backend="aot_eager", fullgraph=True)(x)[0]
+    assert ran == {"torch" if forward is deterministic else "native"}
+    forget_plans()
+    with ak.use_backend("torch"):
+        expected = torch.autograd.grad(module(x)[0].sum(), x)
+    torch.testing.assert_close(torch.autograd.grad(output.sum(), x), expected)
