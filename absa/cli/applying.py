@@ -1,13 +1,14 @@
 """The flags that the commands which apply a saved model share."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from absa.cli import reading
 from absa.data.schema import Schema
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
+from absa.inference.passages import carrying
 from absa.inference.questions import ALL, Question
 from absa.models.registry import names
 from absa.readers.records import Sentence
@@ -27,25 +28,30 @@ def add_questions(parser: ArgumentParser) -> None:
 
 
 def sentences(
-    path: str, arguments: Namespace, classifier: Classifier
+    path: str,
+    arguments: Namespace,
+    classifier: Classifier,
+    keep: Sequence[str] = (),
+    bar: str | None = None,
 ) -> tuple[Iterable[Sentence], str]:
-    """What the flags ask about, and its name for messages."""
+    """What the flags ask about, with the columns to `keep`, and its name for messages."""
     architecture = classifier.architecture
     if arguments.detect and not architecture.detects:
         raise InputError(f"--detect needs one of {names(lambda model: model.detects)}")
     if arguments.text:
         return [Sentence(text, id=str(n)) for n, text in enumerate(arguments.text, 1)], "--text"
     reader = reading.reader(path, arguments, architecture.task.name)
-    if arguments.detect:
-        return (replace(sentence, aspects=()) for sentence in reader), str(reader)
-    return reader, str(reader)
+    rows = (carrying(row, cells) if keep else row for row, cells in reader._with_cells(keep, bar))
+    return (replace(row, aspects=()) if arguments.detect else row for row in rows), str(reader)
 
 
-def question(classifier: Classifier, arguments: Namespace) -> Question:
+def question(
+    classifier: Classifier, arguments: Namespace, threshold: float | None = None
+) -> Question:
     wanted = arguments.aspects
     if isinstance(wanted, list):
         wanted = _rejoined(wanted, classifier.schema)
-    return Question(classifier.architecture, classifier.schema, wanted)
+    return Question(classifier.architecture, classifier.schema, wanted, threshold)
 
 
 def _listed(text: str) -> str | list[str]:

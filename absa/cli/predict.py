@@ -1,6 +1,7 @@
 """Apply a saved model to a file, --text or standard input, with a row for each aspect."""
 
 import gc
+import os
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -13,7 +14,7 @@ from typing import BinaryIO
 
 from rich.console import Console
 
-from absa.cli import applying, reading
+from absa.cli import applying, reading, shaping
 from absa.cli.flags import add_device, add_output, output_format
 from absa.distributed import torchrun
 from absa.distributed.sharding import Shards
@@ -32,6 +33,9 @@ def configure(parser: ArgumentParser) -> None:
     add("model", metavar="DIR", help="a saved model")
     add("file", nargs="?", metavar="FILE", help="the reviews (default: standard input)")
     applying.add_questions(parser)
+    about = "the probability over which a category is found (default: 0.5)"
+    add("--threshold", type=float, metavar="P", help=about)
+    shaping.configure(parser)
     add_output(parser)
     add("--chunk", type=int, metavar="N", help="sentences to read before answering (default: 1000)")
     add_device(parser)
@@ -60,8 +64,9 @@ def run(arguments: Namespace) -> None:
 
     device = torchrun.join(arguments.device)
     classifier = Classifier.from_pretrained(arguments.model, device=device)
-    question = applying.question(classifier, arguments)
-    format = Csv(classifier.schema.labels, classifier.architecture.task) if is_csv else Jsonl()
+    question = applying.question(classifier, arguments, arguments.threshold)
+    task, added = classifier.architecture.task, shaping.added_columns(arguments, classifier)
+    format = Csv(classifier.schema.labels, task, added) if is_csv else Jsonl(added)
     shards = Shards(partial(streaming.answer, classifier, question, format))
     if shards.rank > 0:
         return shards.serve()
@@ -74,16 +79,21 @@ def run(arguments: Namespace) -> None:
     # Without a byte-order mark, Excel would not take the file for UTF-8.
     header = "\ufeff" * bool(is_csv and out) + format.header
     with shards.coordinating(), output as file:
-        sentences, source = applying.sentences(path, arguments, classifier)
+        shown = not (arguments.quiet or file.isatty())
+        bar = "predicting" if shown and os.path.isfile(path) else None
+        keep = shaping.kept(arguments)
+        sentences, source = applying.sentences(path, arguments, classifier, keep, bar)
+        sentences = shaping.shaped(sentences, arguments, classifier)
         chunks = streaming.chunks(streaming.answerable(sentences, question, source), size)
-        counts = _write(file, header, shards.map(chunks), console)
+        counts = _write(file, header, shards.map(chunks), console, live=shown and not bar)
     if unknown := counts["unknown"]:
         log.warning(f"{unknown:,} of the rows got no label, since the model lacks their category")
 
 
 def _write(
-    file: BinaryIO, header: str, answers: Iterator[streaming.Answered], console: Console
+    file: BinaryIO, header: str, answers: Iterator[streaming.Answered], console: Console, live: bool
 ) -> Counter[str]:
+    """Writes the answers and their totals, which are also shown on the way if `live`."""
     counts: Counter[str] = Counter()
     start = time.perf_counter()
 
@@ -95,7 +105,7 @@ def _write(
     # Input that is refused from the start gets no header either.
     first = list(islice(answers, 1))
     file.write(header.encode())
-    with nullcontext() if file.isatty() else console.status("") as status:
+    with console.status("") if live else nullcontext() as status:
         for lines, more in chain(first, answers):
             file.write(lines.encode())
             file.flush()

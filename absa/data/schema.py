@@ -37,6 +37,7 @@ class Schema:
         seen: How many of `words` are from training. The rest come from the vector file alone.
         words: The vocabulary. Id 0 stands for every unknown word, and id 1 for a masked one.
         tokenizer: The function that splits text, or None for the built-in one.
+        text_length: The mean number of characters in a training text, if it is known.
 
     Example:
         >>> schema = absa.build("mn", reviews).schema
@@ -49,6 +50,7 @@ class Schema:
     seen: int
     words: tuple[str, ...]
     tokenizer: Tokenizer | None = field(default=None, compare=False)  # None: the built-in one
+    text_length: float | None = None
 
     @property
     def tokenizer_name(self) -> str:

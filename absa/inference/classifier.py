@@ -57,7 +57,11 @@ class Classifier:
         return self.architecture.values(self._settings)
 
     def predict(
-        self, sentences: Iterable[str | Sentence], *, aspects: str | Iterable[str] | None = None
+        self,
+        sentences: Iterable[str | Sentence],
+        *,
+        aspects: str | Iterable[str] | None = None,
+        threshold: float | None = None,
     ) -> list[list[Prediction]]:
         """Classifies each sentence's aspects. Where it names none, a multi-task model finds them.
 
@@ -65,6 +69,7 @@ class Classifier:
             sentences: Strings or `Sentence` records.
             aspects: What to classify in place of the sentences' own aspects: some categories, "all"
                 for every category, or for a term model the terms to look for.
+            threshold: The probability over which a category is found, in place of 0.5.
 
         Returns:
             For each sentence, a list with a `Prediction` for each aspect.
@@ -82,7 +87,8 @@ class Classifier:
                 "predict takes a list of sentences; put a single one in brackets, "
                 "and open a file with absa.read"
             )
-        given, question = list(sentences), Question(self.architecture, self.schema, aspects)
+        given = list(sentences)
+        question = Question(self.architecture, self.schema, aspects, threshold)
         if odd := [item for item in given if not isinstance(item, str | Sentence)]:
             raise InputError(f"predict takes strings or absa.Sentence records, not {odd[0]!r:.60}")
         whole = [Sentence(item) if isinstance(item, str) else item for item in given]
@@ -94,7 +100,7 @@ class Classifier:
         for aspect in (aspect for sentence in asked for aspect in sentence.aspects):
             if not question.knows(aspect):
                 raise question.unknown_category_error(aspect.category)
-        return predict(self.module, self.architecture, self.schema, asked)
+        return predict(self.module, self.architecture, self.schema, asked, question.cut)
 
     def evaluate(self, data: Source) -> dict[str, Any]:
         """Scores the model: overall, by label, by category, and by the aspects in a sentence.

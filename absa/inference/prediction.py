@@ -55,16 +55,23 @@ class Prediction:
 
 
 def predict(
-    module: nn.Module, architecture: Architecture, schema: Schema, sentences: Sequence[Sentence]
+    module: nn.Module,
+    architecture: Architecture,
+    schema: Schema,
+    sentences: Sequence[Sentence],
+    cut: float = 0.0,
 ) -> list[list[Prediction]]:
-    """For each sentence a prediction for each of its aspects, or for each category found in it."""
+    """For each sentence a prediction for each of its aspects, or for each category found in it.
+
+    A category is found if its logit is over `cut`.
+    """
     # Classifying every category and keeping those detected spares a second pass over the text.
     candidates = [Aspect(category=name) for name in schema.categories if architecture.detects]
     task, examples = architecture.task, []
     for sentence in sentences:
         aspects = sentence.aspects or candidates
         examples.append(examples_of(sentence, aspects, task, schema.tokenizer) if aspects else [])
-    answers = _answers(module, encode(list(chain(*examples)), schema, task), task)
+    answers = _answers(module, encode(list(chain(*examples)), schema, task), task, cut)
     return [list(chain(*islice(answers, len(own)))) for own in examples]
 
 
@@ -73,7 +80,9 @@ def classify(module: nn.Module, data: Dataset, task: Task) -> list[Prediction]:
     return list(chain(*_answers(module, data, task)))
 
 
-def _answers(module: nn.Module, data: Dataset, task: Task) -> Iterator[list[Prediction]]:
+def _answers(
+    module: nn.Module, data: Dataset, task: Task, cut: float = 0.0
+) -> Iterator[list[Prediction]]:
     """Each example's predictions. Where its sentence names no aspect, only the detected ones."""
     examples = iter(data.examples)
     for batch, output in infer(module, data):
@@ -81,7 +90,7 @@ def _answers(module: nn.Module, data: Dataset, task: Task) -> Iterator[list[Pred
             raise InputError("the model's outputs are not numbers, so its weights are unusable")
         probabilities = iter(output.logits.float().softmax(1).tolist())
         attention = None if output.attention is None else output.attention.float().cpu().numpy()
-        found = None if output.detection is None else (output.detection > 0).tolist()
+        found = None if output.detection is None else (output.detection > cut).tolist()
         for row, start in enumerate(starts_of(batch.host_lengths).tolist()):
             example, predictions = next(examples), []
             tokens = slice(start, start + len(example.tokens))

@@ -1,5 +1,6 @@
 """Which aspects of a sentence a model is asked about."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from absa.errors import InputError
 from absa.models.architecture import Architecture
 from absa.models.registry import names
 from absa.readers.records import Aspect, Sentence
+from absa.settings import FRACTION
 
 ALL = "all"
 
@@ -17,12 +19,26 @@ class Question:
     """What a model is asked about each sentence: the `wanted` aspects, or else its own.
 
     `wanted` names categories, or terms to look for in the text, or is "all" for every category.
+    A multi-task model finds the categories whose probability is over `threshold`.
     """
 
     def __init__(
-        self, architecture: Architecture, schema: Schema, wanted: str | Iterable[str] | None = None
+        self,
+        architecture: Architecture,
+        schema: Schema,
+        wanted: str | Iterable[str] | None = None,
+        threshold: float | None = None,
     ) -> None:
         self.architecture, self.schema = architecture, schema
+        self.cut = 0.0  # the threshold as a logit
+        if threshold is not None:
+            if not architecture.detects:
+                raise InputError(f"a threshold needs one of {names(lambda model: model.detects)}")
+            if wanted is not None:
+                raise InputError(
+                    "a threshold is for finding aspects, so it cannot go with named ones"
+                )
+            self.cut = math.log(FRACTION.check("the threshold", threshold) / (1 - threshold))
         self.categories: list[Aspect] = []
         self.terms: set[tuple[str, ...]] = set()
         if wanted is None:

@@ -6,10 +6,37 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from absa.data.tasks import Task
+from absa.inference.prediction import Prediction
 from absa.io.escaping import cell, json_line
 from absa.readers.records import Aspect, Sentence
 
 Row = dict[str, Any]
+
+ATTENDED = "attended"
+_MOST_ATTENDED = 3
+
+
+def own_names(labels: Sequence[str], task: Task) -> list[str]:
+    """The keys and columns that every row has, in either format."""
+    return [*unanswered(Sentence("")), *_header(labels, task)]
+
+
+def _header(labels: Sequence[str], task: Task) -> list[str]:
+    offsets = ("start", "end") if task.has_spans else ()
+    return ["id", "text", "aspect", *offsets, "label", *(f"p_{name}" for name in labels), "gold"]
+
+
+def attended(prediction: Prediction | None) -> list[str]:
+    """The few words with more than an even share of the attention, the strongest first."""
+    if prediction is None or not prediction.attention:
+        return []
+    weights, even = prediction.attention, 1 / len(prediction.attention)
+    words = [
+        prediction.text[token.start : token.end]
+        for weight, token in sorted(zip(weights, prediction.tokens, strict=False), reverse=True)
+        if weight >= even and any(map(str.isalnum, token.word))
+    ]
+    return list(dict.fromkeys(words))[:_MOST_ATTENDED]
 
 
 def unanswered(sentence: Sentence, aspect: Aspect | None = None) -> Row:
@@ -26,7 +53,12 @@ def unanswered(sentence: Sentence, aspect: Aspect | None = None) -> Row:
 
 
 class Jsonl:
+    """`added` names the keys that follow a row's own."""
+
     header = ""
+
+    def __init__(self, added: Sequence[str] = ()) -> None:
+        self.added = added
 
     def lines(self, rows: Iterable[Row]) -> str:
         return "".join(map(json_line, rows))
@@ -35,11 +67,10 @@ class Jsonl:
 class Csv:
     """Text is always quoted, so that no separator in a review can start a cell."""
 
-    def __init__(self, labels: Sequence[str], task: Task) -> None:
-        self.labels = labels
+    def __init__(self, labels: Sequence[str], task: Task, added: Sequence[str] = ()) -> None:
+        self.labels, self.added = labels, added
         self.offsets = ("start", "end") if task.has_spans else ()
-        chances = [f"p_{label}" for label in labels]
-        names = ["id", "text", "aspect", *self.offsets, "label", *chances, "gold"]
+        names = [*_header(labels, task), *added]
         self.header = self._written([list(map(cell, names))], quote_text=False)
 
     def lines(self, rows: Iterable[Row]) -> str:
@@ -52,7 +83,16 @@ class Csv:
         span = row["span"] or [""] * len(self.offsets)
         known = row["probabilities"]
         chances = [round(known[name], 7) if known else "" for name in self.labels]
-        return [id, text, aspect, *span, label, *chances, gold]
+        return [
+            id,
+            text,
+            aspect,
+            *span,
+            label,
+            *chances,
+            gold,
+            *(_cell(row[n]) for n in self.added),
+        ]
 
     @staticmethod
     def _written(rows: Iterable[list[Any]], *, quote_text: bool) -> str:
@@ -60,3 +100,10 @@ class Csv:
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL)
         writer.writerows(rows)
         return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if type(value) in (int, float):
+        return value
+    words = value if isinstance(value, list) else [] if value is None else [value]
+    return cell(" ".join(map(str, words)))

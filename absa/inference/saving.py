@@ -98,7 +98,9 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         if unknown := config["settings"].keys() - GROUPS.keys() - architecture.options.keys():
             raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
         settings = architecture.restore({**architecture.defaults, **config["settings"]})
-        lists = {name: tuple(config["schema"][name]) for name in ("labels", "categories", "words")}
+        lists: dict[str, Any] = {
+            name: tuple(config["schema"][name]) for name in ("labels", "categories", "words")
+        }
         if not all(isinstance(name, str) for names in lists.values() for name in names):
             raise TypeError("labels, categories and words are strings")
         schema = Schema(seen=config["schema"]["seen"], tokenizer=None, **lists)

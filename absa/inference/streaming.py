@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
+from absa.inference.passages import columns_of
 from absa.inference.prediction import Prediction, predict
 from absa.inference.questions import Question
-from absa.inference.rows import Csv, Jsonl, Row, unanswered
+from absa.inference.rows import ATTENDED, Csv, Jsonl, Row, attended, unanswered
 from absa.models.selection import check_kind
 from absa.readers.records import Sentence
 
@@ -69,10 +70,15 @@ def answer(
     asked = list(map(question.apply, chunk))
     rows: list[Row] = []
     for sentence, own in zip(asked, answers(classifier, question, asked), strict=True):
-        rows += [
-            prediction._record() if prediction else unanswered(sentence, sentence.aspects[place])
-            for place, prediction in enumerate(own)
-        ] or [unanswered(sentence)]
+        for place, prediction in enumerate(own or [None]):
+            if prediction:
+                row = prediction._record()
+            else:
+                row = unanswered(sentence, sentence.aspects[place] if own else None)
+            if ATTENDED in format.added:
+                row[ATTENDED] = attended(prediction)
+            row.update(columns_of(sentence))
+            rows.append(row)
     counts = Counter(
         "predictions" if row["label"] else "unknown" if row["aspect"] else "empty" for row in rows
     )
@@ -86,7 +92,7 @@ def answers(
     """Each sentence's predictions, with None in the place of a category that the model lacks."""
     known = [_known(sentence, question) for sentence in sentences]
     parts = classifier.module, classifier.architecture, classifier.schema
-    found = iter(predict(*parts, [sentence for sentence in known if sentence]))
+    found = iter(predict(*parts, [sentence for sentence in known if sentence], question.cut))
     for sentence, sent in zip(sentences, known, strict=True):
         own: list[Prediction | None] = [*next(found)] if sent else []
         for place, aspect in enumerate(sentence.aspects):

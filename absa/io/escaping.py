@@ -12,7 +12,7 @@ _IN_CELL = re.compile(rf"\r(?!\n)|[\0-\x08\x0b\x0c\x0e-\x1f{_UNSEEN}]")
 _SPACES = str.maketrans("\t\n\r", "   ")
 _FORMULA = re.compile(r"\s*[-+=@－＋＝＠]|[\t\r]")
 _NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
-_encode = json.JSONEncoder(ensure_ascii=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def visible(text: object) -> str:

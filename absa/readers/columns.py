@@ -126,8 +126,19 @@ def width(row: Sequence[str]) -> int:
     return next((i for i in range(len(row), 0, -1) if row[i - 1].strip()), 0)
 
 
+def places(wanted: Sequence[str], names: Sequence[str]) -> dict[str, int | None]:
+    """Where each wanted column is: under its exact name, or else under a like one."""
+    exact = {name: i for i, name in reversed(list(enumerate(names)))}
+    like = {plain(name): i for name, i in exact.items()}
+    return {name: exact.get(name, like.get(plain(name))) for name in wanted}
+
+
+def shown(names: Sequence[str]) -> str:
+    return ", ".join(quoted(name, 30) for name in names[:12] if name.strip()) or "nothing"
+
+
 def missing(role: str, names: Sequence[str], chosen: Chosen) -> InputError:
-    found = ", ".join(quoted(name, 30) for name in names[:12] if name.strip()) or "nothing"
+    found = shown(names)
     if chosen.get(role):
         return InputError(f"no column {chosen[role]!r} for {option(role)} among {found}")
     usual = ", ".join(ROLES[role].names[0].split())

@@ -1,9 +1,10 @@
 """One entry point for every format."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from typing import Any
 
 from absa.errors import InputError
@@ -112,9 +113,26 @@ class Reader(Options):
         except InputError as error:
             raise InputError(f"{self}: {error}") from None
 
-    def _rows(self) -> Iterator[tuple[Sentence, registry.Joins, str]]:
+    def _with_cells(
+        self, wanted: Sequence[str], bar: str | None = None, *, optional: Sequence[str] = ()
+    ) -> Iterator[tuple[Sentence, dict[str, Any]]]:
+        """Each row with its cells in the `wanted` columns. `bar` titles a progress bar."""
+        places = lru_cache(64)(partial(columns.places, [*wanted, *optional]))
+        unmet, count = list(wanted), 0
+        for count, (sentence, _, _) in enumerate(self._rows(bar), 1):
+            names, cells = tuple(self._source.row[0]), self._source.row[1]
+            found = places(names)
+            unmet = [name for name in unmet if found[name] is None]
+            # A table's rows all have the same columns, but a JSON object may lack a key.
+            if unmet and (count == CHECKED_ROWS or not self.layout.startswith("JSON")):
+                break
+            yield sentence, {name: None if i is None else cells[i] for name, i in found.items()}
+        if unmet and count:
+            raise InputError(f"{self} has no column {unmet[0]!r} among {columns.shown(names)}")
+
+    def _rows(self, bar: str | None = None) -> Iterator[tuple[Sentence, registry.Joins, str]]:
         """Each row, with the format's rule for joining rows and the row's own id."""
-        with closing(read_blocks(self.path)) as blocks:
+        with closing(read_blocks(self.path, bar=bar)) as blocks:
             source = self._source = Source(str(self), blocks, self)
             format, read = registry.choose(source)
             source.layout = format.title

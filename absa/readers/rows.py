@@ -54,6 +54,7 @@ class Rows:
     def sentence(self, names: tuple[str, ...], cells: Sequence[Any], number: object) -> Sentence:
         """`number` is the id of a row that has none."""
         roles = self.roles(names)
+        self.source.row = names, cells
         if "text" not in roles:
             raise columns.missing("text", names, self.chosen)
         fields = {role: cells[i] for role, i in roles.items()}

@@ -49,6 +49,7 @@ class Source(Place):
         self.blocks = chain([self.first_bytes], blocks)
         self.pieces = decode(self.blocks, self, options.encoding, _ADVICE)
         self.row_id = ""  # the last row's own id, if it had one
+        self.row: tuple[Sequence[str], Sequence[object]] = (), ()  # its columns' names, and cells
         self.bad_rows: list[int] = []
         self._first_problem = ""
 

@@ -1,0 +1,114 @@
+"""`absa predict` with --split, --keep, --attended and --threshold."""
+
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import absa
+from absa.inference.passages import sentence_spans
+from tests.absa.applying import HOSTILE, output, refusal, rows, write_csv
+
+REVIEW = " food so tasty. staff rude!\nRoom cozy "
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Mr. Li paid $3.50 for a 😀 café.", "it was cold."],
+        ["很好吃。", "服务很差！"],
+        ["A line that was\nwrapped.", "Half a pair \ud83d here."],
+    ],
+)
+def test_sentences_are_found(sentences):
+    text = " ".join(sentences)
+    assert [text[start:end] for start, end in sentence_spans(text)] == sentences
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.text("aB1 .!?。\"'()\n\r\t\xa0é😀\ud800", max_size=40))
+def test_splitting_loses_only_white_space(text):
+    pieces = [text[start:end] for start, end in sentence_spans(text)]
+    assert all(piece and piece == piece.strip() for piece in pieces)
+    assert "".join("".join(pieces).split()) == "".join(text.split())
+
+
+def test_split_answers_as_for_the_sentences_and_keeps_the_reviews_columns(desk, capsys):
+    write_csv("new.csv", ["id", "text", "Branch"], ["a", REVIEW, "North"], ["b", "", "South"])
+    *found, blank = rows(capsys, "multi", "new.csv", "--split", "--keep", "id,branch")
+    sentences = ["food so tasty.", "staff rude!", "Room cozy"]
+    alone = rows(capsys, "multi", *(f"--text={text}" for text in sentences), "--attended")
+    keys = "text", "aspect", "label", "attended"
+    assert [[row[k] for k in keys] for row in found] == [[row[k] for k in keys] for row in alone]
+    for row in found:
+        assert (row["id"], row["branch"]) == ("a", "North")
+        assert REVIEW[row["sentence_start"] : row["sentence_end"]] == row["text"]
+        assert all(word in row["text"] for word in row["attended"])
+    assert any(row["attended"] for row in found)
+    assert (blank["id"], blank["branch"], blank["aspect"]) == ("b", "South", None)
+
+
+def test_a_term_goes_with_its_sentence_and_is_never_cut(desk, capsys):
+    text = "So bland. Yes! Food was tasty. Staff rude."
+    write_csv("terms.csv", ["text", "term"], [text, "Yes! Food"], [text, "Staff"])
+    found = [row for row in rows(capsys, "pss", "terms.csv", "--split") if row["aspect"]]
+    assert [(row["text"], row["span"]) for row in found] == [
+        ("Yes! Food was tasty.", [0, 9]),
+        ("Staff rude.", [0, 5]),
+    ]
+
+
+def test_a_labelled_review_is_split_once(desk, capsys, caplog):
+    write_csv("own.csv", ["text", "category"], [REVIEW, "food"], [REVIEW, "staff"])
+    assert len(rows(capsys, "single", "own.csv", "--split", "--aspects", "room")) == 3
+    assert "ignores the file's aspects" in caplog.text
+
+
+def test_kept_cells_stay_text_in_a_sheet_and_keep_their_type_in_json(desk, capsys):
+    lines = [{"text": "food tasty"}, {"text": "staff rude", "shop": HOSTILE, "stars": 2}]
+    Path("new.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    words = "multi", "new.jsonl", "--aspects", "food", "--keep", "shop", "--keep", "stars"
+    assert [(r["shop"], r["stars"]) for r in rows(capsys, *words)] == [(None, None), (HOSTILE, 2)]
+    sheet = output(capsys, "predict", *words, "--format", "csv")
+    first, second = csv.DictReader(sheet.splitlines())
+    assert (first["shop"], second["shop"][:9], second["stars"]) == ("", "'=<script", "2")
+
+
+def test_a_higher_threshold_finds_fewer_categories(desk, capsys):
+    def count(*flags):
+        return sum(bool(r["aspect"]) for r in rows(capsys, "multi", "test.xml", "--detect", *flags))
+
+    assert count("--threshold", 1e-12) == 36
+    assert count("--threshold", 0.5) == count() > 0
+    assert count("--threshold", 1 - 1e-12) == 0
+    (found,) = absa.Classifier.from_pretrained("multi").predict(["food"], threshold=1e-12)
+    assert len(found) == 3
+
+
+def test_split_is_suggested_for_long_texts_only(desk, capsys, caplog):
+    rows(capsys, "multi", "--text", REVIEW)
+    rows(capsys, "multi", "--text", REVIEW * 9, "--split")
+    assert not caplog.text
+    rows(capsys, "multi", "--text", REVIEW * 9)
+    assert "--split cuts them" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("multi new.csv --keep shop", "no column 'shop' among 'text', 'gold'"),
+        ("multi test.xml --keep shop", "no column 'shop' among nothing"),
+        ("multi new.csv --keep gold", "their own 'gold'"),
+        ("multi --text ok --keep shop", "needs a FILE"),
+        ("multi new.csv --threshold 1", "between 0 and 1"),
+        ("multi new.csv --threshold 0.3 --aspects food", "cannot go with named ones"),
+        ("single test.xml --threshold 0.3", "needs one of m-at-lstm"),
+        ("multi new.csv --language de", "only to --split"),
+    ],
+)
+def test_a_flag_that_cannot_work_is_refused(desk, capsys, words, message):
+    write_csv("new.csv", ["text", "gold"], ["food tasty", "x"])
+    assert message in refusal(capsys, "predict", *words.split())
