@@ -1,6 +1,7 @@
 """Fused attention and recurrent operators for PyTorch.
 
 The names in `__all__` are the public interface. Everything else may change between releases.
+The examples in docstrings assume `import torch` and `from absa_kernels import *`.
 
 Shape letters, here and in csrc/:
 

@@ -44,9 +44,9 @@ def race(benchmark: Any) -> Race:
         def time_peers() -> None:
             for name in workload.contenders:
                 if name != OURS:
-                    workload.settle(name)
+                    workload.take_over(name)
                     workload.time(name)
-            workload.settle(OURS)
+            workload.take_over(OURS)
 
         workload.check()
         workload.warm_up()

@@ -75,7 +75,7 @@ def can_lstm(batches: int) -> Workload:
 def slowdown(workload: Workload, name: str, threads: int, against: int) -> float:
     for count in [threads, against] * 3:
         torch.set_num_threads(count)
-        workload.settle(name)
+        workload.take_over(name)
         workload.time(name)
     seconds = workload.seconds[name]
     return statistics.median(a / b for a, b in zip(seconds[::2], seconds[1::2], strict=True))

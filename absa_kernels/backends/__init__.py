@@ -62,8 +62,8 @@ def use_backend(name: str | None) -> Iterator[set[str]]:
         RuntimeError: from a call inside the block, if the forced back end cannot serve it.
 
     Example:
-        >>> with absa_kernels.use_backend("torch") as ran:
-        ...     output, state = absa_kernels.LSTM(4, 3)(torch.ones(5, 4))
+        >>> with use_backend("torch") as ran:
+        ...     output, state = LSTM(4, 3)(torch.ones(5, 4))
         >>> ran
         {'torch'}
     """
@@ -89,7 +89,7 @@ def info() -> dict[str, Any]:
         ValueError: `ABSA_KERNELS_ISA` names an instruction set that this machine lacks.
 
     Example:
-        >>> absa_kernels.info()["backends"]["torch"]
+        >>> info()["backends"]["torch"]
         {'built': True, 'available': True, 'reason': None}
     """
     from importlib import metadata  # slow to import

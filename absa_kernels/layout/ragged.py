@@ -16,14 +16,50 @@ __all__ = ["expand", "max", "mean", "pad", "unpad"]
 
 
 def pad(values: Tensor, lengths: Lengths, *, max_length: int | None = None) -> Tensor:
-    """`[N, ...]` to `[B, max_length, ...]`, with zeros for padding."""
+    """Turns a ragged batch into a padded one.
+
+    Args:
+        values: `[N, ...]`.
+        lengths: `[B]`, the number of tokens in each sentence.
+        max_length: an upper bound on the lengths. It defaults to the longest.
+
+    Returns:
+        `[B, max_length, ...]`, with zeros for padding.
+
+    Raises:
+        ValueError: a shape is wrong, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> pad(torch.tensor([1, 2, 3]), [2, 1])
+        tensor([[1, 2],
+                [3, 0]])
+    """
     return _pad(values, as_lengths("lengths", lengths), max_length, fill=0)
 
 
 def unpad(
     padded: Tensor, lengths: Lengths, *, total: int | None = None, max_length: int | None = None
 ) -> Tensor:
-    """`[B, L, ...]` to `[total, ...]`; `total` defaults to the sum of the lengths."""
+    """Turns a padded batch into a ragged one.
+
+    Args:
+        padded: `[B, L, ...]`.
+        lengths: `[B]`, the number of tokens in each sentence.
+        total: the number of rows in the result. It defaults to the sum of the lengths.
+        max_length: an upper bound on the lengths.
+
+    Returns:
+        `[total, ...]`.
+
+    Raises:
+        ValueError: a shape is wrong, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> unpad(torch.tensor([[1, 2], [3, 0]]), [2, 1])
+        tensor([1, 2, 3])
+    """
     _expect_rank("padded", padded, 2)
     lengths = as_lengths("lengths", lengths, padded.shape[0])
     _check(lengths, padded.shape[:2], max_length)
@@ -35,7 +71,25 @@ def unpad(
 def expand(
     values: Tensor, lengths: Lengths, *, total: int | None = None, max_length: int | None = None
 ) -> Tensor:
-    """`[B, ...]` to `[total, ...]`: each sentence's row, repeated for each of its tokens."""
+    """Repeats each sentence's row for each of its tokens.
+
+    Args:
+        values: `[B, ...]`.
+        lengths: `[B]`, the number of tokens in each sentence.
+        total: the number of rows in the result. It defaults to the sum of the lengths.
+        max_length: an upper bound on the lengths.
+
+    Returns:
+        `[total, ...]`.
+
+    Raises:
+        ValueError: a shape is wrong, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> expand(torch.tensor([7, 8]), [2, 1])
+        tensor([7, 7, 8])
+    """
     _expect_rank("values", values, 1)
     lengths = as_lengths("lengths", lengths, values.shape[0])
     total = _total(lengths, total, max_length)
@@ -44,7 +98,24 @@ def expand(
 
 
 def mean(values: Tensor, lengths: Lengths, *, max_length: int | None = None) -> Tensor:
-    """`[N, ...]` to `[B, ...]`: the mean over each sentence, or 0 for an empty one."""
+    """The mean over each sentence's tokens.
+
+    Args:
+        values: `[N, ...]`, floating point.
+        lengths: `[B]`, the number of tokens in each sentence.
+        max_length: an upper bound on the lengths.
+
+    Returns:
+        `[B, ...]`, with 0 for an empty sentence.
+
+    Raises:
+        ValueError: a shape is wrong, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> mean(torch.tensor([1.0, 2.0, 3.0]), [2, 0, 1])
+        tensor([1.5000, 0.0000, 3.0000])
+    """
     lengths = as_lengths("lengths", lengths)
     padded = _pad(values, lengths, max_length, fill=0)
     if not values.is_floating_point():
@@ -54,7 +125,24 @@ def mean(values: Tensor, lengths: Lengths, *, max_length: int | None = None) -> 
 
 
 def max(values: Tensor, lengths: Lengths, *, max_length: int | None = None) -> Tensor:
-    """`[N, ...]` to `[B, ...]`: the maximum over each sentence, or 0 for an empty one."""
+    """The maximum over each sentence's tokens. On a tie, one token gets the gradient.
+
+    Args:
+        values: `[N, ...]`.
+        lengths: `[B]`, the number of tokens in each sentence.
+        max_length: an upper bound on the lengths.
+
+    Returns:
+        `[B, ...]`, with 0 for an empty sentence.
+
+    Raises:
+        ValueError: a shape is wrong, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> max(torch.tensor([1, 2, 3]), [2, 0, 1])
+        tensor([2, 0, 3])
+    """
     lengths = as_lengths("lengths", lengths)
     expect_tensor("values", values)
     lowest = -torch.inf if values.is_floating_point() else torch.iinfo(values.dtype).min

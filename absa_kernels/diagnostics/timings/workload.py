@@ -44,7 +44,7 @@ class Workload:
         for name in self.contenders:
             self._run(name)
 
-    def settle(self, name: str) -> None:
+    def take_over(self, name: str) -> None:
         """Lets the last contender's threads stop spinning, then gets the cores back up to speed."""
         time.sleep(0.05)
         until = time.perf_counter() + 0.03
@@ -68,7 +68,7 @@ class Workload:
         self.warm_up()
         for _ in range(rounds):
             for name in self.contenders:
-                self.settle(name)
+                self.take_over(name)
                 self.time(name)
 
     def median(self, name: str) -> float:

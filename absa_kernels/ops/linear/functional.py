@@ -16,6 +16,21 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
     Eager float32 calls on the CPU run on `native`, which uses AVX-512 where PyTorch's BLAS may not.
     PyTorch has the better product for all others, so they go to it unless `triton` is forced.
+
+    Args:
+        input: `[..., I]`.
+        weight: `[O, I]`.
+        bias: `[O]`.
+
+    Returns:
+        `input @ weight.T + bias`, which is `[..., O]`.
+
+    Raises:
+        RuntimeError: the shapes, dtypes or devices disagree.
+
+    Example:
+        >>> linear(torch.ones(1, 3), torch.ones(2, 3), torch.tensor([0.0, 1.0]))
+        tensor([[3., 4.]])
     """
     x = Inputs(input, weight, bias)
     if weight is not None and suits_kernels(x) and x.is_a_layer():

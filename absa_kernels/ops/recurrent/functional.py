@@ -38,6 +38,16 @@ def lstm_recurrence(
     Returns:
         `output, (h_n, c_n)`. The output is `[B, L, dirs·H]` or `[N, dirs·H]`, and zero on padding.
         Final states are taken at each sentence's own end.
+
+    Raises:
+        ValueError: an argument has a wrong shape or device, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> gates, weight_hh = torch.randn(7, 2, 12), torch.randn(2, 12, 3)
+        >>> output, (h_n, c_n) = lstm_recurrence(gates, weight_hh, lengths=[5, 2])
+        >>> output.shape, h_n.shape
+        (torch.Size([7, 6]), torch.Size([2, 2, 3]))
     """
     expect_floats("gates", gates, {4: "[B, L, dirs, 4H]", 3: "[N, dirs, 4H]"})
     expect_tensor("weight_hh", weight_hh)

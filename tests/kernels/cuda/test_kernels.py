@@ -97,7 +97,7 @@ def test_a_long_sentence(emulate):
     ("shape", "clamped"), [((5, 4), [0, 3, 3, 2, 1]), ((7,), [0, 3, 3, 1, 0])], ids=str
 )
 def test_unchecked_lengths_are_clamped(emulate, monkeypatch, gpu, shape, clamped):
-    monkeypatch.setattr(lstm_op, "settle", lambda x: x)  # as if the lengths were on a GPU
+    monkeypatch.setattr(lstm_op, "check_values", lambda x: x)  # as if the lengths were on a GPU
     inputs = {"gates": torch.randn(*shape, 2 * 84), "weight_hh": torch.randn(2, 84, 21) / 5}
     cotangents = {"output": torch.randn(*shape, 42), "c_n": torch.randn(2, 5, 21)}
 
