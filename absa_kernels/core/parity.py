@@ -25,7 +25,7 @@ class Refused(Exception):
 @torch.no_grad()
 def worst_error(op: Definition[Any], backend: str, variant: Variant, device: torch.device) -> Worst:
     """Runs a sample forward, with and without workspace, and backward."""
-    if backend == "triton" and device.type == "cpu":  # the interpreter is too slow for more
+    if device.type == "cpu" and backend != "cuda":  # long samples are for a GPU and its emulator
         variant = variant._replace(sentences=0)
     generator = torch.Generator().manual_seed(0)
     x = op.samples.draw(variant, generator)

@@ -1,5 +1,7 @@
 """The recurrence against a float64 oracle, on every back end."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given
@@ -10,7 +12,16 @@ from tests.kernels.lstm_cases import Case, Draw, check
 from tests.kernels.parity import evaluate
 
 pytestmark = pytest.mark.usefixtures("fenced")
-narrow_and_wide = pytest.mark.parametrize("hidden", [13, 140])
+
+
+def interpreting_triton(target):
+    """Its time grows with the square of the width, and it counts any width over 64 as wide."""
+    return target.backend == "triton" and target.interpreted
+
+
+@pytest.fixture(params=["narrow", "wide"])
+def hidden(request, target):
+    return 13 if request.param == "narrow" else 70 if interpreting_triton(target) else 140
 
 
 @pytest.mark.parametrize("ragged", [False, True])
@@ -26,7 +37,6 @@ def test_widths(target, threads, hidden):
     check(Case((4, 0, 2), hidden, ragged=True), target)
 
 
-@narrow_and_wide
 def test_many_sentences(target, threads, hidden):
     threads(2)
     count = 37 if target.interpreted else 150
@@ -40,19 +50,16 @@ def test_no_tokens(target, lengths, ragged, spare):
     check(Case(lengths, ragged=ragged, spare=spare), target)
 
 
-@narrow_and_wide
 @pytest.mark.parametrize("used", ["output", "h_n", "c_n"])
 def test_one_output_used(target, hidden, used):
     check(Case((3, 0, 2), hidden, used=(used,)), target)
 
 
-@narrow_and_wide
 @pytest.mark.parametrize("magnitude", [1e-3, 1e2])
 def test_tiny_and_huge_inputs(target, hidden, magnitude):
     check(Case((4, 2, 3), hidden, magnitude=magnitude), target, draws=3)
 
 
-@narrow_and_wide
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_half_precision(target, hidden, dtype):
     check(Case((5, 0, 2), hidden), target, dtype)
@@ -72,11 +79,13 @@ def test_half_precision(target, hidden, dtype):
     count=st.integers(1, 5),
 )
 def test_any_call(target, threads, case, count):
+    if interpreting_triton(target):  # triton/test_recurrence.py has the full sweep, marked slow
+        lengths = tuple(length % 4 for length in case.lengths[:5])
+        case = replace(case, lengths=lengths, hidden=case.hidden // (1 + case.hidden // 130))
     threads(count)
     check(case, target)
 
 
-@narrow_and_wide
 def test_same_bits_every_time_and_without_gradients(target, threads, hidden):
     threads(2)
     draw = Draw(Case((3, 1, 2) if target.interpreted else (9, 3, 20, 14) * 5, hidden))
@@ -87,7 +96,6 @@ def test_same_bits_every_time_and_without_gradients(target, threads, hidden):
     assert all(torch.equal(first[name], x.cpu().double()) for name, x in inference.items())
 
 
-@narrow_and_wide
 def test_nan_in_a_real_token_reaches_its_sentence_only(target, hidden):
     draw = Draw(Case((3, 3), hidden, directions=1, spare=1))
     draw.inputs["gates"][0, 1, 0, 0] = torch.nan

@@ -4,13 +4,13 @@ The peers get every advantage. One is handed its input already packed and may le
 The other runs over the padding, which is the wrong answer for final states and in reverse.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
-from absa_kernels import LSTM
+from absa_kernels import GRU, LSTM
 from absa_kernels.diagnostics.timings.workload import (
     OURS,
     Workload,
@@ -28,18 +28,26 @@ class Batch(NamedTuple):
     d_packed: Tensor
 
 
-def stock_lstm(width: int, hidden: int, directions: int) -> nn.LSTM:
+def stock_lstm(width: int, hidden: int, directions: int, cell: str = "LSTM") -> Any:
     """The same weights every time."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return nn.LSTM(width, hidden, batch_first=True, bidirectional=directions == 2)
+        return getattr(nn, cell)(width, hidden, batch_first=True, bidirectional=directions == 2)
 
 
 def lstm(
-    sentences: int, width: int, hidden: int, directions: int, backward: bool, device: torch.device
+    sentences: int,
+    width: int,
+    hidden: int,
+    directions: int,
+    backward: bool,
+    device: torch.device,
+    cell: str = "LSTM",
 ) -> Workload:
-    stock = stock_lstm(width, hidden, directions).to(device).train(backward)
-    ours = LSTM(width, hidden, batch_first=True, bidirectional=directions == 2, device="meta")
+    """`cell` is "LSTM" or "GRU"."""
+    stock = stock_lstm(width, hidden, directions, cell).to(device).train(backward)
+    kind = {"LSTM": LSTM, "GRU": GRU}[cell]
+    ours = kind(width, hidden, batch_first=True, bidirectional=directions == 2, device="meta")
     ours.load_state_dict({k: v.clone() for k, v in stock.state_dict().items()}, assign=True)
     our_weights, stock_weights = list(ours.parameters()), list(stock.parameters())
 
@@ -58,11 +66,11 @@ def lstm(
             lambda b: ours(b.padded, lengths=b.lengths)[:1],
             (lambda b: ([b.padded, *our_weights], [b.d_padded])) if backward else None,
         ),
-        "nn.LSTM, packed": passes(
+        f"nn.{cell}, packed": passes(
             lambda b: [stock(b.packed)[0].data],
             (lambda b: ([b.packed.data, *stock_weights], [b.d_packed])) if backward else None,
         ),
-        "nn.LSTM, padded": passes(
+        f"nn.{cell}, padded": passes(
             lambda b: stock(b.padded)[:1],
             (lambda b: ([b.padded, *stock_weights], [b.d_padded])) if backward else None,
         ),
@@ -72,11 +80,18 @@ def lstm(
         batch = batches[0]
         results = contenders[OURS](batch)
         results = [_pack(x, batch.lengths).data if x.dim() == 3 else x for x in results]
-        assert_agree(results, contenders["nn.LSTM, packed"](batch))
+        assert_agree(results, contenders[f"nn.{cell}, packed"](batch))
 
     tokens = sum(int(batch.lengths.sum()) for batch in batches)
-    flops = tokens * directions * 2 * 4 * hidden * (width + hidden) * (3 if backward else 1)
-    name = f"LSTM, batch {sentences}, {width}→{'2×' if directions == 2 else ''}{hidden}"
+    flops = (
+        tokens
+        * directions
+        * 2
+        * len(stock.weight_hh_l0)
+        * (width + hidden)
+        * (3 if backward else 1)
+    )
+    name = f"{cell}, batch {sentences}, {width}→{'2×' if directions == 2 else ''}{hidden}"
     return Workload(name, device, batches, contenders, check, tokens, flops)
 
 

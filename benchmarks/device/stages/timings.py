@@ -60,6 +60,7 @@ def _op_races(device: torch.device) -> dict[str, Race]:
         "LSTM 300, batch 25": race(_RECURRENCE_TARGET, lstm.lstm, 25, 300, 300, 1),
         "LSTM 2×50, batch 64": race(_RECURRENCE_TARGET, lstm.lstm, 64, 300, 50, 2),
         "LSTM 2×300, batch 25": race(_RECURRENCE_TARGET, lstm.lstm, 25, 300, 300, 2),
+        "GRU 2×256, batch 32": race(_RECURRENCE_TARGET, lstm.lstm, 32, 300, 256, 2, cell="GRU"),
         "LSTM 300, batch 25, no gradients": race(None, lstm.lstm, 25, 300, 300, 1, backward=False),
     }
     if device.type == "cpu":
@@ -69,7 +70,7 @@ def _op_races(device: torch.device) -> dict[str, Race]:
     races["Additive + Orthogonal, batch 256"] = race(_ATTENTION_TARGET, additive, 256, 13, 300)
     for name, recurrence in recurrences.items():  # `auto` may choose cuDNN, and hide our kernels
         races[name] = recurrence
-        for backend in "cuda", "triton":
+        for backend in ("cuda", "triton") if name.startswith("LSTM") else ("triton",):
             races[f"{name}, on {backend}"] = recurrence._replace(backend=backend)
     return races
 

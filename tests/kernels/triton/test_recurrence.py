@@ -1,4 +1,4 @@
-"""The GRU and `resets` on both schedules. The LSTM without resets has the shared suite."""
+"""The GRU and `resets` on both schedules. The shared suites have only narrow layers of these."""
 
 from functools import partial
 
@@ -19,11 +19,11 @@ def run(case, target, **options):
     check(case, case.op, device=target.device, **options)
 
 
-@narrow_and_wide
-@pytest.mark.parametrize(("gates", "resets"), [(3, False), (3, True), (4, True)])
-@pytest.mark.parametrize("ragged", [False, True])
-def test_layouts(target, hidden, gates, resets, ragged):
-    run(Case(gates, hidden=hidden, ragged=ragged, resets=resets), target)
+@pytest.mark.parametrize(
+    ("gates", "resets", "ragged"), [(3, False, False), (3, True, True), (4, True, False)]
+)
+def test_wide_layouts(target, gates, resets, ragged):
+    run(Case(gates, hidden=65, ragged=ragged, resets=resets), target)
 
 
 @narrow_and_wide
@@ -68,7 +68,7 @@ def test_a_reset_stops_nan(target, hidden, gates):
         Case,
         gates=st.integers(3, 4),
         lengths=st.lists(st.integers(0, 5), min_size=1, max_size=20).map(tuple),
-        hidden=st.integers(1, 100),
+        hidden=st.integers(1, 200),
         directions=st.integers(1, 2),
         spare=st.integers(0, 2),
         **dict.fromkeys(["ragged", "state", "bias", "resets"], st.booleans()),
