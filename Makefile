@@ -44,7 +44,7 @@ format: .venv/installed
 	$(BIN)/clang-format -i $(CXX_FILES)
 
 bench: .venv/installed
-	$(BIN)/pip install --quiet onnx onnxruntime
+	$(BIN)/pip install --quiet onnx onnxruntime openvino
 	$(BIN)/pytest benchmarks/
 
 clean:

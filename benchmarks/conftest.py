@@ -8,7 +8,7 @@ from absa_kernels.diagnostics.timings.workload import OURS, Workload, without_tf
 from benchmarks import machine
 from benchmarks.report import Report
 
-Race = Callable[..., None]
+Race = Callable[..., float]
 
 _REPORT = Report()
 
@@ -32,7 +32,7 @@ def report() -> Report:
 
 @pytest.fixture
 def race(benchmark: Any) -> Race:
-    """Checks a workload's parity, times its contenders in turn, and reports the ratio.
+    """Checks a workload's parity, times its contenders in turn, and reports and returns the ratio.
 
     `target` is against the fastest peer, or maps peers to targets of their own and None to the
     fastest of the rest. `on_gpu` takes its place there. A miss is listed when the run ends.
@@ -40,7 +40,7 @@ def race(benchmark: Any) -> Race:
 
     def run(
         workload: Workload, work: str, target: Any = None, on_gpu: Any = None, rounds: int = 5
-    ) -> None:
+    ) -> float:
         def time_peers() -> None:
             for name in workload.contenders:
                 if name != OURS:
@@ -60,6 +60,7 @@ def race(benchmark: Any) -> Race:
             ratio = _REPORT.add_race(workload, title, name, least)
             rows.append({"work": title, "peer": name, "ratio": ratio, "target": least})
         benchmark.extra_info |= {"rows": rows, "seconds": workload.seconds}
+        return ratio
 
     return run
 

@@ -46,6 +46,9 @@ class Report:
         met = value >= least if least else value <= most
         self.limits.append([what, f"{value:.2f}", self._judge(what, f"{value:.2f}", target, met)])
 
+    def add_mean(self, what: str, ratios: list[float], least: float) -> None:
+        self.add_limit(f"{what}: geometric mean", statistics.geometric_mean(ratios), least=least)
+
     def render(self) -> str:
         console = Console(width=220, color_system=None)
         with console.capture() as captured:
