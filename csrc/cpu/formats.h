@@ -98,6 +98,12 @@ struct WholeWords : Format {
 #if defined(__AVX512F__) && !defined(ABSA_LANES)
 #define ABSA_BFLOAT16_DOTS
 struct Bfloat16Dots : WholeWords<Bfloat16> {
+  static ABSA_INLINE Vec join(const Vec (&values)[2]) {
+    __m512i halves;  // all of the first vector's, then all of the second's
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "v"(values[0]), "v"(values[1]));
+    const Bits lane{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (Vec)_mm512_permutexvar_epi16((__m512i)(lane | (lane + 16) << 16), halves);
+  }
   static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(row), "v"(weights));
     return sum;

@@ -50,7 +50,7 @@ int64_t floats_before(const Stack& call, int64_t layer) {
 Weights weights_of(const Stack& call, float* panels, int64_t layer, int direction) {
   Weights weights = shapes_of(call, layer);
   panels += floats_before(call, layer) + direction * weights.size();
-  weights.projection.place(weights.recurrent.place(weights.input.place(panels)));
+  weights.place(panels);
   return weights;
 }
 

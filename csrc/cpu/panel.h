@@ -143,7 +143,8 @@ ABSA_INLINE void multiply(const float* const* rows, int64_t count, const float* 
 template <class Body>
 ABSA_INLINE void for_tiles(int64_t begin, int64_t end, Body body) {
   for (int64_t tiles = ceil_div(end - begin, kTileRows); tiles > 0; --tiles) {
-    const int64_t count = ceil_div(end - begin, tiles);
+    int64_t count = kTileRows;  // found without a division, which would show beside a shallow tile
+    while ((count - 1) * tiles >= end - begin) --count;
     body(begin, count);
     begin += count;
   }

@@ -94,6 +94,7 @@ struct Weights {
   Matrix input, recurrent, projection;
 
   int64_t size() const { return input.size() + recurrent.size() + projection.size(); }
+  void place(float* panels) { projection.place(recurrent.place(input.place(panels))); }
   int64_t spare() const { return std::max({input.spare(), recurrent.spare(), projection.spare()}); }
 };
 

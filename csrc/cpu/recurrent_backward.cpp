@@ -3,291 +3,43 @@
 
 #include "cells.h"
 #include "dense.h"
-#include "recurrent.h"
-#include "schedule.h"
-#include "tokens.h"
+#include "recurrent_descent.h"
 
 namespace absa {
 namespace {
 
-// For each token of a window and each direction, a row with the factors of those products.
-class Ring {
- public:
-  Ring(const Layer& layer, const Sequences& sequences, int gradients)
-      : previous(gradients * layer.hidden),
-        unprojected(previous + layer.state_width()),
-        d_state(unprojected + (layer.projection ? layer.hidden : 0)),
-        pitch((ceil_div(d_state + layer.projection, kLine) | 1) * kLine),
-        window(even_window(sequences.total(), layer.directions * pitch)),
-        // A window ends on a whole step, and the step after it waits for the next.
-        capacity_(std::max<int64_t>(std::min(window + 2 * sequences.size(), sequences.total()), 1)),
-        rows_(layer.directions * capacity_ * pitch) {}
-
-  // A row holds the gates' gradients, then the h before the step. With a projection there follow
-  // the step's h before it was projected, and the gradient of h after.
-  const int64_t previous, unprojected, d_state, pitch;
-  const int64_t window;  // in tokens
-
-  int64_t index(int64_t slot) const { return slot % capacity_; }
-  float* rows(int direction) const { return rows_.data + direction * capacity_ * pitch; }
-  float* row(int direction, int64_t slot) const { return rows(direction) + index(slot) * pitch; }
-
- private:
-  static int64_t even_window(int64_t tokens, int64_t floats_each) {
-    constexpr int64_t kFloats = 2 << 20, kFewest = 768;  // a share of L3; enough to repay packing
-    const int64_t windows = ceil_div(tokens, std::max(kFloats / floats_each, kFewest));
-    return ceil_div(tokens, std::max<int64_t>(windows, 1));
-  }
-
-  const int64_t capacity_;
-  const Handover rows_;
-};
-
-// What all threads share. The weights are transposed: gradients go back through them.
-struct Context {
-  const RecurrentBackward& call;
-  const Sequences& sequences;
-  const Workspace workspace;
-  const Ring& ring;
-  const Weights* weights;
-  Pair* d_carries;  // [dirs, groups, B]
-};
-
-// One thread's part in a sweep. A step takes the next step's gate gradients through the weights to
-// get d_h, and d_h through the cell. Step -1 finds the gradient of the initial state.
+// Runs the steps [first_step, end_step) from last to first.
 template <class Cell>
-class Backward {
- public:
-  Backward(const Context& context, Sweep sweep, Pair* sums, float* operand)
-      : call_(context.call),
-        sequences_(context.sequences),
-        workspace_(context.workspace),
-        ring_(context.ring),
-        weights_(context.weights[sweep.direction]),
-        direction_(sweep.direction),
-        first_(sweep.first),
-        end_(sweep.end),
-        groups_(ceil_div(call_.hidden, kPanel)),
-        d_output_{call_.d_output, call_.directions * call_.state_width(), call_.bfloat16 != 0},
-        d_carries_(context.d_carries + direction_ * groups_ * sequences_.size() + first_),
-        sums_(sums),
-        operand_(operand) {}
-
-  void run(Team& team, int64_t first_step, int64_t end_step) {
-    for (step_ = std::min(end_step, sequences_.length(first_)) - 1; step_ >= first_step; --step_) {
-      count_ = running(step_), continuing_ = running(step_ + 1);
-      // A thread encodes the rows of a product in its first task, if it gets one.
-      bool encoded = false;
-      team.for_groups([&](int64_t task) {
-        with_own_group(weights_.recurrent, task, groups_, [&](int64_t group) {
-          if (!std::exchange(encoded, true)) encode_step();
-          if (!call_.projection) fetch_cell(group);
-          find_d_state(group);
-          if (!call_.projection) differentiate(group);
-        });
-      });
-      if (!call_.projection) continue;
-      encoded = false;
-      team.for_groups([&](int64_t group) {
-        if (!std::exchange(encoded, true)) encode_d_state();
-        fetch_cell(group);
-        if (step_ >= 0) weights_.projection.multiply(0, group, operand_, count_, sums_);
-        differentiate(group);
-      });
-    }
-  }
-
- private:
-  // The rows of one sentence at this step.
-  struct Rows {
-    int64_t token;
-    float *here, *next;  // in the ring
-    bool reset;          // before the next step
-  };
-
-  int64_t running(int64_t step) const {
-    return std::max(std::min(sequences_.running(step), end_), first_) - first_;
-  }
-
-  // The row of sentence r in a tensor of [dirs, B, width], or null if that is.
-  template <class T>
-  T* row_in(T* tensor, int64_t r, int64_t width) const {
-    return tensor ? tensor + sequences_.state(direction_, first_ + r) * width : nullptr;
-  }
-
-  bool multiplies() const { return step_ >= 0 || call_.d_h0; }
-
-  void locate_step() {
-    for (int64_t r = 0, rank = first_; r < count_; ++r, ++rank) {
-      Rows& rows = rows_[r] = {};
-      if (step_ >= 0) {
-        rows.token = sequences_.token(direction_, rank, step_);
-        rows.here = ring_.row(direction_, sequences_.slot(step_, rank));
-      }
-      if (r < continuing_) {
-        rows.next = ring_.row(direction_, sequences_.slot(step_ + 1, rank));
-        rows.reset = sequences_.is_reset(direction_, rank, step_ + 1);
-      }
-    }
-  }
-
-  void encode_step() {
-    locate_step();
-    const Matrix& matrix = weights_.recurrent;
-    for (int64_t r = 0; multiplies() && r < continuing_; ++r) {
-      const float* const d_gates = rows_[r].next + ring_.previous - matrix.depth();
-      matrix.encode(rows_[r].reset ? nullptr : d_gates, operand_ + r * matrix.pitch());
-    }
-  }
-
-  void encode_d_state() {
-    locate_step();
-    const Matrix& matrix = weights_.projection;
-    for (int64_t r = 0; step_ >= 0 && r < count_; ++r) {
-      matrix.encode(rows_[r].here + ring_.d_state, operand_ + r * matrix.pitch());
-    }
-  }
-
-  // What the cell will touch arrives while the product runs.
-  ABSA_INLINE void fetch_cell(int64_t group) const {
-    if (step_ < 0) return;
-    const int64_t unit = group * kPanel, columns = std::min<int64_t>(call_.hidden - unit, kPanel);
-    prefetch(workspace_.activations(direction_, step_, group, first_), 4 * count_ * columns);
-    prefetch(workspace_.carries(direction_, step_, group, first_), count_ * columns);
-  }
-
-  // Leaves the gradient of this step's h in sums_.
-  void find_d_state(int64_t group) const {
-    const int64_t unit = group * kPanel, columns = weights_.recurrent.columns(group);
-    const int64_t width = call_.state_width(), column = direction_ * width + unit;
-    const bool has_d_output = step_ >= 0 && d_output_.data;
-    for (int64_t r = 0; has_d_output && r < count_; ++r) {
-      d_output_.fetch(rows_[r].token, column, columns);
-    }
-    if (multiplies()) weights_.recurrent.multiply(0, group, operand_, continuing_, sums_);
-
-    for_vectors(0, columns, [&](int64_t j, auto lanes) {
-      const int64_t v = j / kLanes, at = unit + j;
-      for (int64_t r = continuing_; r < count_; ++r) {
-        sums_[r][v] = load_or_zero(row_in(call_.d_h_n, r, width), at, lanes);
-      }
-      for (int64_t r = 0; has_d_output && r < count_; ++r) {
-        sums_[r][v] += d_output_.load(rows_[r].token, column + j, lanes);
-      }
-      // An h that no cell recomputes comes from the initial state, or from the workspace.
-      for (int64_t r = 0; (step_ < 0 || call_.projection) && r < count_; ++r) {
-        const Rows& rows = rows_[r];
-        float* const d_h = step_ < 0 ? row_in(call_.d_h0, r, width) : rows.here + ring_.d_state;
-        if (d_h) lanes.store(d_h + at, sums_[r][v]);
-        if (!rows.next) continue;
-        const float* const h = step_ < 0 ? row_in(call_.h0, r, width)
-                                         : workspace_.projected(direction_, step_, first_ + r);
-        lanes.store(rows.next + ring_.previous + at,
-                    load_or_zero(rows.reset ? nullptr : h, at, lanes));
-      }
-    });
-  }
-
-  void differentiate(int64_t group) const {
-    const int64_t hidden = call_.hidden, count = count_;
-    const int64_t unit = group * kPanel, columns = std::min<int64_t>(hidden - unit, kPanel);
-    Pair* const d_carries = d_carries_ + group * sequences_.size();
-    for_vectors(0, columns, [&](int64_t j, auto lanes) {
-      const int64_t v = j / kLanes, at = unit + j;
-      for (int64_t r = call_.resets ? 0 : continuing_; r < count; ++r) {
-        if (rows_[r].reset) d_carries[r][v] = Vec{};
-        if (r >= continuing_)
-          d_carries[r][v] = load_or_zero(row_in(call_.d_c_n, r, hidden), at, lanes);
-      }
-      for (int64_t r = 0; step_ < 0 && call_.d_h0 && r < count; ++r) {
-        float* const to = row_in(Cell::kCarriesH ? call_.d_h0 : call_.d_c0, r, hidden) + at;
-        lanes.store(to, Cell::kCarriesH ? sums_[r][v] + d_carries[r][v] : d_carries[r][v]);
-      }
-      if (step_ < 0) return;
-
-      const float* const activations = workspace_.activations(direction_, step_, group, first_) + j;
-      const float* const carries = workspace_.carries(direction_, step_, group, first_) + j;
-      const Pair* const sums = sums_;
-      const int64_t previous = ring_.previous,
-                    unprojected = call_.projection ? ring_.unprojected : 0;
-      for (int64_t r = 0; r < count; ++r) {
-        const Rows rows = rows_[r];
-        Gates g;
-        Vec d[Cell::kGradients], d_carry = d_carries[r][v];
-        for (int i = 0; i < 4; ++i) g[i] = lanes.load(activations + (4 * r + i) * columns);
-        const Vec h = Cell::backward(g, lanes.load(carries + r * columns), sums[r][v], d_carry, d);
-        d_carries[r][v] = d_carry;
-        for (int i = 0; i < Cell::kGradients; ++i) lanes.store(rows.here + i * hidden + at, d[i]);
-        if (unprojected) {
-          lanes.store(rows.here + unprojected + at, h);
-        } else if (rows.next) {
-          lanes.store(rows.next + previous + at, rows.reset ? Vec{} : h);
-        }
-      }
-    });
-  }
-
-  const RecurrentBackward& call_;
-  const Sequences& sequences_;
-  const Workspace& workspace_;
-  const Ring& ring_;
-  const Weights& weights_;
-  const int direction_;
-  const int64_t first_, end_, groups_;
-  const Tokens<const void> d_output_;
-  Pair *const d_carries_, *const sums_;
-  float* const operand_;
-  Rows rows_[Schedule::kMostSentences];
-  int64_t step_ = 0, count_ = 0, continuing_ = 0;  // sentences at this step, and at the next
-};
-
-// Runs the steps [first_step, end_step) from last to first, and packs the weights if `packs`.
-template <class Cell>
-void run_window(const Context& context, int64_t first_step, int64_t end_step, bool packs) {
-  const RecurrentBackward& call = context.call;
-  const Weights& weights = context.weights[0];
-  const int64_t groups = ceil_div(call.hidden, kPanel);
-  const Schedule schedule(context.sequences,
-                          {call.directions, groups, weights.size(), 0, first_step, end_step},
-                          call.threads);
+void run_window(const Descent& descent, int64_t first_step, int64_t end_step) {
+  const Weights& weights = descent.weights;
+  const int64_t groups = ceil_div(descent.call.hidden, kPanel);
+  const Schedule schedule(descent.sequences,
+                          {1, groups, weights.size(), 0, descent.ranks, first_step, end_step},
+                          descent.call.threads);
   const int64_t pitch = std::max(weights.recurrent.pitch(), weights.projection.pitch());
   const int64_t most = schedule.most_sentences();
-  schedule.run([&](Team& all, auto sweeps) {
+  schedule.run([&](Team&, auto sweeps) {
     const Scratch own(most * (pitch + kPanel));
-    for (int d = 0; packs && d < call.directions; ++d) {
-      all.for_groups([&](int64_t task) {
-        const Weights& to = context.weights[d];
-        if (call.projection) {
-          to.projection.pack_transposed(task, call.weight_hr + d * call.projection * call.hidden);
-        }
-        if (context.sequences.longest() <= 1 && !call.d_h0) return;  // nothing will read them
-        with_own_group(to.recurrent, task, groups, [&](int64_t group) {
-          to.recurrent.pack_transposed(group, call.weight_hh[d]);
-        });
-      });
-    }
+    Pair* const sums = reinterpret_cast<Pair*>(own.data + most * pitch);
     sweeps([&](Team& team, Sweep sweep) {
-      Backward<Cell>(context, sweep, reinterpret_cast<Pair*>(own.data + most * pitch), own.data)
-          .run(team, first_step, end_step);
+      Backward<Cell>(descent, sweep.ranks, sums, own.data).run(team, first_step, end_step);
     });
   });
 }
 
-// Adds what the steps [first_step, end_step) contribute to the weights' and the input's gradients.
-void spread_window(const Context& context, int d, int64_t first_step, int64_t end_step, bool adds,
-                   bool adds_to_input) {
-  const RecurrentBackward& call = context.call;
-  const Ring& ring = context.ring;
+// Gives the weights and the input what the steps [first_step, end_step) add to their gradients.
+void spread_window(const Descent& descent, int64_t first_step, int64_t end_step) {
+  const auto& [call, sequences, ranks, d, weights, ring, d_carries] = descent;
   std::vector<int64_t> tokens, indices;
   for (int64_t step = first_step; step < end_step; ++step) {
-    for (int64_t rank = 0; rank < context.sequences.running(step); ++rank) {
-      tokens.push_back(context.sequences.token(d, rank, step));
-      indices.push_back(ring.index(context.sequences.slot(step, rank)));
+    for (int64_t r = 0, count = sequences.running(step, ranks); r < count; ++r) {
+      tokens.push_back(sequences.token(d, ranks.first + r, step));
+      indices.push_back(ring.index(step, ranks.first + r));
     }
   }
   const int64_t count = tokens.size(), columns = call.gates * call.hidden, width = call.width;
   const auto part = [&](int64_t offset) {
-    return Scattered<const float>{ring.rows(d) + offset, ring.pitch, indices.data()};
+    return Scattered<const float>{descent.ring.rows() + offset, descent.ring.pitch, indices.data()};
   };
 
   Scattered<const float> input{static_cast<const float*>(call.input), width, tokens.data()};
@@ -299,79 +51,167 @@ void spread_window(const Context& context, int d, int64_t first_step, int64_t en
     input = {widened.data, width};
   }
 
-  // An LSTM's two biases have the same gradient, which is summed once.
-  const bool same_biases = ring.previous == columns;
+  const bool adds = end_step < ring.steps();
+  const bool same_biases = ring.previous == columns;  // as an LSTM's are, which are summed once
   std::vector<DenseBackward> layers;
   if (call.weight_ih[d]) {
-    layers.push_back({{count, width, columns, input, call.weight_ih[d]},
-                      part(0),
-                      call.d_weight_ih[d],
-                      {same_biases ? nullptr : call.d_bias_ih[d]},
-                      adds});
+    const Dense layer{count, width, columns, input, call.weight_ih[d]};
+    float* const d_bias = same_biases ? nullptr : call.d_bias_ih[d];
+    layers.push_back({layer, part(0), call.d_weight_ih[d], {d_bias}, adds});
   }
-  layers.push_back({{count, call.state_width(), columns, part(ring.previous), nullptr},
-                    part(ring.previous - columns),
-                    call.d_weight_hh[d],
-                    {call.d_bias_hh[d], same_biases ? call.d_bias_ih[d] : nullptr},
-                    adds});
+  const Dense recurrent{count, call.state_width(), columns, part(ring.previous), nullptr};
+  const std::array d_biases{call.d_bias_hh[d], same_biases ? call.d_bias_ih[d] : nullptr};
+  layers.push_back({recurrent, part(ring.previous - columns), call.d_weight_hh[d], d_biases, adds});
   if (call.d_weight_hr) {
-    layers.push_back({{count, call.hidden, call.projection, part(ring.unprojected), nullptr},
-                      part(ring.d_state),
-                      call.d_weight_hr + d * call.projection * call.hidden,
-                      {},
-                      adds});
+    const Dense layer{count, call.hidden, call.projection, part(ring.unprojected), nullptr};
+    float* const d_weight = call.d_weight_hr + d * call.projection * call.hidden;
+    layers.push_back({layer, part(ring.d_state), d_weight, {}, adds});
   }
   const Scattered<float> d_input{call.d_input, width, tokens.data()};
   spread_gradients(layers, call.weight_ih[d] ? d_input : Scattered<float>{}, call.threads,
-                   adds_to_input, call.bfloat16);
+                   /*adds=*/d == 1, call.bfloat16);
   for (int64_t i = 0; !call.weight_ih[d] && call.d_input && i < count; ++i) {
     std::copy_n(part(0)[i], columns, d_input[i] + d * columns);  // the input is the gates
   }
 }
 
+// All of backward for some sentences. It sets the weights' gradients to the sum over those.
+template <class Cell>
+void descend(const RecurrentBackward& call, const Sequences& sequences, const Weights* weights,
+             Ranks ranks) {
+  const Ring ring(call, sequences, ranks, Cell::kGradients);
+  const Kept<struct Carries> carries(round_up(call.hidden, kPanel) * (ranks.end - ranks.first));
+  for (int d = 0; d < call.directions; ++d) {
+    const Descent descent{
+        call, sequences, ranks, d, weights[d], ring, reinterpret_cast<Pair*>(carries.data)};
+    // A step's row is complete once the step before it has recomputed its h.
+    for (int64_t done = ring.steps(), end_step = done; end_step >= 0;) {
+      const int64_t complete = ring.window_before(done);
+      run_window<Cell>(descent, complete - 1, end_step);
+      spread_window(descent, complete, done);
+      done = complete, end_step = complete - 1;
+    }
+  }
+}
+
+// Calls body(gradient, size) with a reference to the pointer of each parameter's gradient.
+template <class Call, class Body>
+void for_parameters(Call& call, Body body) {
+  const int64_t rows = call.gates * call.hidden;
+  for (int d = 0; d < call.directions; ++d) {
+    body(call.d_weight_ih[d], rows * call.width), body(call.d_bias_ih[d], rows);
+    body(call.d_weight_hh[d], rows * call.state_width()), body(call.d_bias_hh[d], rows);
+  }
+  body(call.d_weight_hr, call.directions * call.projection * call.hidden);
+}
+
+// Gives each thread whole sentences and gradients of its own, which are added up in a fixed order.
+// Nothing then moves between the threads' caches until the end.
+template <class Cell>
+void descend_apart(const RecurrentBackward& call, const Sequences& sequences,
+                   const Weights* weights) {
+  const int64_t parts = call.threads;
+  int64_t size = 0;
+  for_parameters(call, [&](float* gradient, int64_t count) { size += gradient ? count : 0; });
+  const Kept<struct PartialSums> partial((parts - 1) * size);
+
+  std::vector<int64_t> bounds{0};  // with about equal tokens between them
+  for (int64_t rank = 0, tokens = 0, part = 1; part < parts; ++part) {
+    while (tokens + sequences.length(rank) / 2 < sequences.total() * part / parts) {
+      tokens += sequences.length(rank++);
+    }
+    bounds.push_back(rank);
+  }
+  bounds.push_back(sequences.size());
+
+  Shares shares(parts, parts);
+  parallel(parts, [&](int thread) {
+    shares.drain(thread, [&](int64_t part) {
+      RecurrentBackward own = call;
+      own.threads = 1;
+      int64_t at = (part - 1) * size;
+      for_parameters(own, [&](float*& gradient, int64_t count) {
+        if (part > 0 && gradient) gradient = partial.data + std::exchange(at, at + count);
+      });
+      descend<Cell>(own, sequences, weights, {bounds[part], bounds[part + 1]});
+    });
+  });
+
+  Queue slices(parts);
+  parallel(threads_for(8.0 * parts * size, parts), [&](int) {
+    slices.drain([&](int64_t slice) {
+      int64_t at = 0;
+      for_parameters(call, [&](float* gradient, int64_t count) {
+        if (!gradient) return;
+        const int64_t begin = count * slice / parts, end = count * (slice + 1) / parts;
+        for (int64_t part = 1; part < parts; ++part) {
+          const float* const from = partial.data + (part - 1) * size + at;
+          for (int64_t i = begin; i < end; ++i) gradient[i] += from[i];
+        }
+        at += count;
+      });
+    });
+  });
+}
+
+// Whether each thread has enough sentences and tokens to repay gradients of its own, and would not
+// rather share the weights.
+bool repays_parting(const RecurrentBackward& call, const Sequences& sequences,
+                    const Weights& weights) {
+  const int64_t fewest = std::max<int64_t>((call.width + call.hidden) / 2, 128);
+  if (call.threads == 1 || sequences.total() < fewest * call.threads) return false;
+  if (sequences.total() < 2 * sequences.longest() * call.threads) return false;
+  const Schedule::Work work{1,
+                            ceil_div(call.hidden, kPanel),
+                            weights.size(),
+                            0,
+                            {0, sequences.size()},
+                            0,
+                            sequences.longest()};
+  return !Schedule(sequences, work, call.threads).shared();
+}
+
 template <class Cell>
 void backward(const RecurrentBackward& call) {
   const Sequences sequences(call.tokens, call.time_major, call.resets);
-  const Ring ring(call, sequences, Cell::kGradients);
+  const int64_t hidden = call.hidden, projection = call.projection;
+  const Weights shapes{{},
+                       {call.precision(), 1, call.state_width(), Cell::kGates * hidden},
+                       projection ? Matrix(call.precision(), 1, hidden, projection) : Matrix()};
+  const Kept<struct Panels> panels(call.directions * shapes.size());
+  Weights weights[2] = {shapes, shapes};
+  for (int d = 0; d < call.directions; ++d) weights[d].place(panels.data + d * shapes.size());
 
-  Weights weights[2];
-  weights[0].recurrent =
-      Matrix(call.precision(), 1, call.state_width(), Cell::kGates * call.hidden);
-  if (call.projection) {
-    weights[0].projection = Matrix(call.precision(), 1, call.hidden, call.projection);
-  }
-  weights[1] = weights[0];
-  const int64_t carries = round_up(call.hidden, kPanel) * sequences.size();
-  const Kept<struct Panels> memory(call.directions * (weights[0].size() + carries));
-  float* next = memory.data;
-  for (int d = 0; d < call.directions; ++d) {
-    next = weights[d].projection.place(weights[d].recurrent.place(next));
-  }
-  const Context context{call, sequences, {call, sequences, call.activations, call.cells},
-                        ring, weights,   reinterpret_cast<Pair*>(next)};
+  const int64_t groups = ceil_div(hidden, kPanel);
+  const bool recurs = sequences.longest() > 1 || call.d_h0;
+  const int64_t packed = hidden * (recurs * call.gates * call.state_width() + projection);
+  const int threads = threads_for(2.0 * call.directions * packed, call.threads);
+  Shares packing(threads, groups);
+  parallel(threads, [&](int thread) {
+    packing.drain(thread, [&](int64_t task) {
+      for (int d = 0; d < call.directions; ++d) {
+        const Weights& own = weights[d];
+        if (projection)
+          own.projection.pack_transposed(task, call.weight_hr + d * projection * hidden);
+        with_own_group(own.recurrent, task, groups, [&](int64_t group) {
+          if (recurs) own.recurrent.pack_transposed(group, call.weight_hh[d]);
+        });
+      }
+    });
+  });
 
-  // The directions meet a token in different windows, so then neither can be the first to write.
-  const bool clears = call.directions == 2 && ring.window < sequences.total();
-  if (call.d_input) {
-    prefer_huge_pages(call.d_input, call.tokens.rows * call.width * sizeof(float));
-    if (clears) std::fill_n(call.d_input, call.tokens.rows * call.width, 0.f);
-    for (int64_t rank = 0; !clears && sequences.has_padding() && rank <= sequences.size(); ++rank) {
-      sequences.clear_padding(rank, call.d_input, call.width * sizeof(float));
-    }
+  const int64_t row_bytes = call.width * sizeof(float);
+  prefer_huge_pages(call.d_input, call.tokens.rows * row_bytes);
+  if (call.d_input && sequences.has_padding()) {
+    const int clearing =
+        threads_for(4.0 * (call.tokens.rows - sequences.total()) * call.width, call.threads);
+    Queue padding(sequences.size() + 1);
+    parallel(clearing, [&](int) {
+      padding.drain([&](int64_t rank) { sequences.clear_padding(rank, call.d_input, row_bytes); });
+    });
   }
-
-  // A step's row is complete once the step before it has recomputed its h.
-  for (int64_t end = sequences.longest(), done = end; end >= 0;) {
-    int64_t complete = done;
-    while (complete > 0 && sequences.slot(done) - sequences.slot(complete) < ring.window)
-      --complete;
-    const bool first = done == sequences.longest();
-    run_window<Cell>(context, complete - 1, end, first);
-    for (int d = 0; d < call.directions; ++d) {
-      spread_window(context, d, complete, done, !first, clears || d == 1);
-    }
-    end = complete - 1, done = complete;
-  }
+  if (repays_parting(call, sequences, shapes)) return descend_apart<Cell>(call, sequences, weights);
+  descend<Cell>(call, sequences, weights, {0, sequences.size()});
 }
 
 }  // namespace

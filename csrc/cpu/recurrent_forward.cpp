@@ -45,8 +45,8 @@ class Forward {
         sizes_(sizes),
         weights_(pass.weights[sweep.direction]),
         direction_(sweep.direction),
-        first_(sweep.first),
-        end_(sweep.end),
+        first_(sweep.ranks.first),
+        end_(sweep.ranks.end),
         input_{layer.input, layer.width, layer.bfloat16 != 0},
         output_{pass.output, layer.directions * layer.state_width(), layer.bfloat16 != 0},
         projected_(reinterpret_cast<Pair*>(shared)),
@@ -87,9 +87,7 @@ class Forward {
   }
 
  private:
-  int64_t running(int64_t step) const {
-    return std::max(std::min(sequences_.running(step), end_), first_) - first_;
-  }
+  int64_t running(int64_t step) const { return sequences_.running(step, {first_, end_}); }
 
   // h alternates between two buffers, since a step reads all of it while tasks write their parts.
   float* state(int64_t step, int64_t r) const {
@@ -97,10 +95,9 @@ class Forward {
   }
   float* unprojected(int64_t r) const { return states_ + 2 * sizes_.states + r * sizes_.row; }
 
-  // The row of sentence r in a tensor of [dirs, B, width], or null if that is.
   template <class T>
   T* row_in(T* tensor, int64_t r, int64_t width) const {
-    return tensor ? tensor + sequences_.state(direction_, first_ + r) * width : nullptr;
+    return sequences_.state(tensor, direction_, first_ + r, width);
   }
 
   Pair* projected(int gate, int64_t group) const {
@@ -301,8 +298,12 @@ void keep_initial_states(const Layer& layer, const Sequences& sequences, const f
                          float* to, int64_t width) {
   for (int direction = 0; to && direction < layer.directions; ++direction) {
     for (int64_t rank = sequences.running(0); rank < sequences.size(); ++rank) {
-      const int64_t at = sequences.state(direction, rank) * width;
-      from ? std::copy_n(from + at, width, to + at) : std::fill_n(to + at, width, 0.f);
+      float* const row = sequences.state(to, direction, rank, width);
+      if (from) {
+        std::copy_n(sequences.state(from, direction, rank, width), width, row);
+      } else {
+        std::fill_n(row, width, 0.f);
+      }
     }
   }
 }
@@ -315,8 +316,13 @@ void run_forward(const Layer& layer, const Sequences& sequences, const Pass& pas
   const Weights& weights = pass.weights[0];
   const int64_t recurrent = weights.recurrent.size() + weights.projection.size();
   const Schedule schedule(sequences,
-                          {layer.directions, weights.recurrent.groups(), recurrent,
-                           weights.input.size(), 0, sequences.longest()},
+                          {layer.directions,
+                           weights.recurrent.groups(),
+                           recurrent,
+                           weights.input.size(),
+                           {0, sequences.size()},
+                           0,
+                           sequences.longest()},
                           layer.threads);
   const Sizes sizes(layer, sequences, weights, schedule.most_sentences());
   const Kept<struct ForTheTeam> shared(schedule.shared() ? sizes.of_team() : 0);

@@ -13,7 +13,7 @@ namespace absa {
 
 struct Sweep {
   int direction;
-  int64_t first, end;  // ranks
+  Ranks ranks;
 };
 
 // The threads that run a sweep, as one of them sees it.
@@ -46,20 +46,25 @@ class Schedule {
   struct Work {
     int64_t directions, groups;
     int64_t recurrent_floats, other_floats;  // of weights: read at every step, and less often
+    Ranks ranks;
     int64_t first_step, end_step;
   };
 
   Schedule(const Sequences& sequences, const Work& work, int64_t threads)
-      : sequences_(sequences), work_(work), sentences_(sequences.running(work.first_step)) {
+      : sequences_(sequences),
+        work_(work),
+        first_(work.ranks.first),
+        end_(first_ + sequences.running(work.first_step, work.ranks)) {
     int64_t tokens = 0;
-    for (int64_t rank = 0; rank < sentences_; ++rank) tokens += steps(rank);
-    // Reading a weight takes as long as a few multiply-adds.
+    for (int64_t rank = first_; rank < end_; ++rank) tokens += steps(rank);
+    // Reading the weights takes as long as two tokens do. Threads that meet after every step
+    // cost more to bring in than others, so they need more work.
     const double weights = 1.0 * work.directions * (work.recurrent_floats + work.other_floats);
-    threads_ = threads_for(weights * (tokens + 2), threads);
+    threads_ = threads_for(weights * (tokens + 2) * 4 / kLanes, threads);
 
     cut(tokens, threads_);
     const int64_t sharing = std::min<int64_t>(threads_, work.groups);
-    if (sharing == 1) return;
+    if (sharing == 1 || tokens == 0) return;
     const double alone = cycles(1, threads_);
     std::vector<int64_t> bounds = std::move(bounds_);
     cut(tokens, 1);
@@ -71,7 +76,7 @@ class Schedule {
   }
 
   bool shared() const { return shared_; }
-  int64_t most_sentences() const { return std::min(sentences_, kMostSentences); }
+  int64_t most_sentences() const { return std::min(end_ - first_, kMostSentences); }
 
   // Calls body(all, sweeps) on each thread. `all` is the team of all threads, and sweeps(run) calls
   // run(team, sweep) for the sweeps that this thread takes part in.
@@ -96,7 +101,7 @@ class Schedule {
 
   Sweep sweep(int64_t index) const {
     const int64_t part = index / work_.directions;
-    return {static_cast<int>(index % work_.directions), bounds_[part], bounds_[part + 1]};
+    return {static_cast<int>(index % work_.directions), {bounds_[part], bounds_[part + 1]}};
   }
 
   // Cuts the sentences into parts with about equal tokens, so that each team gets as many sweeps.
@@ -104,10 +109,10 @@ class Schedule {
     const int64_t multiple = teams % work_.directions ? teams : teams / work_.directions;
     // Small weights are cheap to read again, and fewer sentences keep their gates in L1.
     const int64_t most = kMostSentences / (fits_cache(4 * work_.recurrent_floats) ? 2 : 1);
-    int64_t parts = round_up(ceil_div(sentences_, most), multiple);
-    bounds_.assign(1, 0);
-    for (int64_t rank = 0; rank < sentences_; parts = std::max<int64_t>(parts - 1, 1)) {
-      const int64_t end = std::min(rank + kMostSentences, sentences_), share = tokens / parts;
+    int64_t parts = round_up(ceil_div(end_ - first_, most), multiple);
+    bounds_.assign(1, first_);
+    for (int64_t rank = first_; rank < end_; parts = std::max<int64_t>(parts - 1, 1)) {
+      const int64_t end = std::min(rank + kMostSentences, end_), share = tokens / parts;
       int64_t taken = steps(rank++);
       while (rank < end && taken + steps(rank) / 2 < share) taken += steps(rank++);
       tokens -= taken, bounds_.push_back(rank);
@@ -137,7 +142,7 @@ class Schedule {
 
   const Sequences& sequences_;
   const Work work_;
-  const int64_t sentences_;
+  const int64_t first_, end_;  // the ranks that run in these steps
   int threads_;
   bool shared_ = false;
   std::vector<int64_t> bounds_;  // of the parts, in ranks

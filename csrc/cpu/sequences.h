@@ -10,6 +10,10 @@
 
 namespace absa {
 
+struct Ranks {
+  int64_t first, end;
+};
+
 class Sequences {
  public:
   // With `time_major`, padded rows are [L, B]. `resets` has a flag for each row, or is null.
@@ -41,9 +45,15 @@ class Sequences {
 
   // How many sentences run at a step from -1, where all do, to longest(), where none does.
   int64_t running(int64_t step) const { return step < 0 ? size() : slot(step + 1) - slot(step); }
+  int64_t running(int64_t step, Ranks ranks) const {
+    return std::clamp(running(step), ranks.first, ranks.end) - ranks.first;
+  }
 
-  // The row of a sentence in [dirs, B, …].
-  int64_t state(int direction, int64_t rank) const { return direction * size() + ranked_[rank]; }
+  // The row of a sentence in `states` [dirs, B, width], or null if that is.
+  template <class T>
+  T* state(T* states, int direction, int64_t rank, int64_t width) const {
+    return states ? states + (direction * size() + ranked_[rank]) * width : nullptr;
+  }
 
   // The row of a step's token. The reverse direction starts at the sentence's own end.
   int64_t token(int direction, int64_t rank, int64_t step) const {
