@@ -8,13 +8,14 @@ from torch.fx import Proxy
 from torch.nn.utils.rnn import PackedSequence
 
 from absa_kernels.backends.internals import any_autocast
-from absa_kernels.core.precision import autocast
+from absa_kernels.core.precision import autocast, autocasting
 from absa_kernels.core.tracing import is_observed
 from absa_kernels.layout.checks import Lengths, as_size, expect, sentence_lengths
 from absa_kernels.layout.errors import ArgumentValueError
 from absa_kernels.layout.spans import locate, send
-from absa_kernels.ops.recurrent import base
+from absa_kernels.ops.recurrent import base, stock
 from absa_kernels.ops.recurrent.arguments import (
+    Shapes,
     as_state,
     check_input,
     initial_state,
@@ -34,7 +35,7 @@ def call_layers(
     module: Any, input: Any, hx: Any, lengths: Lengths | None, max_length: Any, resets: Any
 ) -> tuple[Any, Any]:
     """`LSTM.forward` and `GRU.forward`."""
-    if lengths is None and resets is None and max_length is None:
+    if plain := lengths is None and resets is None and max_length is None:
         if is_observed():
             if base.wants_stock():
                 return module._stock.forward(module, input, hx)
@@ -51,8 +52,13 @@ def call_layers(
                 raise ArgumentValueError(
                     "lengths cannot be given with a PackedSequence, which has its own"
                 )
+            check_input(module, "input.data", input.data, {2: "[N, I]"})
+            if plain and (results := stock.call_if_faster(module, input, hx, input.data)):
+                return results
             return _call_packed(module, input, hx, resets)
     check_input(module, "input", input, _BATCH_FIRST if module.batch_first else _TIME_MAJOR)
+    if plain and (results := stock.call_if_faster(module, input, hx, input)):
+        return results
     return _call_tensor(module, input, hx, lengths, as_size("max_length", max_length), resets)
 
 
@@ -67,6 +73,8 @@ def call_cell(module: Any, input: Any, hx: Any) -> Any:
         return base.call_in_fx(module, (input, hx), {})
 
     check_input(module, "input", input, _STEP)
+    if (results := stock.call_if_faster(module, input, hx, input)) is not None:
+        return results
     unbatched = input.dim() == 1
     shape = (module.hidden_size,) if unbatched else (input.shape[0], module.hidden_size)
     if module._frozen:
@@ -85,7 +93,6 @@ def call_cell(module: Any, input: Any, hx: Any) -> Any:
 
 def _call_packed(module: Any, packed: PackedSequence, hx: Any, resets: Any) -> tuple[Any, Any]:
     data, batch_sizes, order, inverse = packed
-    check_input(module, "input.data", data, {2: "[N, I]"})
     expect("resets", resets, data.shape[:1], data, torch.bool)
     sentences = int(batch_sizes[0])
     if hx is not None and order is not None:
@@ -118,10 +125,38 @@ def _call_tensor(
     shapes, layout = state_shapes(module, batch), (lengths, resets, time_major, max_length)
     if module._frozen and (results := _call_frozen(module, input, hx, shapes, tokens, *layout)):
         return results
+    if input.is_cpu and autocasting(input) and input.dtype != torch.float64:
+        return _call_under_autocast(module, input, hx, shapes, layout)
+    return _call_checked(module, input, hx, shapes, layout)
 
+
+def _call_under_autocast(
+    module: Any, input: Tensor, hx: Any, shapes: Shapes, layout: Any
+) -> tuple[Tensor, Any]:
+    """On a CPU, where stock's GRU returns float32 if it is given that."""
+    dtype = torch.get_autocast_dtype("cpu")
+    initial_state(module, hx, shapes, autocast(input))
+    if module._gates == 3:
+        dtype = torch.promote_types(dtype, (input if hx is None else hx).dtype)
+    few = not is_observed() and input.numel() <= stock.FEW_TOKENS * module.input_size
+    if (
+        few and module.weight_hh_l0.dtype == torch.float32
+    ):  # casting would take longer than the call
+        with torch.autocast("cpu", enabled=False):
+            hx = None if hx is None else as_state([each.float() for each in tensors_of(hx)])
+            output, state = _call_checked(module, input.float(), hx, shapes, layout)
+    else:
+        output, state = _call_checked(module, input, hx, shapes, layout)
+    return output.to(dtype), as_state([each.to(dtype) for each in tensors_of(state)])
+
+
+def _call_checked(
+    module: Any, input: Tensor, hx: Any, shapes: Shapes, layout: Any
+) -> tuple[Tensor, Any]:
+    lengths, resets, time_major, max_length = layout
     input = autocast(input)
     h0, c0 = initial_state(module, hx, shapes, input)
-    if unbatched:
+    if len(shapes[0]) == 2:  # one sequence, without a batch dimension
         h0, c0 = (state if state is None else state[:, None] for state in (h0, c0))
         resets = None if resets is None else resets[None]
         output, *state = _stack(module, input[None], h0, c0, None, resets, False, max_length)

@@ -263,3 +263,26 @@ def test_tracers_see_a_frozen_layers_float_weights():
     stock, model = twins(nn.LSTM)
     compiled = torch.compile(ak.freeze(model, torch.int8), backend="eager", fullgraph=True)
     assert_close(compiled(X), stock(X))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("length", [2, 40])
+@pytest.mark.parametrize("given", [torch.float32, torch.bfloat16])
+def test_autocast_gives_the_dtypes_that_stock_gives(kind, length, given):
+    stock, x = kind(6, 4), torch.randn(length, 3, 6, dtype=given)
+    x, layer = x if kind in LAYERS else x[:, 0], ak.convert(copy.deepcopy(stock))
+    with torch.autocast("cpu", torch.bfloat16), torch.backends.mkldnn.flags(enabled=False):
+        found, expected = layer(x), stock(x)
+    if kind is nn.LSTM:  # oneDNN's, which some processors cannot run
+        expected = torch.utils._pytree.tree_map(lambda t: t.bfloat16(), expected)
+    assert_close(found, expected, rtol=0, atol=2**-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_auto_calls_the_stock_layer_where_that_is_faster(kind, dtype):
+    stock, model = (each.to(dtype) for each in twins(kind))
+    x = X.to(dtype)
+    assert backends_of(lambda: assert_close(model(x), stock(x), rtol=0, atol=0)) == {"torch"}
+    with pytest.raises(TypeError, match="hx"):
+        layer_of(model)(x[0], 1)
