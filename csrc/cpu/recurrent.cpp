@@ -6,9 +6,10 @@ namespace absa {
 namespace {
 
 // Packing takes as long as a dozen rows do, and makes each a fifth faster. Without it each result
-// is a sum across lanes, which narrow rows do not repay.
-bool repays_packing(int64_t tokens, int64_t depth) {
-  return tokens > std::min<int64_t>(32, 1 + depth / 4);
+// is a sum across lanes, which narrow rows do not repay. But no lanes go to waste on few units.
+bool repays_packing(int64_t tokens, int64_t units, int64_t depth) {
+  if (depth >= 16 * kLanes && 3 * round_up(units, kLanes) >= 4 * units) return false;
+  return tokens > std::min<int64_t>(64, 1 + depth / 4);
 }
 
 // From L2, a lone row times packed weights takes half as long as times unpacked ones, and packing
@@ -29,7 +30,7 @@ void forward(const RecurrentForward& call) {
   };
   const auto choose = [&](int gates, int64_t units, int64_t depth, int64_t rows, int64_t steps) {
     const Matrix plain(Precision::kFloat32, gates, units, depth);
-    if (!repays_packing(rows, depth) && !repays_packing_for_steps(steps, plain))
+    if (!repays_packing(rows, units, depth) && !repays_packing_for_steps(steps, plain))
       return Choice{plain};
     return Choice{Matrix(call.precision(), gates, units, depth), true};
   };

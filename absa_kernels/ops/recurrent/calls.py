@@ -39,6 +39,7 @@ def call_layers(
         if is_observed():
             if base.wants_stock():
                 return module._stock.forward(module, input, hx)
+            plain = False
         elif module._packed and (results := module._packed.repeat(module, input, hx)):
             return results
         elif base.has_expanded_weights(module):
@@ -64,7 +65,7 @@ def call_layers(
 
 def call_cell(module: Any, input: Any, hx: Any) -> Any:
     """`LSTMCell.forward` and `GRUCell.forward`."""
-    if is_observed():
+    if observed := is_observed():
         if base.wants_stock():
             return module._stock.forward(module, input, hx)
     elif module._packed and (results := module._packed.repeat(module, input, hx)):
@@ -73,7 +74,7 @@ def call_cell(module: Any, input: Any, hx: Any) -> Any:
         return base.call_in_fx(module, (input, hx), {})
 
     check_input(module, "input", input, _STEP)
-    if (results := stock.call_if_faster(module, input, hx, input)) is not None:
+    if not observed and (results := stock.call_if_faster(module, input, hx, input)) is not None:
         return results
     unbatched = input.dim() == 1
     shape = (module.hidden_size,) if unbatched else (input.shape[0], module.hidden_size)

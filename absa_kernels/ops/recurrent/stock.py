@@ -13,19 +13,23 @@ from absa_kernels import backends
 from absa_kernels.backends import internals, native
 from absa_kernels.core.precision import autocasting
 from absa_kernels.core.selection import warn_once
-from absa_kernels.core.tracing import is_observed
+from absa_kernels.ops.recurrent.arguments import weights_of
 
 FEW_TOKENS = 64
 
 
 def call_if_faster(module: Any, input: Any, hx: Any, tokens: Tensor) -> Any:
     """The stock layer's results, or None. `tokens` is the input, or a `PackedSequence`'s data."""
-    if is_observed() or not tokens.is_cpu or module._frozen or not _is_faster(module, tokens):
+    if not tokens.is_cpu or module._frozen or not _is_faster(module, tokens):
         return None
     if (backends.forced() or backends.default() or "auto") != "auto" or internals.transforming():
         return None
     try:
-        results = module._stock.forward(module, input, hx)
+        if hx is not None and tokens.dim() == 2 and isinstance(module, nn.RNNCellBase):
+            step: Any = torch.lstm_cell if module._gates == 4 else torch.gru_cell
+            results = step(input, hx, *weights_of(module)[0][:4])  # which wins our checks back
+        else:
+            results = module._stock.forward(module, input, hx)
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
         return None  # our own route runs the call, or says what is wrong with it
     backends.record("torch")
@@ -41,7 +45,10 @@ def _is_faster(module: Any, tokens: Tensor) -> bool:
     if casts := autocasting(tokens):
         dtype = torch.get_autocast_dtype("cpu")
     elif (dtype := tokens.dtype) == torch.float32:
-        return False
+        if torch.is_grad_enabled() or not isinstance(module, nn.RNNCellBase):
+            return False
+        units = tokens.numel() // module.input_size * module.hidden_size
+        return units <= 64 and units * module.input_size <= 4096  # less work than our Python
     if isinstance(module, nn.RNNCellBase):
         return True
     count = tokens.numel() // module.input_size
