@@ -80,7 +80,7 @@ def _time(op: Definition[Any], backend: str, x: Any, training: bool, traced: boo
                 start = _now(x[0].device)
                 _run(op, plan, x, training, traced)
                 rounds.append(_now(x[0].device) - start)
-    except RuntimeError:  # such as a lack of memory, or a sequence that is too long for cuDNN
+    except Exception:  # such as a lack of memory, or a sequence that is too long for cuDNN
         return math.inf
     return min(rounds[1:])
 

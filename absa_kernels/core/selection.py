@@ -37,6 +37,8 @@ def select(op: Definition[Any], x: Any, call: Call) -> Choice:
         backends.check_name("ABSA_KERNELS_BACKEND", name)
     if name == "auto":
         return _select_automatically(op, x, call)
+    if name == "torch" and x[0].device.type in probe.DEVICES and not _needs_reference(call):
+        return Choice(name, op.stock_plan)  # on a GPU, a loop over steps is too slow to be of use
     if name != "torch":
         if not op.has(name) or not (backends.unavailable(name, x[0].device) or op.kernels(name)):
             name = backends.FUSED[name].substitute or name

@@ -120,6 +120,12 @@ def test_a_pin_decides_without_a_race(clock, monkeypatch, pin, cost, winner):
     assert not clock.races
 
 
+def test_forcing_torch_gives_cudnn_and_not_a_loop_over_steps(clock):
+    with ak.use_backend("torch"):
+        assert served() == {"torch"}
+    assert (clock.races, clock.now) == (0, clock.costs["torch"])
+
+
 def test_a_bad_pin_is_named(monkeypatch):
     monkeypatch.setenv("ABSA_KERNELS_CUDNN", "yes")
     with pytest.raises(ValueError, match="ABSA_KERNELS_CUDNN must be 0 or 1, not 'yes'"):

@@ -5,6 +5,7 @@ do not, so the input stays padded, and an extra feature makes the state stand st
 """
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -78,7 +79,8 @@ def _layer(x: Inputs) -> Sequence[Tensor]:
         input = input.clamp(-_SATURATING, _SATURATING)
     if input.dim() == 3 and lacks_padding(x.token_shape(), x.lengths):
         output, *final = _run(input, None, state, directions)
-        return output.clone(memory_format=torch.contiguous_format), *final  # cuDNN keeps its own
+        # A copy, so that the caller may change it in place: cuDNN's backward reads the original.
+        return output.clone(memory_format=torch.contiguous_format), *final
     if _can_pack(x):
         return _packed(input, x.tokens(), state, directions)
     return _padded(input, x.tokens(), state, directions, realign=x.h0 is not None)
@@ -96,10 +98,8 @@ def _packed(
     rows, order = (starts + step)[running], order[lengths > 0]
     rows, order = send(torch.cat([rows, order]), input.device).split([len(rows), len(order)])
 
-    data, given = (
-        input.flatten(0, -2).index_select(0, rows),
-        [s.index_select(1, order) for s in state],
-    )
+    data = input.flatten(0, -2).index_select(0, rows)
+    given = [each.index_select(1, order) for each in state]
     data, *final = _run(data, running.sum(1), given, directions)
     output = data.new_zeros(tokens.rows, data.shape[1]).index_copy_(0, rows, data)
     final = [first.index_copy(1, order, last) for first, last in zip(state, final, strict=True)]
@@ -109,7 +109,7 @@ def _packed(
 def _padded(
     input: Tensor, spans: Spans, state: list[Tensor], directions: list[_Direction], realign: bool
 ) -> Sequence[Tensor]:
-    """`realign` is for an initial h, which the LSTM, unlike its c, does not keep over padding."""
+    """An LSTM keeps only its c over padding, so a reverse pass from a given h has to `realign`."""
     tokens = Padded(spans, input.device, bounded=True)
     real = tokens.real()[..., None]  # [B, L, 1]
     lengths, step = real.sum(1, keepdim=True), torch.arange(tokens.width, device=input.device)
@@ -144,6 +144,7 @@ def _run(
     weights, state = _in_one_buffer(directions), [tensor.contiguous() for tensor in state]
     training = torch.is_grad_enabled() and any(t.requires_grad for t in (input, *state, *weights))
     function: Callable[..., Sequence[Tensor]] = torch.lstm if len(state) == 2 else torch.gru
+    # The state, the weights, whether there are biases, the layers, the dropout, and the mode.
     arguments = state if len(state) == 2 else state[0], weights, True, 1, 0.0, training
     with _PRECISION:
         if batch_sizes is None:
@@ -196,9 +197,8 @@ class _MatmulPrecision(contextlib.AbstractContextManager[None]):
             if not self._inside:
                 self._before = self._switch.fp32_precision
             self._inside += 1
-            self._switch.fp32_precision = (
-                "tf32" if internals.matmul_precision() == "tf32" else "ieee"
-            )
+            allowed = internals.matmul_precision() == "tf32"
+            self._switch.fp32_precision = "tf32" if allowed else "ieee"
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
@@ -223,14 +223,11 @@ class _FullAutograd(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
         op = ctx.op
-        names, needs = (
-            op.inputs._fields[: op.differentiable],
-            ctx.needs_input_grad[2 + op.results :],
-        )
+        names = op.inputs._fields[: op.differentiable]
         batched = internals.transforming() or any(map(memory.is_opaque, grads))
         if not (torch.is_grad_enabled() or batched):
             return None, None, *grads, *[None] * len(names)
         x = op.inputs(*ctx.saved_tensors, *ctx.scalars)
-        wanted = [name for name, needed in zip(names, needs, strict=True) if needed]
+        wanted = list(itertools.compress(names, ctx.needs_input_grad[2 + op.results :]))
         found = op.run_backward(op.reference_plan, x, (), grads, wanted)
         return None, None, *[None] * op.results, *map(found.get, names)

@@ -34,7 +34,7 @@ def rows(device: str) -> Rows:
         f"{call.backend}: {call.name}, {_name(dtype)}": partial(compare, call, dtype, device)
         for dtype in LIMITS
         for call in calls(device)
-        if dtype in call.op.samples.dtypes
+        if dtype in _dtypes(call, device)
     }
     return {**samples, **suite.cudnn(device)}
 
@@ -64,6 +64,13 @@ def compare(call: Call, dtype: torch.dtype, device: str) -> Result:
     if worst.error > LIMITS[dtype]:
         return row | failed(f"the error of {worst.name} is over {LIMITS[dtype]:.1e}")
     return row | {"outcome": "ok"}
+
+
+def _dtypes(call: Call, device: str) -> tuple[torch.dtype, ...]:
+    """A long sample takes too long to emulate in every dtype."""
+    return (
+        (torch.float32,) if device == "cpu" and call.variant.sentences else call.op.samples.dtypes
+    )
 
 
 def _stand_in(backend: str, device: str) -> contextlib.AbstractContextManager[object]:
