@@ -9,10 +9,12 @@ import os
 import subprocess
 import venv
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 pytestmark = pytest.mark.slow
 
@@ -32,12 +34,27 @@ def run(folder, *command, **variables):
     return result
 
 
+def lend(name, packages, lent):
+    """Links an installed distribution and all that it needs into `packages`, to save gigabytes."""
+    distribution = metadata.distribution(name)
+    for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
+        if not (packages / top).exists():
+            (packages / top).symlink_to(distribution.locate_file(top))
+    for needed in map(Requirement, distribution.requires or ()):
+        applies = needed.marker is None or needed.marker.evaluate({"extra": ""})
+        if applies and needed.name not in lent:
+            lend(needed.name, packages, lent | {name})
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     """A folder with an environment that has torch, and `dist/` built from a clone."""
     home = tmp_path_factory.mktemp("home")
     venv.create(home, with_pip=True)
-    run(home, "bin/pip", "install", f"torch=={torch.__version__.partition('+')[0]}", "build")
+    links = tmp_path_factory.mktemp("links")  # outside the environment, where pip removes nothing
+    lend("torch", links, set())
+    (next(home.glob("lib/python*/site-packages")) / "torch.pth").write_text(str(links))
+    run(home, "bin/pip", "install", "build")
     run(home, "git", "clone", ROOT, "clone")
     run(home, "bin/python", "-m", "build", "--outdir", "dist", "clone")
     return home
@@ -52,7 +69,8 @@ def install(home, source, **variables):
 @pytest.mark.parametrize("kind", ["whl", "tar.gz", "git"])
 def test_the_demo_runs(home, kind):
     source = f"git+file://{home}/clone" if kind == "git" else next(home.glob(f"dist/*.{kind}"))
-    assert install(home, source)["backends"]["native"]["available"]
+    # The wheel has the usual build. The others test the packaging, and -O1 compiles faster.
+    assert install(home, source, CXXFLAGS="-O1")["backends"]["native"]["available"]
     # With no compiler in reach, since nothing may be compiled after the install.
     assert "native" in run(home, "bin/absa", "demo", PATH="").stdout
 
