@@ -16,8 +16,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` looks at the marks
 def pytest_collection_modifyitems(items):
-    """The longest tests go first, so that no worker is left running them alone at the end."""
+    """Marks interpreted sweeps as slow, and puts the longest tests first for the workers' sake."""
+    for item in items:
+        if (
+            item.get_closest_marker("slow_if_interpreted")
+            and item.callspec.params["target"].interpreted
+        ):
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.name != "test_compiled.py")
 
 

@@ -71,6 +71,7 @@ def test_widths(target, logits, width):
 
 
 @both_logits
+@pytest.mark.slow_if_interpreted
 def test_more_than_one_tile_of_everything(target, logits):
     sizes = {"lengths": (150, 3), "queries": 37, "width": 70, "value_width": 530}
     check(replace(EVERYTHING, logits=logits, overlapping=False, **sizes), target)
@@ -117,6 +118,7 @@ def cases(draw):
 
 
 @given(case=cases(), count=st.integers(1, 3))
+@pytest.mark.slow_if_interpreted
 def test_any_call(target, threads, case, count):
     threads(count)
     check(case, target, draws=1 if target.interpreted else 3)

@@ -13,6 +13,7 @@ from absa_kernels.core.op import OPS
 from absa_kernels.diagnostics import check as selfcheck
 from absa_kernels.diagnostics.timings import lstm
 from absa_kernels.ops.recurrent import native as lstm_kernels
+from tests.kernels.test_samples import small
 
 STATUS = triton.status
 COMMAND = ["check", "--device", "cpu"]
@@ -40,7 +41,12 @@ def run(capsys, *options):
     return report, printed.err
 
 
-def test_every_back_end_that_runs_here_is_checked_and_the_rest_explained(capsys):
+@pytest.mark.parametrize("shrunk", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_every_back_end_that_runs_here_is_checked_and_the_rest_explained(
+    monkeypatch, capsys, shrunk
+):
+    for op in OPS.values() if shrunk else ():
+        monkeypatch.setattr(op.samples, "named", {n: small(v) for n, v in op.samples.named.items()})
     report, tables = run(capsys)
     assert report["passed"]
     calls = [call for op in OPS.values() for call in op.samples.named for _ in op.samples.dtypes]

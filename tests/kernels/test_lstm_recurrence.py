@@ -56,6 +56,7 @@ def test_one_output_used(target, hidden, used):
 
 
 @pytest.mark.parametrize("magnitude", [1e-3, 1e2])
+@pytest.mark.slow_if_interpreted
 def test_tiny_and_huge_inputs(target, hidden, magnitude):
     check(Case((4, 2, 3), hidden, magnitude=magnitude), target, draws=3)
 
@@ -78,6 +79,7 @@ def test_half_precision(target, hidden, dtype):
     ),
     count=st.integers(1, 5),
 )
+@pytest.mark.slow_if_interpreted
 def test_any_call(target, threads, case, count):
     if interpreting_triton(target):  # triton/test_recurrence.py has the full sweep, marked slow
         lengths = tuple(length % 4 for length in case.lengths[:5])

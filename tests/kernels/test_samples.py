@@ -34,6 +34,8 @@ def test_a_sample_has_the_variant_that_was_asked_for(op, variant):
 def test_parity(target, op, variant):
     if target.backend != "torch" and not op.kernels(target.backend):
         pytest.skip("it has no kernels for this op")
+    if target.interpreted and variant.sentences:
+        pytest.skip("it is a sample of a long batch, which the interpreter would only get shrunk")
     variant = small(variant) if target.interpreted else variant
     try:
         worst = worst_error(op, target.backend, variant, torch.device(target.device))

@@ -30,6 +30,7 @@ VIEWS = {
 
 @pytest.mark.parametrize("op", DRAWS)
 @given(views=st.lists(st.sampled_from(list(VIEWS)), min_size=8, max_size=8))
+@pytest.mark.slow_if_interpreted
 def test_any_strides_and_nothing_is_written_to(target, op, views):
     draw = DRAWS[op]()
     tensors = [x.to(target.device) for x in (*draw.inputs.values(), *draw.cotangents.values())]
