@@ -15,6 +15,7 @@ from absa_kernels import aliases
 from absa_kernels.__about__ import __version__ as __version__
 from absa_kernels.adoption.conversion import convert, revert
 from absa_kernels.adoption.freezing import freeze
+from absa_kernels.adoption.serving import FrozenLinear, FrozenRecurrence
 from absa_kernels.backends import info, use_backend
 from absa_kernels.layout import ragged
 from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
@@ -35,6 +36,8 @@ __all__ = [
     "AdditiveAttention",
     "AttentionOutput",
     "BilinearAttention",
+    "FrozenLinear",
+    "FrozenRecurrence",
     "GRUCell",
     "LSTMCell",
     "Orthogonal",

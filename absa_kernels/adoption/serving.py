@@ -1,0 +1,149 @@
+"""Layers for serving on a CPU that are built from weights, beside those that `freeze` makes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from absa_kernels import backends
+from absa_kernels.adoption.freezing import _DEEPEST_INT8
+from absa_kernels.backends import native
+from absa_kernels.backends.internals import transforming
+from absa_kernels.core import memory
+from absa_kernels.core.tracing import is_observed
+from absa_kernels.layout.checks import Lengths, as_lengths, expect, expect_floats
+from absa_kernels.layout.errors import ArgumentValueError
+from absa_kernels.layout.spans import check_lengths
+from absa_kernels.ops.recurrent.functional import lstm_recurrence
+
+
+class _Frozen(nn.Module):
+    """Owns a float32 copy of a weight, which is no parameter, and packs it when it first runs."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype | None
+    ) -> None:
+        super().__init__()
+        if dtype not in (None, torch.float32, torch.bfloat16, torch.int8):
+            raise ValueError(f"dtype must be None, torch.bfloat16 or torch.int8, not {dtype!r}")
+        if not weight.numel():
+            raise ArgumentValueError(f"the weight is empty: its shape is {list(weight.shape)}")
+        if dtype not in (None, torch.float32) and (reason := native.status().reason):
+            raise ValueError(f"{dtype} needs the 'native' back end, and {reason}")
+        if dtype == torch.int8 and weight.shape[1] > _DEEPEST_INT8:
+            raise ValueError(f"int8 cannot take an input that is wider than {_DEEPEST_INT8}")
+        self.weight, self.bias = _copy(weight), None if bias is None else _copy(bias)
+        self.precision = dtype or torch.float32
+        self._gates = gates
+        self._panels: Any = None
+
+    def _packed(self, *tensors: Tensor) -> Any:
+        """The `Panels`, or None if a call on these tensors has to use the float32 weight."""
+        chosen = (backends.forced() or backends.default()) in (None, "", "auto", "native")
+        if is_observed() or transforming() or not (chosen and native.isa()):
+            return None
+        if not memory.all_plain(tensors):
+            return None
+        if self._panels is None or self._panels.isa != native.isa():
+            from absa_kernels.adoption.panels import Panels  # which loads the kernels
+
+            self._panels = Panels(self.weight, self.bias, self._gates, self.precision)
+        backends.record("native")
+        return self._panels
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return torch.empty(tensor.shape, dtype=torch.float32, device="cpu").copy_(tensor.detach())
+
+
+class FrozenLinear(_Frozen):
+    """A linear layer for inference on a CPU, on its own packed copy of the weights.
+
+    It gives no gradient, has an empty `state_dict`, and does not see writes to the weights. On
+    `native`, not one bit of a row's result depends on the other rows.
+
+    Args:
+        weight: `[O, I]`.
+        bias: `[O]`, or None.
+        dtype: that of the products, as for `freeze`. Input and output are float32.
+
+    Raises:
+        ValueError: a shape is wrong, or the layer cannot run in `dtype`.
+
+    Example:
+        >>> layer = torch.nn.Linear(8, 3)
+        >>> frozen = absa_kernels.FrozenLinear(layer.weight, layer.bias, torch.int8)
+        >>> frozen(torch.randn(5, 8)).shape
+        torch.Size([5, 3])
+    """
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None = None, dtype: torch.dtype | None = None
+    ) -> None:
+        expect_floats("weight", weight, {2: "[O, I]"})
+        expect("bias", bias, weight.shape[:1], weight)
+        super().__init__(weight, bias, 1, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Takes `[..., I]` to `[..., O]`."""
+        expect("input", input, (*input.shape[:-1], self.weight.shape[1]), self.weight)
+        if panels := self._packed(input):
+            return panels.linear(input.contiguous())
+        return nn.functional.linear(input.detach(), self.weight, self.bias)
+
+
+class FrozenRecurrence(_Frozen):
+    """A one-way `lstm_recurrence` for inference on a CPU, whose gates are rows of a table.
+
+    An LSTM that reads word vectors projects a word alike wherever it stands. With those
+    projections in a table, half of its products are gone. Like `FrozenLinear`, it owns its weight.
+
+    Args:
+        weight_hh: `[4H, H]`.
+        dtype: that of the products, as for `freeze`. The table and the output are float32.
+
+    Raises:
+        ValueError: the shape is wrong, or the layer cannot run in `dtype`.
+
+    Example:
+        >>> words, lstm = torch.nn.Embedding(100, 8), torch.nn.LSTM(8, 5)
+        >>> table = words.weight @ lstm.weight_ih_l0.T + lstm.bias_ih_l0 + lstm.bias_hh_l0
+        >>> recurrence = absa_kernels.FrozenRecurrence(lstm.weight_hh_l0)
+        >>> recurrence(table, torch.tensor([4, 17, 4, 99, 3]), lengths=[2, 3]).shape
+        torch.Size([5, 5])
+    """
+
+    def __init__(self, weight_hh: Tensor, dtype: torch.dtype | None = None) -> None:
+        expect_floats("weight_hh", weight_hh, {2: "[4H, H]"})
+        hidden = weight_hh.shape[1]
+        expect("weight_hh", weight_hh, (4 * hidden, hidden), weight_hh)
+        super().__init__(weight_hh, None, 4, dtype)
+
+    def forward(self, table: Tensor, ids: Tensor, lengths: Lengths) -> Tensor:
+        """Runs a ragged batch from a state of zeros.
+
+        Args:
+            table: `[V, 4H]`, the input's share of the gates, with both biases.
+            ids: `[N]` int64, each token's row of the table.
+            lengths: `[B]`, the number of tokens in each sentence.
+
+        Returns:
+            The states `[N, H]`.
+
+        Raises:
+            ValueError: a shape, a device, an id or a length is wrong.
+            TypeError: a dtype is wrong.
+        """
+        expect_floats("table", table, {2: "[V, 4H]"})
+        expect("table", table, (len(table), len(self.weight)), self.weight)
+        expect("ids", ids, (ids.numel(),), self.weight, torch.int64)
+        lengths = as_lengths("lengths", lengths).cpu()
+        if not (panels := self._packed(table, ids, lengths)):
+            gates = table.detach().index_select(0, ids)[:, None]
+            return lstm_recurrence(gates, self.weight[None], lengths=lengths)[0]
+        check_lengths("lengths", lengths, ids.shape)
+        low, high = map(int, ids.aminmax()) if len(ids) else (0, -1)
+        if low < 0 or high >= len(table):
+            odd = low if low < 0 else high
+            raise ArgumentValueError(f"ids has {odd}, and the table has {len(table)} rows")
+        return panels.recurrence(table.contiguous(), ids.contiguous(), lengths.contiguous())

@@ -1,0 +1,131 @@
+"""`FrozenLinear` and `FrozenRecurrence`, in each precision and on each instruction set."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torch.testing import assert_close
+
+import absa_kernels as ak
+from tests.targets import TARGETS
+
+pytestmark = pytest.mark.usefixtures("fenced")
+each_precision = pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.int8], ids=str)
+ERROR = {None: 2e-6, torch.bfloat16: 1e-2, torch.int8: 2e-2}  # relative to the result's norm
+
+
+@pytest.fixture(params=[t for t in TARGETS if t.backend == "native"], ids=str)
+def target(request):
+    with request.param.active():
+        yield request.param
+
+
+def assert_near(found, expected, dtype):
+    assert found.shape == expected.shape
+    assert not found.requires_grad
+    assert (found - expected).norm() <= ERROR[dtype] * expected.norm()
+
+
+@each_precision
+@given(rows=st.integers(0, 140), width=st.integers(8, 90), columns=st.integers(8, 70))
+def test_linear_matches_pytorch_whatever_the_other_rows(target, dtype, rows, width, columns):
+    torch.manual_seed(0)
+    layer, x = nn.Linear(width, columns, bias=rows % 2 == 0), torch.randn(width, rows).T
+    frozen = ak.FrozenLinear(layer.weight, layer.bias, dtype)
+    found = frozen(x)
+    assert_near(found, layer(x), dtype)
+    assert torch.equal(frozen(x[None, 3:5]), found[None, 3:5])
+
+
+@each_precision
+@given(
+    lengths=st.lists(st.integers(0, 5), min_size=1, max_size=8),
+    copies=st.sampled_from([1, 20]),
+    hidden=st.integers(8, 70),
+    spare=st.integers(0, 2),
+)
+def test_the_recurrence_matches_an_lstm(target, dtype, lengths, copies, hidden, spare):
+    torch.manual_seed(0)
+    lengths, lstm, words = lengths * copies, ak.LSTM(6, hidden), torch.randn(11, 6)
+    ids = torch.randint(11, (sum(lengths) + spare,))
+    table = F.linear(words, lstm.weight_ih_l0, lstm.bias_ih_l0 + lstm.bias_hh_l0)
+    with ak.use_backend("torch"):
+        expected, _ = lstm(words[ids], lengths=lengths)
+    assert_near(ak.FrozenRecurrence(lstm.weight_hh_l0, dtype)(table, ids, lengths), expected, dtype)
+
+
+def test_threads_share_the_work(target):
+    recurrence = ak.FrozenRecurrence(torch.randn(160, 40) / 6, torch.int8)
+    linear = ak.FrozenLinear(torch.randn(50, 40))
+    table, lengths = torch.randn(9, 160), torch.randint(12, (150,))
+    ids, before, found = torch.randint(9, (int(lengths.sum()),)), torch.get_num_threads(), []
+    try:
+        for count in 1, 3:
+            torch.set_num_threads(count)
+            found.append(linear(recurrence(table, ids, lengths)))
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(*found)
+
+
+def test_a_layer_owns_its_weights_and_survives_copying():
+    weight, x = torch.randn(5, 20), torch.randn(3, 20)
+    frozen, exact = ak.FrozenLinear(weight, dtype=torch.int8), F.linear(x, weight)
+    weight.zero_()
+    expected = frozen(x)
+    assert_near(expected, exact, torch.int8)
+    for twin in copy.deepcopy(frozen), pickle.loads(pickle.dumps(frozen)):
+        assert torch.equal(twin(x), expected)
+    with ak.use_backend("torch"):
+        assert_close(frozen(x), exact)
+
+
+def test_the_recurrence_runs_on_another_back_end():
+    frozen = ak.FrozenRecurrence(torch.randn(12, 3))
+    arguments = torch.randn(4, 12), torch.tensor([3, 0, 3]), [1, 2]
+    with ak.use_backend("torch") as ran:
+        found = frozen(*arguments)
+    assert list(ran) == ["torch"]
+    assert_close(found, frozen(*arguments))
+
+
+TABLE, IDS = torch.ones(4, 12), torch.tensor([0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((TABLE, IDS + 2, [3]), "ids has 4, and the table has 4 rows"),
+        ((TABLE, IDS - 1, [3]), "ids has -1"),
+        ((TABLE, IDS.int(), [3]), "ids must be torch.int64"),
+        ((TABLE, IDS[None], [3]), r"ids must have shape \[3\]"),
+        ((TABLE[:, :8], IDS, [3]), r"table must have shape \[4, 12\]"),
+        ((TABLE.double(), IDS, [3]), "table must be torch.float32"),
+        ((TABLE, IDS, [2, 2]), "lengths sum to 4"),
+        ((TABLE, IDS, [-1, 2]), "negative"),
+    ],
+)
+def test_a_wrong_call_is_named(target, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        ak.FrozenRecurrence(torch.ones(12, 3))(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: ak.FrozenRecurrence(torch.ones(9, 3)), r"weight_hh must have shape \[12, 3\]"),
+        (lambda: ak.FrozenLinear(TABLE, torch.ones(3)), r"bias must have shape \[4\]"),
+        (lambda: ak.FrozenLinear(TABLE[:0]), "empty"),
+        (lambda: ak.FrozenLinear(TABLE, dtype=torch.half), "dtype must be None"),
+        (lambda: ak.FrozenLinear(torch.ones(1, 70_000), dtype=torch.int8), "wider than"),
+        (lambda: ak.FrozenLinear(TABLE)(torch.ones(2, 5)), r"input must have shape \[2, 12\]"),
+    ],
+)
+def test_a_wrong_layer_is_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
