@@ -22,6 +22,7 @@ from absa.errors import InputError
 from absa.inference import streaming
 from absa.inference.classifier import Classifier
 from absa.inference.rows import Csv, Jsonl
+from absa.inference.serving import PRECISIONS, served
 from absa.io.files import log
 from absa.io.folder import writing
 from absa.settings import COUNT
@@ -38,6 +39,8 @@ def configure(parser: ArgumentParser) -> None:
     shaping.configure(parser)
     add_output(parser)
     add("--chunk", type=int, metavar="N", help="sentences to read before answering (default: 1000)")
+    about = "of the large products; int8 is faster on a CPU, and less exact (default: float32)"
+    add("--precision", choices=PRECISIONS, default="float32", help=about)
     add_device(parser)
     add("--quiet", action="store_true", help="show no progress or totals")
     reading.configure(parser)
@@ -67,6 +70,7 @@ def run(arguments: Namespace) -> None:
     question = applying.question(classifier, arguments, arguments.threshold)
     task, added = classifier.architecture.task, shaping.added_columns(arguments, classifier)
     format = Csv(classifier.schema.labels, task, added) if is_csv else Jsonl(added)
+    classifier.module = served(classifier.module, arguments.precision, question.cut)
     shards = Shards(partial(streaming.answer, classifier, question, format))
     if shards.rank > 0:
         return shards.serve()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from copy import copy
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from absa.data.batches import Batch, CategoryBatch, TermBatch
 from absa.data.examples import Example
 from absa.data.schema import MASK, UNKNOWN, Schema
 from absa.data.tasks import CATEGORY, TERM
+from absa.data.tokens import words_of
 from absa.errors import InputError
 
 BatchT = TypeVar("BatchT", bound=Batch, covariant=True)
@@ -35,8 +37,8 @@ class Dataset(ABC, Generic[BatchT]):
         self.examples = examples
         self.schema = schema
         # A blank text reads as one unknown word, so that models need no case for it.
-        rows = [schema.word_ids(t.word for t in e.tokens) or [UNKNOWN] for e in examples]
-        self.words = _integers([word for row in rows for word in row])
+        rows = [schema.word_ids(words_of(e.tokens)) or [UNKNOWN] for e in examples]
+        self.words = np.fromiter(chain.from_iterable(rows), np.int64)
         self.lengths = _integers([len(row) for row in rows])
         self.starts = starts_of(self.lengths)
         ids: dict[str | None, int] = {label: i for i, label in enumerate(schema.labels)}
@@ -74,14 +76,16 @@ class CategoryDataset(Dataset[CategoryBatch]):
     def __init__(self, examples: Sequence[Example], schema: Schema) -> None:
         super().__init__(examples, schema)
         names = [str(aspect.category) for example in examples for aspect in example.aspects]
-        self.categories = _integers([schema.category_id(name) for name in names])
+        known = {name: schema.category_id(name) for name in set(names)}
+        self.categories = _integers([known[name] for name in names])
         self.counts = _integers([len(example.aspects) for example in examples])
         self.firsts = starts_of(self.counts)
         self.overlapping = np.array([example.sentence.overlaps for example in examples], bool)
         self.mentioned = np.zeros((len(examples), len(schema.categories)), bool)
         for row, example in enumerate(examples):
-            ids = [schema.category_id(a.category) for a in example.sentence.aspects if a.category]
-            self.mentioned[row, [i for i in ids if i is not None]] = True
+            for aspect in example.sentence.aspects:
+                if aspect.category and (id := schema.category_id(aspect.category)) is not None:
+                    self.mentioned[row, id] = True
 
     def batch(self, rows: np.ndarray) -> CategoryBatch:
         counts = self.counts[rows]

@@ -16,7 +16,7 @@ class Example(NamedTuple):
 
     sentence: Sentence
     aspects: tuple[Aspect, ...]
-    tokens: list[Token]
+    tokens: Sequence[Token]
 
 
 def examples_of(

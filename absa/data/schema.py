@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -79,7 +80,7 @@ class Schema:
         return schema
 
     def word_ids(self, words: Iterable[str]) -> list[int]:
-        return [self._words.get(word, UNKNOWN) for word in words]
+        return list(map(self._words.get, words, repeat(UNKNOWN)))
 
     def knows(self, category: str | None) -> bool:
         """Whether a model can classify an aspect that has this category, or none."""

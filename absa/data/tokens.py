@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from absa.errors import InputError
 from absa.readers.records import Span, quoted
@@ -58,6 +58,27 @@ def words(text: str, own: Tokenizer | None = None) -> list[str]:
     if text.isascii():
         return list(filter(None, _pattern().findall(text.lower())))
     return [normalise(word) for word in _pattern().findall(text) if word]
+
+
+class LazyTokens(Sequence[Token]):
+    """The built-in tokens of a text. Their offsets cost most, and are found only when asked for."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.words = text, words(text)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._tokens[index]
+
+    @cached_property
+    def _tokens(self) -> list[Token]:
+        return tokenize(self.text)
+
+
+def words_of(tokens: Sequence[Token]) -> list[str]:
+    return tokens.words if type(tokens) is LazyTokens else [token.word for token in tokens]
 
 
 def _own_tokens(own: Tokenizer, text: str, start: int, end: int) -> Iterator[Token]:

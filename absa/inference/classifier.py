@@ -20,11 +20,14 @@ from absa.inference import saving
 from absa.inference.prediction import Prediction, predict
 from absa.inference.questions import Question
 from absa.inference.saving import Report
+from absa.inference.serving import Precision, served
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
 from absa.models.selection import Source, check_kind, load
 from absa.readers.records import Sentence
 from absa.settings import Settings
+
+_REPAYS_SERVING = 100  # sentences; for fewer, packing the weights takes longer than it saves
 
 
 class Classifier:
@@ -62,6 +65,7 @@ class Classifier:
         *,
         aspects: str | Iterable[str] | None = None,
         threshold: float | None = None,
+        precision: Precision = "float32",
     ) -> list[list[Prediction]]:
         """Classifies each sentence's aspects. Where it names none, a multi-task model finds them.
 
@@ -70,6 +74,7 @@ class Classifier:
             aspects: What to classify in place of the sentences' own aspects: some categories, "all"
                 for every category, or for a term model the terms to look for.
             threshold: The probability over which a category is found, in place of 0.5.
+            precision: That of the large products. "int8" is faster on a CPU, and less exact.
 
         Returns:
             For each sentence, a list with a `Prediction` for each aspect.
@@ -100,7 +105,10 @@ class Classifier:
         for aspect in (aspect for sentence in asked for aspect in sentence.aspects):
             if not question.knows(aspect):
                 raise question.unknown_category_error(aspect.category)
-        return predict(self.module, self.architecture, self.schema, asked, question.cut)
+        module = self.module
+        if precision != "float32" or len(asked) >= _REPAYS_SERVING:
+            module = served(module, precision, question.cut)
+        return predict(module, self.architecture, self.schema, asked, question.cut)
 
     def evaluate(self, data: Source) -> dict[str, Any]:
         """Scores the model: overall, by label, by category, and by the aspects in a sentence.

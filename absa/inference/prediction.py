@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from absa.data.datasets import Dataset, encode, starts_of
 from absa.data.examples import Example, examples_of
 from absa.data.schema import Schema
 from absa.data.tasks import Task
-from absa.data.tokens import Token
+from absa.data.tokens import LazyTokens, Token
 from absa.errors import InputError
 from absa.evaluation.scoring import infer
 from absa.models.architecture import Architecture
+from absa.models.output import Output
 from absa.readers.records import Aspect, Sentence, Span
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,61 +68,89 @@ def predict(
 
     A category is found if its logit is over `cut`.
     """
-    # Classifying every category and keeping those detected spares a second pass over the text.
-    candidates = [Aspect(category=name) for name in schema.categories if architecture.detects]
-    task, examples = architecture.task, []
-    for sentence in sentences:
-        aspects = sentence.aspects or candidates
-        examples.append(examples_of(sentence, aspects, task, schema.tokenizer) if aspects else [])
-    answers = _answers(module, encode(list(chain(*examples)), schema, task), task, cut)
-    return [list(chain(*islice(answers, len(own)))) for own in examples]
+    found = predict_rows(module, architecture, schema, sentences, cut, explained=True)
+    return [[Prediction(**row) for row in own] for own in found]
+
+
+def predict_rows(
+    module: nn.Module,
+    architecture: Architecture,
+    schema: Schema,
+    sentences: Sequence[Sentence],
+    cut: float,
+    *,
+    explained: bool,
+) -> list[list[Row]]:
+    """`predict`, as each prediction's fields. `tokens` and `attention` come only if `explained`."""
+    # Asking about every category and keeping those detected spares a second pass over the text.
+    candidates = tuple(Aspect(category=name) for name in schema.categories if architecture.detects)
+    task, examples, owners = architecture.task, [], []
+    lazy = not (explained or task.has_spans or schema.tokenizer)
+    for place, sentence in enumerate(sentences):
+        if not (aspects := tuple(sentence.aspects) or candidates):
+            continue
+        if lazy:
+            own = [Example(sentence, aspects, LazyTokens(sentence.text))]
+        else:
+            own = examples_of(sentence, aspects, task, schema.tokenizer)
+        examples += own
+        owners += [place] * len(own)
+    found: list[list[Row]] = [[] for _ in sentences]
+    for index, row in _rows(module, encode(examples, schema, task), task, cut, explained):
+        found[owners[index]].append(row)
+    return found
 
 
 def classify(module: nn.Module, data: Dataset, task: Task) -> list[Prediction]:
     """A prediction for every aspect, in the data's order."""
-    return list(chain(*_answers(module, data, task)))
+    return [Prediction(**row) for _, row in _rows(module, data, task, 0.0, explained=True)]
 
 
-def _answers(
-    module: nn.Module, data: Dataset, task: Task, cut: float = 0.0
-) -> Iterator[list[Prediction]]:
-    """Each example's predictions. Where its sentence names no aspect, only the detected ones."""
-    examples = iter(data.examples)
+def _rows(
+    module: nn.Module, data: Dataset, task: Task, cut: float, explained: bool
+) -> Iterator[tuple[int, Row]]:
+    """The fields of each prediction, with the index of its example."""
+    labels, end = data.schema.labels, 0
     for batch, output in infer(module, data):
         if output.logits.isnan().any():
             raise InputError("the model's outputs are not numbers, so its weights are unusable")
-        probabilities = iter(output.logits.float().softmax(1).tolist())
-        attention = None if output.attention is None else output.attention.float().cpu().numpy()
-        found = None if output.detection is None else (output.detection > cut).tolist()
-        for row, start in enumerate(starts_of(batch.host_lengths).tolist()):
-            example, predictions = next(examples), []
-            tokens = slice(start, start + len(example.tokens))
-            for rank, aspect in enumerate(example.aspects):
-                chances = next(probabilities)
-                # A sentence that names no aspect was asked about each category, in their order.
-                if example.sentence.aspects or (found and found[row][rank] and example.tokens):
-                    by_label = dict(zip(data.schema.labels, chances, strict=True))
-                    weights = None if attention is None else attention[rank, tokens].tolist()
-                    predictions.append(_prediction(example, aspect, task, by_label, weights))
-            yield predictions
+        first, end = end, end + len(batch)
+        examples = data.examples[first:end]
+        kept, owners, ranks = _answered(examples, output, cut)
+        chances = output.logits.float().softmax(1).cpu().numpy()[kept]
+        starts, attention = starts_of(batch.host_lengths), None
+        if explained and output.attention is not None:
+            attention = output.attention.float().cpu().numpy()
+        likeliest = chances.argmax(1).tolist()
+        for owner, rank, own, best in zip(owners, ranks, chances.tolist(), likeliest, strict=True):
+            sentence, aspects, tokens = examples[owner]
+            name, span = task.locate(aspects[rank], sentence.text)
+            row: Row = {
+                "id": sentence.id,
+                "text": sentence.text,
+                "aspect": name,
+                "span": span,
+                "label": labels[best],
+                "probabilities": dict(zip(labels, own, strict=True)),
+                "gold": aspects[rank].label,
+            }
+            if explained:
+                where = rank, slice(starts[owner], starts[owner] + len(tokens))
+                row["tokens"] = tokens
+                row["attention"] = None if attention is None else attention[where].tolist()
+            yield first + owner, row
 
 
-def _prediction(
-    example: Example,
-    aspect: Aspect,
-    task: Task,
-    probabilities: dict[str, float],
-    attention: list[float] | None,
-) -> Prediction:
-    name, span = task.locate(aspect, example.sentence.text)
-    return Prediction(
-        id=example.sentence.id,
-        text=example.sentence.text,
-        aspect=name,
-        span=span,
-        label=max(probabilities, key=probabilities.__getitem__),
-        probabilities=probabilities,
-        gold=aspect.label,
-        tokens=example.tokens,
-        attention=attention,
-    )
+def _answered(
+    examples: Sequence[Example], output: Output, cut: float
+) -> tuple[np.ndarray, list[int], list[int]]:
+    """Which of a batch's aspects get a prediction, and the example and rank of each of those."""
+    counts = np.array([len(example.aspects) for example in examples])
+    owners, ranks = np.nonzero(np.arange(counts.max()) < counts[:, None])
+    kept = np.array([bool(example.sentence.aspects) for example in examples])[owners]
+    if output.detection is not None:
+        # A sentence that names no aspect was asked about each category, in their order.
+        found = (output.detection > cut).cpu().numpy()
+        found &= np.array([[len(example.tokens) > 0] for example in examples])
+        kept[~kept] = found[owners[~kept], ranks[~kept]]
+    return kept, owners[kept].tolist(), ranks[kept].tolist()

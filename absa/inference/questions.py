@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from absa.data.schema import Schema
-from absa.data.tokens import tokenize
+from absa.data.tokens import LazyTokens, tokenize, words_of
 from absa.errors import InputError
 from absa.models.architecture import Architecture
 from absa.models.registry import names
@@ -58,6 +58,8 @@ class Question:
 
     def apply(self, sentence: Sentence) -> Sentence:
         """The sentence with just the aspects to classify."""
+        if not (sentence.aspects or self.terms or self.categories):
+            return sentence
         aspects = self.architecture.task.aspects(sentence)
         if self.terms:
             aspects = self._terms(sentence.text, aspects)
@@ -100,8 +102,11 @@ class Question:
 
     def _terms(self, text: str, own: list[Aspect]) -> list[Aspect]:
         """Every place where the text has a wanted term's words."""
-        tokens = tokenize(text, own=self.schema.tokenizer)
-        words = tuple(token.word for token in tokens)
+        splitter = self.schema.tokenizer
+        tokens = tokenize(text, own=splitter) if splitter else LazyTokens(text)
+        words = tuple(words_of(tokens))
+        if not any(term[0] in words for term in self.terms):
+            return []
         spans = [
             (tokens[first].start, tokens[first + size - 1].end)
             for size in {len(term) for term in self.terms}

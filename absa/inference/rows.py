@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from absa.data.tasks import Task
-from absa.inference.prediction import Prediction
+from absa.data.tokens import Token
+from absa.inference.prediction import Row
 from absa.io.escaping import cell, json_line
 from absa.readers.records import Aspect, Sentence
-
-Row = dict[str, Any]
 
 ATTENDED = "attended"
 _MOST_ATTENDED = 3
@@ -26,15 +25,14 @@ def _header(labels: Sequence[str], task: Task) -> list[str]:
     return ["id", "text", "aspect", *offsets, "label", *(f"p_{name}" for name in labels), "gold"]
 
 
-def attended(prediction: Prediction | None) -> list[str]:
+def attended(text: str, tokens: Sequence[Token], weights: list[float] | None) -> list[str]:
     """The few words with more than an even share of the attention, the strongest first."""
-    if prediction is None or not prediction.attention:
+    if not weights:
         return []
-    weights, even = prediction.attention, 1 / len(prediction.attention)
     words = [
-        prediction.text[token.start : token.end]
-        for weight, token in sorted(zip(weights, prediction.tokens, strict=False), reverse=True)
-        if weight >= even and any(map(str.isalnum, token.word))
+        text[token.start : token.end]
+        for weight, token in sorted(zip(weights, tokens, strict=False), reverse=True)
+        if weight >= 1 / len(weights) and any(map(str.isalnum, token.word))
     ]
     return list(dict.fromkeys(words))[:_MOST_ATTENDED]
 

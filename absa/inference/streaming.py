@@ -8,7 +8,7 @@ from typing import NamedTuple
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
 from absa.inference.passages import columns_of
-from absa.inference.prediction import Prediction, predict
+from absa.inference.prediction import Prediction, predict_rows
 from absa.inference.questions import Question
 from absa.inference.rows import ATTENDED, Csv, Jsonl, Row, attended, unanswered
 from absa.models.selection import check_kind
@@ -67,17 +67,16 @@ def answer(
     classifier: Classifier, question: Question, format: Csv | Jsonl, chunk: list[Sentence]
 ) -> Answered:
     """A row for each aspect, or one for a sentence that has none."""
-    asked = list(map(question.apply, chunk))
+    asked, explained = list(map(question.apply, chunk)), ATTENDED in format.added
     rows: list[Row] = []
-    for sentence, own in zip(asked, answers(classifier, question, asked), strict=True):
-        for place, prediction in enumerate(own or [None]):
-            if prediction:
-                row = prediction._record()
-            else:
-                row = unanswered(sentence, sentence.aspects[place] if own else None)
-            if ATTENDED in format.added:
-                row[ATTENDED] = attended(prediction)
-            row.update(columns_of(sentence))
+    for sentence, own in zip(asked, _rows(classifier, question, asked, explained), strict=True):
+        for place, found in enumerate(own or [None]):
+            row = found or unanswered(sentence, sentence.aspects[place] if own else None)
+            if explained:
+                tokens, weights = row.pop("tokens", ()), row.pop("attention", None)
+                row[ATTENDED] = attended(sentence.text, tokens, weights)
+            if format.added:
+                row.update(columns_of(sentence))
             rows.append(row)
     counts = Counter(
         "predictions" if row["label"] else "unknown" if row["aspect"] else "empty" for row in rows
@@ -90,15 +89,22 @@ def answers(
     classifier: Classifier, question: Question, sentences: Sequence[Sentence]
 ) -> Iterator[list[Prediction | None]]:
     """Each sentence's predictions, with None in the place of a category that the model lacks."""
-    known = [_known(sentence, question) for sentence in sentences]
+    for own in _rows(classifier, question, sentences, explained=True):
+        yield [Prediction(**row) if row else None for row in own]
+
+
+def _rows(
+    classifier: Classifier, question: Question, sentences: Sequence[Sentence], explained: bool
+) -> Iterator[Sequence[Row | None]]:
+    known = [_known(sentence, question) if sentence.aspects else sentence for sentence in sentences]
     parts = classifier.module, classifier.architecture, classifier.schema
-    found = iter(predict(*parts, [sentence for sentence in known if sentence], question.cut))
+    found = iter(predict_rows(*parts, list(filter(None, known)), question.cut, explained=explained))
     for sentence, sent in zip(sentences, known, strict=True):
-        own: list[Prediction | None] = [*next(found)] if sent else []
-        for place, aspect in enumerate(sentence.aspects):
-            if not question.knows(aspect):
-                own.insert(place, None)
-        yield own
+        own = next(found) if sent else []
+        if sent is sentence:
+            yield own
+        else:
+            yield [own.pop(0) if question.knows(aspect) else None for aspect in sentence.aspects]
 
 
 def _known(sentence: Sentence, question: Question) -> Sentence | None:

@@ -94,6 +94,17 @@ class CategoryHead(nn.Module):
 
     def classify(self, states: Tensor, batch: CategoryBatch) -> Output:
         """The answer to a batch whose N tokens have the `states` `[N, size]`."""
+        output = self.classify_polarity(states, batch)
+        if not self.multi_task:
+            return output
+        detection, beta, penalty = self.detect(states, batch)
+        if output.penalty is not None:
+            penalty = output.penalty if penalty is None else output.penalty + penalty
+        logits, alpha = output.logits, output.attention
+        return Output(logits, alpha, penalty=penalty, detection=detection, detection_attention=beta)
+
+    def classify_polarity(self, states: Tensor, batch: CategoryBatch) -> Output:
+        """The answer without detection."""
         slots = batch.owners, batch.ranks
         ids = batch.owners.new_zeros(batch.aspect_mask.shape).index_put_(slots, batch.categories)
         context, alpha, penalty = self.attention(
@@ -105,21 +116,18 @@ class CategoryHead(nn.Module):
             **batch.layout,
         )
         last = states.index_select(0, batch.lengths.cumsum(0)[batch.owners] - 1)
-        logits = self.polarity(context[slots], last)
-        if not self.multi_task:
-            return Output(logits, alpha, penalty=penalty)
+        return Output(self.polarity(context[slots], last), alpha, penalty=penalty)
 
-        context, beta, detection_penalty = self.detection_attention(
+    def detect(self, states: Tensor, batch: CategoryBatch) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Eq. 7 and 8: each category's logit `[B, C]`, the attention `[C, N]` and its penalty."""
+        context, beta, penalty = self.detection_attention(
             self.categories,
             None,
             states,
             penalty=constraint(self.detection_penalty, batch, pooled=~batch.mentioned),
             **batch.layout,
         )
-        if detection_penalty is not None:
-            penalty = detection_penalty if penalty is None else penalty + detection_penalty
-        detection = self.detection(context).squeeze(2)  # Eq. 7 and 8
-        return Output(logits, alpha, penalty=penalty, detection=detection, detection_attention=beta)
+        return self.detection(context).squeeze(2), beta, penalty
 
 
 class CAN(CategoryHead, LSTMEncoder):

@@ -68,13 +68,10 @@ def _random_bits(count: int) -> np.ndarray:
     return _generator.bits.random_raw(count // 4 + 1).view(np.uint16)[:count]
 
 
-def can_fuse(layer: nn.Module) -> bool:
-    """Whether a kernel may read a linear layer's weights instead of calling the layer.
-
-    It may not if something hooks or replaces the call, as probes, pruning and adapters do.
-    """
+def is_hooked(layer: nn.Module) -> bool:
+    """Whether something hooks or replaces the layer's call, as probes, pruning and adapters do."""
     hooks = nn.modules.module
-    return type(layer) is nn.Linear and not (
+    return bool(
         layer._forward_hooks
         or layer._forward_pre_hooks
         or layer._backward_hooks
@@ -83,6 +80,11 @@ def can_fuse(layer: nn.Module) -> bool:
         or hooks._global_forward_pre_hooks
         or "forward" in layer.__dict__
     )
+
+
+def can_fuse(layer: nn.Module) -> bool:
+    """Whether a kernel may read a linear layer's weights instead of calling the layer."""
+    return type(layer) is nn.Linear and not is_hooked(layer)
 
 
 def fast_linear(layer: Any, x: Tensor) -> Tensor:

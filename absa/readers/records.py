@@ -115,6 +115,8 @@ class Sentence:
         """The flag, or without one, whether two category opinions share a category or a span."""
         if self.overlapping is not None:
             return self.overlapping
+        if len(self.aspects) < 2:
+            return False
         names = [aspect.category.casefold() for aspect in self.aspects if aspect.category]
         spans = [aspect.span for aspect in self.aspects if aspect.category and aspect.span]
         return len(set(names)) < len(names) or len(set(spans)) < len(spans)

@@ -1,0 +1,162 @@
+"""A copy of a model that only predicts, and does less work for it.
+
+It holds packed copies of the weights, so it is made for one call or one command and then dropped.
+The model itself is never changed.
+"""
+
+import copy
+import threading
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Literal, get_args
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from absa.data.batches import CategoryBatch
+from absa.errors import InputError
+from absa.models.atae import ATAE
+from absa.models.can import CAN
+from absa.models.layers import can_fuse, is_hooked
+from absa.models.lstm import MeanLSTM
+from absa.models.output import Output
+from absa.models.tnet import TNet
+from absa_kernels import FrozenLinear, FrozenRecurrence, freeze, lstm_recurrence
+
+Precision = Literal["float32", "int8"]
+PRECISIONS = get_args(Precision)
+
+_TABLE_FLOATS = 1 << 23  # 32 MiB, which is 7,000 words at the paper's size
+_WIDE = 1 << 14  # weights; a smaller linear layer gains nothing from being packed
+
+
+def served(module: nn.Module, precision: Precision, cut: float = 0.0) -> nn.Module:
+    """A module that gives the same logits, attention and detection, and no penalty.
+
+    In a row that names no category, it classifies only those whose logit is over `cut`. In float32,
+    a model that the user wrote or changed, or that is not on the CPU, is returned as it is.
+    """
+    if precision not in PRECISIONS:
+        raise InputError(f"precision must be {' or '.join(PRECISIONS)}, not {precision!r}")
+    weights = list(module.parameters())
+    suited = all(w.is_cpu and w.dtype == torch.float32 for w in weights)
+    suited = suited and not torch.is_autocast_enabled("cpu")
+    if precision == "float32" and not (suited and _is_built_in(module)):
+        return module
+    if not suited:
+        raise InputError(f"{precision} needs a float32 model on the CPU, outside autocast")
+    # The copy shares every tensor, and only replaces layers.
+    twin = copy.deepcopy(module, {id(t): t for t in chain(weights, module.buffers())}).eval()
+    try:
+        return _frozen(twin, getattr(torch, precision), cut)
+    except ValueError as error:  # without the CPU kernels, for one
+        raise InputError(str(error)) from None
+
+
+def _is_built_in(module: nn.Module) -> bool:
+    """Whether every part is ours and is called as we wrote it, so that we know what it computes."""
+    return not any(map(is_hooked, module.modules())) and all(
+        type(part) in (nn.Linear, nn.ModuleList, nn.ParameterList)
+        or type(part).__module__.startswith(("absa.models.", "absa_kernels.ops."))
+        for part in module.modules()
+    )
+
+
+def _frozen(model: Any, dtype: torch.dtype, cut: float) -> nn.Module:
+    kind = type(model) if _is_built_in(model) else None
+    # Word ids now pass straight to the layers that would have projected their vectors.
+    if kind in (CAN, MeanLSTM):
+        model.lstm, model.words = WordLSTM(model.words, model.lstm, dtype), nn.Identity()
+    elif kind is TNet:
+        body, words, model.words = model.body, model.words, nn.Identity()
+        body.sentence, body.term = (WordLSTM(words, x, dtype) for x in (body.sentence, body.term))
+    elif kind is ATAE:
+        gates = FrozenLinear(model.word_gates.weight, model.word_gates.bias, dtype)
+        model.word_gates, model.words = WordTable(model.words, gates), nn.Identity()
+    if kind in (CAN, ATAE):
+        model.penalty = model.detection_penalty = None
+    for parent in list(freeze(model, dtype).modules()):
+        for name, layer in parent.named_children():
+            if can_fuse(layer) and layer.weight.numel() >= _WIDE:
+                setattr(parent, name, FrozenLinear(layer.weight, layer.bias, dtype))
+    return (Finder(model, cut) if kind is CAN and model.multi_task else model).eval()
+
+
+class WordTable(nn.Module):
+    """`layer(words(ids))`, worked out once for each word. It starts afresh when it is full."""
+
+    def __init__(self, words: nn.Module, layer: FrozenLinear) -> None:
+        super().__init__()
+        self.words, self.layer = words, layer
+        self._lock = threading.Lock()
+        self._table = layer.weight.new_empty(0, len(layer.weight))
+        self._rows = np.empty(0, np.int64)  # of each word in the table, or -1
+        self._used = 0
+
+    def forward(self, ids: Tensor) -> Tensor:
+        table, rows = self.locate(ids)
+        return table.index_select(0, rows)
+
+    def locate(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """A table, and the row of each id in it. No later call changes those rows."""
+        words = ids.numpy()
+        with self._lock:
+            if (more := words.max() + 1 - len(self._rows)) > 0:
+                self._rows = np.append(self._rows, np.full(more, -1))
+            new = np.unique(words[self._rows[words] < 0])
+            if self._used + len(new) > len(self._table):
+                new, width = np.unique(words), self._table.shape[1]
+                self._table = self._table.new_empty(max(_TABLE_FLOATS // width, len(new)), width)
+                self._rows[:], self._used = -1, 0
+            if len(new):
+                first, self._used = self._used, self._used + len(new)
+                self._table[first : self._used] = self.layer(self.words(torch.from_numpy(new)))
+                self._rows[new] = np.arange(first, self._used)
+            return self._table, torch.from_numpy(self._rows[words])
+
+
+class WordLSTM(nn.Module):
+    """`lstm(words(ids))` for one layer. With one direction, it leaves out the final state."""
+
+    def __init__(self, words: nn.Module, lstm: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        weight_ih, weight_hh, bias_ih, bias_hh = map(
+            torch.stack, zip(*lstm.all_weights, strict=True)
+        )
+        projection = FrozenLinear(weight_ih.flatten(0, 1), (bias_ih + bias_hh).flatten(), dtype)
+        self.gates = WordTable(words, projection)
+        self.weight_hh = weight_hh.detach()
+        self.recurrence = None if lstm.bidirectional else FrozenRecurrence(weight_hh[0], dtype)
+
+    def forward(self, ids: Tensor, lengths: Tensor, max_length: int) -> tuple[Tensor, Any]:
+        if self.recurrence:
+            return self.recurrence(*self.gates.locate(ids), lengths), None
+        gates = self.gates(ids).unflatten(1, (2, -1))
+        return lstm_recurrence(gates, self.weight_hh, lengths=lengths, max_length=max_length)
+
+
+class Finder(nn.Module):
+    """A multi-task model that detects first. The categories that it then skips get zeros."""
+
+    def __init__(self, model: CAN, cut: float) -> None:
+        super().__init__()
+        self.model, self.cut = model, cut
+
+    def forward(self, batch: CategoryBatch) -> Output:
+        states, named = self.model.encode(batch), batch.mentioned.any(1)
+        if named.all():
+            return self.model.classify_polarity(states, batch)
+        detection, _, _ = self.model.detect(states, batch)
+        # A detection that is not a number stays in, so that unusable weights are noticed.
+        wanted = named[batch.owners] | ~(detection[batch.owners, batch.categories] <= self.cut)
+        owners, ranks = batch.owners[wanted], batch.ranks[wanted]
+        mask = torch.zeros_like(batch.aspect_mask)
+        mask[owners, ranks] = True
+        fewer = replace(
+            batch, categories=batch.categories[wanted], owners=owners, ranks=ranks, aspect_mask=mask
+        )
+        output = self.model.classify_polarity(states, fewer)
+        logits = output.logits.new_zeros(len(wanted), output.logits.shape[1])
+        logits[wanted] = output.logits
+        return Output(logits, output.attention, detection=detection)

@@ -1,0 +1,134 @@
+"""The copy of a model that `predict` runs: the same answers, and the model left as it was."""
+
+import copy
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import absa
+from absa import InputError, Sentence
+from absa.data.tokens import LazyTokens, tokenize, words_of
+from absa.inference import serving
+from absa.inference.prediction import predict
+from absa_kernels import FrozenLinear
+from tests.absa import toy
+from tests.absa.applying import rows
+
+SENTENCES = [*toy.sentences(100), *toy.AWKWARD]
+
+
+def built(model):
+    return absa.build(model, SENTENCES, **toy.small(model))
+
+
+def plainly(classifier, sentences, cut=0.0):
+    return predict(classifier.module, classifier.architecture, classifier.schema, sentences, cut)
+
+
+def assert_same(found, expected, tolerance=1e-5):
+    assert list(map(len, found)) == list(map(len, expected))
+    for one, other in zip(sum(found, []), sum(expected, []), strict=True):  # noqa: RUF017
+        assert (one.id, one.aspect, one.tokens) == (other.id, other.aspect, other.tokens)
+        assert one.probabilities == pytest.approx(other.probabilities, abs=tolerance)
+        assert one.attention == pytest.approx(other.attention, abs=tolerance)
+
+
+@pytest.mark.parametrize("model", absa.MODELS)
+def test_every_model_answers_as_it_does_unfrozen(model, monkeypatch):
+    monkeypatch.setattr(serving, "_WIDE", 1)
+    monkeypatch.setattr(serving, "_TABLE_FLOATS", 1)
+    monkeypatch.setattr("absa.evaluation.scoring._BATCH_TOKENS", 300)
+    classifier = built(model)
+    served = serving.served(classifier.module, "float32")
+    assert any(isinstance(part, FrozenLinear) for part in served.modules())
+    expected = plainly(classifier, SENTENCES)
+    assert_same(classifier.predict(SENTENCES), expected)
+    rough = classifier.predict(SENTENCES, precision="int8")
+    assert_same(rough, expected, 0.05)
+    assert rough != classifier.predict(SENTENCES)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.4, 1.0])
+def test_skipping_the_undetected_categories_changes_no_answer(share):
+    classifier = built("m-can-2ro")
+    (batch,) = absa.build("m-can-2ro", SENTENCES, batch_size=200).batches(SENTENCES)
+    logits = classifier.module.eval()(batch).detection.flatten().sort(descending=True).values
+    bounds = torch.cat([logits[:1] + 1, logits, logits[-1:] - 1]).unique().flip(0)
+    cut = bounds[round(share * (len(bounds) - 2)) :][:2].mean().detach()
+    mixed = [replace(s, aspects=()) if n % 3 else s for n, s in enumerate(SENTENCES)]
+    mixed += [Sentence(" "), Sentence("unheard of")]
+    found = classifier.predict(mixed, threshold=cut.sigmoid().item())
+    assert_same(found, plainly(classifier, mixed, cut.item()))
+    assert {0.0: 0, 1.0: 3}.get(share) in (None, len(found[1]))
+    assert found[-2] == []
+
+
+@pytest.mark.parametrize("precision", serving.PRECISIONS)
+def test_a_classifier_that_has_predicted_trains_saves_and_sees_writes(precision, tmp_path):
+    classifier = built("m-can-2ro")
+    module = classifier.module.train()
+    before, parts = copy.deepcopy(module.state_dict()), list(module.modules())
+    first = classifier.predict(SENTENCES, precision=precision)
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+    assert list(module.modules()) == parts
+    assert all(part.training for part in parts)
+
+    batch = next(classifier.batches(SENTENCES))
+    absa.loss(module(batch), batch, 0.1).backward()
+    assert all(weight.grad is not None for weight in module.parameters())
+    module.lstm.weight_ih_l0.data.neg_()
+    second = classifier.predict(SENTENCES, precision=precision)
+    assert second != first
+    classifier.save_pretrained(tmp_path / "model")
+    saved = absa.Classifier.from_pretrained(tmp_path / "model")
+    assert saved.predict(SENTENCES, precision=precision) == second
+
+
+@pytest.mark.parametrize("precision", serving.PRECISIONS)
+def test_a_hook_still_acts(precision):
+    classifier = built("at-lstm")
+    classifier.module.words.register_forward_hook(lambda _, given, vectors: -vectors)
+    found = classifier.predict(SENTENCES, precision=precision)
+    assert_same(found, plainly(classifier, SENTENCES), 0.05 if precision == "int8" else 0)
+
+
+@given(st.lists(st.lists(st.integers(0, 29), min_size=1, max_size=20), max_size=8))
+def test_the_table_gives_each_word_its_row_and_stays_small(batches):
+    words, layer = nn.Embedding(30, 4), FrozenLinear(torch.randn(3, 4))
+    table = serving.WordTable(words, layer)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(serving, "_TABLE_FLOATS", 3 * 10)
+        located = [(ids, *table.locate(ids)) for ids in map(torch.tensor, batches)]
+    for ids, values, places in located:
+        assert torch.equal(values[places], layer(words(ids)))
+        assert len(values) <= 20
+
+
+@given(st.text() | st.text("aB n't.,-1:\x1b[m"))
+def test_lazy_tokens_are_the_tokens(text):
+    lazy = LazyTokens(text)
+    assert words_of(lazy) == words_of(tokenize(text))
+    assert list(lazy) == tokenize(text)
+
+
+@pytest.mark.usefixtures("desk")
+def test_the_flag_gives_what_python_does_in_int8(capsys):
+    found = [row["probabilities"] for row in rows(capsys, "single", "test.xml", "--precision=int8")]
+    classifier = absa.Classifier.from_pretrained("single")
+    expected = classifier.predict(absa.read("test.xml"), precision="int8")
+    assert found == [prediction.probabilities for own in expected for prediction in own]
+    assert found != [row["probabilities"] for row in rows(capsys, "single", "test.xml")]
+
+
+def test_a_precision_that_cannot_be_had_is_refused():
+    classifier = built("at-lstm")
+    with pytest.raises(InputError, match="must be float32 or int8, not 'fp8'"):
+        classifier.predict(SENTENCES, precision="fp8")
+    classifier.module.double()
+    assert_same(classifier.predict(SENTENCES), plainly(classifier, SENTENCES))
+    with pytest.raises(InputError, match="int8 needs a float32 model on the CPU"):
+        classifier.predict(SENTENCES, precision="int8")
