@@ -7,7 +7,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from itertools import chain, islice
 from typing import BinaryIO
@@ -18,15 +18,18 @@ from absa.cli import applying, reading, shaping
 from absa.cli.flags import add_device, add_output, output_format
 from absa.distributed import torchrun
 from absa.distributed.sharding import Shards
+from absa.distributed.threads import overlapped
 from absa.errors import InputError
 from absa.inference import streaming
 from absa.inference.classifier import Classifier
 from absa.inference.rows import Csv, Jsonl
-from absa.inference.serving import PRECISIONS, served
+from absa.inference.serving import PRECISIONS, is_built_in, served
 from absa.io.files import log
 from absa.io.folder import writing
 from absa.settings import COUNT
 from absa.training.progress import Progress
+
+_OVERLAPPED_CHUNK = 250  # sentences, at least
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -70,6 +73,9 @@ def run(arguments: Namespace) -> None:
     question = applying.question(classifier, arguments, arguments.threshold)
     task, added = classifier.architecture.task, shaping.added_columns(arguments, classifier)
     format = Csv(classifier.schema.labels, task, added) if is_csv else Jsonl(added)
+    # Reading ahead would hold back the answers to a pipe, and small chunks are nearly all Python.
+    overlaps = os.path.isfile(path) and path != "-" and size >= _OVERLAPPED_CHUNK
+    overlaps = overlaps and device.type == "cpu" and is_built_in(classifier.module)
     classifier.module = served(classifier.module, arguments.precision, question.cut)
     shards = Shards(partial(streaming.answer, classifier, question, format))
     if shards.rank > 0:
@@ -89,7 +95,9 @@ def run(arguments: Namespace) -> None:
         sentences, source = applying.sentences(path, arguments, classifier, keep, bar)
         sentences = shaping.shaped(sentences, arguments, classifier)
         chunks = streaming.chunks(streaming.answerable(sentences, question, source), size)
-        counts = _write(file, header, shards.map(chunks), console, live=shown and not bar)
+        alone = overlaps and shards.size == 1
+        with closing(overlapped(shards.work, chunks) if alone else shards.map(chunks)) as answers:
+            counts = _write(file, header, answers, console, live=shown and not bar)
     if unknown := counts["unknown"]:
         log.warning(f"{unknown:,} of the rows got no label, since the model lacks their category")
 

@@ -4,7 +4,7 @@ Only rank 0 reads and writes, so the input can be a pipe, or a file on the first
 In each round it sends one job to every process, itself included, and gathers the results.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -40,7 +40,7 @@ class Shards(Generic[Job, Result]):
             raise
         self._scatter([None] * self.size)
 
-    def map(self, jobs: Iterable[Job]) -> Iterator[Result]:
+    def map(self, jobs: Iterable[Job]) -> Generator[Result, None, None]:
         jobs = iter(jobs)
         while taken := list(islice(jobs, self.size)):
             shares = [taken[rank : rank + 1] for rank in range(self.size)]

@@ -42,7 +42,7 @@ def served(module: nn.Module, precision: Precision, cut: float = 0.0) -> nn.Modu
     weights = list(module.parameters())
     suited = all(w.is_cpu and w.dtype == torch.float32 for w in weights)
     suited = suited and not torch.is_autocast_enabled("cpu")
-    if precision == "float32" and not (suited and _is_built_in(module)):
+    if precision == "float32" and not (suited and is_built_in(module)):
         return module
     if not suited:
         raise InputError(f"{precision} needs a float32 model on the CPU, outside autocast")
@@ -54,7 +54,7 @@ def served(module: nn.Module, precision: Precision, cut: float = 0.0) -> nn.Modu
         raise InputError(str(error)) from None
 
 
-def _is_built_in(module: nn.Module) -> bool:
+def is_built_in(module: nn.Module) -> bool:
     """Whether every part is ours and is called as we wrote it, so that we know what it computes."""
     return not any(map(is_hooked, module.modules())) and all(
         type(part) in (nn.Linear, nn.ModuleList, nn.ParameterList)
@@ -64,7 +64,7 @@ def _is_built_in(module: nn.Module) -> bool:
 
 
 def _frozen(model: Any, dtype: torch.dtype, cut: float) -> nn.Module:
-    kind = type(model) if _is_built_in(model) else None
+    kind = type(model) if is_built_in(model) else None
     # Word ids now pass straight to the layers that would have projected their vectors.
     if kind in (CAN, MeanLSTM):
         model.lstm, model.words = WordLSTM(model.words, model.lstm, dtype), nn.Identity()

@@ -1,7 +1,10 @@
 """The copy of a model that `predict` runs: the same answers, and the model left as it was."""
 
 import copy
+import json
 from dataclasses import replace
+from pathlib import Path
+from threading import get_ident
 
 import pytest
 import torch
@@ -11,12 +14,13 @@ from torch import nn
 
 import absa
 from absa import InputError, Sentence
+from absa.cli import main
 from absa.data.tokens import LazyTokens, tokenize, words_of
-from absa.inference import serving
+from absa.inference import serving, streaming
 from absa.inference.prediction import predict
 from absa_kernels import FrozenLinear
 from tests.absa import toy
-from tests.absa.applying import rows
+from tests.absa.applying import output, rows
 
 SENTENCES = [*toy.sentences(100), *toy.AWKWARD]
 
@@ -122,6 +126,28 @@ def test_the_flag_gives_what_python_does_in_int8(capsys):
     expected = classifier.predict(absa.read("test.xml"), precision="int8")
     assert found == [prediction.probabilities for own in expected for prediction in own]
     assert found != [row["probabilities"] for row in rows(capsys, "single", "test.xml")]
+
+
+@pytest.mark.usefixtures("desk")
+def test_threads_write_what_one_does_up_to_a_bad_row(capsys, monkeypatch):
+    monkeypatch.setattr("absa.cli.predict._OVERLAPPED_CHUNK", 1)
+    lines = [json.dumps({"text": sentence.text}) for sentence in SENTENCES]
+    Path("good.jsonl").write_text("\n".join(lines))
+    Path("bad.jsonl").write_text("\n".join([*lines, '{"text": ']))
+    words, before, workers = ["predict", "multi", "--chunk=7"], torch.get_num_threads(), set()
+    answer = streaming.answer
+    monkeypatch.setattr(streaming, "answer", lambda *a: workers.add(get_ident()) or answer(*a))
+    try:
+        torch.set_num_threads(1)
+        expected = output(capsys, *words, "good.jsonl")
+        torch.set_num_threads(3)
+        assert output(capsys, *words, "good.jsonl") == expected
+        assert len(workers) > 1
+        assert main([*words, "bad.jsonl"]) == 2
+        assert capsys.readouterr().out == expected
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_a_precision_that_cannot_be_had_is_refused():
