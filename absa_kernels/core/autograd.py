@@ -34,15 +34,14 @@ def differentiate(
         # They may share memory with a NumPy array, whose changes autograd cannot see.
         if tensors[index].tolist() != values:
             tensors = *tensors[:index], tensors[index].new_tensor(values), *tensors[index + 1 :]
-    if op.describe(tensors) != ctx.described:
-        changes = zip(fields, ctx.described, op.describe(tensors), strict=False)
-        name = next(name for name, before, after in changes if before != after)
-        raise RuntimeError(
-            f"{name} changed its shape, dtype or device between forward and backward"
-        )
 
     stock = torch.is_grad_enabled() or internals.transforming()  # double backward, or vmap over it
-    if not memory.all_plain((*tensors, *grads)):
+    others = *tensors[op.tensors :], *grads
+    if not (memory.still_plain(tensors, ctx.described) and memory.all_plain(others)):
+        for before, after in zip(ctx.described, memory.describe(tensors), strict=False):
+            if before != after:
+                change = "changed its shape, dtype or device between forward and backward"
+                raise RuntimeError(f"{fields[before[0]]} {change}")
         labels = itertools.chain(fields[: op.tensors], itertools.repeat("a saved output"))
         tensors = tuple(map(memory.materialised, labels, tensors))
         grads = [memory.materialised("a gradient", grad) for grad in grads]

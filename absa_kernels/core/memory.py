@@ -19,6 +19,8 @@ from absa_kernels.layout.errors import ArgumentValueError
 
 PLAIN = frozenset({Tensor, torch.nn.Parameter})
 
+Description = tuple[int, torch.Size, torch.dtype, torch.device]  # of the tensor at an index
+
 
 def all_plain(tensors: Tensors) -> bool:
     """A quick test that there is nothing to do. Whatever is no tensor passes."""
@@ -32,6 +34,24 @@ def all_plain(tensors: Tensors) -> bool:
             elif isinstance(tensor, Tensor):
                 return False
     except RuntimeError:  # it has no storage
+        return False
+    return True
+
+
+def describe(tensors: Tensors) -> list[Description]:
+    return [(i, t.shape, t.dtype, t.device) for i, t in enumerate(tensors) if t is not None]
+
+
+def still_plain(tensors: Tensors, described: list[Description]) -> bool:
+    """`all_plain` for the tensors that were described, and whether each is as it was then."""
+    try:
+        for index, shape, dtype, device in described:
+            t = tensors[index]
+            if t.shape != shape or t.dtype is not dtype or t.device != device:
+                return False
+            if type(t) not in PLAIN or not t.data_ptr() or t.is_neg():
+                return False
+    except RuntimeError:
         return False
     return True
 

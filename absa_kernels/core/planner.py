@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple
 
 from absa_kernels import backends
 from absa_kernels.backends import internals
-from absa_kernels.core import selection
+from absa_kernels.core import memory, selection
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Inputs, Plan
 
@@ -15,7 +15,7 @@ _MOST_PLANS = 2048  # for each op, at about 2 KB
 class Prepared(NamedTuple):
     backend: str
     plan: Plan[Any]
-    described: tuple[Any, ...]  # the tensors that the plan was made for
+    described: list[memory.Description]  # the tensors that the plan was made for
 
 
 class Planner(Generic[Inputs]):
@@ -40,7 +40,7 @@ class Planner(Generic[Inputs]):
         x = op.check_values(x)
         if prepared is None:
             choice = selection.select(op, x, selection.Call(forced, training, traced, opaque))
-            prepared = Prepared(choice.backend, choice.plan, op.describe(x))
+            prepared = Prepared(choice.backend, choice.plan, memory.describe(x[: op.tensors]))
             if len(self.known) >= _MOST_PLANS:
                 self.known.clear()
             if choice.final:

@@ -96,13 +96,13 @@ def register(op: Definition[Any], planner: Planner[Any]) -> Callable[..., Tensor
         forced: str | None, x: Any, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
         needs = [name in wanted for name in fields]
-        found = backward_ops[op.needs_host(x)](*join(x, forced, saved, grads, needs))
+        found = backward_ops[int(op.needs_host(x))](*join(x, forced, saved, grads, needs))
         return dict(zip(wanted, found, strict=True))
 
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         x, forced, keep = split(inputs, 2)
         # A graph traced under no_grad and differentiated after all has kept no workspace.
-        ctx.forced, ctx.described = forced if keep else "torch", op.describe(x)
+        ctx.forced, ctx.described = forced if keep else "torch", memory.describe(x[: op.tensors])
         copies = {fields[i]: x[i].clone() for i in op.lengths if x[i] is not None and x[i].is_cpu}
         ctx.lengths = ()  # a trace cannot read them, so it saves copies
         autograd.save(op, ctx, tuple(x._replace(**copies)), as_tuple(output))
@@ -112,7 +112,7 @@ def register(op: Definition[Any], planner: Planner[Any]) -> Callable[..., Tensor
         return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
 
     def call(x: Any, forced: str | None, keep: bool) -> Tensors:
-        return as_tuple(forward_ops[op.needs_host(x)](*join(x, forced, keep)))[: op.results]
+        return as_tuple(forward_ops[int(op.needs_host(x))](*join(x, forced, keep)))[: op.results]
 
     returns = ", ".join(["Tensor"] * (op.results + op.workspace))
     forward_ops = _define(op, op.name, schema("bool keep", f"({returns})"), forward, allocate)
