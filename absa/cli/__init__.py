@@ -1,6 +1,7 @@
 """The `absa` command. Each subcommand is a module with `configure(parser)` and `run(arguments)`."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -58,4 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:  # standard output on a full disk, for one
         print("absa: error:", visible(error), file=sys.stderr)
         return 2
+    finally:
+        if argv is None:  # Python is about to exit, and would first search all of torch for garbage
+            gc.freeze()
     return 0

@@ -59,7 +59,11 @@ class Jsonl:
         self.added = added
 
     def lines(self, rows: Iterable[Row]) -> str:
-        return "".join(map(json_line, rows))
+        if self.added or not (rows := list(rows)):
+            return "".join(map(json_line, rows))
+        # One list is encoded in half the time. Only between its rows can this sequence stand, since
+        # quotes in text are escaped and no row holds a list of objects.
+        return json_line(rows)[1:-2].replace('}, {"id": ', '}\n{"id": ') + "\n"
 
 
 class Csv:

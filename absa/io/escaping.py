@@ -28,7 +28,10 @@ def cell(text: str) -> str:
 
 def json_line(value: Any) -> str:
     """JSON that is readable in any script and safe on a terminal."""
-    return _IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", _encode(value)) + "\n"
+    text = _encode(value)
+    if not text.isascii() or "\x7f" in text:
+        text = _IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return text + "\n"
 
 
 def _spelled(match: re.Match[str]) -> str:
