@@ -27,7 +27,8 @@ def infer(module: nn.Module, data: Dataset[BatchT]) -> Iterator[tuple[BatchT, Ou
     """Batches in the data's order, each with the model's output in evaluation mode."""
     was_training, device = module.training, device_of(module)
     module.eval()
-    firsts = np.unique(data.starts // _BATCH_TOKENS, return_index=True)[1]
+    tokens = _BATCH_TOKENS * getattr(module, "_batch_scale", 1)
+    firsts = np.unique(data.starts // tokens, return_index=True)[1]
     try:
         for first, end in pairwise([*firsts, len(data)]):
             batch = data.batch(np.arange(first, end)).to(device)

@@ -80,7 +80,11 @@ def _frozen(model: Any, dtype: torch.dtype, cut: float) -> nn.Module:
         for name, layer in parent.named_children():
             if can_fuse(layer) and layer.weight.numel() >= _WIDE:
                 setattr(parent, name, FrozenLinear(layer.weight, layer.bias, dtype))
-    return (Finder(model, cut) if kind is CAN and model.multi_task else model).eval()
+    if kind is CAN and model.multi_task:
+        model = Finder(model, cut)
+    if kind in (CAN, MeanLSTM):
+        model._batch_scale = 4  # without gates in memory, `infer` can afford larger batches
+    return model.eval()
 
 
 class WordTable(nn.Module):
