@@ -139,10 +139,10 @@ def _call_under_autocast(
     initial_state(module, hx, shapes, autocast(input))
     if module._gates == 3:
         dtype = torch.promote_types(dtype, (input if hx is None else hx).dtype)
-    few = not is_observed() and input.numel() <= stock.FEW_TOKENS * module.input_size
-    if (
-        few and module.weight_hh_l0.dtype == torch.float32
-    ):  # casting would take longer than the call
+    # In a step of a stream, casting the weights would take longer than the arithmetic.
+    streams = layout[0] is None and not is_observed()
+    few = streams and input.numel() <= stock.FEW_TOKENS * module.input_size
+    if few and module.weight_hh_l0.dtype == torch.float32:
         with torch.autocast("cpu", enabled=False):
             hx = None if hx is None else as_state([each.float() for each in tensors_of(hx)])
             output, state = _call_checked(module, input.float(), hx, shapes, layout)
