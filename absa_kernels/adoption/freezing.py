@@ -13,8 +13,8 @@ def freeze(model: Model, dtype: torch.dtype | None = None) -> Model:
     """Converts `model`, and packs the weights of its recurrent layers once, for inference on a CPU.
 
     A frozen layer is in `eval()` mode, gives no gradient, and raises if it is trained. Its
-    `state_dict` stays in float. `load_state_dict` and `to` pack it again, and `revert` thaws it.
-    It does not see other writes to its weights.
+    `state_dict` stays in float. `load_state_dict`, `to` and replacing a `Parameter` pack it again,
+    and `revert` thaws it. It does not see other writes to its weights.
 
     Args:
         model: any module, or one recurrent layer. It is changed in place.
@@ -45,8 +45,19 @@ def freeze(model: Model, dtype: torch.dtype | None = None) -> Model:
 
     for layer in layers.values():
         vars(layer).update(_frozen=dtype or torch.float32, _packed=None)
-        pack(layer.eval())
+        layer.eval()
+        if not _sets_weights_when_called(layer):
+            pack(layer)
     return model
+
+
+def _sets_weights_when_called(layer: Fused) -> bool:
+    """Whether a hook, a wrapper or a subclass may, so that packing must wait for the first call.
+
+    Until then, a pruned or weight-normalised layer holds the weights of its last call.
+    """
+    computed = any(isinstance(value, torch.Tensor) for value in vars(layer).values())
+    return computed or bool(layer._forward_pre_hooks or layer._subclass)
 
 
 def _refusal(layer: Fused, dtype: torch.dtype) -> str | None:

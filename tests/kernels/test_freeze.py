@@ -11,6 +11,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.func import functional_call
+from torch.nn.utils import prune
 from torch.testing import assert_close
 
 import absa_kernels as ak
@@ -162,6 +164,58 @@ def test_the_state_dict_stays_in_float_and_loading_packs_again(dtype):
     model.load_state_dict(second.state_dict())
     assert_close(model(X), frozen(second, dtype)(X), rtol=0, atol=0)
     assert_close(model.double()(X.double()), second.double()(X.double()))
+
+
+class Doubled(nn.GRU):
+    def forward(self, x):
+        self._flat_weights[1] = 2 * self.weight_hh_l0
+        return super().forward(x)
+
+
+class Wrapped(nn.Module):
+    """Sets its layer's weight in each call, as weight dropout does."""
+
+    def __init__(self, *sizes):
+        super().__init__()
+        self.rnn = nn.GRU(*sizes)
+        self.raw = self.rnn._parameters.pop("weight_hh_l0")
+        self.rnn.weight_hh_l0 = self.raw.detach().clone()
+
+    def forward(self, x):
+        self.rnn.weight_hh_l0 = self.raw.clone()
+        return self.rnn(x)
+
+
+def pruned(*sizes):
+    return prune.l1_unstructured(nn.GRU(*sizes), "weight_hh_l0", 0.3)
+
+
+@pytest.mark.parametrize("make", [pruned, Wrapped, Doubled])
+def test_weights_that_each_call_computes_are_not_frozen_stale(make):
+    trained, served = make(20, 9), make(20, 9)
+    served.load_state_dict(trained.state_dict())
+    assert_close(ak.freeze(served)(X), trained(X))
+
+
+def test_a_frozen_layer_follows_replaced_parameters_and_batch_first():
+    stock, other = nn.LSTM(20, 9), nn.LSTM(20, 9)
+    layer = copy.deepcopy(frozen(stock, None))  # which packs in its first call
+    for _ in range(2):
+        assert_close(functional_call(layer, dict(other.named_parameters()), X), other(X))
+        assert_close(layer(X), stock(X))
+    for name, value in ("bias_hh_l0", other.bias_hh_l0), ("batch_first", True):
+        for each in layer, stock:
+            setattr(each, name, value)
+        assert_close(layer(X), stock(X))
+
+
+def test_a_subclass_whose_train_returns_nothing():
+    class Layer(nn.GRU):
+        def train(self, mode=True):
+            super().train(mode)
+
+    stock = Layer(20, 9)
+    assert_close(frozen(stock, None)(X), stock(X))
 
 
 def test_a_layer_that_is_not_frozen_sees_every_write():

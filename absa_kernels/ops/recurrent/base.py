@@ -34,6 +34,8 @@ class Fused(nn.Module):
                 f"Opacus cannot find per-sample gradients of a converted {self._stock.__name__}: "
                 "call absa_kernels.revert(model) before handing the model to it"
             )
+        elif name == "batch_first":  # which the calls that a frozen module remembers depend on
+            vars(self).pop("_packed", None)
         super().__setattr__(name, value)
 
     def _apply(self, *arguments: Any, **keywords: Any) -> Any:

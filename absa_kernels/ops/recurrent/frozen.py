@@ -1,5 +1,6 @@
 """A frozen module's weights, packed once, and the one native call that runs all its layers."""
 
+from operator import is_
 from typing import Any, NamedTuple
 
 import torch
@@ -101,6 +102,7 @@ class Packed:
         sizes = module._gates, directions, hidden, projection, module.input_size, layers
         self.stack = stack = Stack(*sizes, _PRECISIONS.index(module._frozen))
         self.isa, self.dtype = native.isa(), weights[0].weight_ih.dtype
+        self.parameters = list(module._parameters.values())
         self.known: dict[Any, Call] = {}  # calls without lengths or resets, by their `_signature`
 
         size = torch.zeros(1, dtype=torch.int64, device="cpu")
@@ -118,9 +120,14 @@ class Packed:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
 
+    def serves(self, module: Any) -> bool:
+        """False once a parameter is another object, as it is during `functional_call`."""
+        same = map(is_, self.parameters, module._parameters.values())
+        return self.isa == native.isa() and all(same)
+
     def repeat(self, module: Any, input: Any, hx: Any) -> Any:
         """The results of a call like one that has been checked before, and None for any other."""
-        if module.training or not _is_chosen() or self.isa != native.isa():
+        if module.training or not _is_chosen() or not self.serves(module):
             return None
         try:
             h0, c0 = hx if type(hx) is tuple and module._gates == 4 else (hx, None)
@@ -155,7 +162,7 @@ class Packed:
 
 def pack(module: Any) -> Packed | None:
     """A frozen module's packed weights, or None if the CPU kernels cannot run it."""
-    if module._packed is None or module._packed.isa != native.isa():
+    if module._packed is None or not module._packed.serves(module):
         weights = [
             Weights(*map(memory.materialised, Weights._fields, w)) for w in weights_of(module)
         ]
