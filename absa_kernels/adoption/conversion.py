@@ -16,6 +16,7 @@ Model = TypeVar("Model", bound=nn.Module)
 
 _FUSED: dict[Any, Any] = {fused._stock: fused for fused in (LSTM, GRU, LSTMCell, GRUCell)}
 _RECURRENT_NAMES = {"RNN", "RNNCell", *(stock.__name__ for stock in _FUSED)}
+_RESERVED = {"_stock", "_gates", "_subclass", "_frozen", "_packed", "_scripted"}  # by `Fused`
 
 
 class _LSTMForSubclasses(LSTM, nn.LSTM):
@@ -98,6 +99,15 @@ def _obstacle(module: nn.Module) -> str | None:
         return "its forward has been replaced on the instance"
     if not _reaches_super_forward(own):
         return "its forward does not call super().forward"
+    if taken := _RESERVED.intersection(dir(module)):
+        return f"it has an attribute {min(taken)}, and so does the fused layer"
+    if any(weight.is_complex() for weight in module.parameters()):
+        return "its weights are complex"
+    if own not in _FUSED:
+        try:
+            _derived_from(own)
+        except Exception as error:  # from the user's `__init_subclass__` or metaclass
+            return f"its class cannot be subclassed ({error})"
     return None
 
 

@@ -132,6 +132,31 @@ def test_revert_keeps_parametrizations():
     assert type(nn.utils.parametrize.remove_parametrizations(layer, "weight_hh_l0")) is nn.GRU
 
 
+class Flagged(nn.GRU):
+    _frozen = True
+
+
+class Registered(nn.GRU):
+    def __init_subclass__(cls, *, name):
+        cls.name = name
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "reason"),
+    [
+        (Flagged, torch.float32, "attribute _frozen"),
+        (Registered, torch.float32, "cannot be subclassed.*name"),
+        (nn.LSTM, torch.complex64, "complex"),
+    ],
+)
+def test_layers_that_converting_would_break_are_left_alone(kind, dtype, reason):
+    layer = kind(6, 4, dtype=dtype)
+    expected = layer(X.to(dtype))
+    with pytest.warns(UserWarning, match=reason):
+        ak.freeze(layer)
+    assert_close(layer(X.to(dtype)), expected)
+
+
 def test_convert_says_what_it_left_alone_and_why():
     class ByName(nn.LSTM):
         def forward(self, x):
