@@ -74,6 +74,9 @@ def call_cell(module: Any, input: Any, hx: Any) -> Any:
         return base.call_in_fx(module, (input, hx), {})
 
     check_input(module, "input", input, _STEP)
+    if not (module.input_size and module.hidden_size):  # PyTorch allows that, in cells only
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not module._frozen):
+            return module._stock.forward(module, input, hx)
     if not observed and (results := stock.call_if_faster(module, input, hx, input)) is not None:
         return results
     unbatched = input.dim() == 1

@@ -34,8 +34,17 @@ class RecurrentOp(Op[Inputs]):
         shapes += [(rows, out), *x.state_shapes()]
         for name, tensor, shape in zip(x._fields[1:], x[1:], shapes, strict=False):
             expect(name, tensor, shape, input)  # type: ignore[arg-type]
+        if x.weight_ih is None:
+            expect("input", input, (*input.shape[:-1], x.directions() * rows), input)
+        elif x.directions() == 2 and x.weight_ih_reverse is None:
+            raise ArgumentValueError("weight_ih_reverse must be given with weight_hh_reverse")
         expect("resets", x.resets, input.shape[:-1], input, torch.bool)
         return x
+
+    def refusal(self, x: Inputs) -> str | None:
+        if not (x.input.shape[-1] and x.weight_hh.shape[1]):
+            return "its weights are empty"
+        return "its projection widens h" if x.weight_hh.shape[1] > x.hidden() else None
 
     def signature(self, x: Inputs) -> Hashable:
         return self.describe(x), x.time_major
