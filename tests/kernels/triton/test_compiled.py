@@ -48,13 +48,18 @@ EACH_KERNEL = "can-detection", "tnet-attention", "atae-penalty", "tnet-lstm", "c
 EACH_PRODUCT = "tnet-attention", "can-lstm"  # that may use TF32
 NVIDIA = "sm_75", "sm_80", "sm_90", "sm_100"
 LEAN = PAPERS | LAYERS  # the calls that must not spill registers
+# The quick test leaves out calls whose branches another call has too.
+QUICK = [
+    c for c in CALLS if c not in ("narrow-gru", "narrow-lstm-with-state", "wide-lstm-with-state")
+]
+QUICK_HALF = "tnet-attention", "atae-penalty", "tnet-lstm", "can-lstm"
 SLOW = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
     ("gpu", "single", "bfloat", "half"),
     [
-        pytest.param("sm_90", CALLS, EACH_KERNEL, (), id="sm_90"),
+        pytest.param("sm_90", QUICK, QUICK_HALF, (), id="sm_90"),
         *(pytest.param(g, CALLS, LEAN, LEAN, id=f"{g}-all", marks=SLOW) for g in NVIDIA),
         pytest.param("gfx942", LEAN, EACH_KERNEL, EACH_KERNEL, id="gfx942", marks=SLOW),
     ],
