@@ -14,7 +14,9 @@ from absa.errors import InputError
 from absa.io.escaping import visible
 from absa_kernels import __version__
 
-_COMMANDS = "download stats convert train evaluate explain predict compare models demo reproduce"
+_COMMANDS = (
+    "download stats convert train evaluate explain predict report compare models demo reproduce"
+)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -38,6 +38,22 @@ def bootstrap(
     return result
 
 
+def ratio_interval(above: np.ndarray, below: np.ndarray) -> list[float]:
+    """The bootstrap's 95% interval for a ratio of two sums, given each sentence's terms."""
+    kinds, counts = np.unique(np.stack([above, below], 1), axis=0, return_counts=True)
+    times = np.random.default_rng(0).multinomial(len(above), counts / len(above), SAMPLES)
+    top, bottom = (times @ kinds).T
+    return np.quantile(top[bottom > 0] / bottom[bottom > 0], [0.025, 0.975]).tolist()
+
+
+def share_interval(count: int, total: int) -> tuple[float, float]:
+    """Wilson's 95% interval for `count` out of a `total` above 0."""
+    z = 1.959964
+    margin = z * (count * (total - count) / total + z * z / 4) ** 0.5
+    low, high = ((count + z * z / 2 + side * margin) / (total + z * z) for side in (-1, 1))
+    return max(low, 0.0), min(high, 1.0)
+
+
 def interval(sample: Sequence[float]) -> tuple[float, float]:
     """Student's 95% interval for the mean of two values or more."""
     from scipy.special import stdtrit

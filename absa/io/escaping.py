@@ -26,6 +26,11 @@ def cell(text: str) -> str:
     return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
+def uncell(text: str) -> str:
+    """Without the apostrophe that `cell` puts before a formula."""
+    return text[1:] if text[:1] == "'" and _FORMULA.match(text, 1) else text
+
+
 def json_line(value: Any) -> str:
     """JSON that is readable in any script and safe on a terminal."""
     text = _encode(value)

@@ -1,0 +1,85 @@
+"""Turn predictions into an HTML page and a CSV file of what reviews praise and complain about."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from absa.cli import reading
+from absa.errors import InputError
+from absa.io.escaping import visible
+from absa.io.files import log
+from absa.io.folder import writing
+from absa.readers.columns import ROLES
+from absa.readers.values import label_of
+from absa.report import page, sheet
+from absa.report.tally import COMPLAINTS, PRAISE, Tally
+
+_OWN_COLUMNS = {"text": "text", "id": None, "category": "aspect", "label": "label"}
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="what absa predict wrote, or - for standard input")
+    add("--out", type=Path, default="report.html", metavar="FILE", help="default: %(default)s")
+    add("--csv", type=Path, metavar="FILE", help="the figures (default: beside the page)")
+    add("--overwrite", action="store_true", help="replace those two files if they exist")
+    add("--by", metavar="COLUMN", help="compare the values of a column, or the months of dates")
+    add("--title", default="What the reviews say", metavar="TEXT", help="the page's heading")
+    for flag, default in (("--praise", "positive"), ("--complaint", "negative")):
+        about = f"the labels that mean it (default: {default})"
+        add(flag, type=reading.listed, metavar="A,B", help=about)
+    add("--quiet", action="store_true", help="show no progress")
+    reading.configure(parser)
+    columns = {f"{role}_column": _OWN_COLUMNS.get(role, "") for role in ROLES}
+    parser.set_defaults(category_columns=[], **columns)
+
+
+def run(arguments: Namespace) -> None:
+    out, csv = _paths(arguments)
+    tally = Tally(_sides(arguments), arguments.by)
+    with writing(out, arguments.overwrite) as html, writing(csv, arguments.overwrite) as figures:
+        reader = reading.reader(arguments.file, arguments, "category")
+        try:
+            tally.read(reader, None if arguments.quiet else "counting")
+        except InputError as error:
+            if f"has no column {arguments.by!r}" in str(error):
+                raise InputError(f"{error}; carry it along with absa predict --keep") from None
+            raise
+        _check_labels(tally, arguments)
+        html.write(page.render(tally, arguments.title).encode())
+        figures.write(sheet.render(tally).encode())
+    print(visible(f"reviews: {tally.all.reviews:,}; wrote {out} and {csv}"))
+
+
+def _paths(arguments: Namespace) -> tuple[Path, Path]:
+    """The page and the sheet, neither of which may replace the predictions."""
+    out, source = arguments.out, os.path.realpath(arguments.file)
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out names the page, so end {out} in .html; --csv names the figures")
+    csv = arguments.csv or out.with_suffix(".csv")
+    if not arguments.csv and os.path.realpath(csv) == source:
+        csv = out.with_name(f"{out.stem}-figures.csv")
+    if len({source, os.path.realpath(out), os.path.realpath(csv)}) < 3:
+        raise InputError("the predictions, --out and --csv must be three different files")
+    return out, csv
+
+
+def _sides(arguments: Namespace) -> dict[str, str]:
+    praise = {str(label_of(name)) for name in arguments.praise or ["positive"]}
+    complaints = {str(label_of(name)) for name in arguments.complaint or ["negative"]}
+    if both := praise & complaints:
+        raise InputError(f"the label {min(both)!r} cannot be both --praise and --complaint")
+    return dict.fromkeys(praise, PRAISE) | dict.fromkeys(complaints, COMPLAINTS)
+
+
+def _check_labels(tally: Tally, arguments: Namespace) -> None:
+    others = [label for label in tally.labels if label not in {*tally.sides, "neutral"}]
+    remedy = f"the file has the labels {', '.join(sorted(tally.labels)[:10])}"
+    remedy += "; name those of each side with --praise and --complaint"
+    if others and tally.labels.keys().isdisjoint(tally.sides):
+        raise InputError(f"no label means praise or a complaint: {remedy}")
+    named = [*(arguments.praise or ()), *(arguments.complaint or ())]
+    if unmet := [name for name in named if label_of(name) not in tally.labels]:
+        log.warning(visible(f"no row is labelled {unmet[0]!r}: {remedy}"))
+    elif others and not named:
+        log.warning(visible(f"{others[0]!r} counts as neither praise nor a complaint: {remedy}"))

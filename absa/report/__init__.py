@@ -1,0 +1,1 @@
+"""From predictions to findings: what reviews praise and complain about, as a page and a sheet."""

@@ -1,0 +1,84 @@
+"""Choosing a few typical quotations from any number, in bounded memory."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+from typing import NamedTuple
+
+from absa.data.tokens import normalise, tokenize
+
+_SAMPLE = 200
+_LONGEST = 240  # characters shown
+_SHORTEST = 20  # a shorter quotation says too little, and is chosen last
+
+
+class Quotation(NamedTuple):
+    text: str
+    attended: Sequence[str]
+    confidence: float
+    id: str | None
+
+    @property
+    def words(self) -> list[str]:
+        return list(dict.fromkeys(map(normalise, self.attended)))
+
+    def pieces(self) -> list[tuple[str, bool]]:
+        """The text in runs, and whether each is an attended word."""
+        pieces, at, words = [], 0, self.words
+        for word, start, end in tokenize(self.text):
+            if word in words:
+                pieces += [(self.text[at:start], False), (self.text[start:end], True)]
+                at = end
+        return [*pieces, (self.text[at:], False)]
+
+
+class Sample:
+    """The distinct quotations with the lowest checksums: a random sample, whatever their order."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, Quotation] = {}
+        self._limit = 1 << 32
+
+    def add(self, quotation: Quotation) -> None:
+        key = zlib.crc32(quotation.text.encode(errors="replace"))
+        if key < self._limit and key not in self._kept:
+            self._kept[key] = quotation._replace(text=_clipped(quotation))
+            if len(self._kept) > _SAMPLE:
+                self._limit = max(self._kept)
+                del self._kept[self._limit]
+
+    def words(self) -> Counter[str]:
+        return Counter(word for quotation in self._quotations() for word in quotation.words)
+
+    def typical(self, count: int) -> list[Quotation]:
+        """Of the more confident half, those with the commonest words that none before them has."""
+        left, common, chosen = self._quotations(), self.words(), list[Quotation]()
+        usual = median([quotation.confidence for quotation in left] or [0])
+
+        def merit(quotation: Quotation) -> tuple[bool, bool, int, float]:
+            fits = _SHORTEST <= len(quotation.text) <= _LONGEST
+            shared = sum(common[word] for word in quotation.words)
+            return quotation.confidence >= usual, fits, shared, quotation.confidence
+
+        while left and len(chosen) < count:
+            left.remove(best := max(left, key=merit))
+            chosen.append(best)
+            for word in best.words:
+                del common[word]
+        return chosen
+
+    def _quotations(self) -> list[Quotation]:
+        return [self._kept[key] for key in sorted(self._kept)]
+
+
+def _clipped(quotation: Quotation) -> str:
+    """A long text is cut down to the part around its strongest attended word."""
+    text = " ".join(quotation.text.split())
+    if len(text) <= _LONGEST:
+        return text
+    found = re.search(re.escape(quotation.attended[0]), text) if quotation.attended else None
+    start = min(max(found.start() - _LONGEST // 2, 0), len(text) - _LONGEST) if found else 0
+    end = start + _LONGEST
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
