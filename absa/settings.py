@@ -107,7 +107,11 @@ class Settings:
     freeze_vectors: bool = _model(False, SWITCH, "leave word vectors untrained")
     penalty_weight: float = _model(0.0, WEIGHT, "λ, the weight of Rs or Ro")
     warmup: int = _model(0, NATURAL, "first epochs with λ = 0; at most half of the epochs")
-    select: str = _model("accuracy", _one_of("accuracy", "both"), "both: add detection's F1 to it")
+    select: str = _model(
+        "accuracy", _one_of("accuracy", "both", "pairs"), "the dev score; both adds detection's F1"
+    )
+    opinion_free: bool = _model(False, SWITCH, "learn from sentences that have no opinion")
+    blend: bool = _model(False, SWITCH, "add a linear model, tune the threshold, suit small data")
 
     pss: str | None = _pss(
         None, _one_of("as", "as-active", "as-misleading", "kt"), "how to go on from the baseline"

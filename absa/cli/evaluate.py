@@ -1,4 +1,4 @@
-"""Score a saved model on labelled data, by label, by category and by aspects in a sentence."""
+"""Score a saved model on labelled data, in detail and beside two baselines."""
 
 import json
 from argparse import ArgumentParser, Namespace
@@ -7,11 +7,13 @@ from typing import Any
 from absa.cli import reading
 from absa.cli.flags import add_device
 from absa.cli.tables import print_table
+from absa.evaluation.baselines import BASELINES
 from absa.inference.classifier import Classifier
 from absa.io.escaping import visible
 from absa.models.selection import listed
 
 _SCORES = {"aspects": "aspects", "accuracy": "accuracy", "macro_f1": "macro-F1"}
+_HEADLINES = {"pair_f1": "pair F1", "invented": "invented", "accuracy": "accuracy"}
 _RETRIEVAL = {"precision": "precision", "recall": "recall", "f1": "F1"}
 
 
@@ -44,6 +46,7 @@ def run(arguments: Namespace) -> None:
     if foreign := [label for label in labels if label not in classifier.schema.labels]:
         print(visible(f"counted as wrong, since the model lacks the label: {', '.join(foreign)}"))
 
+    _against_baselines(result)
     _table("label", {"aspects": "aspects"} | _RETRIEVAL, labels)
     _table("true \\ predicted", {label: label for label in labels}, result["confusion"])
     parts = {"one aspect": result["single_aspect"], "several": result["multi_aspect"]}
@@ -53,6 +56,32 @@ def run(arguments: Namespace) -> None:
     if "detection" in result:
         each = {name: scores["detection"] for name, scores in result["categories"].items()}
         _table("finding the category", _RETRIEVAL, each | {"(all)": result["detection"]})
+        each = {name: scores["pairs"] for name, scores in result["categories"].items()}
+        _table("finding the pair", {"true": "true", "given": "given"} | _RETRIEVAL, each)
+
+
+def _against_baselines(result: dict[str, Any]) -> None:
+    def row(scores: dict[str, Any]) -> dict[str, Any]:
+        pairs = scores.get("pairs", {})
+        own = {"pair_f1": pairs.get("f1"), "invented": pairs.get("invented")}
+        return own | {"accuracy": scores["accuracy"]}
+
+    rivals = {BASELINES[key]: row(own) for key, own in result["baselines"].items() if own}
+    columns = {key: title for key, title in _HEADLINES.items() if key in result["intervals"]}
+    _table("", columns, {"this model": row(result), "95% interval": result["intervals"]} | rivals)
+    if "pairs" in result:
+        print("\nA pair is a category with its label. Pair F1 is the whole job, on every sentence.")
+        if free := result["opinion_free"]:
+            print(f"Invented: the share of the {free} sentences without an opinion that get one.")
+        else:
+            print("Every sentence here has an opinion, so invented ones go unmeasured.")
+        if unknown := result["unknown_pairs"]:
+            print(f"Pairs that count as missed, since the model lacks their category: {unknown}.")
+    if not result["baselines"]["bag_of_words"]:
+        print("This model was saved without a bag of words to compare; training again adds one.")
+    key = next(iter(columns))
+    if unbeaten := [name for name, own in rivals.items() if 1 > row(result)[key] <= own[key]]:
+        print(f"The model does not beat {' or '.join(unbeaten)}.")
 
 
 def _table(title: str, columns: dict[str, str], rows: dict[str, dict[str, Any]]) -> None:
@@ -61,7 +90,9 @@ def _table(title: str, columns: dict[str, str], rows: dict[str, dict[str, Any]])
     print_table([title, *columns.values()], cells)
 
 
-def _shown(value: float | None) -> str:
+def _shown(value: float | list[float] | None) -> str:
+    if isinstance(value, list):
+        return "{:.1%} to {:.1%}".format(*value)
     if value is None:
         return "-"
     return str(value) if isinstance(value, int) else f"{value:.2%}"

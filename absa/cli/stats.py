@@ -40,6 +40,8 @@ def run(arguments: Namespace) -> None:
         _section(f"{len(found['categories']):,} categories", found["categories"], found["aspects"])
     ending = "and drop" if found["dropped"] else "and drop nothing"
     _section(f"training would keep {found['kept']:,} aspects {ending}", found["dropped"])
+    if found["task"] == "category" and found["no_aspect"] and arguments.drop != "sentences":
+        print("A multi-task model keeps sentences with no aspect, and learns that they have none.")
 
 
 def _section(title: str, counts: Mapping[str, int], total: int | None = None) -> None:

@@ -20,6 +20,7 @@ from absa.models.registry import MODELS
 from absa.settings import STANDARD
 from absa.training import checkpoint
 from absa.training.run import Run, Sources
+from absa.training.verdict import comparison
 
 _TITLES = {
     "data": "data settings",
@@ -31,7 +32,7 @@ _TITLES = {
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, metavar="NAME", help="one of those that `absa models` lists")
+    add("--model", default="m-can-2ro", metavar="NAME", help="see absa models (default: m-can-2ro)")
     add("--train", required=True, metavar="FILE", help="CSV, xlsx, JSONL, SemEval XML and others")
     add("--dev", metavar="FILE", help="chooses the epoch to keep; default: held out of --train")
     add("--test", metavar="FILE", help="scored once, at the end")
@@ -84,7 +85,7 @@ def run(arguments: Namespace) -> None:
                 print("absa: the same command with --resume goes on from here", file=sys.stderr)
             raise
         checkpoint.remove(out)
-    _summarise(report.metrics, out)
+    _summarise(report.metrics, out, training.advice(report))
 
 
 def _may_replace(out: Path, overwrite: bool, resume: bool) -> bool:
@@ -123,7 +124,7 @@ def _score(training: Run, classifier: Classifier, out: Path) -> Report:
     """Adds the report to the saved model, which no failure here can take away."""
     try:
         report = training.score(classifier)
-        save_report(out, report)
+        save_report(out, report, classifier._baseline)
     except Exception as error:
         cause = error if isinstance(error, InputError) else repr(error)
         raise InputError(
@@ -133,12 +134,16 @@ def _score(training: Run, classifier: Classifier, out: Path) -> Report:
     return report
 
 
-def _summarise(metrics: dict[str, Any], out: Path) -> None:
+def _summarise(metrics: dict[str, Any], out: Path, advice: str | None) -> None:
     for role in ("dev", "test"):
         if scores := metrics[role]:
             line = "accuracy {accuracy:.2%}, macro-F1 {macro_f1:.2%}".format(**scores)
             if "detection" in scores:
                 detection = "; detection P {precision:.2%}, R {recall:.2%}, F1 {f1:.2%}"
                 line += detection.format(**scores["detection"])
+                line += f"; pair F1 {scores['pairs']['f1']:.2%}"
             print(f"{role}: {line}")
+    print(comparison(metrics["baselines"]))
+    if advice:
+        print(f"warning: {advice}")
     print(f"saved epoch {metrics['best_epoch']} to {visible(out)} (back end: {metrics['backend']})")

@@ -32,6 +32,7 @@ def select(
     binary: bool = False,
     whole_sentences: bool = False,
     detection: bool = False,
+    opinion_free: bool = False,
     known: Callable[[str], bool] = lambda category: True,
     tokenizer: Tokenizer | None = None,
 ) -> tuple[list[Example], Counter[str]]:
@@ -39,6 +40,7 @@ def select(
 
     An aspect with an unwanted label is dropped alone, or with `whole_sentences` takes its sentence
     along. With `detection` a sentence stays even if no polarity is left: it still has categories.
+    With `opinion_free`, so does a text that has no aspect at all.
     """
     task = TASKS[task]
 
@@ -61,7 +63,9 @@ def select(
         dropped.update(filter(None, map(objection, aspects)))
         if joint:
             dropped[f"aspects without a {task}"] += len(sentence.aspects) - len(aspects)
-        if not aspects:
+        if opinion_free and not sentence.aspects and sentence.text.strip():
+            examples += examples_of(sentence, (), task, tokenizer)
+        elif not aspects:
             dropped[f"sentences without a {task}"] += 1
         elif whole_sentences and len(kept) < len(aspects):
             dropped["aspects in a sentence with a dropped one"] += len(kept)
@@ -76,11 +80,14 @@ def hold_out(
     """Split into train and dev by text, so that no sentence is on both sides.
 
     Only texts with something to score are drawn, so all models of a task get the same dev set.
+    Sentences without an opinion, where there are any, are drawn apart and in the same share.
     """
     texts = sorted({example.sentence.text for example in examples if example.aspects})
     if len(texts) < 2:
         raise InputError("one training sentence is too few to hold some out; give dev data")
     count = min(max(round(len(texts) * fraction), 1), len(texts) - 1)
     held = set(random.Random(seed).sample(texts, count))
+    free = sorted({e.sentence.text for e in examples if not e.sentence.aspects}.difference(texts))
+    held.update(random.Random(seed).sample(free, round(len(free) * fraction)))
     train = [example for example in examples if example.sentence.text not in held]
     return train, [example for example in examples if example.sentence.text in held]

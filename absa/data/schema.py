@@ -123,6 +123,7 @@ def collect_schema(
         seen=len(words),
         words=words,
         tokenizer=tokenizer,
+        text_length=round(sum(len(e.sentence.text) for e in examples) / len(examples), 1),
     )
 
 
@@ -147,9 +148,20 @@ def initial_vectors(
     words = tuple(dict.fromkeys([*schema.words, *pretrained]))
     width = len(next(iter(pretrained.values()))) if pretrained else width
     vectors = np.empty((len(words), width), np.float32)
-    vectors[: schema.seen] = np.random.default_rng(seed).uniform(-0.25, 0.25, (schema.seen, width))
+    vectors[: schema.seen] = _random_vectors(schema, width, seed)
     vectors[UNKNOWN] = 0
     for row, word in enumerate(words):
         if word in pretrained:
             vectors[row] = pretrained[word]
     return replace(schema, words=words), torch.from_numpy(vectors)
+
+
+def pretrained_only(schema: Schema, table: Tensor, seed: int) -> Tensor:
+    """The training words' rows of `initial_vectors`, with zeros in place of the random ones."""
+    seen = table[: schema.seen]
+    drawn = (seen == torch.from_numpy(_random_vectors(schema, table.shape[1], seed))).all(1)
+    return seen.masked_fill(drawn[:, None], 0)
+
+
+def _random_vectors(schema: Schema, width: int, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).uniform(-0.25, 0.25, (schema.seen, width)).astype(np.float32)

@@ -25,7 +25,10 @@ def scores(
 
 def detection_scores(mentioned: np.ndarray, detected: np.ndarray) -> dict[str, float]:
     """How well one boolean array finds what is true in another, micro-averaged."""
-    hits, true, found = int((mentioned & detected).sum()), int(mentioned.sum()), int(detected.sum())
+    return retrieval(int((mentioned & detected).sum()), int(mentioned.sum()), int(detected.sum()))
+
+
+def retrieval(hits: int, true: int, found: int) -> dict[str, float]:
     return {
         "precision": hits / max(found, 1),
         "recall": hits / max(true, 1),

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import BatchT, Dataset
 from absa.evaluation.metrics import detection_scores, label_ids, scores
+from absa.evaluation.pairs import Pairs
+from absa.models.blend import Blended, blend_of
 from absa.models.output import Output
 from absa_kernels import Orthogonal, Sparse, attention_penalty, ragged
 
@@ -23,16 +25,24 @@ def device_of(module: nn.Module) -> torch.device:
 
 
 @torch.no_grad()
-def infer(module: nn.Module, data: Dataset[BatchT]) -> Iterator[tuple[BatchT, Output]]:
-    """Batches in the data's order, each with the model's output in evaluation mode."""
-    was_training, device = module.training, device_of(module)
+def infer(
+    module: nn.Module, data: Dataset[BatchT], explained: bool = True
+) -> Iterator[tuple[BatchT, Output]]:
+    """Batches in the data's order, each with the model's output in evaluation mode.
+
+    If the module has a blend, the output is that of both, with attention only if `explained`.
+    """
+    was_training, device, blend = module.training, device_of(module), blend_of(module)
     module.eval()
     tokens = _BATCH_TOKENS * getattr(module, "_batch_scale", 1)
     firsts = np.unique(data.starts // tokens, return_index=True)[1]
     try:
         for first, end in pairwise([*firsts, len(data)]):
             batch = data.batch(np.arange(first, end)).to(device)
-            yield batch, module(batch)
+            if blend and isinstance(batch, CategoryBatch):
+                yield batch, blend.answer(module, batch, data.examples[first:end], explained)
+            else:
+                yield batch, module(batch)
     finally:
         module.train(was_training)
 
@@ -44,37 +54,52 @@ class Observed(NamedTuple):
     predicted: list[str]
     detection: tuple[np.ndarray, np.ndarray] | None  # mentioned and detected, each [sentences, C]
     attention: dict[str, list[float]]
+    pairs: Pairs | None
+    logits: np.ndarray | None  # of detection
 
 
 def observe(module: nn.Module, data: Dataset) -> Observed:
     predicted: list[str] = []
-    mentioned, detected = [], []
+    mentioned, logits = [], []
     attention: dict[str, list[float]] = defaultdict(list)
-    for batch, output in infer(module, data):
+    for batch, output in infer(module, data, explained=False):
         predicted += [data.schema.labels[i] for i in output.logits.argmax(1).tolist()]
         if output.detection is not None:
             mentioned.append(batch.mentioned.cpu())
-            detected.append(output.detection.cpu() > 0)
-        if output.attention is not None and isinstance(batch, CategoryBatch):
-            for name, values in _describe(output.attention, batch).items():
+            logits.append(output.detection.float().cpu())
+        own = output.network_attention if isinstance(output, Blended) else output.attention
+        if own is not None and isinstance(batch, CategoryBatch):
+            for name, values in _describe(own, batch).items():
                 attention[name] += values.tolist()
     gold = [str(aspect.label) for example in data.examples for aspect in example.aspects]
-    detection = (np.concatenate(mentioned), np.concatenate(detected)) if detected else None
-    return Observed(gold, predicted, detection, attention)
+    if not logits:
+        return Observed(gold, predicted, None, attention, None, None)
+    found = np.concatenate(logits)
+    found[[not example.tokens for example in data.examples]] = -np.inf  # as in prediction
+    detection = np.concatenate(mentioned), found > 0
+    return Observed(gold, predicted, detection, attention, Pairs.of(data, predicted), found)
 
 
-def evaluate(module: nn.Module, data: Dataset) -> dict[str, Any]:
-    """Polarity scores on the gold aspects, and what the model has of detection and attention."""
-    return summarise(observe(module, data), data.schema.labels)
+def evaluate(module: nn.Module, data: Dataset, choosing: bool = False) -> dict[str, Any]:
+    """Polarity scores on the gold aspects, and what the model has of detection and attention.
+
+    For `choosing` an epoch, there is also the pair F1 at the threshold that suits the data best.
+    """
+    result = summarise(observed := observe(module, data), data.schema.labels)
+    if choosing and observed.pairs and observed.logits is not None:
+        result["pairs"]["best_f1"] = observed.pairs.best_f1(observed.logits)
+    return result
 
 
 def summarise(observed: Observed, labels: Sequence[str]) -> dict[str, Any]:
-    gold, predicted, detection, attention = observed
+    gold, predicted, detection, attention, pairs, _ = observed
     (gold_ids, predicted_ids), count = label_ids(gold, predicted)
     result: dict[str, Any] = scores(gold_ids, predicted_ids, count)
     result["predicted"] = {label: predicted.count(label) for label in labels}
     if detection:
         result["detection"] = detection_scores(*detection)
+    if detection and pairs:
+        result["pairs"] = pairs.scores(detection[1])
     if attention:
         result["attention"] = {k: float(np.mean(v)) if v else None for k, v in attention.items()}
     return result

@@ -15,6 +15,7 @@ from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device
 from absa.errors import InputError
 from absa.evaluation.assessment import assess
+from absa.evaluation.baselines import BagOfWords
 from absa.evaluation.scoring import device_of
 from absa.inference import saving
 from absa.inference.prediction import Prediction, predict
@@ -23,7 +24,7 @@ from absa.inference.saving import Report
 from absa.inference.serving import Precision, served
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
-from absa.models.selection import Source, check_kind, load
+from absa.models.selection import Source, check_kind, keeps_opinion_free, load
 from absa.readers.records import Sentence
 from absa.settings import Settings
 
@@ -44,6 +45,8 @@ class Classifier:
         >>> classifier.architecture.name, classifier.settings["epochs"]
         ('at-lstm', 1)
     """
+
+    _baseline: BagOfWords | None = None  # fitted on the same data, for `evaluate`
 
     def __init__(
         self, architecture: Architecture, settings: Settings, schema: Schema, module: nn.Module
@@ -111,7 +114,7 @@ class Classifier:
         return predict(module, self.architecture, self.schema, asked, question.cut)
 
     def evaluate(self, data: Source) -> dict[str, Any]:
-        """Scores the model: overall, by label, by category, and by the aspects in a sentence.
+        """Scores the model beside two baselines: overall, by label, by category and by sentence.
 
         Args:
             data: Labelled data: a path, a `Reader` or a list of `Sentence`.
@@ -127,10 +130,12 @@ class Classifier:
             >>> scores["aspects"], scores["labels"]["negative"]["aspects"]
             (6, 2)
         """
-        selection = load(data, "given", self.architecture, self._settings, self.schema)
-        task = self.architecture.task
+        settings, task = self._settings, self.architecture.task
+        selection = load(data, "given", self.architecture, settings, self.schema, opinion_free=True)
         encoded = encode(selection.examples, self.schema, task)
-        return selection.summary() | assess(self.module, encoded, task)
+        free = keeps_opinion_free(settings)
+        summary = (selection if free else selection.opinionated()).summary()
+        return summary | assess(self.module, encoded, task, self._baseline, free)
 
     def batches(self, data: Source, *, seed: int | None = None) -> Iterator[Batch]:
         """Makes one pass over labelled data, for a training loop of your own.
@@ -168,7 +173,7 @@ class Classifier:
             >>> absa.build("mn", reviews).save_pretrained("runs/mn")
         """
         model = saving.Saved(self.architecture, self._settings, self.schema, self.module)
-        saving.save(Path(path), model, self.report, overwrite)
+        saving.save(Path(path), model, self.report, self._baseline, overwrite)
 
     @classmethod
     def from_pretrained(
@@ -199,5 +204,6 @@ class Classifier:
             'mn'
         """
         classifier = cls(*saving.load(Path(path), architecture, tokenizer))
+        classifier._baseline = saving.load_baseline(Path(path), classifier.schema)
         classifier.module.to(check_device(device))
         return classifier

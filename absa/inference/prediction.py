@@ -111,7 +111,7 @@ def _rows(
 ) -> Iterator[tuple[int, Row]]:
     """The fields of each prediction, with the index of its example."""
     labels, end = data.schema.labels, 0
-    for batch, output in infer(module, data):
+    for batch, output in infer(module, data, explained):
         if output.logits.isnan().any():
             raise InputError("the model's outputs are not numbers, so its weights are unusable")
         first, end = end, end + len(batch)

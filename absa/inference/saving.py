@@ -6,33 +6,41 @@ import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import load as deserialise
 from safetensors.torch import load_model, save_model
+from safetensors.torch import save as serialise
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from absa.data.schema import Schema
 from absa.data.tokens import Tokenizer
 from absa.errors import BAD_JSON, InputError
+from absa.evaluation.baselines import BagOfWords
 from absa.inference.prediction import Prediction
 from absa.io import folder
 from absa.io.files import accessing, at_line, read_text
 from absa.models.architecture import Architecture
+from absa.models.blend import Blend, attach, blend_of
+from absa.models.recipes import NETWORK_ALONE
 from absa.models.registry import MODELS
 from absa.settings import GROUPS, Settings
 from absa_kernels import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CONFIG, WEIGHTS = "model.json", "model.safetensors"
 METRICS, PREDICTIONS, MINED = "metrics.json", "predictions.jsonl", "mined.jsonl"
-REPORT_FILES = (METRICS, PREDICTIONS, MINED)
-FILES = (CONFIG, WEIGHTS, *REPORT_FILES)
+BLEND, BASELINE = "blend.safetensors", "baseline.safetensors"
+REPORT_FILES = (METRICS, PREDICTIONS, MINED, BASELINE)
+FILES = (CONFIG, WEIGHTS, BLEND, *REPORT_FILES)
+
+Part = TypeVar("Part", Blend, BagOfWords)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +59,9 @@ class Saved(NamedTuple):
     module: nn.Module
 
 
-def save(path: Path, model: Saved, report: Report | None, overwrite: bool) -> None:
+def save(
+    path: Path, model: Saved, report: Report | None, baseline: BagOfWords | None, overwrite: bool
+) -> None:
     config = {
         "format_version": FORMAT_VERSION,
         "written_by": f"absa-kernels {__version__}",
@@ -60,7 +70,8 @@ def save(path: Path, model: Saved, report: Report | None, overwrite: bool) -> No
         "tokenizer": model.schema.tokenizer_name,
         "settings": model.architecture.values(model.settings),
         "schema": {
-            name: getattr(model.schema, name) for name in ("labels", "categories", "seen", "words")
+            name: getattr(model.schema, name)
+            for name in ("labels", "categories", "text_length", "seen", "words")
         },
     }
     with folder.replacing(path, FILES, overwrite) as scratch:
@@ -69,24 +80,59 @@ def save(path: Path, model: Saved, report: Report | None, overwrite: bool) -> No
         except SafetensorError as error:  # a full disk, for one
             raise InputError(f"cannot save to {path}: {error}") from None
         config["weights_crc32"] = _checksum(scratch / WEIGHTS)
+        if blend := blend_of(model.module):
+            _write_part(scratch / BLEND, blend)
+            config["blend_crc32"] = _checksum(scratch / BLEND)
         _write(scratch / CONFIG, [config], indent=2)
-        if report:
-            _write_report(scratch, report)
+        _write_report(scratch, report, baseline)
         shutil.copymode(scratch / CONFIG, scratch / WEIGHTS)  # safetensors ignores the umask
 
 
-def save_report(path: Path, report: Report) -> None:
+def save_report(path: Path, report: Report, baseline: BagOfWords | None) -> None:
     """Replaces the report beside a model that is already saved."""
     with folder.replacing(path, REPORT_FILES, overwrite=True) as scratch:
-        _write_report(scratch, report)
+        _write_report(scratch, report, baseline)
 
 
-def _write_report(path: Path, report: Report) -> None:
+def _write_report(path: Path, report: Report | None, baseline: BagOfWords | None) -> None:
+    if baseline:
+        _write_part(path / BASELINE, baseline)
+    if not report:
+        return
     _write(path / METRICS, [report.metrics], indent=2)
     if report.predictions is not None:
         _write(path / PREDICTIONS, (prediction._record() for prediction in report.predictions))
     if report.mined is not None:
         _write(path / MINED, report.mined)
+
+
+def _write_part(file: Path, part: Blend | BagOfWords) -> None:
+    """A dataclass's tensors, with its other fields as the bytes of a JSON object."""
+    values = {field.name: getattr(part, field.name) for field in fields(part)}
+    tensors = {k: v.contiguous() for k, v in values.items() if isinstance(v, torch.Tensor)}
+    rest = json.dumps({k: v for k, v in values.items() if k not in tensors}).encode()
+    tensors["json"] = torch.frombuffer(bytearray(rest), dtype=torch.uint8)
+    file.write_bytes(serialise(tensors))
+
+
+def _read_part(file: Path, kind: type[Part], remedy: str = "") -> Part:
+    try:
+        tensors: dict[str, Any] = deserialise(file.read_bytes())
+        rest = json.loads(tensors.pop("json").numpy().tobytes())
+        return kind(**tensors, **rest)
+    except (OSError, SafetensorError, *BAD_JSON) as error:
+        raise InputError(f"{file} is truncated, damaged or unreadable: {error}{remedy}") from None
+
+
+def load_baseline(path: Path, schema: Schema) -> BagOfWords | None:
+    """None for a model that was not trained by `train`, or by release 0.1.0."""
+    if not (file := folder.find(path, BASELINE)):
+        return None
+    remedy = "; the model works without it"
+    bag = _read_part(file, BagOfWords, remedy)
+    if bag.polarity.shape != (len(bag.words) + len(schema.categories) + 1, len(schema.labels)):
+        raise InputError(f"{file} is from another model{remedy}")
+    return bag
 
 
 def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | None) -> Saved:
@@ -97,13 +143,15 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         architecture = _architecture(config, architecture)
         if unknown := config["settings"].keys() - GROUPS.keys() - architecture.options.keys():
             raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
-        settings = architecture.restore({**architecture.defaults, **config["settings"]})
+        lacking = NETWORK_ALONE if config["format_version"] < 2 else {}
+        settings = architecture.restore({**architecture.defaults, **lacking, **config["settings"]})
         lists: dict[str, Any] = {
             name: tuple(config["schema"][name]) for name in ("labels", "categories", "words")
         }
         if not all(isinstance(name, str) for names in lists.values() for name in names):
             raise TypeError("labels, categories and words are strings")
-        schema = Schema(seen=config["schema"]["seen"], tokenizer=None, **lists)
+        length = float(config["schema"].get("text_length") or 0) or None
+        schema = Schema(seen=config["schema"]["seen"], text_length=length, **lists)
         schema = schema.with_tokenizer(config["tokenizer"], tokenizer)
 
     weights = _require(path, WEIGHTS)
@@ -120,8 +168,11 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
     except (MemoryError, RuntimeError):
         raise InputError(f"{weights} does not hold the model that {CONFIG} describes") from None
     # A copy that was cut short can have its full length, with zeros for the rest.
-    if "weights_crc32" in config and config["weights_crc32"] != _checksum(weights):
-        raise InputError(f"{weights} is damaged, or from another model: its checksum is wrong")
+    if "weights_crc32" in config:
+        _check_checksum(weights, config["weights_crc32"])
+    if "blend_crc32" in config:
+        _check_checksum(file := _require(path, BLEND), config["blend_crc32"])
+        attach(module, _read_part(file, Blend))
     return Saved(architecture, settings, schema, module.eval())
 
 
@@ -207,6 +258,11 @@ def _require(path: Path, name: str, cause: str = "the folder is incomplete") -> 
     if not any(folder.find(path, other) for other in FILES):
         cause = "it is not a saved model"
     raise InputError(f"{path} has no {name}: {cause}")
+
+
+def _check_checksum(file: Path, expected: object) -> None:
+    if _checksum(file) != expected:
+        raise InputError(f"{file} is damaged, or from another model: its checksum is wrong")
 
 
 def _checksum(path: Path) -> int:

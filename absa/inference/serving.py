@@ -6,6 +6,7 @@ The model itself is never changed.
 
 import copy
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from typing import Any, Literal, get_args
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.errors import InputError
 from absa.models.atae import ATAE
+from absa.models.blend import attach, blend_of
 from absa.models.can import CAN
 from absa.models.layers import can_fuse, is_hooked
 from absa.models.lstm import MeanLSTM
@@ -47,11 +49,17 @@ def served(module: nn.Module, precision: Precision, cut: float = 0.0) -> nn.Modu
     if not suited:
         raise InputError(f"{precision} needs a float32 model on the CPU, outside autocast")
     # The copy shares every tensor, and only replaces layers.
-    twin = copy.deepcopy(module, {id(t): t for t in chain(weights, module.buffers())}).eval()
+    blend = blend_of(module)
+    twin = copy.deepcopy(
+        module, {id(t): t for t in chain(weights, module.buffers(), [blend])}
+    ).eval()
     try:
-        return _frozen(twin, getattr(torch, precision), cut)
+        twin = _frozen(twin, getattr(torch, precision), cut)
     except ValueError as error:  # without the CPU kernels, for one
         raise InputError(str(error)) from None
+    if blend:
+        attach(twin, blend)
+    return twin
 
 
 def is_built_in(module: nn.Module) -> bool:
@@ -143,17 +151,24 @@ class WordLSTM(nn.Module):
 class Finder(nn.Module):
     """A multi-task model that detects first. The categories that it then skips get zeros."""
 
+    detects_first = True
+
     def __init__(self, model: CAN, cut: float) -> None:
         super().__init__()
         self.model, self.cut = model, cut
 
-    def forward(self, batch: CategoryBatch) -> Output:
+    def forward(
+        self, batch: CategoryBatch, mixed: Callable[[Tensor], Tensor] = torch.clone
+    ) -> Output:
+        """`mixed` turns the network's detection into a blend's, which then decides."""
         states, named = self.model.encode(batch), batch.mentioned.any(1)
         if named.all():
             return self.model.classify_polarity(states, batch)
         detection, _, _ = self.model.detect(states, batch)
         # A detection that is not a number stays in, so that unusable weights are noticed.
-        wanted = named[batch.owners] | ~(detection[batch.owners, batch.categories] <= self.cut)
+        wanted = named[batch.owners] | ~(
+            mixed(detection)[batch.owners, batch.categories] <= self.cut
+        )
         owners, ranks = batch.owners[wanted], batch.ranks[wanted]
         mask = torch.zeros_like(batch.aspect_mask)
         mask[owners, ranks] = True

@@ -13,7 +13,7 @@ from absa.models.architecture import Architecture
 from absa.models.encoders import LSTMEncoder
 from absa.models.layers import fast_linear, initialise
 from absa.models.output import Output
-from absa.models.recipes import CAN_LSTM
+from absa.models.recipes import CAN_LSTM, NETWORK_ALONE
 from absa_kernels import Orthogonal, Sparse, additive_attention
 
 Constraint = Literal["rs", "ro"] | None
@@ -159,7 +159,7 @@ PENALISED = PLAIN.published(penalty_weight=0.1, warmup=0)
 
 def _multi(name: str, penalty: Constraint, detection: Constraint, summary: str) -> Architecture:
     module = partial(CAN, penalty=penalty, multi_task=True, detection_penalty=detection)
-    recipes = (PENALISED if penalty else PLAIN).published(select="accuracy")
+    recipes = (PENALISED if penalty else PLAIN).published(select="accuracy", **NETWORK_ALONE)
     return recipes.model(name, module, summary, detects=True)
 
 

@@ -1,6 +1,7 @@
 """From a file or sentences to the examples that one model can use."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,10 +29,18 @@ class Selection:
     dropped: dict[str, int]
     notes: dict[str, int] = field(default_factory=dict)  # what its reader skipped or assumed
 
+    def opinionated(self) -> "Selection":
+        """With the sentences that have no opinion dropped after all."""
+        kept = [example for example in self.examples if example.sentence.aspects]
+        free = Counter({"sentences without a category": len(self.examples) - len(kept)})
+        return replace(self, examples=kept, dropped=dict(Counter(self.dropped) + free))
+
     def summary(self) -> dict[str, Any]:
+        free = sum(not example.sentence.aspects for example in self.examples)
         return {
             "sentences": len({id(example.sentence) for example in self.examples}),
             "aspects": sum(len(example.aspects) for example in self.examples),
+            **({"opinion_free": free} if free else {}),
             "dropped": self.dropped,
             **({"notes": self.notes} if self.notes else {}),
         }
@@ -45,8 +54,14 @@ def load(
     schema: Schema | None = None,
     *,
     tokenizer: Tokenizer | None = None,
+    opinion_free: bool | None = None,
 ) -> Selection:
-    """What the model can use of `source`. A `schema` gives the categories and tokenizer."""
+    """What the model can use of `source`. A `schema` gives the categories and tokenizer.
+
+    `opinion_free` overrides what the settings say about sentences without an opinion.
+    """
+    if opinion_free is None:
+        opinion_free = keeps_opinion_free(settings)
     if tokenizer is not None and not callable(tokenizer):
         raise InputError(f"the tokenizer must be a function of the text, not {tokenizer!r}")
     if isinstance(source, str | os.PathLike):
@@ -67,6 +82,7 @@ def load(
         binary=settings.binary,
         whole_sentences=settings.drop == "sentences",
         detection=architecture.detects,
+        opinion_free=opinion_free and architecture.detects,
         known=lambda category: schema is None or schema.knows(category),
         tokenizer=schema.tokenizer if schema else tokenizer,
     )
@@ -75,6 +91,11 @@ def load(
             f"{name} has no usable aspects: {listed(dropped) or 'it is empty'}{layout}"
         )
     return Selection(examples, dict(dropped), notes)
+
+
+def keeps_opinion_free(settings: Settings) -> bool:
+    """Dropping whole sentences is the papers' protocol, which has none without an opinion."""
+    return settings.opinion_free and settings.drop != "sentences"
 
 
 def listed(dropped: dict[str, int]) -> str:

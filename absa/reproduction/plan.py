@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from absa.errors import InputError
+from absa.models.recipes import network_alone
 from absa.models.registry import resolve
 from absa.reproduction.papers import Paper
 from absa.settings import GROUPS, Settings
@@ -57,7 +58,8 @@ class Plan:
         model, _, mode = system.partition("+")
         own = self.paper.corpora[corpus]
         changes = {**own.settings, **({"pss": mode, **own.pss} if mode else {}), **changes}
-        return Trial(corpus, model, resolve(model).settings({**self.changes, **changes}), tested)
+        changes = network_alone(resolve(model), {**self.changes, **changes})
+        return Trial(corpus, model, resolve(model).settings(changes), tested)
 
     def trials(self, only: Collection[str] = (), seeds: int | None = None) -> list[Trial]:
         """Every first seed before any second. `only` names corpora, systems and studies."""

@@ -36,6 +36,15 @@ def exists(folder: Path) -> bool:
     return any(folder.glob("*" + _SUFFIX))
 
 
+def lacks(folder: Path, setting: str) -> bool:
+    """Whether `folder` holds a run from a release that did not have this setting."""
+    try:
+        with safe_open(min(folder.glob("*" + _SUFFIX)), "pt") as file:
+            return setting not in json.loads(file.metadata()["absa"])["identity"]
+    except _DAMAGE:  # there is none, or `Checkpoint` will say what is wrong with it
+        return False
+
+
 def remove(folder: Path) -> None:
     """The last stage's name sorts last, so its file is there for as long as any is."""
     with accessing(folder, "clear"):

@@ -83,7 +83,9 @@ class Trainer:
                 history.append(entry)
                 with optimiser.averaged():
                     # One process scores, so that rounding cannot make them stop at different times.
-                    entry["dev"] = from_first(lambda: evaluate(module, self.dev))
+                    entry["dev"] = from_first(
+                        lambda: evaluate(module, self.dev, stage.select == "pairs")
+                    )
                     if stage.best(history) == len(history):
                         _copy(_weights(module), best)
                 if self.checkpoint:
@@ -165,6 +167,8 @@ def _copy(source: Tensors, target: Tensors) -> None:
 def _progress_line(entry: dict[str, Any], stage: Stage) -> str:
     line = f"{stage.name}, epoch {entry['epoch']}/{stage.epochs}: loss {entry['loss']:.3f}"
     line += f", dev accuracy {entry['dev']['accuracy']:.1%}"
+    if stage.select == "pairs" and "pairs" in entry["dev"]:
+        line += f", pair F1 {entry['dev']['pairs']['best_f1']:.1%}"
     if "attention" in entry["dev"]:
         line += ", Rs {rs:.3f}, Ro {ro:.3f}".format(**entry["dev"]["attention"])
     return f"{line}, {entry['seconds']:.1f} s"

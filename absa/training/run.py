@@ -12,22 +12,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from absa.data.datasets import encode
+from absa.data.datasets import CategoryDataset, encode
 from absa.data.examples import Example, hold_out
-from absa.data.schema import Schema, collect_schema, initial_vectors
+from absa.data.schema import Schema, collect_schema, initial_vectors, pretrained_only
 from absa.data.tokens import Tokenizer
-from absa.distributed.torchrun import check_device, join, place
+from absa.distributed.torchrun import check_device, from_first, join, place
 from absa.errors import InputError
+from absa.evaluation.baselines import BagOfWords
 from absa.evaluation.scoring import evaluate
 from absa.inference.classifier import Classifier
 from absa.inference.prediction import classify
 from absa.inference.saving import Report
 from absa.io.files import PathLike, log
 from absa.models.architecture import Architecture
+from absa.models.blend import attach
+from absa.models.recipes import NETWORK_ALONE, network_alone, suited
 from absa.models.registry import resolve
 from absa.models.selection import Selection, Source, listed, load
 from absa.settings import Settings
-from absa.training.checkpoint import Checkpoint, check_agreement, claimed
+from absa.training import verdict
+from absa.training.blending import Fitted, fit_blend
+from absa.training.checkpoint import Checkpoint, check_agreement, claimed, lacks
 from absa.training.loop import Trainer, seeded
 from absa.training.progress import Progress
 from absa.training.pss.stages import Stages, check_pss
@@ -129,7 +134,8 @@ def train(
         )
         classifier = run.fit()
     try:
-        run.score(classifier)
+        if advice := run.advice(run.score(classifier)):
+            run.progress.warn(advice)
     except Exception:
         log.warning("the model is trained, but scoring it failed", exc_info=True)
     return classifier
@@ -165,13 +171,23 @@ class Run:
         self.architecture = architecture = resolve(model)
         self.device, self.backend = check_device(device, backend), backend
         self.progress = Progress(progress := progress and place().rank == 0)
+        earlier = checkpoint is not None and from_first(lambda: lacks(Path(checkpoint), "blend"))
+        changes = network_alone(architecture, changes) if earlier else changes
         settings = architecture.settings(changes)
         check_pss(architecture, settings.pss)
         schema, self.parts = _split(architecture, settings, sources)
         for role, part in self.parts.items():
             counts = "{aspects} aspects in {sentences} sentences".format(**part.summary())
+            if free := part.summary().get("opinion_free"):
+                counts += f", of which {free} have no opinion"
             dropped = f"; dropped {listed(part.dropped)}" if part.dropped else ""
             self.progress.say(f"{role}: {counts}{dropped}")
+        own = self.parts["train"].examples
+        self._learnt = own if sources.dev is not None else [*own, *self.parts["dev"].examples]
+        if problem := verdict.doubt(self._learnt):
+            self.progress.warn(problem)
+        self._has_vectors = sources.vectors is not None
+        settings = suited(settings, changes, len(own), self._has_vectors)
         self.settings, self.schema, table = _with_vectors(
             settings, schema, sources.vectors, changes, progress
         )
@@ -184,10 +200,14 @@ class Run:
         trainer = Trainer(self.data["dev"], self.settings, self.progress)
         if checkpoint is not None or place().size > 1:
             check_agreement(identity := self._identity(table))
+            if earlier:
+                identity = {k: v for k, v in identity.items() if v or k not in NETWORK_ALONE}
             if checkpoint is not None:
                 trainer.checkpoint = Checkpoint(Path(checkpoint), identity)
         fresh = partial(_fresh, architecture, table, self.schema, self.settings, self.device)
         self.stages = Stages(trainer, fresh, self.data["train"])
+        self._table = table
+        self._blended: Fitted | None = None
         self._backends: set[str] = set()  # those that have run
 
     def fit(self, **pss_settings: Any) -> Classifier:
@@ -195,6 +215,9 @@ class Run:
         settings = replace(self.settings, **pss_settings)
         with use_backend(self.backend) as ran:
             module, epoch, history = self.stages.run(settings)
+            if settings.blend and self.architecture.detects and not self._blended:
+                self._blended = from_first(lambda: self._blend(module))
+                attach(module, self._blended.blend)
         metrics = {
             "model": self.architecture.name,
             "backend": self._name_backends(ran),
@@ -216,20 +239,60 @@ class Run:
         with use_backend(self.backend) as ran:
             scores = {role: evaluate(module, data[role]) for role in data if role != "train"}
             predictions = classify(module, data["test"], task) if "test" in data else None
+            if self._blended:  # it may have learnt from dev, so its held-out answers are scored
+                scores["dev"] |= self._blended.dev.scores()
             pss, mined = self.stages.describe(classifier._settings, module)
-        if on_plateau(scores["dev"]):
-            self.progress.warn(
-                "the model gives every dev aspect the same label; train it for longer"
-            )
-        if (recall := scores["dev"].get("detection", {}).get("recall", 1)) < 0.5:
-            self.progress.warn(
-                f"the model detects only {recall:.0%} of dev's categories, so it will "
-                "miss many in plain text; raise --patience, or give it more data"
-            )
+        if not self._blended:
+            self._check_learning(scores["dev"])
+        scores["baselines"] = self._judge(classifier, scores["dev"])
         assert classifier.report is not None
         metrics = classifier.report.metrics | scores | {"backend": self._name_backends(ran)} | pss
         classifier.report = Report(metrics=metrics, predictions=predictions, mined=mined)
         return classifier.report
+
+    def advice(self, report: Report) -> str | None:
+        """What to try, if the report shows that the model does not beat the baselines."""
+        remedies = ["label more rows", "merge rare or overlapping categories"]
+        if self.architecture.task.has_spans:
+            remedies[1] = "check that the labels are consistent"
+        elif not self.settings.blend:
+            remedies.insert(0, "use m-can-2ro with its default settings")
+        if not self._has_vectors:
+            remedies.insert(0, "add --vectors for the texts' language")
+        return verdict.advice(report.metrics["baselines"], remedies)
+
+    def _blend(self, network: nn.Module) -> Fitted:
+        seed, dev = self.settings.seed, self.data["dev"]
+        assert isinstance(dev, CategoryDataset)
+        vectors = pretrained_only(self.schema, self._table, seed)
+        vectors = vectors if self._has_vectors else vectors[:, :0]
+        fitted = fit_blend(network, dev, self._learnt, vectors, seed)
+        shares = fitted.blend.detection[-1], fitted.blend.polarity[-1]
+        self.progress.say(
+            "blend: the network has {:.0%} of the say in detection and {:.0%} in polarity, "
+            "and a linear model has the rest".format(*shares)
+        )
+        return fitted
+
+    def _judge(self, classifier: Classifier, scores: dict[str, Any]) -> dict[str, Any]:
+        """Gives the classifier its baseline, and returns how the two compare."""
+        try:
+            bag = BagOfWords.fit(self._learnt, self.schema, self.architecture.detects)
+        except ImportError:  # training itself does not need scikit-learn
+            bag = None
+        classifier._baseline, every = bag, self._blended.every if self._blended else None
+        return verdict.judge(scores, self.data["train"], self.data["dev"], every, bag is not None)
+
+    def _check_learning(self, dev: dict[str, Any]) -> None:
+        if on_plateau(dev):
+            self.progress.warn(
+                "the model gives every dev aspect the same label; train it for longer"
+            )
+        if (recall := dev.get("detection", {}).get("recall", 1)) < 0.5:
+            self.progress.warn(
+                f"the model detects only {recall:.0%} of dev's categories, so it will "
+                "miss many in plain text; raise --patience, or give it more data"
+            )
 
     def _name_backends(self, ran: Iterable[str]) -> str:
         self._backends.update(ran)

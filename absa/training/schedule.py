@@ -40,5 +40,7 @@ class Stage:
         return len(history) >= self.epochs or waited >= self.patience
 
     def _score(self, entry: dict[str, Any]) -> float:
+        if self.select == "pairs" and "pairs" in entry["dev"]:
+            return entry["dev"]["pairs"]["best_f1"]
         detection = entry["dev"].get("detection") if self.select == "both" else None
         return entry["dev"]["accuracy"] + (detection["f1"] if detection else 0)

@@ -61,6 +61,29 @@ def test_every_score_on_a_case_worked_by_hand():
     assert result["detection"] == {"precision": 3 / 5, "recall": 1 / 2, "f1": 6 / 11}
 
 
+def test_pairs_are_scored_on_every_sentence():
+    parrot = absa.Architecture("parrot", "category", Parrot, attends=False, detects=True)
+    classifier = absa.build(parrot, [said("bad good", food="good", room="bad", staff="bad")])
+    twice = Sentence("good", [Aspect(category="food", label="good")] * 2)  # one pair, found
+    result = classifier.evaluate(
+        [
+            twice,
+            said("bad", food="good", room="bad"),  # two missed, one wrong
+            said("good", food="conflict"),  # neither right nor wrong
+            said("bad", wifi="bad"),  # one missed, one wrong
+            said("good"),  # one invented
+            said("\u200b"),  # no words, so `predict` finds nothing
+        ]
+    )
+    assert result["pairs"] == {"precision": 1 / 4, "recall": 1 / 4, "f1": 1 / 4, "invented": 1 / 2}
+    assert (result["opinion_free"], result["unknown_pairs"]) == (2, 1)
+    food = {"true": 2, "given": 4, "precision": 1 / 4, "recall": 1 / 2, "f1": 1 / 3}
+    assert result["categories"]["food"]["pairs"] == food
+    assert result["baselines"]["majority"]["pairs"]["f1"] == 4 / 9
+    low, high = result["intervals"]["pair_f1"]
+    assert low < 1 / 4 < high
+
+
 @pytest.mark.parametrize("model", ["m-can-2ro", "tnet"])
 def test_the_command_repeats_the_scores_of_training(model, tmp_path, capsys):
     test = toy.write_xml(tmp_path / "test.xml", toy.sentences(15, 1) + toy.AWKWARD[3:4])

@@ -60,11 +60,12 @@ def test_a_pickled_classifier_predicts_as_it_did():
 )
 def test_an_unfinished_run_resumes(tmp_path, capsys, model, more):
     data = toy.write_xml(tmp_path / "train.xml", toy.sentences(10))
-    settings = toy.flags(toy.small(model, 4, epochs=2)) + more.split()
+    small = {k: v for k, v in toy.small(model, 4, epochs=2).items() if k not in ("blend", "select")}
+    settings = toy.flags(small) + more.split()
     words = ["train", "--model", model, "--train", str(data), *settings, "--resume", "--out"]
     folders = shutil.copytree(RELEASED / model, tmp_path / "resumed"), tmp_path / "whole"
-    for folder in folders:
-        assert main([*words, str(folder)]) == 0
+    as_then = ["--no-blend", "--select", "both"] if absa.MODELS[model].detects else []
+    assert main([*words, str(folders[0])]) == main([*words, str(folders[1]), *as_then]) == 0
     assert "resumed after epoch 1" in capsys.readouterr().err
     weights = [load_file(folder / "model.safetensors") for folder in folders]
     torch.testing.assert_close(*weights, rtol=0, atol=1e-4)  # another CPU rounds otherwise

@@ -61,7 +61,7 @@ def test_any_text_survives_saving(tmp_path):
 def test_a_model_is_replaced_only_when_asked_and_other_files_stay(tmp_path):
     (tmp_path / "log.txt").write_text("mine")
     toy.train("mn", pss="as", rounds=1, test=toy.sentences(3)).save_pretrained(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {*saving.FILES, "log.txt"}
+    assert {path.name for path in tmp_path.iterdir()} == {*saving.FILES, "log.txt"} - {saving.BLEND}
     assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
 
     other = toy.train("gcae")
@@ -72,7 +72,7 @@ def test_a_model_is_replaced_only_when_asked_and_other_files_stay(tmp_path):
     other.save_pretrained(tmp_path, overwrite=True)
     assert Classifier.from_pretrained(tmp_path).architecture.name == "gcae"
     left = {path.name for path in tmp_path.iterdir()}
-    assert left == {"log.txt", "model.json", "model.safetensors", "metrics.json"}
+    assert left == {"log.txt", saving.CONFIG, saving.WEIGHTS, saving.METRICS, saving.BASELINE}
 
 
 def test_a_save_cut_short_at_any_point_leaves_all_the_old_files_or_all_the_new(
@@ -140,7 +140,7 @@ def test_weights_that_are_not_numbers_give_no_label(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2, "schema": None}, "has format 2.*upgrade"),
+        ({"format_version": 3, "schema": None}, "has format 3.*upgrade"),
         ({"model": "m-can-3ro"}, "unknown model 'm-can-3ro'; upgrade"),
         ({"tokenizer": "pieces"}, "unknown tokenizer 'pieces'; upgrade"),
         ({"settings": {"novelty": 1}}, "unknown setting 'novelty'; upgrade"),

@@ -139,7 +139,7 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run(
     data = encode(select(toy.AWKWARD, "category")[0], classifier.schema, "category")
     states = []
 
-    def scripted(module, dev):
+    def scripted(module, dev, choosing):
         accuracy = accuracies[len(states)]
         states.append(deepcopy(module.state_dict()))
         return {"accuracy": accuracy or 0.5, "predicted": {"a": 1, "b": int(bool(accuracy))}}

@@ -58,6 +58,7 @@ def small(model, size=16, **changes):
     """Settings that shrink `model`, with weights large enough for attention to be uneven."""
     shrunk = {"hidden_size": size, "filters": size, "dropout": 0.0}
     shrunk |= {"init_range": 0.5, "category_range": 0.5}
+    shrunk |= {"blend": False, "select": "both"}  # so that it is the network that is tested
     own = {name: value for name, value in shrunk.items() if name in absa.MODELS[model].defaults}
     return {"embedding_size": size, **own, **changes}
 
@@ -102,7 +103,11 @@ def unbeatable(stage, history):
 
 
 def flags(settings):
-    return [word for k, v in settings.items() for word in ("--" + k.replace("_", "-"), str(v))]
+    words = []
+    for name, value in settings.items():
+        flag = ("--no-" if value is False else "--") + name.replace("_", "-")
+        words += [flag] if isinstance(value, bool) else [flag, str(value)]
+    return words
 
 
 def write_xml(path, sentences, terms=True, categories=True):

@@ -1,0 +1,149 @@
+"""Sentences as a linear model reads them: character n-grams, and pooled word vectors."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from itertools import chain, pairwise
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from absa.data.datasets import ranges, starts_of
+from absa.data.examples import Example
+from absa.data.tokens import words_of
+
+_WIDTHS = range(2, 6)
+_LONGEST = 40  # characters of a word that are read
+
+
+def pieces_of(example: Example) -> list[str]:
+    """The text behind each token's n-grams. A blank text has one empty piece.
+
+    That is the token's word. A script without spaces has a token for each character, so there the
+    next character is joined to it.
+    """
+    pieces = list(words_of(example.tokens))
+    if not example.sentence.text.isascii():
+        for i, (one, other) in enumerate(pairwise(example.tokens)):
+            if one.end == other.start and one.word[0].isalpha() and other.word[0].isalpha():
+                pieces[i] += other.word
+    return pieces or [""]
+
+
+def grams_of(piece: str) -> list[str]:
+    padded = f" {piece[:_LONGEST]} "
+    return [padded[i : i + n] for n in _WIDTHS for i in range(len(padded) - n + 1)]
+
+
+def collect_grams(examples: Sequence[Example], most: int) -> tuple[list[str], Tensor]:
+    """The `most` commonest n-grams, and their inverse document frequencies."""
+    counts: Counter[str] = Counter()
+    split = lru_cache(None)(grams_of)
+    for example in examples:
+        counts.update(dict.fromkeys(chain(*map(split, pieces_of(example))), 1).keys())
+    grams, found = zip(*counts.most_common(most), strict=True)
+    return list(grams), ((1 + len(examples)) / (1 + torch.tensor(found))).log() + 1
+
+
+def numbering(grams: Sequence[str]) -> Callable[[str], list[int]]:
+    """A function from a piece of text to the ids of its known n-grams."""
+    ids = {gram: i for i, gram in enumerate(grams)}
+    return lru_cache(1 << 15)(lambda piece: [ids[g] for g in grams_of(piece) if g in ids])
+
+
+def pool(
+    table: Tensor, ids: np.ndarray, lengths: np.ndarray, mode: str = "sum", by: Tensor | None = None
+) -> Tensor:
+    """Pools each run of `lengths` among the rows `ids` of `table`, which `by` may weigh."""
+    offsets = torch.from_numpy(starts_of(lengths))
+    return F.embedding_bag(torch.from_numpy(ids), table, offsets, mode=mode, per_sample_weights=by)
+
+
+class Features:
+    """A matrix with a row for each of B sentences: G columns of TF-IDF, then 3 · D dense ones.
+
+    The dense columns hold the sum of the sentence's word vectors, and their extremes less `centre`.
+    Those two parts and the TF-IDF have the same length, and a whole row has length 1.
+
+    Args:
+        examples: The sentences, with N tokens in all.
+        number: What `numbering` returns.
+        idf: `[G]` the n-grams' weights.
+        vectors: `[N, D]` each token's vector. D is 0 without pretrained vectors.
+        centre: `[2 · D]` the usual extremes. By default these sentences' own mean is used.
+    """
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        number: Callable[[str], list[int]],
+        idf: Tensor,
+        vectors: Tensor,
+        centre: Tensor | None = None,
+    ) -> None:
+        rows = list(map(pieces_of, examples))
+        self.idf, self.vectors, self.lengths = idf, vectors, np.array(list(map(len, rows)))
+        self.owners = np.repeat(np.arange(len(rows)), self.lengths)  # [N]
+        share = 3**-0.5 if vectors.shape[1] else 1.0
+
+        distinct = {piece: i for i, piece in enumerate(dict.fromkeys(chain(*rows)))}
+        lists = list(map(number, distinct))
+        self._pieces = np.array([distinct[piece] for row in rows for piece in row])  # [N]
+        self._grams = np.fromiter(chain(*lists), np.int64)
+        self._sizes = np.array(list(map(len, lists)))
+        sizes = self._sizes[self._pieces]
+        grams = self._grams[ranges(starts_of(self._sizes)[self._pieces], sizes)]
+        cells, times = np.unique(
+            np.repeat(self.owners, sizes) * len(idf) + grams, return_counts=True
+        )
+        self._rows, self._columns = np.divmod(cells, len(idf))
+        values = (1 + np.log(times)) * idf.numpy()[self._columns]
+        norms = np.sqrt(np.bincount(self._rows, values**2, len(rows))).clip(1e-6)
+        self._gram_scale = torch.from_numpy(share / norms).float()  # [B]
+        self._values = torch.from_numpy(values).float() * self._gram_scale[self._rows]
+
+        total = self.by_sentence(vectors, "sum")
+        extremes = self.by_sentence(torch.cat([vectors, -vectors], 1), "max")
+        self.centre = extremes.mean(0) if centre is None else centre
+        self._sum_scale = share / total.norm(dim=1, keepdim=True).clamp(min=1e-6)
+        extremes = share * F.normalize(extremes - self.centre, eps=1e-4)
+        self._dense = torch.cat([total * self._sum_scale, extremes], 1)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def by_sentence(self, values: Tensor, mode: str) -> Tensor:
+        """The "sum" or "max" of each sentence's tokens' `values`, from `[N, W]` to `[B, W]`."""
+        if not values.shape[1]:
+            return values.new_zeros(len(self), 0)
+        return pool(values, np.arange(len(values)), self.lengths, mode)
+
+    def times(self, weights: Tensor) -> Tensor:
+        """The product with `[G + 3 · D, W]` weights."""
+        sizes = np.bincount(self._rows, minlength=len(self))
+        sparse = pool(weights, self._columns, sizes, by=self._values)
+        return sparse.addmm_(self._dense, weights[len(self.idf) :])
+
+    def transposed_times(self, other: Tensor) -> Tensor:
+        """The product of the transposed matrix with a `[B, W]` one."""
+        rows, sizes, values = self._by_column
+        return torch.cat([pool(other, rows, sizes, by=values), self._dense.T @ other])
+
+    def similarities(self) -> Tensor:
+        """`[B, B]` the dot products of the rows."""
+        blocks = torch.eye(len(self)).split(128, dim=1)
+        return torch.cat([self.times(self.transposed_times(b.contiguous())) for b in blocks], 1)
+
+    def contributions(self, weights: Tensor) -> Tensor:
+        """`[N, W]` roughly each token's part in `times`, leaving out the extremes."""
+        grams = pool(weights, self._grams, self._sizes, by=self.idf[self._grams])[self._pieces]
+        summed = self.vectors @ weights[len(self.idf) :][: self.vectors.shape[1]]
+        return grams * self._gram_scale[self.owners, None] + summed * self._sum_scale[self.owners]
+
+    @cached_property
+    def _by_column(self) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        order = np.argsort(self._columns, kind="stable")
+        sizes = np.bincount(self._columns, minlength=len(self.idf))
+        return self._rows[order], sizes, self._values[order]

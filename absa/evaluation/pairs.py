@@ -1,0 +1,62 @@
+"""Scoring the whole job: finding a sentence's (category, label) pairs, or that it has none."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from absa.data.datasets import Dataset
+from absa.evaluation.metrics import retrieval
+
+
+class Pairs(NamedTuple):
+    """What detecting each of C categories in each of S sentences would earn."""
+
+    right: np.ndarray  # [S, C] whether the model's label for the category is a true one
+    counted: np.ndarray  # [S, C] false where the category has only a dropped label, as conflict is
+    true: np.ndarray  # [S, C + 1] the number of true pairs, with unknown categories' last
+    free: np.ndarray  # [S] whether the sentence has no opinion
+
+    @classmethod
+    def of(cls, data: Dataset, predicted: Iterable[str]) -> "Pairs":
+        """`predicted` has a label for each of the data's aspects."""
+        schema, answers = data.schema, iter(predicted)
+        shape = len(data), len(schema.categories)
+        right, counted = np.zeros(shape, bool), np.ones(shape, bool)
+        true = np.zeros((shape[0], shape[1] + 1), np.int64)
+        dropped = {None, "conflict"} | ({"neutral"} - set(schema.labels))
+        for row, (sentence, aspects, _) in enumerate(data.examples):
+            unknown = set()
+            for aspect in sentence.aspects:
+                if aspect.category and (id := schema.category_id(aspect.category)) is not None:
+                    counted[row, id] = False
+                elif aspect.category and aspect.label not in dropped:
+                    unknown.add((aspect.category.casefold(), aspect.label))
+            true[row, -1] = len(unknown)
+            own = [(schema.category_id(str(a.category)), a.label) for a in aspects]
+            for id, label in own:
+                right[row, id] |= next(answers) == label
+            for id, _ in set(own):
+                counted[row, id] = True
+                true[row, id] += 1
+        return cls(right, counted, true, np.array([not e.sentence.aspects for e in data.examples]))
+
+    def counts(self, detected: np.ndarray) -> np.ndarray:
+        """`[S, 3]` each sentence's right, true and given pairs."""
+        parts = self.right & detected, self.true, self.counted & detected
+        return np.stack([part.sum(1) for part in parts], 1)
+
+    def scores(self, detected: np.ndarray) -> dict[str, Any]:
+        """Precision, recall and F1, and the share of opinion-free sentences that get an opinion."""
+        invented = float(detected[self.free].any(1).mean()) if self.free.any() else None
+        return retrieval(*self.counts(detected).sum(0).tolist()) | {"invented": invented}
+
+    def of_category(self, detected: np.ndarray, id: int) -> dict[str, Any]:
+        parts = self.right & detected, self.true, self.counted & detected
+        right, true, given = (int(part[:, id].sum()) for part in parts)
+        return {"true": true, "given": given} | retrieval(right, true, given)
+
+    def best_f1(self, logits: np.ndarray) -> float:
+        """The F1 at whichever threshold suits these sentences best."""
+        hits = self.right[self.counted][np.argsort(-logits[self.counted], kind="stable")].cumsum()
+        return float((2 * hits / (np.arange(1, len(hits) + 1) + self.true.sum())).max(initial=0))

@@ -1,0 +1,166 @@
+"""A linear model whose answers are mixed with a multi-task network's. docs/small-data.md says why.
+
+Shapes: B sentences, N tokens, A aspects, C categories, L labels, G n-grams, D the vectors' width.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from absa.data.batches import CategoryBatch
+from absa.data.examples import Example
+from absa.data.features import Features, numbering
+from absa.models.layers import WordVectors
+from absa.models.output import Output
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blended(Output):
+    """An output whose `attention` also shows the words that the linear model relied on."""
+
+    network_attention: Tensor | None
+
+
+class Mixture(NamedTuple):
+    """How much the two models' logits count in one task."""
+
+    linear: float
+    network: float
+    bias: float
+    share: float  # the network's, from 0 to 1
+
+    def mix(self, linear: Tensor, network: Tensor) -> Tensor:
+        return self.linear * linear + self.network * network + self.bias
+
+
+@dataclass
+class Blend:
+    """It lives on the CPU, as the `blend` attribute of its network, and takes no gradient."""
+
+    grams: list[str]
+    idf: Tensor  # [G]
+    vectors: Tensor  # [seen, D] the training words' pretrained vectors, or zeros
+    mean: Tensor  # [D] the mean training token
+    centre: Tensor  # [2 · D]
+    names: Tensor  # [C, D] the directions of the categories' names
+    usual: Tensor  # [C] how near to each name a sentence usually comes
+    rates: Tensor  # [C] the share of sentences that mention each category
+    weights: Tensor  # [G + 3 · D, W]. The W columns are the C categories, any opinion, C · L labels
+    biases: Tensor  # [W]
+    calibration: Tensor  # the weights of `clues`
+    detection: Sequence[float]  # a Mixture
+    polarity: Sequence[float]  # another
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def number(self) -> Callable[[str], list[int]]:
+        return numbering(self.grams)
+
+    def read(self, network: nn.Module, examples: Sequence[Example], words: Tensor) -> Features:
+        vectors = centred(pretrained(network, self.vectors, words), self.mean)
+        return Features(examples, self.number, self.idf, vectors, self.centre)
+
+    def scores(self, features: Features) -> tuple[Tensor, Tensor]:
+        """The raw scores of detection `[B, C + 1]` and of polarity `[B, C, L]`."""
+        return self._by_task(features.times(self.weights) + self.biases)
+
+    def nearness(self, features: Features) -> Tensor:
+        """`[B, C]` the cosine of each category's name with the sentence's nearest word."""
+        return features.by_sentence(F.normalize(features.vectors) @ self.names.T, "max")
+
+    def clues(self, scores: Tensor, nearness: Tensor) -> Tensor:
+        """`[B, C, 7]` what decides whether a category is mentioned, with a constant last."""
+        own, opinion, rates = scores[:, :-1], scores[:, -1:], self.rates
+        clues = own + rates, own / (rates * (1 - rates) + 0.01).sqrt(), rates.clamp(min=1e-4).log()
+        rival = (own + rates).amax(1, keepdim=True)
+        every = *clues, opinion, rival, nearness - self.usual, torch.ones(())
+        return torch.stack(torch.broadcast_tensors(*every), 2)
+
+    def answer(
+        self, network: nn.Module, batch: CategoryBatch, examples: Sequence[Example], explained: bool
+    ) -> Blended:
+        """Both models' answer to a batch of these `examples`. It has attention if `explained`."""
+        device, host = batch.words.device, batch.to("cpu")
+        detection, polarity = Mixture(*self.detection), Mixture(*self.polarity)
+        with torch.autocast("cpu", enabled=False):
+            features = self.read(network, examples, host.words)
+            mentions, labels = self.scores(features)
+            found = (self.clues(mentions, self.nearness(features)) @ self.calibration).to(device)
+        mixed = partial(detection.mix, found)
+        # A network that labels only the categories that are found must know what is found.
+        output = network(batch, mixed) if hasattr(network, "detects_first") else network(batch)
+        logits = polarity.mix(labels[host.owners, host.categories].to(device), output.logits)
+        both, naming = self._evidence(features, host, logits) if explained else (None, None)
+        return Blended(
+            logits,
+            _mixed_attention(both, output.attention, polarity.share),
+            penalty=output.penalty,
+            detection=None if output.detection is None else mixed(output.detection),
+            detection_attention=_mixed_attention(
+                naming, output.detection_attention, detection.share
+            ),
+            network_attention=output.attention,
+        )
+
+    def _evidence(
+        self, features: Features, batch: CategoryBatch, logits: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The words behind each aspect `[K, N]`, and behind each category's detection `[C, N]`.
+
+        An aspect rests on the words that name its category, and on those that give its label.
+        """
+        naming, judging = self._by_task(features.contributions(self.weights).float())
+        slots, asked = (batch.owners, batch.ranks), batch.owners.new_zeros(batch.aspect_mask.shape)
+        categories = asked.index_put(slots, batch.categories)[features.owners]  # [N, K]
+        answers = asked.index_put(slots, logits.argmax(1).cpu())[features.owners]
+        judging = judging.flatten(1).gather(1, categories * logits.shape[1] + answers)
+        naming = _shares(naming[:, :-1], features)
+        both = (naming.gather(1, categories) + _shares(judging, features)) / 2
+        return (both * batch.aspect_mask[features.owners]).T, naming.T
+
+    def _by_task(self, columns: Tensor) -> tuple[Tensor, Tensor]:
+        count = len(self.rates)
+        return columns[:, : count + 1], columns[:, count + 1 :].unflatten(1, (count, -1))
+
+
+def blend_of(network: nn.Module) -> Blend | None:
+    found = vars(network).get("blend")
+    return found if isinstance(found, Blend) else None
+
+
+def attach(network: nn.Module, blend: Blend) -> None:
+    vars(network)["blend"] = blend
+
+
+def pretrained(network: nn.Module, seen: Tensor, words: Tensor) -> Tensor:
+    """The words' vectors as the file gave them. The network's own rows past `seen` never change."""
+    vectors, beyond = seen[words.clamp(max=len(seen) - 1)], words >= len(seen)
+    if seen.shape[1]:
+        table = next((each for each in network.modules() if isinstance(each, WordVectors)), None)
+        rest = words[beyond]
+        vectors[beyond] = table(rest.to(table.frozen.device)).float().cpu() if table else 0.0
+    return vectors
+
+
+def centred(vectors: Tensor, mean: Tensor) -> Tensor:
+    """A word without a vector stays at zero."""
+    return (vectors - mean) * vectors.any(1, keepdim=True)
+
+
+def _shares(contributions: Tensor, features: Features) -> Tensor:
+    """Weights that sum to 1 over each sentence, and favour its largest positive contributions."""
+    weights = contributions.clamp(min=0).square() + 1e-12
+    return weights / features.by_sentence(weights, "sum")[features.owners]
+
+
+def _mixed_attention(linear: Tensor | None, network: Tensor | None, share: float) -> Tensor | None:
+    if linear is None or network is None:
+        return None
+    return linear.to(network.device).lerp(network.float(), share)

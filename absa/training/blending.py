@@ -1,0 +1,265 @@
+"""Fitting a `Blend`: ridge regression, then its calibration, mixture and threshold.
+
+All three are chosen on answers to sentences that the answering model has not learnt from. Ridge
+regression gives its cross-validated answers in closed form, so they cost next to nothing.
+"""
+
+import random
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from absa.data.datasets import CategoryDataset
+from absa.data.examples import Example
+from absa.data.features import Features, collect_grams, numbering
+from absa.data.schema import name_words
+from absa.evaluation.pairs import Pairs
+from absa.evaluation.scoring import Observed, infer, summarise
+from absa.models.blend import Blend, Mixture, centred, pretrained
+
+FOLDS = 10
+_MOST_ROWS = 5_000  # the cost is cubic in them, and with more the network needs little help
+_MOST_WEIGHTS = 1 << 23
+_MOST_GRAMS = 100_000
+_DETECTION_RIDGE, _POLARITY_RIDGE = 1.0, 0.7
+_BIAS, _CATEGORY_BIAS = 0.1, 0.3  # how freely the intercepts move, beside rows of length 1
+_HALF_TRUST = 100  # the dev sentences at which the network gets half of the share that they suggest
+
+
+class Answers(NamedTuple):
+    """Logits for sentences that were held out: of detection `[B, C]`, and of polarity `[A, L]`."""
+
+    data: CategoryDataset
+    detection: Tensor
+    polarity: Tensor
+
+    @property
+    def predicted(self) -> list[str]:
+        return [self.data.schema.labels[i] for i in self.polarity.argmax(1).tolist()]
+
+    @property
+    def detected(self) -> np.ndarray:
+        return (self.detection > 0).numpy()
+
+    def scores(self) -> dict[str, Any]:
+        gold = [str(aspect.label) for example in self.data.examples for aspect in example.aspects]
+        detection, pairs = (self.data.mentioned, self.detected), Pairs.of(self.data, self.predicted)
+        observed = Observed(gold, self.predicted, detection, {}, pairs, None)
+        return summarise(observed, self.data.schema.labels)
+
+
+class Fitted(NamedTuple):
+    blend: Blend
+    dev: Answers
+    every: Answers  # for dev, then for the other sentences that the linear model learnt from
+
+
+def folds_of(examples: Sequence[Example]) -> np.ndarray:
+    """Each example's fold. Equal texts share one."""
+    texts: dict[str, int] = {}
+    return np.array([texts.setdefault(e.sentence.text, len(texts)) % FOLDS for e in examples])
+
+
+@torch.no_grad()
+def fit_blend(
+    network: nn.Module,
+    dev: CategoryDataset,
+    examples: Sequence[Example],
+    vectors: Tensor,
+    seed: int,
+) -> Fitted:
+    """A blend for a trained `network`. The `examples` to learn from may include those of `dev`.
+
+    `vectors` has the pretrained vectors of the training words, and no columns if there are none.
+    """
+    learnt = CategoryDataset(_sample(examples, seed), dev.schema)
+    blend, features = _unfitted(network, learnt, vectors)
+    mentions, labels = _fit_weights(blend, features, learnt)
+    clues = blend.clues(mentions, blend.nearness(features))
+    blend.calibration = _logistic(clues, learnt)
+    temperature = _temperature(labels, learnt)
+    crossed = Answers(learnt, clues @ blend.calibration, temperature * labels)
+
+    linear, rest = _linear_answers(blend, network, dev, crossed, temperature)
+    outputs = [output for _, output in infer(network, dev)]
+    found = torch.cat([o.detection.float().cpu() for o in outputs if o.detection is not None])
+    logits = torch.cat([output.logits.float().cpu() for output in outputs])
+    scale, bias = _logistic(torch.stack([found, torch.ones_like(found)], 2), dev).tolist()
+    detection = _mixture(linear.detection, found, scale, bias, dev, _detection_loss)
+    polarity = _mixture(linear.polarity, logits, _temperature(logits, dev), 0, dev, _polarity_loss)
+
+    found, logits = detection.mix(linear.detection, found), polarity.mix(linear.polarity, logits)
+    every = Answers(
+        CategoryDataset([*dev.examples, *rest.data.examples], dev.schema),
+        torch.cat([found, rest.detection]),
+        torch.cat([logits, rest.polarity]),
+    )
+    cut = _threshold(every)  # it moves into the bias, so that a half is the threshold of any model
+    blend.detection = list(detection._replace(bias=detection.bias - cut))
+    blend.polarity = list(polarity._replace(linear=polarity.linear * temperature))
+    every = every._replace(detection=every.detection - cut)
+    return Fitted(blend, Answers(dev, found - cut, logits), every)
+
+
+def _sample(examples: Sequence[Example], seed: int) -> list[Example]:
+    shuffled = random.Random(seed).sample(examples, len(examples))
+    rows = np.cumsum([max(len(example.aspects), 1) for example in shuffled])
+    return shuffled[: np.searchsorted(rows, _MOST_ROWS, "right")]
+
+
+def _unfitted(network: nn.Module, data: CategoryDataset, seen: Tensor) -> tuple[Blend, Features]:
+    """A blend that can read text but has no weights yet, and what it reads in `data`."""
+    schema = data.schema
+    columns = len(schema.categories) * (1 + len(schema.labels))
+    grams, idf = collect_grams(data.examples, min(_MOST_GRAMS, _MOST_WEIGHTS // columns))
+    tokens = pretrained(network, seen, torch.from_numpy(data.words))
+    mean = tokens.sum(0) / tokens.any(1).sum().clamp(min=1)
+    features = Features(data.examples, numbering(grams), idf, centred(tokens, mean))
+    ids = (schema.word_ids(name_words(name)) for name in schema.categories)
+    names = F.normalize(torch.stack([centred(seen[own], mean).sum(0) for own in ids]))
+    rates, unset = torch.from_numpy(data.mentioned).float().mean(0), torch.empty(0)
+    blend = Blend(
+        grams, idf, seen, mean, features.centre, names, unset, rates, unset, unset, unset, (), ()
+    )
+    blend.usual = blend.nearness(features).mean(0)
+    return blend, features
+
+
+def _fit_weights(blend: Blend, features: Features, data: CategoryDataset) -> tuple[Tensor, Tensor]:
+    """Sets the weights and biases, and returns the cross-validated scores of both tasks."""
+    similar, folds = features.similarities(), torch.from_numpy(folds_of(data.examples))
+    targets = torch.from_numpy(np.c_[data.mentioned, ~_is_free(data)]).float()
+    dual, mentions = _ridge(similar + _BIAS, targets - targets.mean(0), _DETECTION_RIDGE, folds)
+
+    # A category's labels have weights that all categories share, plus weights of its own.
+    owners, categories = _owners(data), torch.from_numpy(data.categories)
+    same = categories[:, None] == categories
+    similar = similar[owners][:, owners].mul_(1 + same).add_(_CATEGORY_BIAS * same + _BIAS)
+    targets = F.one_hot(torch.from_numpy(data.labels), len(data.schema.labels)).float()
+    rates = targets.sum(0) / max(len(targets), 1)
+    shared, labels = _ridge(similar, targets - rates, _POLARITY_RIDGE, folds[owners])
+    own = torch.zeros(len(data), len(blend.rates), len(rates))
+    own.index_put_((owners, categories), shared, accumulate=True)
+
+    both = (own + own.sum(1, keepdim=True)).flatten(1)
+    blend.weights = features.transposed_times(torch.cat([dual, both], 1))
+    priors = rates + _BIAS * shared.sum(0) + _CATEGORY_BIAS * own.sum(0)
+    blend.biases = torch.cat([_BIAS * dual.sum(0), priors.flatten()])
+    return mentions, labels + rates
+
+
+def _ridge(kernel: Tensor, targets: Tensor, ridge: float, folds: Tensor) -> tuple[Tensor, Tensor]:
+    """The dual weights, and for each row what a model without the row's fold would answer."""
+    kernel.diagonal().add_(ridge)
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
+    dual, answers = inverse @ targets, targets.clone()
+    for fold in folds.unique():
+        (rows,) = (folds == fold).nonzero(as_tuple=True)
+        answers[rows] -= torch.linalg.solve(inverse[rows][:, rows], dual[rows])
+    return dual, answers
+
+
+def _linear_answers(
+    blend: Blend, network: nn.Module, dev: CategoryDataset, crossed: Answers, temperature: float
+) -> tuple[Answers, Answers]:
+    """The linear model's held-out answers for dev, and for the other sentences of `crossed`."""
+    found, logits = [], []
+    for rows in dev.batch_rows(256):
+        batch = dev.batch(rows)
+        features = blend.read(network, [dev.examples[i] for i in rows], batch.words)
+        mentions, labels = blend.scores(features)
+        found.append(blend.clues(mentions, blend.nearness(features)) @ blend.calibration)
+        logits += (temperature * labels[batch.owners, batch.categories]).split(
+            dev.counts[rows].tolist()
+        )
+    detection, learnt = torch.cat(found), crossed.data
+    polarity = crossed.polarity.split(learnt.counts.tolist())
+    places = {id(example): row for row, example in enumerate(dev.examples)}
+    others = np.array([id(example) not in places for example in learnt.examples])
+    for i in np.flatnonzero(~others).tolist():
+        row = places[id(learnt.examples[i])]
+        detection[row], logits[row] = crossed.detection[i], polarity[i]
+    rest = CategoryDataset(list(compress(learnt.examples, others)), dev.schema)
+    return (
+        Answers(dev, detection, torch.cat(logits)),
+        Answers(rest, crossed.detection[others], crossed.polarity[others[_owners(learnt).numpy()]]),
+    )
+
+
+def _logistic(clues: Tensor, data: CategoryDataset) -> Tensor:
+    """The weights that turn `[B, C, W]` clues into logits of a mention, by Newton's method."""
+    x, y = clues.flatten(0, 1).double(), torch.from_numpy(data.mentioned).flatten().double()
+    importance = _importance(data).repeat_interleave(clues.shape[1])
+    weights, ridge = x.new_zeros(x.shape[1]), 0.1 * torch.eye(x.shape[1], dtype=x.dtype)
+    for _ in range(25):
+        p = (x @ weights).sigmoid()
+        gradient = x.T @ (importance * (p - y)) + ridge @ weights
+        step = torch.linalg.solve((x.T * (importance * p * (1 - p))) @ x + ridge, gradient)
+        weights -= step / (step.norm() / 3).clamp(min=1)  # a long step can overshoot
+    return weights.float()
+
+
+def _temperature(scores: Tensor, data: CategoryDataset) -> float:
+    """The factor that makes the best logits of `scores`."""
+    return min(np.geomspace(0.1, 10, 21).tolist(), key=lambda t: _polarity_loss(t * scores, data))
+
+
+def _mixture(
+    linear: Tensor,
+    network: Tensor,
+    scale: float,
+    bias: float,
+    dev: CategoryDataset,
+    loss: Callable[[Tensor, CategoryDataset], float],
+) -> Mixture:
+    """`scale` and `bias` calibrate the network. A small dev set flatters it, having chosen it."""
+
+    def sharing(share: float) -> Mixture:
+        return Mixture(1 - share, share * scale, share * bias, share)
+
+    best = min(
+        (i / 10 for i in range(11)), key=lambda s: loss(sharing(s).mix(linear, network), dev)
+    )
+    return sharing(best * len(dev) / (len(dev) + _HALF_TRUST))
+
+
+def _threshold(answers: Answers) -> float:
+    """The logit at which pair F1 is highest, once it is smoothed over neighbouring ones."""
+    pairs, cuts = Pairs.of(answers.data, answers.predicted), np.linspace(-3, 2, 51)
+    importance, logits = _importance(answers.data).numpy(), answers.detection.numpy()
+    right, true, given = np.array([importance @ pairs.counts(logits > cut) for cut in cuts]).T
+    near = np.exp(-0.5 * ((cuts[:, None] - cuts) / 0.5) ** 2)
+    f1 = near @ (2 * right / (true + given).clip(1)) / near.sum(1)
+    return float(cuts[np.argmax(f1 - 1e-4 * abs(cuts))])  # a tie goes to a probability of a half
+
+
+def _detection_loss(logits: Tensor, data: CategoryDataset) -> float:
+    mentioned = torch.from_numpy(data.mentioned).float()
+    return F.binary_cross_entropy_with_logits(logits, mentioned, _importance(data)[:, None]).item()
+
+
+def _polarity_loss(logits: Tensor, data: CategoryDataset) -> float:
+    labels = torch.from_numpy(data.labels)
+    return F.cross_entropy(logits, labels, reduction="sum", ignore_index=-1).item()
+
+
+def _owners(data: CategoryDataset) -> Tensor:
+    return torch.repeat_interleave(torch.from_numpy(data.counts))
+
+
+def _is_free(data: CategoryDataset) -> np.ndarray:
+    return np.array([not example.sentence.aspects for example in data.examples])
+
+
+def _importance(data: CategoryDataset) -> Tensor:
+    """A sentence without an opinion counts about three times, so that fewer are invented.
+
+    Where there are only a few they count for less, or their noise would decide the threshold.
+    """
+    free = _is_free(data)
+    return torch.from_numpy(1 + 2.4 * free * free.sum() / (free.sum() + 40)).float()

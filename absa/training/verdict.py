@@ -1,0 +1,76 @@
+"""Whether a trained model beats the baselines on sentences that it did not learn from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from absa.data.datasets import Dataset
+from absa.data.examples import Example
+from absa.evaluation.baselines import BASELINES, BagOfWords, cross_validated, majority
+from absa.training.blending import Answers, folds_of
+
+_ENOUGH_DEV = 200  # sentences; on fewer, F1 is uncertain by 0.06 or more
+
+
+def judge(
+    scores: dict[str, Any], train: Dataset, dev: Dataset, every: Answers | None, bag: bool
+) -> dict[str, Any]:
+    """The `baselines` of metrics.json, from the model's dev `scores`.
+
+    A blend's answers for `every` sentence serve in place of a small dev set. Without `bag`, the
+    bag of words is left out.
+    """
+    detects, on, guesses = "pairs" in scores, "dev", None
+    if (
+        every is not None
+        and len(dev) < _ENOUGH_DEV
+        and (folds := folds_of(every.data.examples)).any()
+    ):
+        dev, on = every.data, "cross-validation"
+        scores = every.scores()
+        if bag:
+            guesses = cross_validated(dev, folds)
+    elif bag:
+        guesses = BagOfWords.fit(train.examples, dev.schema, detects).guess(
+            dev.examples, dev.schema
+        )
+
+    def figure(own: dict[str, Any]) -> float:
+        return own["pairs"]["f1"] if detects else own["accuracy"]
+
+    return {
+        "on": on,
+        "measure": "pair F1" if detects else "accuracy",
+        "model": figure(scores),
+        "majority": figure(majority(dev, detects)),
+        "bag_of_words": guesses and figure(guesses.scores(dev)),
+    }
+
+
+def comparison(verdict: dict[str, Any]) -> str:
+    others = [
+        f"{name} {verdict[key]:.2%}" for key, name in BASELINES.items() if verdict[key] is not None
+    ]
+    return "{measure} in {on}: this model {model:.2%}, ".format(**verdict) + ", ".join(others)
+
+
+def advice(verdict: dict[str, Any], remedies: Sequence[str]) -> str | None:
+    """What to tell the user, unless the model beats both baselines or makes no mistake."""
+    model = verdict["model"]
+    unbeaten = [
+        n for key, n in BASELINES.items() if verdict[key] is not None and verdict[key] >= model
+    ]
+    if not unbeaten or model == 1:
+        return None
+    return f"the model does not beat {' or '.join(unbeaten)}; things to try: {'; '.join(remedies)}"
+
+
+def doubt(examples: Sequence[Example]) -> str | None:
+    """A doubt about the share of training sentences that have no opinion."""
+    free = sum(not example.sentence.aspects for example in examples)
+    if free > len(examples) / 2:
+        return (
+            f"{free:,} of the {len(examples):,} training sentences have no category, "
+            "and teach that they hold no opinion; "
+            "if they are only unlabelled, remove them or give --no-opinion-free"
+        )
+    return None
