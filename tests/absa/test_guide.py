@@ -16,7 +16,8 @@ def test_every_command_in_the_guide_runs(tmp_path, monkeypatch, capsys):
     labelled = [(s.text, a.category, a.label) for s in toy.sentences(8) for a in s.aspects]
     for name, column in (("train", "category"), ("test", "category"), ("terms", "term")):
         write_csv(f"{name}.csv", ["text", column, "label"], *labelled)
-    write_csv("new.csv", ["id", "text"], ["a", "pizza so tasty"], ["b", "staff rude"])
+    new = ["a", "pizza so tasty. room noisy", "N", "2025-01-05"], ["b", "staff rude", "S", ""]
+    write_csv("new.csv", ["id", "text", "branch", "date"], *new)
     with zipfile.ZipFile("glove.840B.300d.zip", "w") as archive:
         archive.writestr("glove.txt", "food 1 2 3\n")
 
@@ -29,5 +30,7 @@ def test_every_command_in_the_guide_runs(tmp_path, monkeypatch, capsys):
     assert '"aspect": "pizza"' in out
     predictions = csv.DictReader(Path("predictions.csv").read_text("utf-8-sig").splitlines())
     assert {row["id"] for row in predictions} == {"a", "b"}
+    assert "<mark>" in Path("report.html").read_text("utf-8")
+    assert '"2025-01"' in Path("months.csv").read_text("utf-8")
     assert Path("mistakes.html").exists()
     assert Path("runs/mine/model.json").exists()
