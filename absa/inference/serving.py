@@ -24,7 +24,7 @@ from absa.models.layers import can_fuse, is_hooked
 from absa.models.lstm import MeanLSTM
 from absa.models.output import Output
 from absa.models.tnet import TNet
-from absa_kernels import FrozenLinear, FrozenRecurrence, freeze, lstm_recurrence
+from absa_kernels import LSTM, FrozenLinear, FrozenRecurrence, freeze, lstm_recurrence
 
 Precision = Literal["float32", "int8"]
 PRECISIONS = get_args(Precision)
@@ -48,11 +48,11 @@ def served(module: nn.Module, precision: Precision, cut: float = 0.0) -> nn.Modu
         return module
     if not suited:
         raise InputError(f"{precision} needs a float32 model on the CPU, outside autocast")
-    # The copy shares every tensor, and only replaces layers.
+    # The copy only replaces layers, so it shares every tensor, even those that pruning derives.
+    derived = [x for part in module.modules() for x in vars(part).values() if torch.is_tensor(x)]
     blend = blend_of(module)
-    twin = copy.deepcopy(
-        module, {id(t): t for t in chain(weights, module.buffers(), [blend])}
-    ).eval()
+    shared = {id(each): each for each in chain(weights, module.buffers(), derived, [blend])}
+    twin = copy.deepcopy(module, shared).eval()
     try:
         twin = _frozen(twin, getattr(torch, precision), cut)
     except ValueError as error:  # without the CPU kernels, for one
@@ -64,11 +64,14 @@ def served(module: nn.Module, precision: Precision, cut: float = 0.0) -> nn.Modu
 
 def is_built_in(module: nn.Module) -> bool:
     """Whether every part is ours and is called as we wrote it, so that we know what it computes."""
-    return not any(map(is_hooked, module.modules())) and all(
-        type(part) in (nn.Linear, nn.ModuleList, nn.ParameterList)
-        or type(part).__module__.startswith(("absa.models.", "absa_kernels.ops."))
-        for part in module.modules()
-    )
+    return all(_is_known(part) and not is_hooked(part) for part in module.modules())
+
+
+def _is_known(part: nn.Module) -> bool:
+    if type(part) is LSTM:
+        return part.num_layers == 1 and part.bias and not part.proj_size
+    stock = type(part) in (nn.Linear, nn.ModuleList, nn.ParameterList)
+    return stock or type(part).__module__.startswith("absa.models.")
 
 
 def _frozen(model: Any, dtype: torch.dtype, cut: float) -> nn.Module:
@@ -80,8 +83,7 @@ def _frozen(model: Any, dtype: torch.dtype, cut: float) -> nn.Module:
         body, words, model.words = model.body, model.words, nn.Identity()
         body.sentence, body.term = (WordLSTM(words, x, dtype) for x in (body.sentence, body.term))
     elif kind is ATAE:
-        gates = FrozenLinear(model.word_gates.weight, model.word_gates.bias, dtype)
-        model.word_gates, model.words = WordTable(model.words, gates), nn.Identity()
+        vars(model)["read"] = AspectLSTM(model, dtype)
     if kind in (CAN, ATAE):
         model.penalty = model.detection_penalty = None
     for parent in list(freeze(model, dtype).modules()):
@@ -95,37 +97,41 @@ def _frozen(model: Any, dtype: torch.dtype, cut: float) -> nn.Module:
     return model.eval()
 
 
+class _Cache(threading.local):
+    def __init__(self, width: int) -> None:
+        self.table = torch.empty(0, width, dtype=torch.float32, device="cpu")
+        self.rows = np.empty(0, np.int64)  # of each word in the table, or -1
+        self.used = 0
+
+
 class WordTable(nn.Module):
-    """`layer(words(ids))`, worked out once for each word. It starts afresh when it is full."""
+    """`layer(words(ids))`, worked out once for each word and thread. A full table is emptied."""
 
     def __init__(self, words: nn.Module, layer: FrozenLinear) -> None:
         super().__init__()
         self.words, self.layer = words, layer
-        self._lock = threading.Lock()
-        self._table = layer.weight.new_empty(0, len(layer.weight))
-        self._rows = np.empty(0, np.int64)  # of each word in the table, or -1
-        self._used = 0
+        self._cache = _Cache(len(layer.weight))
 
     def forward(self, ids: Tensor) -> Tensor:
         table, rows = self.locate(ids)
         return table.index_select(0, rows)
 
     def locate(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """A table, and the row of each id in it. No later call changes those rows."""
-        words = ids.numpy()
-        with self._lock:
-            if (more := words.max() + 1 - len(self._rows)) > 0:
-                self._rows = np.append(self._rows, np.full(more, -1))
-            new = np.unique(words[self._rows[words] < 0])
-            if self._used + len(new) > len(self._table):
-                new, width = np.unique(words), self._table.shape[1]
-                self._table = self._table.new_empty(max(_TABLE_FLOATS // width, len(new)), width)
-                self._rows[:], self._used = -1, 0
-            if len(new):
-                first, self._used = self._used, self._used + len(new)
-                self._table[first : self._used] = self.layer(self.words(torch.from_numpy(new)))
-                self._rows[new] = np.arange(first, self._used)
-            return self._table, torch.from_numpy(self._rows[words])
+        """The table, and the row that each id has in it until this thread's next call."""
+        words, cache = ids.numpy(), self._cache
+        if (more := words.max() + 1 - len(cache.rows)) > 0:
+            cache.rows = np.append(cache.rows, np.full(more, -1))
+        new = np.unique(words[cache.rows[words] < 0])
+        if cache.used + len(new) > len(cache.table):
+            new, width = np.unique(words), cache.table.shape[1]
+            cache.rows[:], cache.used = -1, 0
+            if len(new) > len(cache.table):
+                cache.table = cache.table.new_empty(max(_TABLE_FLOATS // width, len(new)), width)
+        if len(new):
+            first, cache.used = cache.used, cache.used + len(new)
+            cache.table[first : cache.used] = self.layer(self.words(torch.from_numpy(new)))
+            cache.rows[new] = np.arange(first, cache.used)
+        return cache.table, torch.from_numpy(cache.rows[words])
 
 
 class WordLSTM(nn.Module):
@@ -146,6 +152,24 @@ class WordLSTM(nn.Module):
             return self.recurrence(*self.gates.locate(ids), lengths), None
         gates = self.gates(ids).unflatten(1, (2, -1))
         return lstm_recurrence(gates, self.weight_hh, lengths=lengths, max_length=max_length)
+
+
+class AspectLSTM:
+    """`ATAE.read`, with one row of gates for each pair of a word and a category in the batch."""
+
+    @torch.no_grad()
+    def __init__(self, model: ATAE, dtype: torch.dtype) -> None:
+        layer = FrozenLinear(model.word_gates.weight, model.word_gates.bias, dtype)
+        self.word_gates = WordTable(model.words, layer)
+        self.category_gates = model.category_gates(model.categories)
+        self.recurrence = FrozenRecurrence(model.weight_hh[0], dtype)
+
+    def __call__(self, ids: Tensor, tokens: Tensor, categories: Tensor, **layout: Any) -> Tensor:
+        count = len(self.category_gates)
+        pairs, rows = (ids[tokens] * count + categories).unique(return_inverse=True)
+        table = self.word_gates(pairs // count)
+        table += self.category_gates.index_select(0, pairs % count)
+        return self.recurrence(table, rows, layout["lengths"])
 
 
 class Finder(nn.Module):

@@ -53,11 +53,7 @@ class ATAE(nn.Module):
             torch.stack([batch.categories, batch.ranks], 1), lengths, total=len(tokens)
         ).unbind(1)
 
-        words = self.dropout(self.words(batch.words))
-        gates = fast_linear(self.word_gates, words).index_select(0, tokens)
-        gates += self.category_gates(self.categories).index_select(0, category_of)
-        states, _ = lstm_recurrence(gates[:, None], self.weight_hh, **layout)
-        states = self.dropout(states)  # [N', d]
+        states = self.dropout(self.read(batch.words, tokens, category_of, **layout))  # [N', d]
         ids = batch.categories[:, None]
         context, weights, _ = self.attention(self.categories, ids, states, **layout)
         logits = self.polarity(context[:, 0], states.index_select(0, lengths.cumsum(0) - 1))
@@ -69,6 +65,12 @@ class ATAE(nn.Module):
             return Output(logits, alpha)
         value = attention_penalty(alpha, penalty, query_mask=batch.aspect_mask, **batch.layout)
         return Output(logits, alpha, penalty=value)
+
+    def read(self, ids: Tensor, tokens: Tensor, categories: Tensor, **layout: Any) -> Tensor:
+        """The LSTM's states for the words `ids[tokens]`, each beside one of `categories`."""
+        gates = fast_linear(self.word_gates, self.dropout(self.words(ids))).index_select(0, tokens)
+        gates += self.category_gates(self.categories).index_select(0, categories)
+        return lstm_recurrence(gates[:, None], self.weight_hh, **layout)[0]
 
 
 _RS, _RO = partial(ATAE, penalty="rs"), partial(ATAE, penalty="ro")

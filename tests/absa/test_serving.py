@@ -11,6 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn.utils import prune
 
 import absa
 from absa import InputError, Sentence
@@ -18,7 +19,7 @@ from absa.cli import main
 from absa.data.tokens import LazyTokens, tokenize, words_of
 from absa.inference import serving, streaming
 from absa.inference.prediction import predict
-from absa_kernels import FrozenLinear
+from absa_kernels import GRU, LSTM, FrozenLinear
 from tests.absa import toy
 from tests.absa.applying import output, rows
 
@@ -92,10 +93,20 @@ def test_a_classifier_that_has_predicted_trains_saves_and_sees_writes(precision,
     assert saved.predict(SENTENCES, precision=precision) == second
 
 
+CHANGES = {
+    "a hook": lambda m: m.words.register_forward_hook(lambda _, given, vectors: -vectors),
+    "two layers": lambda m: setattr(m, "lstm", LSTM(m.words.width, 16, num_layers=2)),
+    "a GRU": lambda m: setattr(m, "lstm", GRU(m.words.width, 16)),
+    "a pruned LSTM": lambda m: prune.l1_unstructured(m.lstm, "weight_hh_l0", 0.5),
+    "a pruned head": lambda m: prune.l1_unstructured(m.polarity.last, "weight", 0.5),
+}
+
+
 @pytest.mark.parametrize("precision", serving.PRECISIONS)
-def test_a_hook_still_acts(precision):
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_to_the_model_still_acts(change, precision):
     classifier = built("at-lstm")
-    classifier.module.words.register_forward_hook(lambda _, given, vectors: -vectors)
+    CHANGES[change](classifier.module)
     found = classifier.predict(SENTENCES, precision=precision)
     assert_same(found, plainly(classifier, SENTENCES), 0.05 if precision == "int8" else 0)
 
@@ -106,10 +117,9 @@ def test_the_table_gives_each_word_its_row_and_stays_small(batches):
     table = serving.WordTable(words, layer)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(serving, "_TABLE_FLOATS", 3 * 10)
-        located = [(ids, *table.locate(ids)) for ids in map(torch.tensor, batches)]
-    for ids, values, places in located:
-        assert torch.equal(values[places], layer(words(ids)))
-        assert len(values) <= 20
+        for ids in map(torch.tensor, batches):
+            assert torch.equal(table(ids), layer(words(ids)))
+            assert len(table.locate(ids)[0]) <= 20
 
 
 @given(st.text() | st.text("aB n't.,-1:\x1b[m"))
