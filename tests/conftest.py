@@ -20,10 +20,9 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Marks interpreted sweeps as slow, and puts the longest tests first for the workers' sake."""
     for item in items:
-        if (
-            item.get_closest_marker("slow_if_interpreted")
-            and item.callspec.params["target"].interpreted
-        ):
+        # The CUDA emulator is quick, and comes from a fixture without parameters.
+        target = item.callspec.params.get("target") if hasattr(item, "callspec") else None
+        if target and target.interpreted and item.get_closest_marker("slow_if_interpreted"):
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.name != "test_compiled.py")
 
