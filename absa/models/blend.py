@@ -64,7 +64,9 @@ class Blend:
         return numbering(self.grams)
 
     def read(self, network: nn.Module, examples: Sequence[Example], words: Tensor) -> Features:
+        words, places = words.unique(return_inverse=True)
         vectors = centred(pretrained(network, self.vectors, words), self.mean)
+        vectors = vectors.index_select(0, places)
         return Features(examples, self.number, self.idf, vectors, self.centre)
 
     def scores(self, features: Features) -> tuple[Tensor, Tensor]:
