@@ -124,9 +124,9 @@ class Backward {
   Operands rows_;
   Rows d_contexts_;
   OutputRows d_queries_, d_keys_, d_values_;
-  Matrix alpha_, gradient_;  // [queries, tokens]
-  Matrix sums_;              // [queries + 1, D]: d_query before its factor `score`, then d_score
-  Matrix roles_;             // [2 · queries, tokens]: the scaled gradient, then α
+  ScratchMatrix alpha_, gradient_;  // [queries, tokens]
+  ScratchMatrix sums_;   // [queries + 1, D]: d_query before its factor `score`, then d_score
+  ScratchMatrix roles_;  // [2 · queries, tokens]: the scaled gradient, then α
   SentencePenalty penalty_;
 };
 

@@ -4,7 +4,7 @@
 namespace absa {
 namespace {
 
-// In place, on a row of a Matrix.
+// In place, on a row of a ScratchMatrix.
 void softmax(float* row, int64_t count, int64_t pitch) {
   const float largest = *std::max_element(row, row + count);
   std::fill(row + count, row + pitch, kMasked);
@@ -82,7 +82,7 @@ class Forward {
   Sentence sentence_;
   Operands rows_;
   OutputRows contexts_;
-  Matrix alpha_;  // [queries, tokens]: logits, then weights
+  ScratchMatrix alpha_;  // [queries, tokens]: logits, then weights
   SentencePenalty penalty_;
 };
 

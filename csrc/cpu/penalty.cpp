@@ -28,7 +28,7 @@ bool SentencePenalty::orthogonal() const {
 float SentencePenalty::excess(const float* row) const { return dot(row, row, alpha_.pitch()) - 1; }
 
 // Row i of G = M Mᵀ − I. One row at a time, so that many queries need no K × K scratch.
-const Matrix& SentencePenalty::gram_row(size_t i) {
+const ScratchMatrix& SentencePenalty::gram_row(size_t i) {
   gram_.reset(1, rows_.size());
   one_row_[0] = rows_[i];
   dots(one_row_, rows_, alpha_.pitch(), gram_);
@@ -39,7 +39,7 @@ const Matrix& SentencePenalty::gram_row(size_t i) {
 float SentencePenalty::norm() {
   double squared = 0;
   for (size_t i = 0; i < rows_.size(); ++i) {
-    const Matrix& gram = gram_row(i);
+    const ScratchMatrix& gram = gram_row(i);
     squared += dot(gram[0], gram[0], gram.pitch());
   }
   return std::sqrt(squared);
@@ -67,7 +67,7 @@ float SentencePenalty::value() {
   return total;
 }
 
-void SentencePenalty::add_gradient(float upstream, const Matrix& d_alpha) {
+void SentencePenalty::add_gradient(float upstream, const ScratchMatrix& d_alpha) {
   form_rows();
   if (penalty_.kind == Penalty::kSupervised) {
     for_supervised(
@@ -116,7 +116,7 @@ class Standalone {
  private:
   const Call& call_;
   Sentence sentence_;
-  Matrix alpha_, d_alpha_;
+  ScratchMatrix alpha_, d_alpha_;
   SentencePenalty penalty_;
 };
 

@@ -7,19 +7,19 @@ namespace absa {
 
 class SentencePenalty {
  public:
-  SentencePenalty(const Penalty& penalty, const Sentence& sentence, const Matrix& alpha)
+  SentencePenalty(const Penalty& penalty, const Sentence& sentence, const ScratchMatrix& alpha)
       : penalty_(penalty), sentence_(sentence), alpha_(alpha) {}
 
   float value();
 
   // d_alpha += upstream · ∂value/∂α
-  void add_gradient(float upstream, const Matrix& d_alpha);
+  void add_gradient(float upstream, const ScratchMatrix& d_alpha);
 
  private:
   void form_rows();
   bool orthogonal() const;
   float excess(const float* row) const;
-  const Matrix& gram_row(size_t i);
+  const ScratchMatrix& gram_row(size_t i);
   float norm();
 
   template <class Body>
@@ -27,11 +27,11 @@ class SentencePenalty {
 
   const Penalty& penalty_;
   const Sentence& sentence_;
-  const Matrix& alpha_;
+  const ScratchMatrix& alpha_;
 
   std::vector<int64_t> single_, pooled_;  // the queries with a row in M, and those that share one
   Rows rows_;                             // M: the single ones, then the pooled ones' mean
-  Matrix mean_, d_mean_, gram_;           // one row each
+  ScratchMatrix mean_, d_mean_, gram_;    // one row each
   Rows one_row_{nullptr};
   OutputRows one_output_{nullptr};
 };

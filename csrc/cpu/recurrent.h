@@ -105,7 +105,9 @@ struct Pass {
   std::function<void(int, int64_t, float*)> pack;
   Workspace workspace;
   void* output;
-  float *h_n, *c_n;
+  float *h_n, *c_n;  // null if unwanted
+  // For input that is the gates: each token's row of it, or null if each has its own.
+  const int64_t* entries = nullptr;
 };
 
 void run_forward(const Layer& layer, const Sequences& sequences, const Pass& pass);

@@ -17,7 +17,8 @@ struct Sizes {
   int64_t projected, carries, states, inputs, operand, sums, spare;
 
   Sizes(const Layer& layer, const Sequences& sequences, const Weights& weights, int64_t most)
-      : sentences(most), chunk(std::min(kChunkTokens + most, sequences.total())) {
+      : sentences(most),
+        chunk(weights.input.depth() ? std::min(kChunkTokens + most, sequences.total()) : 0) {
     const int64_t units = weights.recurrent.groups() * kPanel;
     row = round_up(units, kLine) + kLine;
     projected = round_up(layer.gates * units * chunk, kLine);
@@ -61,7 +62,7 @@ class Forward {
     const int64_t steps = sequences_.length(first_), groups = weights_.recurrent.groups();
     for (step_ = 0; step_ < steps; ++step_, slot_ += count_) {
       count_ = running(step_);
-      const bool projects = step_ == chunk_end_;
+      const bool projects = step_ == chunk_end_ && weights_.input.depth();
       if (projects) {
         slot_ = chunk_tokens_ = 0;
         while (chunk_end_ < steps && chunk_tokens_ < kChunkTokens) {
@@ -104,20 +105,12 @@ class Forward {
     return projected_ + (group * Cell::kGates + gate) * sizes_.chunk;
   }
 
-  template <class Body>
-  void for_chunk_tokens(Body body) const {
-    for (int64_t step = step_, slot = 0; step < chunk_end_; ++step) {
-      for (int64_t r = 0, count = running(step); r < count; ++r) {
-        body(slot++, sequences_.token(direction_, first_ + r, step));
-      }
-    }
-  }
-
   bool has_state() const { return step_ > 0 || layer_.h0; }
 
   void locate_step() {
     for (int64_t r = 0; r < count_; ++r) {
       tokens_[r] = sequences_.token(direction_, first_ + r, step_);
+      entries_[r] = pass_.entries ? pass_.entries[tokens_[r]] : tokens_[r];
       resets_[r] = sequences_.is_reset(direction_, first_ + r, step_);
     }
   }
@@ -125,10 +118,11 @@ class Forward {
   void encode_step(bool projects) {
     locate_step();
     const Matrix &input = weights_.input, &recurrent = weights_.recurrent;
-    if (projects && input.depth()) {
-      for_chunk_tokens([&](int64_t slot, int64_t token) {
-        input.encode(input_.floats(token, spare_), inputs_ + slot * input.pitch());
-      });
+    float* to = inputs_;
+    for (int64_t step = step_; projects && step < chunk_end_; ++step) {
+      for (int64_t r = 0, count = running(step); r < count; ++r, to += input.pitch()) {
+        input.encode(input_.floats(sequences_.token(direction_, first_ + r, step), spare_), to);
+      }
     }
     for (int64_t r = 0; has_state() && r < count_; ++r) {
       const float* const h = step_ ? state(step_ - 1, r) : row_in(layer_.h0, r, recurrent.depth());
@@ -137,44 +131,45 @@ class Forward {
   }
 
   void project_input(int64_t group) const {
-    if (weights_.input.depth()) {
-      for (int gate = 0; gate < Cell::kGates; ++gate) {
-        weights_.input.multiply(gate, group, inputs_, chunk_tokens_, projected(gate, group));
-      }
-      return;
+    for (int gate = 0; gate < Cell::kGates; ++gate) {
+      weights_.input.multiply(gate, group, inputs_, chunk_tokens_, projected(gate, group));
     }
-    for_chunk_tokens([&](int64_t slot, int64_t token) {
-      for (int gate = 0; gate < Cell::kGates; ++gate) {
-        const int64_t first = (direction_ * Cell::kGates + gate) * layer_.hidden + group * kPanel;
-        for_vectors(0, weights_.recurrent.columns(group), [&](int64_t j, auto lanes) {
-          projected(gate, group)[slot][j / kLanes] = input_.load(token, first + j, lanes);
-        });
-      }
-    });
   }
 
   void advance(int64_t group) const {
     const int64_t count = count_, unit = group * kPanel,
                   columns = weights_.recurrent.columns(group);
     const int64_t hidden = layer_.hidden, chunk = sizes_.chunk;
+    const Matrix& recurrent = weights_.recurrent;
     const Workspace& workspace = pass_.workspace;
     float *activations = nullptr, *kept_carries = nullptr;
     if (workspace) {
       activations = workspace.activations(direction_, step_, group, first_);
       kept_carries = workspace.carries(direction_, step_, group, first_);
     }
-    if (!layer_.projection) fetch_output(unit, columns);
 
+    const Tokens<const void> input = input_;
+    const bool given = !weights_.input.depth();  // whether the input is the gates
+    const int64_t first_gate = direction_ * Cell::kGates * hidden + unit;
     Pair* const sums = sums_;  // [4, count]
     for (int gate = 0; gate < Cell::kGates; ++gate) {
-      // What the cell will write arrives while the products run.
-      if (workspace) prefetch(activations + gate * count * columns, count * columns);
-      weights_.recurrent.multiply(gate, group, has_state() ? operand_ : nullptr, count,
-                                  sums + gate * count);
+      const auto multiply = [&](int64_t first, int64_t rows) ABSA_INLINE_LAMBDA {
+        // What the cell will touch arrives while the products run.
+        if (workspace) prefetch(activations + (gate * count + first) * columns, rows * columns);
+        for (int64_t r = first; given && r < first + rows; ++r) {
+          input.fetch(entries_[r], first_gate + gate * hidden, columns);
+        }
+        if (gate == 0 && !layer_.projection) fetch_output(first, rows, unit, columns);
+        const float* const operand = has_state() ? operand_ + first * recurrent.pitch() : nullptr;
+        recurrent.multiply(gate, group, operand, rows, sums + gate * count + first);
+      };
+      // Many prefetches at once would stall the core, so then each tile has its own.
+      (given || workspace) && recurrent.packed() ? for_tiles(0, count, multiply)
+                                                 : multiply(0, count);
     }
 
     Pair* const carries = carries_ + group * sizes_.sentences;
-    const Pair* const projected = this->projected(0, group) + slot_;
+    const Pair* const projected = given ? nullptr : this->projected(0, group) + slot_;
     for_vectors(0, columns, [&](int64_t j, auto lanes) {
       const int v = j / kLanes;
       for (int64_t r = 0; (step_ == 0 || layer_.resets) && r < count; ++r) {
@@ -186,7 +181,9 @@ class Forward {
         Vec x[Cell::kGates], carry = carries[r][v];
         Gates g;
         for (int i = 0; i < Cell::kGates; ++i) {
-          x[i] = projected[i * chunk + r][v], g[i] = sums[i * count + r][v];
+          x[i] = given ? input.load(entries_[r], first_gate + i * hidden + j, lanes)
+                       : projected[i * chunk + r][v];
+          g[i] = sums[i * count + r][v];
         }
         if (kept_carries) lanes.store(kept_carries + r * columns + j, carry);
         Cell::open(x, g, carry);
@@ -208,7 +205,7 @@ class Forward {
         }
         layer_.projection ? store(unprojected(r) + unit + j, h) : to.write(r, unit + j, lanes, h);
       }
-      for (int64_t r = running(step_ + 1); !Cell::kCarriesH && r < count; ++r) {
+      for (int64_t r = running(step_ + 1); pass_.c_n && r < count; ++r) {
         lanes.store(row_in(pass_.c_n, r, hidden) + unit + j, carries[r][v]);
       }
     });
@@ -225,7 +222,7 @@ class Forward {
 
   void project_state(int64_t group) const {
     const int64_t unit = group * kPanel, columns = weights_.projection.columns(group);
-    fetch_output(unit, columns);
+    fetch_output(0, count_, unit, columns);
     weights_.projection.multiply(0, group, operand_, count_, sums_);
     const Destination to = destination();
     for_vectors(0, columns, [&](int64_t j, auto lanes) {
@@ -257,13 +254,13 @@ class Forward {
     return {output_, tokens_, direction_ * layer_.state_width(), sizes_.row, state(step_, 0)};
   }
 
-  ABSA_INLINE void fetch_output(int64_t unit, int64_t columns) const {
-    const int64_t first = direction_ * layer_.state_width() + unit;
-    for (int64_t r = 0; r < count_; ++r) output_.fetch(tokens_[r], first, columns);
+  ABSA_INLINE void fetch_output(int64_t first, int64_t rows, int64_t unit, int64_t columns) const {
+    const int64_t column = direction_ * layer_.state_width() + unit;
+    for (int64_t r = first; r < first + rows; ++r) output_.fetch(tokens_[r], column, columns);
   }
 
   void keep_final_states(int64_t unit, int64_t columns) const {
-    for (int64_t r = running(step_ + 1); r < count_; ++r) {
+    for (int64_t r = running(step_ + 1); pass_.h_n && r < count_; ++r) {
       std::copy_n(state(step_, r) + unit, columns,
                   row_in(pass_.h_n, r, layer_.state_width()) + unit);
     }
@@ -288,6 +285,7 @@ class Forward {
   float *const spare_, *const inputs_, *const operand_;
   Pair* const sums_;
   int64_t tokens_[Schedule::kMostSentences];
+  int64_t entries_[Schedule::kMostSentences];  // the rows of the input, where that is the gates
   bool resets_[Schedule::kMostSentences];
 
   int64_t step_ = 0, count_ = 0;                         // of the sentences that run at this step

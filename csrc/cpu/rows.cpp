@@ -34,7 +34,7 @@ ABSA_INLINE void mix_tile(const Mixture& mixture, const Rows& in, const OutputRo
 
 }  // namespace
 
-void dots(const Rows& a, const Rows& b, int64_t width, const Matrix& out) {
+void dots(const Rows& a, const Rows& b, int64_t width, const ScratchMatrix& out) {
   pairwise(a, b, width, out, [](Vec x, Vec y, int64_t, auto) ABSA_INLINE_LAMBDA { return x * y; });
 }
 

@@ -14,7 +14,7 @@ using Rows = std::vector<const float*>;
 using OutputRows = std::vector<float*>;
 
 // Scratch [rows, columns], with each row filled up to whole vectors.
-class Matrix {
+class ScratchMatrix {
  public:
   // All zero afterwards.
   void reset(int64_t rows, int64_t columns) {
@@ -35,7 +35,7 @@ class Matrix {
 // out[i][j] = Σ over columns of term(a[i], b[j]), where term(x, y, column, lanes) takes vectors and
 // gives zero for zeros.
 template <class Term>
-void pairwise(const Rows& a, const Rows& b, int64_t width, const Matrix& out, Term term) {
+void pairwise(const Rows& a, const Rows& b, int64_t width, const ScratchMatrix& out, Term term) {
   for_blocks<4>(b.size(), [&](int64_t first, auto block) {
     constexpr int kBlock = block;
     const float* others[kBlock];
@@ -57,7 +57,7 @@ void pairwise(const Rows& a, const Rows& b, int64_t width, const Matrix& out, Te
 }
 
 // out[i][j] = a[i] · b[j]
-void dots(const Rows& a, const Rows& b, int64_t width, const Matrix& out);
+void dots(const Rows& a, const Rows& b, int64_t width, const ScratchMatrix& out);
 
 // A matrix of coefficients, or its transpose, times a factor.
 struct Mixture {
@@ -66,8 +66,10 @@ struct Mixture {
   float factor;
 };
 
-inline Mixture by_rows(const Matrix& m, float factor = 1) { return {m[0], m.pitch(), 1, factor}; }
-inline Mixture by_columns(const Matrix& m, float factor = 1) {
+inline Mixture by_rows(const ScratchMatrix& m, float factor = 1) {
+  return {m[0], m.pitch(), 1, factor};
+}
+inline Mixture by_columns(const ScratchMatrix& m, float factor = 1) {
   return {m[0], 1, m.pitch(), factor};
 }
 
@@ -76,14 +78,14 @@ enum class Write { kReplace, kAdd };
 // out[i] = Σ over j of mixture[i][j] · in[j]
 void mix(const Mixture& mixture, const Rows& in, int64_t width, const OutputRows& out, Write write);
 
-// For two rows of a Matrix.
+// For two rows of a ScratchMatrix.
 inline float dot(const float* a, const float* b, int64_t pitch) {
   Vec total{};
   for (int64_t j = 0; j < pitch; j += kLanes) total += load(a + j) * load(b + j);
   return sum(total);
 }
 
-// to += factor · from, for two rows of a Matrix.
+// to += factor · from, for two rows of a ScratchMatrix.
 inline void add_scaled(float* to, float factor, const float* from, int64_t pitch) {
   for (int64_t j = 0; j < pitch; j += kLanes) store(to + j, load(to + j) + factor * load(from + j));
 }

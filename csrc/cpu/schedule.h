@@ -114,7 +114,9 @@ class Schedule {
     for (int64_t rank = first_; rank < end_; parts = std::max<int64_t>(parts - 1, 1)) {
       const int64_t end = std::min(rank + kMostSentences, end_), share = tokens / parts;
       int64_t taken = steps(rank++);
-      while (rank < end && taken + steps(rank) / 2 < share) taken += steps(rank++);
+      const int64_t least = end_ - (parts - 1) * kMostSentences;  // so that the rest still fit
+      while (rank < end && (rank < least || taken + steps(rank) / 2 < share))
+        taken += steps(rank++);
       tokens -= taken, bounds_.push_back(rank);
     }
   }

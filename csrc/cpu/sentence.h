@@ -138,14 +138,14 @@ class Sentence {
     }
   }
 
-  void reset(Matrix& m) const { m.reset(queries.size(), tokens.size()); }
+  void reset(ScratchMatrix& m) const { m.reset(queries.size(), tokens.size()); }
 
-  void gather(const float* weights, Matrix& m) const {
+  void gather(const float* weights, ScratchMatrix& m) const {
     reset(m);
     for_cells([&](int64_t i, int64_t j, int64_t cell) { m[i][j] = weights[cell]; });
   }
 
-  void scatter(const Matrix& m, float* weights) const {
+  void scatter(const ScratchMatrix& m, float* weights) const {
     for_cells([&](int64_t i, int64_t j, int64_t cell) { weights[cell] = m[i][j]; });
   }
 

@@ -1,10 +1,7 @@
 // Layers for serving that own one packed matrix each: a linear layer, and an LSTM's recurrence
 // whose input is rows of a table.
 
-#include "cells.h"
-#include "matrix.h"
-#include "memory.h"
-#include "sequences.h"
+#include "recurrent.h"
 #include "threads.h"
 
 namespace absa {
@@ -87,90 +84,16 @@ void linear(const PanelsLinear& call) {
   });
 }
 
-// Takes up to kBlock sentences, of neighbouring ranks, through all their steps.
-class Sweep {
- public:
-  Sweep(const PanelsRecurrence& call, const Sequences& sequences)
-      : call_(call),
-        sequences_(sequences),
-        matrix_(call.matrix()),
-        scratch_(kBlock * (matrix_.pitch() + matrix_.groups() * kPanel)),
-        operand_(scratch_.data),
-        cells_(reinterpret_cast<Pair*>(operand_ + kBlock * matrix_.pitch())) {}
-
-  void run(int64_t first, int64_t end) {
-    const int64_t groups = matrix_.groups();
-    for (int64_t step = 0; step < sequences_.length(first); ++step) {
-      const int64_t count = std::min(sequences_.running(step), end) - first;
-      for (int64_t r = 0; r < count; ++r) {
-        const int64_t token = sequences_.token(0, first + r, step);
-        inputs_[r] = call_.table + call_.entries[token] * Lstm::kGates * call_.units;
-        outputs_[r] = call_.output + token * call_.units;
-        if (step) matrix_.encode(outputs_[r] - call_.units, operand_ + r * matrix_.pitch());
-      }
-      // Turning back finds the last step's weights still in cache.
-      for (int64_t i = 0; i < groups; ++i) advance(step % 2 ? groups - 1 - i : i, count, step > 0);
-    }
-  }
-
- private:
-  void advance(int64_t group, int64_t count, bool has_state) {
-    const int64_t hidden = call_.units, unit = group * kPanel, columns = matrix_.columns(group);
-    for (int gate = 0; gate < Lstm::kGates; ++gate) {
-      for_tiles(0, count, [&](int64_t first, int64_t tile) {
-        // The table is larger than L2, so its rows are fetched a few at a time between products.
-        for (int64_t r = first; r < first + tile; ++r) {
-          prefetch(inputs_[r] + gate * hidden + unit, columns);
-          if (gate == 0) prefetch(outputs_[r] + unit, columns);
-        }
-        const float* const rows = has_state ? operand_ + first * matrix_.pitch() : nullptr;
-        matrix_.multiply(gate, group, rows, tile, sums_[gate] + first);
-      });
-    }
-
-    Pair* const cells = cells_ + group * kBlock;
-    for_vectors(0, columns, [&](int64_t j, auto lanes) {
-      const int v = j / kLanes;
-      for (int64_t r = 0; r < count; ++r) {
-        Vec x[Lstm::kGates], c = has_state ? cells[r][v] : Vec{};
-        Gates g;
-        for (int i = 0; i < Lstm::kGates; ++i) {
-          x[i] = lanes.load(inputs_[r] + i * hidden + unit + j), g[i] = sums_[i][r][v];
-        }
-        Lstm::open(x, g, c);
-        cells[r][v] = c, sums_[3][r][v] = g[3];
-      }
-      for (int64_t r = 0; r < count; ++r) {
-        Gates g = {{}, {}, {}, sums_[3][r][v]};
-        lanes.store(outputs_[r] + unit + j, Lstm::close(g, cells[r][v]));
-      }
-    });
-  }
-
-  const PanelsRecurrence& call_;
-  const Sequences& sequences_;
-  const Matrix matrix_;
-  const Scratch scratch_;
-  float* const operand_;  // [kBlock] encoded states
-  Pair* const cells_;     // [groups, kBlock]
-  const float* inputs_[kBlock];
-  float* outputs_[kBlock];
-  Pair sums_[Lstm::kGates][kBlock];
-};
-
 void recur(const PanelsRecurrence& call) {
+  Layer layer{};
+  layer.tokens = call.tokens, layer.threads = call.threads;
+  layer.gates = call.gates, layer.directions = 1, layer.hidden = call.units;
+  layer.input = call.table, layer.width = call.gates * call.units;
   const Sequences sequences(call.tokens, false, nullptr);
-  const int64_t sentences = sequences.running(0), hidden = call.units;
-  const int threads = threads_for(4.0 * sequences.total() * hidden * hidden, call.threads);
-  // The first sweep has the longest sentences, so threads need several each to come out even.
-  const int64_t even = round_up(ceil_div(sentences, 4 * threads), kTileRows);
-  const int64_t size = threads > 1 ? std::min(even, kBlock) : kBlock;
-  Queue sweeps(ceil_div(sentences, size));
-  parallel(threads, [&](int) {
-    Sweep sweep(call, sequences);
-    sweeps.drain([&](int64_t i) { sweep.run(i * size, std::min((i + 1) * size, sentences)); });
-  });
-  sequences.clear_padding(sequences.size(), call.output, hidden * sizeof(float));
+  const Weights weights{{}, call.matrix(), {}};
+  const Workspace none(layer, sequences, nullptr, nullptr);
+  run_forward(layer, sequences,
+              {&weights, nullptr, none, call.output, nullptr, nullptr, call.entries});
 }
 
 }  // namespace
