@@ -1,10 +1,10 @@
 import csv
 import html
 import json
+import pickle
 import re
 import shutil
 import subprocess
-import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -110,19 +110,15 @@ def test_a_long_quotation_is_cut_around_its_attended_word():
     assert (len(text) < 250, text[0], text[-1], "rude" in text) == (True, "…", "…", True)
 
 
-def test_memory_does_not_grow_with_the_reviews():
+def test_the_tally_does_not_grow_with_the_reviews():
     def kept(count):
         rows = ([i, f"Tasty soup number {i}", "food", "positive"] for i in range(count))
         reader = absa.Reader(write_csv("many.csv", HEADER[:4], *rows))
-        tracemalloc.start()
         (tally := Tally({"positive": PRAISE}, None)).read(reader)
-        del reader
-        size, _ = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
         assert tally.all.reviews == count
-        return size
+        return len(pickle.dumps(tally))
 
-    assert kept(2000) < kept(600) + 50_000
+    assert kept(5000) < 1.1 * kept(500)  # the ids gain a digit
 
 
 def test_other_labels_need_their_sides_named(capsys):
