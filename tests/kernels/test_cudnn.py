@@ -1,5 +1,6 @@
 """The route to cuDNN. On the CPU, the same calls of PyTorch reach its CPU kernels instead."""
 
+import gc
 from functools import partial
 from unittest import mock
 
@@ -146,3 +147,25 @@ def test_tf32_follows_the_setting_for_matmul_in_both_passes(monkeypatch, matmul,
         torch.backends.cudnn.rnn.fp32_precision = own
         evaluate(draw.ours, draw.inputs, draw.cotangents, torch.float32)
         assert (seen, torch.backends.cudnn.rnn.fp32_precision) == ([matmul] * 2, own)
+
+
+def test_a_backward_that_raises_gives_the_tf32_setting_back():
+    """Otherwise one lack of memory would make `cudnn.allow_tf32` raise for the rest of the run."""
+
+    class Failing(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, input, state, *rest):
+            return input.new_zeros(*input.shape[:-1], state.shape[-1]), state.clone()
+
+        @staticmethod
+        def backward(ctx, *grads):
+            raise torch.OutOfMemoryError
+
+    case = Case(3, (2,), directions=1, spare=0)
+    draw = Draw(case, partial(cudnn.call, case.op))
+    with without_tf32(), mock.patch.object(torch, "gru", Failing.apply):
+        torch.backends.cudnn.rnn.fp32_precision = "tf32"
+        with pytest.raises(torch.OutOfMemoryError):
+            evaluate(draw.ours, draw.inputs, draw.cotangents, torch.float32)
+        gc.collect()
+        assert torch.backends.cudnn.rnn.fp32_precision == "tf32"

@@ -7,6 +7,7 @@ do not, so the input stays padded, and an extra feature makes the state stand st
 import contextlib
 import itertools
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -152,8 +153,7 @@ def _run(
         else:
             results = function(input, batch_sizes, *arguments, len(directions) == 2)
     if node := results[0].grad_fn:  # cuDNN reads the setting again in backward
-        node.register_prehook(lambda _: _PRECISION.__enter__())
-        node.register_hook(lambda *_: _PRECISION.__exit__())
+        _PRECISION.surround(node)
     return results
 
 
@@ -189,14 +189,15 @@ class _MatmulPrecision(contextlib.AbstractContextManager[None]):
     """While any thread is inside, cuDNN's recurrences use TF32 only if matrix products do."""
 
     def __init__(self) -> None:
-        self._lock, self._inside, self._before = threading.Lock(), 0, ""
+        self._lock = threading.RLock()  # the garbage collector may call `__exit__` at any point
+        self._inside, self._before = 0, ""
         self._switch: Any = torch.backends.cudnn.rnn
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._inside:
-                self._before = self._switch.fp32_precision
             self._inside += 1
+            if self._inside == 1:
+                self._before = self._switch.fp32_precision
             allowed = internals.matmul_precision() == "tf32"
             self._switch.fp32_precision = "tf32" if allowed else "ieee"
 
@@ -205,6 +206,17 @@ class _MatmulPrecision(contextlib.AbstractContextManager[None]):
             self._inside -= 1
             if not self._inside:
                 self._switch.fp32_precision = self._before
+
+    def surround(self, node: torch.autograd.graph.Node) -> None:
+        """Puts the backward of `node` inside. If that raises, it leaves once the graph is freed."""
+        entered = contextlib.ExitStack()
+
+        def enter(_: object) -> None:
+            entered.enter_context(self)
+
+        node.register_prehook(enter)
+        node.register_hook(lambda *_: entered.close())
+        weakref.finalize(enter, entered.close)
 
 
 _PRECISION = _MatmulPrecision()
