@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 import absa_kernels as ak
+from absa_kernels.backends.triton import launch
 from absa_kernels.backends.triton.launch import precision
 from absa_kernels.backends.triton.numerics import store, tanh
 from absa_kernels.backends.triton.sentences import locate
@@ -117,6 +118,18 @@ def test_the_bits_do_not_depend_on_how_many_programs_share_a_sentence(monkeypatc
             evaluate(draw.ours, draw.inputs, draw.cotangents, torch.float32, target.device)
         )
     torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def test_time_major_views_compile_nothing_for_a_new_batch_size(monkeypatch, target):
+    monkeypatch.setattr(launch, "_binaries", {})
+    kinds = []
+    for sentences in 2, 3:
+        query, key = (torch.randn(n, sentences, 8, device=target.device) for n in (1, 4))
+        views = [x.transpose(0, 1) for x in (query, key, -key)]
+        found = ak.dot_attention(*views)
+        kinds.append(set(launch._binaries))
+        torch.testing.assert_close(found, ak.dot_attention(*[x.contiguous() for x in views]))
+    assert kinds[0] == kinds[1]
 
 
 @pytest.mark.skipif(torch.version.hip is not None, reason="TF32 is used on NVIDIA GPUs only")

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from absa_kernels.backends.triton.cells import QUERIES
@@ -78,7 +79,10 @@ class Plan(plan.Plan[Inputs]):
 
     def _read(self, x: Inputs) -> tuple[Inputs, tuple[Launcher, Launcher]]:
         """The inputs, and the launchers of forward and backward for their strides."""
-        x, operands = (x, self.contiguous) if strides.all_contiguous(x) else strides.in_place(x)
+        if strides.all_contiguous(x):
+            operands = self.contiguous
+        else:
+            x, operands = strides.in_place(Inputs._make([*map(_batch_first, x[:3]), *x[3:]]))
         if operands not in self.launchers:
             unit = math.gcd(16, *itertools.chain(*operands))
             sizes = *self.sizes, *[n // unit for own in operands for n in (own.batch, own.head)]
@@ -89,3 +93,10 @@ class Plan(plan.Plan[Inputs]):
                 Launcher(attention_backward, self.grid_backward, x.key, with_size, constants),
             )
         return x, self.launchers[operands]
+
+
+def _batch_first(operand: Tensor | None) -> Tensor | None:
+    """Copies a time-major view. Its row stride, which is compiled in, follows the batch size."""
+    if operand is not None and 0 < operand.stride(0) < operand.stride(-2):
+        return operand.clone(memory_format=torch.contiguous_format)
+    return operand
