@@ -2,13 +2,14 @@
 
 #include "recurrent.h"
 
+#include "dense.h"
+
 namespace absa {
 namespace {
 
 // Packing takes as long as a dozen rows do, and makes each a fifth faster. Without it each result
-// is a sum across lanes, which narrow rows do not repay. But no lanes go to waste on few units.
-bool repays_packing(int64_t tokens, int64_t units, int64_t depth) {
-  if (depth >= 16 * kLanes && 3 * round_up(units, kLanes) >= 4 * units) return false;
+// is a sum across lanes, which narrow rows do not repay.
+bool repays_packing(int64_t tokens, int64_t depth) {
   return tokens > std::min<int64_t>(64, 1 + depth / 4);
 }
 
@@ -18,8 +19,7 @@ bool repays_packing_for_steps(int64_t steps, const Matrix& matrix) {
   return steps > (matrix.size() <= 2 * kCacheFloats ? 6 : matrix.depth() / 8);
 }
 
-void forward(const RecurrentForward& call) {
-  const Sequences sequences(call.tokens, call.time_major, call.resets);
+void recur(const RecurrentForward& call, const Sequences& sequences) {
   const int64_t hidden = call.hidden, tokens = sequences.total();
   const int64_t stateless = call.h0 ? 0 : 1;  // steps that need no recurrent product
 
@@ -30,7 +30,7 @@ void forward(const RecurrentForward& call) {
   };
   const auto choose = [&](int gates, int64_t units, int64_t depth, int64_t rows, int64_t steps) {
     const Matrix plain(Precision::kFloat32, gates, units, depth);
-    if (!repays_packing(rows, units, depth) && !repays_packing_for_steps(steps, plain))
+    if (!repays_packing(rows, depth) && !repays_packing_for_steps(steps, plain))
       return Choice{plain};
     return Choice{Matrix(call.precision(), gates, units, depth), true};
   };
@@ -78,6 +78,41 @@ void forward(const RecurrentForward& call) {
     };
   }
   run_forward(call, sequences, pass);
+}
+
+// The recurrence projects each gate apart, and on the threads that run it. With few units and a
+// wide input, that leaves lanes or threads idle in most of the work.
+bool is_better_projected_first(const RecurrentForward& call) {
+  const bool idles = call.hidden <= kPanel || 8 * round_up(call.hidden, kLanes) > 9 * call.hidden;
+  return call.weight_ih[0] && !call.bfloat16 && idles && call.width >= 2 * call.hidden;
+}
+
+void forward(const RecurrentForward& call) {
+  const Sequences sequences(call.tokens, call.time_major, call.resets);
+  if (!sequences.total() || !is_better_projected_first(call)) return recur(call, sequences);
+
+  std::vector<int64_t> real;
+  for (int64_t rank = 0; rank < sequences.size(); ++rank) {
+    for (int64_t step = 0; step < sequences.length(rank); ++step) {
+      real.push_back(sequences.token(0, rank, step));
+    }
+  }
+  const int64_t columns = call.gates * call.hidden;
+  RecurrentForward projected = call;
+  projected.width = call.directions * columns;
+  const Kept<struct AllGates> gates(call.tokens.rows * projected.width);
+  const Scattered<const float> input{static_cast<const float*>(call.input), call.width,
+                                     real.data()};
+  std::vector<DenseForward> layers;
+  for (int d = 0; d < call.directions; ++d) {
+    const Dense layer{sequences.total(), call.width, columns, input, call.weight_ih[d]};
+    layers.push_back(
+        {layer, {call.bias_ih[d]}, {gates.data + d * columns, projected.width, real.data()}});
+    projected.weight_ih[d] = nullptr;
+  }
+  project(layers, call.threads);
+  projected.input = gates.data;
+  recur(projected, sequences);
 }
 
 }  // namespace
