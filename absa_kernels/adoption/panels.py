@@ -9,8 +9,6 @@ from absa_kernels.backends import native
 from absa_kernels.core.plan import empty
 from absa_kernels.layout.spans import Spans
 
-_PRECISIONS = torch.float32, torch.bfloat16, torch.int8  # `Precision` in csrc/cpu/matrix.h
-
 
 class Matrix(NamedTuple):
     precision: int
@@ -47,7 +45,8 @@ class Panels:
 
     def __init__(self, weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype) -> None:
         self.isa = native.isa()
-        matrix = Matrix(_PRECISIONS.index(dtype), gates, len(weight) // gates, weight.size(1), None)
+        precision = native.PRECISIONS.index(dtype)
+        matrix = Matrix(precision, gates, len(weight) // gates, weight.size(1), None)
         size = weight.new_zeros(1, dtype=torch.int64)
         absa_panels_size(matrix, size)
         self.matrix = matrix._replace(panels=empty((int(size),), weight))

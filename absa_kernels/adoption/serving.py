@@ -39,8 +39,7 @@ class _Frozen(nn.Module):
 
     def _packed(self, *tensors: Tensor) -> Any:
         """The `Panels`, or None if a call on these tensors has to use the float32 weight."""
-        chosen = (backends.forced() or backends.default()) in (None, "", "auto", "native")
-        if is_observed() or transforming() or not (chosen and native.isa()):
+        if is_observed() or transforming() or not (backends.allows_native() and native.isa()):
             return None
         if not memory.all_plain(tensors):
             return None

@@ -132,6 +132,11 @@ def forced() -> str | None:
     return _choice.name
 
 
+def allows_native() -> bool:
+    """Whether no other back end is forced, so that packed weights may run."""
+    return (_choice.name or default()) in (None, "", "auto", "native")
+
+
 def record(name: str) -> None:
     """Tells the open `use_backend` blocks that a back end ran."""
     for ran in _choice.records:

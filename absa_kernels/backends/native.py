@@ -17,6 +17,8 @@ from absa_kernels.backends.status import Status
 
 Signature = TypeVar("Signature", bound=Callable[..., None])
 
+PRECISIONS = torch.float32, torch.bfloat16, torch.int8  # `Precision` in csrc/cpu/matrix.h
+
 _PORTABLE = "neon" if platform.machine().lower() in ("aarch64", "arm64") else "baseline"
 _OPTIONAL = ("avx2", "avx512")  # narrowest first
 

@@ -22,8 +22,6 @@ from absa_kernels.ops.recurrent.arguments import (
     weights_of,
 )
 
-_PRECISIONS = torch.float32, torch.bfloat16, torch.int8  # `Precision` in csrc/cpu/matrix.h
-_NATIVE = None, "", "auto", "native"  # the choices of back end that let packed weights run
 _MOST_CALLS = 2048  # that a module remembers the checks of
 
 
@@ -100,7 +98,7 @@ class Packed:
         layers, projection = getattr(module, "num_layers", 1), getattr(module, "proj_size", 0)
         directions, hidden = len(weights) // layers, module.hidden_size
         sizes = module._gates, directions, hidden, projection, module.input_size, layers
-        self.stack = stack = Stack(*sizes, _PRECISIONS.index(module._frozen))
+        self.stack = stack = Stack(*sizes, native.PRECISIONS.index(module._frozen))
         self.isa, self.dtype = native.isa(), weights[0].weight_ih.dtype
         self.parameters = list(module._parameters.values())
         self.known: dict[Any, Call] = {}  # calls without lengths or resets, by their `_signature`
@@ -127,7 +125,7 @@ class Packed:
 
     def repeat(self, module: Any, input: Any, hx: Any) -> Any:
         """The results of a call like one that has been checked before, and None for any other."""
-        if module.training or not _is_chosen() or not self.serves(module):
+        if module.training or not backends.allows_native() or not self.serves(module):
             return None
         try:
             h0, c0 = hx if type(hx) is tuple and module._gates == 4 else (hx, None)
@@ -189,7 +187,11 @@ def call(
 
     `tokens` is `[B, L]` or `[N]`. Autocast lets other dtypes in, but changes no precision.
     """
-    if not (input.is_cpu and _is_chosen()) or transforming() or not (packed := pack(module)):
+    if (
+        not (input.is_cpu and backends.allows_native())
+        or transforming()
+        or not (packed := pack(module))
+    ):
         return None
     like = autocast(input)
     expect("input", like, input.shape, input, autocast(empty((0,), input, packed.dtype)).dtype)
@@ -216,10 +218,6 @@ def call(
             packed.known.clear()
         packed.known[_signature(*given[:3])] = checked
     return output, state
-
-
-def _is_chosen() -> bool:
-    return (backends.forced() or backends.default()) in _NATIVE
 
 
 def _signature(input: Tensor, h0: Tensor | None, c0: Tensor | None) -> tuple[Any, ...]:
