@@ -18,6 +18,7 @@ from absa_kernels.adoption.freezing import freeze
 from absa_kernels.adoption.serving import FrozenLinear, FrozenRecurrence
 from absa_kernels.backends import info, use_backend
 from absa_kernels.layout import ragged
+from absa_kernels.ops.adam.functional import adam_step
 from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
 from absa_kernels.ops.attention.modules import AdditiveAttention, BilinearAttention
 from absa_kernels.ops.highway.functional import highway
@@ -43,6 +44,7 @@ __all__ = [
     "Orthogonal",
     "Sparse",
     "Supervised",
+    "adam_step",
     "additive_attention",
     "attention_penalty",
     "convert",

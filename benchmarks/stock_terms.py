@@ -45,14 +45,16 @@ class MemoryNetwork(nn.Module):
         super().__init__()
         self.keys, self.values, self.terms = (embedding(ours.words, table) for table in range(3))
         self.match, self.carry, self.polarity = deepcopy([ours.match, ours.carry, ours.polarity])
-        self.dropout = nn.Dropout(ours.dropout.p)
+        self.hops, self.dropout = ours.hops, nn.Dropout(ours.dropout.p)
 
     def forward(self, batch: PaddedBatch, penalty_weight: float) -> Tensor:
         keys, values = self.dropout(self.keys(batch.words)), self.dropout(self.values(batch.words))
         v = self.dropout(self.terms(batch.term_words)).sum(1) / batch.term_mask.sum(1, True)
         outside = batch.mask & ~batch.in_term
-        context = _attend(self.match(v)[:, None], keys, values, outside)[:, 0]
-        v = context * outside.any(1, True) + self.carry(v)
+        attends = outside.any(1, True)
+        for _ in range(self.hops):
+            context = _attend(self.match(v)[:, None], keys, values, outside).squeeze(1)
+            v = context * attends + self.carry(v)
         return F.cross_entropy(self.polarity(self.dropout(v)), batch.labels)
 
 

@@ -1,14 +1,14 @@
-"""Whole training steps of every model, beside the same model in stock PyTorch.
+"""Whole epochs of `absa train` with its defaults, beside the same model in stock PyTorch.
 
-The batches are the first of an epoch on SemEval-2014's restaurants if ABSA_DATA names the corpora,
-and otherwise on random sentences like them. Ours are assembled inside the timing; stock's are not.
+The data is SemEval-2014's restaurants if ABSA_DATA names the corpora, and otherwise random ones
+like them. Our batches are assembled, and sent to a GPU, inside the timing; stock's are not.
 """
 
 import contextlib
 import functools
-import itertools
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +18,12 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import absa
-from absa.data.datasets import encode
 from absa.demo import stock
-from absa.models.selection import load
-from absa.training.loop import step
+from absa.settings import Settings
 from absa.training.optimiser import optimising
-from absa_kernels.diagnostics.timings.workload import (
-    BATCHES,
-    OURS,
-    Workload,
-    assert_agree,
-    review_lengths,
-)
+from absa.training.run import Run, Sources
+from absa.training.schedule import Stage
+from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree, review_lengths
 from absa_kernels.ops.recurrent.inputs import Inputs
 from benchmarks import stock_categories, stock_terms
 
@@ -77,29 +71,54 @@ def product_flops(ours: nn.Module, batch: Any) -> int:
     return 3 * counter.get_total_flops()
 
 
+class StockSteps:
+    """The recipe in `torch.optim`: fused where the device has that, and averaged by `foreach`."""
+
+    def __init__(self, model: nn.Module, batches: list[Any], settings: Settings) -> None:
+        self.model, self.batches, self.settings, self.count = model, batches, settings, 0
+        self.weights = [p for p in model.parameters() if p.requires_grad]
+        self.means = [p.detach().clone() for p in self.weights] if settings.averaging else []
+        adam = settings.optimizer == "adam"
+        kind = torch.optim.Adam if adam else torch.optim.Adagrad
+        fused = adam or self.weights[0].is_cpu or None
+        self.optimiser = kind(self.weights, settings.learning_rate, fused=fused)
+
+    def __call__(self, index: int) -> Any:
+        stock.step(self.model, self.batches[index], self.optimiser, self.settings.penalty_weight)
+        self.count += 1
+        if self.means:
+            with torch.no_grad():
+                weight = max(9 / (8 + self.count), 1 - self.settings.averaging)
+                torch._foreach_lerp_(self.means, self.weights, weight)  # type: ignore[arg-type]
+
+
+@dataclass(kw_only=True)
+class Epochs(Workload):
+    """Its batches are one epoch's. Ours are timed by running the trainer's own epoch."""
+
+    epoch: Callable[[], object]
+
+    def warm_up(self) -> None:
+        """On a CPU, `take_over` is enough. A GPU compiles and captures for each shape."""
+        for _ in range(2 if self.device.type == "cuda" else 0):
+            super().warm_up()
+
+    def _run(self, name: str) -> None:
+        self.epoch() if name == OURS else super()._run(name)
+
+
 @contextlib.contextmanager
-def steps(name: str, device: torch.device) -> Iterator[Workload]:
-    """Training steps of the model called `name`, under its paper's recipe."""
-    terms = absa.MODELS[name].task == "term"
-    changes: dict[str, Any] = {"recipe": "paper"}
-    changes |= {"batch_size": 25} if terms else {}  # as PSS has it on restaurants
-    classifier, settings = (
-        absa.build(name, corpus(), **changes),
-        absa.MODELS[name].settings(changes),
-    )
-    ours, weight = classifier.module.to(device), settings.penalty_weight
+def epochs(name: str, device: torch.device, **changes: Any) -> Iterator[Workload]:
+    """An epoch of the model called `name`, after any warm-up of its penalty."""
+    run = Run(name, changes, Sources(corpus()), device)
+    settings, data, trainer = run.settings, run.data["train"], run.stages.trainer
+    ours, weight = run.stages.fresh(), settings.penalty_weight
     models = {label: model.to(device) for label, model in peers(name, ours).items()}
 
-    examples = load(corpus(), "train", absa.MODELS[name], settings).examples
-    data = encode(examples, classifier.schema, absa.MODELS[name].task)
-    batches = [
-        b.to(device) for b in itertools.islice(data.batches(settings.batch_size, 0), BATCHES)
-    ]
-    pad: Any = stock_terms.pad if terms else stock.pad
+    rows = data.batch_rows(settings.batch_size, 0)
+    batches = [data.batch(each).to(device) for each in rows]
+    pad: Any = stock_terms.pad if absa.MODELS[name].task == "term" else stock.pad
     padded = [pad(batch) for batch in batches]
-    stream = itertools.chain.from_iterable(
-        itertools.islice(data.batches(settings.batch_size, 0), BATCHES) for _ in itertools.count()
-    )
 
     def check() -> None:
         expected = absa.loss(ours.eval()(batches[0]), batches[0], weight)
@@ -108,18 +127,13 @@ def steps(name: str, device: torch.device) -> Iterator[Workload]:
             model.train()
         ours.train()
 
-    def stock_step(model: Any) -> Callable[[int], Any]:
-        kind = torch.optim.Adam if terms else torch.optim.Adagrad
-        trained = [p for p in model.parameters() if p.requires_grad]
-        optimiser = kind(trained, settings.learning_rate, fused=terms or device.type == "cpu")
-        return lambda index: stock.step(model, padded[index], optimiser, weight)
-
     with optimising(ours, settings) as optimiser:
+        steps, stage = trainer.steps(ours, optimiser, data), Stage("", 1, penalty_weight=weight)
+        epoch = functools.partial(trainer.epoch, steps, data, stage, 1)
         contenders: dict[str, Any] = {
-            OURS: lambda _: step(ours, next(stream).to(device), optimiser, weight),
-            **{label: stock_step(model) for label, model in models.items()},
+            OURS: lambda i: steps.run(data.batch(rows[i]), weight),
+            **{label: StockSteps(model, padded, settings) for label, model in models.items()},
         }
-        tokens = sum(len(batch.words) for batch in batches)
-        title = f"{name}, batch {settings.batch_size}"
-        flops = sum(product_flops(ours, batch) for batch in batches)
-        yield Workload(title, device, range(BATCHES), contenders, check, tokens, flops)
+        flops = product_flops(ours, batches[0]) * len(data.words) // len(batches[0].words)
+        title, sizes = f"{name}, batch {settings.batch_size}", (len(data.words), flops)
+        yield Epochs(title, device, range(len(rows)), contenders, check, *sizes, epoch=epoch)

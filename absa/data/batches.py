@@ -3,7 +3,8 @@
 Shapes: B rows, N tokens, A aspects, K aspects in the fullest row, C categories, T term tokens.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ class Batch:
     max_length: int
     labels: Tensor  # [A] ids, row after row; -1 where the label is missing or unknown
     host_lengths: np.ndarray  # [B], so that shapes never wait for a GPU
+    indices: Mapping[str, Tensor] = field(default_factory=dict)  # a model's own, if built ahead
 
     def __len__(self) -> int:
         return len(self.host_lengths)
@@ -43,7 +45,7 @@ class Batch:
             for name, value in vars(self).items()
             if isinstance(value, Tensor)
         }
-        return replace(self, **moved)
+        return replace(self, **moved, indices={})
 
 
 @dataclass(frozen=True, kw_only=True)

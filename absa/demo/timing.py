@@ -10,9 +10,9 @@ from absa.data.batches import CategoryBatch
 from absa.demo import PAPER, stock
 from absa.models.can import CAN
 from absa.readers.records import Sentence
-from absa.training.loop import step
 from absa.training.optimiser import optimising
 from absa.training.run import build
+from absa.training.steps import step
 
 PASSES = 3
 

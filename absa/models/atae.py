@@ -3,20 +3,24 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import Schema
 from absa.models.can import PENALISED, PLAIN, CategoryAttention, Constraint, Polarity, constraint
-from absa.models.layers import Dropout, WordVectors, fast_linear, initialise, to_device_of
+from absa.models.layers import Dropout, WordVectors, fast_linear, indexed, initialise, rows_of
 from absa.models.output import Output
-from absa_kernels import attention_penalty, lstm_recurrence, ragged
+from absa_kernels import attention_penalty, lstm_recurrence
 
 
 class ATAE(nn.Module):
     """The LSTM reads [word; category], so each aspect has its own copy of its sentence."""
+
+    takes_padding = True
 
     def __init__(
         self,
@@ -44,23 +48,35 @@ class ATAE(nn.Module):
         initialise(self, init_range)
         self.categories.detach().mul_(category_range / init_range)
 
-    def forward(self, batch: CategoryBatch) -> Output:
+    def index(self, batch: CategoryBatch) -> dict[str, np.ndarray]:
+        """The copies of the sentences lie end to end, with N' tokens in all."""
         owners, sizes = batch.host_owners, batch.host_lengths
-        tokens = to_device_of(ranges(starts_of(sizes)[owners], sizes[owners]), batch.words)  # [N']
-        lengths = batch.lengths[batch.owners]  # [A]
-        layout: dict[str, Any] = batch.layout | {"lengths": lengths}
-        category_of, rank_of = ragged.expand(
-            torch.stack([batch.categories, batch.ranks], 1), lengths, total=len(tokens)
-        ).unbind(1)
+        lengths = sizes[owners]
+        tokens = ranges(starts_of(sizes)[owners], lengths)
+        aspects = np.repeat(np.arange(len(owners)), lengths)
+        ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        cells = np.zeros((batch.aspect_mask.shape[1], sizes.sum()), np.int64)
+        cells[ranks[aspects], tokens] = 1 + np.arange(len(tokens))
+        return {
+            "lengths": lengths,  # [A]
+            "last": lengths.cumsum() - 1,  # [A]
+            "tokens": tokens,  # [N'] which each one copies
+            "aspects": aspects,  # [N']
+            "cells": cells,  # [K, N] the copy behind each attention weight, counted from 1
+        }
 
-        states = self.dropout(self.read(batch.words, tokens, category_of, **layout))  # [N', d]
+    def forward(self, batch: CategoryBatch) -> Output:
+        index = indexed(self, batch).indices
+        layout: dict[str, Any] = batch.layout | {"lengths": index["lengths"]}
+        categories = batch.categories.index_select(0, index["aspects"])
+        states = self.dropout(self.read(batch.words, index["tokens"], categories, **layout))
         ids = batch.categories[:, None]
         context, weights, _ = self.attention(self.categories, ids, states, **layout)
-        logits = self.polarity(context[:, 0], states.index_select(0, lengths.cumsum(0) - 1))
+        logits = self.polarity(context.squeeze(1), states.index_select(0, index["last"]))
 
         # Ro compares a sentence's aspects, so their rows must come back together first.
-        alpha = weights.new_zeros(batch.aspect_mask.shape[1], len(batch.words))
-        alpha = alpha.index_put((rank_of, tokens), weights[0])
+        cells = index["cells"]
+        alpha = F.pad(weights.squeeze(0), (1, 0)).index_select(0, cells.flatten()).view_as(cells)
         if (penalty := constraint(self.penalty, batch)) is None:
             return Output(logits, alpha)
         value = attention_penalty(alpha, penalty, query_mask=batch.aspect_mask, **batch.layout)
@@ -68,9 +84,9 @@ class ATAE(nn.Module):
 
     def read(self, ids: Tensor, tokens: Tensor, categories: Tensor, **layout: Any) -> Tensor:
         """The LSTM's states for the words `ids[tokens]`, each beside one of `categories`."""
-        gates = fast_linear(self.word_gates, self.dropout(self.words(ids))).index_select(0, tokens)
-        gates += self.category_gates(self.categories).index_select(0, categories)
-        return lstm_recurrence(gates[:, None], self.weight_hh, **layout)[0]
+        gates = rows_of(fast_linear(self.word_gates, self.dropout(self.words(ids))), tokens)
+        gates += rows_of(self.category_gates(self.categories), categories)
+        return lstm_recurrence(gates.unsqueeze(1), self.weight_hh, **layout)[0]
 
 
 _RS, _RO = partial(ATAE, penalty="rs"), partial(ATAE, penalty="ro")

@@ -11,7 +11,7 @@ from absa.data.batches import CategoryBatch
 from absa.data.schema import Schema
 from absa.models.architecture import Architecture
 from absa.models.encoders import LSTMEncoder
-from absa.models.layers import fast_linear, initialise
+from absa.models.layers import fast_linear, initialise, rows_of
 from absa.models.output import Output
 from absa.models.recipes import CAN_LSTM, NETWORK_ALONE
 from absa_kernels import Orthogonal, Sparse, additive_attention
@@ -105,8 +105,9 @@ class CategoryHead(nn.Module):
 
     def classify_polarity(self, states: Tensor, batch: CategoryBatch) -> Output:
         """The answer without detection."""
-        slots = batch.owners, batch.ranks
-        ids = batch.owners.new_zeros(batch.aspect_mask.shape).index_put_(slots, batch.categories)
+        rows, ranks = batch.aspect_mask.shape
+        slots = batch.ranks.add(batch.owners, alpha=ranks)  # padding adds zero to the first
+        ids = slots.new_zeros(rows * ranks).index_add_(0, slots, batch.categories).view(rows, ranks)
         context, alpha, penalty = self.attention(
             self.categories,
             ids,
@@ -115,8 +116,9 @@ class CategoryHead(nn.Module):
             penalty=constraint(self.penalty, batch),
             **batch.layout,
         )
-        last = states.index_select(0, batch.lengths.cumsum(0)[batch.owners] - 1)
-        return Output(self.polarity(context[slots], last), alpha, penalty=penalty)
+        last = rows_of(states, batch.lengths.cumsum(0).sub_(1).index_select(0, batch.owners))
+        logits = self.polarity(context.flatten(0, 1).index_select(0, slots), last)
+        return Output(logits, alpha, penalty=penalty)
 
     def detect(self, states: Tensor, batch: CategoryBatch) -> tuple[Tensor, Tensor, Tensor | None]:
         """Eq. 7 and 8: each category's logit `[B, C]`, the attention `[C, N]` and its penalty."""
@@ -132,6 +134,8 @@ class CategoryHead(nn.Module):
 
 class CAN(CategoryHead, LSTMEncoder):
     """The paper's model. Without detection or a penalty, it is AT-LSTM."""
+
+    takes_padding = True
 
     def __init__(
         self,

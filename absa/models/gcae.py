@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import UNKNOWN, Schema, name_words
-from absa.models.layers import Dropout, WordVectors, fast_linear, to_device_of, windows
+from absa.models.layers import (
+    Dropout,
+    WordVectors,
+    fast_linear,
+    indexed,
+    rows_of,
+    window_tokens,
+    windows,
+)
 from absa.models.output import Output
 from absa.models.recipes import CAN_PAPER
 from absa_kernels import ragged
@@ -16,6 +25,8 @@ from absa_kernels import ragged
 
 class GCAE(nn.Module):
     """For each width, max over time of tanh(conv(X)) ⊙ ReLU(conv′(X) + V a + b)."""
+
+    takes_padding = True
 
     def __init__(
         self,
@@ -38,19 +49,25 @@ class GCAE(nn.Module):
         self.dropout = Dropout(dropout)
         self.polarity = nn.Linear(len(widths) * filters, len(schema.labels))
 
+    def index(self, batch: CategoryBatch) -> dict[str, np.ndarray]:
+        """The convolutions run once for a sentence, and each aspect gates a copy of the result."""
+        found, owners = {}, batch.host_owners
+        for width in self.widths:
+            tokens, counts = window_tokens(batch.host_lengths, width, shortest=max(self.widths))
+            found[f"windows {width}"], found[f"counts {width}"] = tokens, counts[owners]
+            found[f"copies {width}"] = ranges(starts_of(counts)[owners], counts[owners])
+            found[f"aspects {width}"] = np.repeat(np.arange(len(owners)), counts[owners])
+        return found
+
     def forward(self, batch: CategoryBatch) -> Output:
-        x = self.words(batch.words)
-        aspects = self.gate(self.categories).index_select(0, batch.categories)  # [A, filters]
-        features = []
+        index, x = indexed(self, batch).indices, self.words(batch.words)
+        aspects = rows_of(self.gate(self.categories), batch.categories)  # [A, filters]
+        features, longest = [], max(batch.max_length, *self.widths)
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
-            # The convolutions run once per sentence; only the gate is per aspect.
-            spans, counts = windows(x, batch.host_lengths, width, shortest=max(self.widths))
-            content, gate = fast_linear(convolution, spans).chunk(2, dim=1)
-            starts, counts = starts_of(counts)[batch.host_owners], counts[batch.host_owners]
-            copies, lengths = to_device_of(ranges(starts, counts), x), to_device_of(counts, x)
-            gate = gate.index_select(0, copies) + ragged.expand(aspects, lengths, total=len(copies))
-            gated = content.tanh().index_select(0, copies) * gate.relu()
-            features.append(ragged.max(gated, lengths, max_length=int(counts.max())))
+            convolved = fast_linear(convolution, windows(x, index[f"windows {width}"]))
+            content, gate = rows_of(convolved, index[f"copies {width}"]).chunk(2, dim=1)
+            gated = content.tanh() * (gate + rows_of(aspects, index[f"aspects {width}"])).relu()
+            features.append(ragged.max(gated, index[f"counts {width}"], max_length=longest))
         return Output(self.polarity(self.dropout(torch.cat(features, dim=1))))
 
 

@@ -1,6 +1,9 @@
 """Pieces that several models share."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from absa.data.datasets import ranges, starts_of
+from absa.data.datasets import BatchT, Dataset, ranges, starts_of
 from absa.data.schema import UNKNOWN
 from absa_kernels import linear
 
@@ -20,6 +23,7 @@ class WordVectors(nn.Module):
     """
 
     frozen: Tensor
+    only_trained = False  # set while every id is known to be that of a trained row
 
     def __init__(self, vectors: Tensor, trained: int, tables: int = 1) -> None:
         super().__init__()
@@ -33,11 +37,24 @@ class WordVectors(nn.Module):
     def forward(self, ids: Tensor, table: int = 0) -> Tensor:
         if not self.trained:
             return F.embedding(ids, self.frozen)
-        if self.sparse and int(ids.max()) < self.trained:  # as in every training batch
-            return F.embedding(ids, self.tables[table], padding_idx=UNKNOWN, sparse=True)
+        if self.only_trained:
+            return F.embedding(ids, self.tables[table], padding_idx=UNKNOWN, sparse=self.sparse)
         own = ids.masked_fill(ids >= self.trained, UNKNOWN)
         vectors = F.embedding(own, self.tables[table], padding_idx=UNKNOWN, sparse=self.sparse)
         return vectors.add_(F.embedding((ids - (self.trained - 1)).clamp_(min=0), self.frozen))
+
+
+@contextmanager
+def reading(model: nn.Module, data: Dataset) -> Iterator[None]:
+    """Here the model reads only `data`. If all its words are trained, lookups are faster."""
+    tables = [part for part in model.modules() if isinstance(part, WordVectors)]
+    try:
+        for words in tables:
+            words.only_trained = bool(data.words.max() < words.trained)
+        yield
+    finally:
+        for words in tables:
+            words.only_trained = False
 
 
 class Dropout(nn.Dropout):
@@ -101,20 +118,38 @@ def initialise(model: nn.Module, bound: float, *, zero_biases: bool = False) -> 
             nn.init.uniform_(parameter, -bound, bound)
 
 
-def to_device_of(values: np.ndarray, other: Tensor) -> Tensor:
-    """Indices worked out on the host, on the device of `other`."""
-    return torch.from_numpy(values).to(other.device, non_blocking=other.is_cuda)
+def indexed(model: Any, batch: BatchT) -> BatchT:
+    """The batch with the `indices` that the model gathers by, if it has an `index` method.
+
+    That method works them out on the host. Zero must be a harmless index, since it pads them.
+    """
+    if batch.indices or not hasattr(model, "index"):
+        return batch
+    device = batch.words.device
+    indices = {
+        name: torch.from_numpy(values).to(device, non_blocking=device.type == "cuda")
+        for name, values in model.index(batch).items()
+    }
+    return replace(batch, indices=indices)
 
 
-def windows(x: Tensor, lengths: np.ndarray, width: int, shortest: int) -> tuple[Tensor, np.ndarray]:
-    """Each sentence's windows of `width` tokens, [W, width · D], and how many each sentence has.
+def window_tokens(lengths: np.ndarray, width: int, shortest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each sentence's windows `[W, width]`, and how many each sentence has.
 
-    A linear layer on them is a convolution that never leaves a sentence. One with fewer than
-    `shortest` tokens is first filled up with zeros.
+    Tokens count from 1. A sentence with fewer than `shortest` is filled up with the token 0.
     """
     counts = np.maximum(lengths, shortest) - width + 1
-    starts = starts_of(lengths)
+    starts = starts_of(lengths) + 1
     tokens = ranges(starts, counts)[:, None] + np.arange(width)
-    tokens[tokens >= np.repeat(starts + lengths, counts)[:, None]] = len(x)
-    gathered = F.pad(x, (0, 0, 0, 1)).index_select(0, to_device_of(tokens.ravel(), x))
-    return gathered.view(len(tokens), -1), counts
+    tokens[tokens >= np.repeat(starts + lengths, counts)[:, None]] = 0
+    return tokens, counts
+
+
+def windows(x: Tensor, tokens: Tensor) -> Tensor:
+    """`[W, width · D]`. A linear layer on these is a convolution that never leaves a sentence."""
+    return rows_of(F.pad(x, (0, 0, 1, 0)), tokens.flatten()).view(len(tokens), -1)
+
+
+def rows_of(x: Tensor, index: Tensor) -> Tensor:
+    """`x[index]` for a matrix, with a gradient that adds repeated rows in a fixed order."""
+    return x.index_select(0, index) if x.is_cpu else F.embedding(index, x)

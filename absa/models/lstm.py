@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.data.schema import Schema
 from absa.models.encoders import LSTMEncoder
-from absa.models.layers import initialise
+from absa.models.layers import initialise, rows_of
 from absa.models.output import Output
 from absa.models.recipes import CAN_LSTM
 from absa_kernels import ragged
@@ -13,6 +13,8 @@ from absa_kernels import ragged
 
 class MeanLSTM(LSTMEncoder):
     """Gives every aspect of a sentence the polarity of its mean LSTM state."""
+
+    takes_padding = True
 
     def __init__(
         self,
@@ -30,7 +32,7 @@ class MeanLSTM(LSTMEncoder):
 
     def forward(self, batch: CategoryBatch) -> Output:
         mean = ragged.mean(self.encode(batch), **batch.layout)
-        return Output(self.polarity(mean).index_select(0, batch.owners))
+        return Output(rows_of(self.polarity(mean), batch.owners))
 
 
 ARCHITECTURES = [

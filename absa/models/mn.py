@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from absa.data.batches import TermBatch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors, initialise
+from absa.models.layers import Dropout, WordVectors, fast_linear, initialise
 from absa.models.output import Output
 from absa.models.recipes import PSS_PAPER
 from absa_kernels import dot_attention, ragged
@@ -14,6 +14,8 @@ KEYS, VALUES, TERMS = range(3)
 
 class MemoryNetwork(nn.Module):
     """Each hop is α = softmax(vᵀ M key) over the words outside the term, v ← Σ α value + v H."""
+
+    takes_padding = True
 
     def __init__(
         self,
@@ -40,16 +42,17 @@ class MemoryNetwork(nn.Module):
         values = self.dropout(self.words(batch.words, VALUES))
         term = self.dropout(self.words(batch.term_words, TERMS))
         v = ragged.mean(term, batch.term_lengths, max_length=batch.max_term_length)
+        outside = batch.visible & ~batch.in_term
         for _ in range(self.hops):
             context, alpha, penalty = dot_attention(
-                self.match(v)[:, None],
+                fast_linear(self.match, v).unsqueeze(1),
                 keys,
                 values,
-                mask=batch.visible & ~batch.in_term,
+                mask=outside,
                 penalty=batch.supervision,
                 **batch.layout,
             )
-            v = context[:, 0] + self.carry(v)
+            v = context.squeeze(1) + fast_linear(self.carry, v)
         return Output(self.polarity(self.dropout(v)), alpha, penalty=penalty)
 
 

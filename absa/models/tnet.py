@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,8 +15,9 @@ from absa.models.layers import (
     WordVectors,
     can_fuse,
     fast_linear,
+    indexed,
     initialise,
-    to_device_of,
+    window_tokens,
     windows,
 )
 from absa.models.output import Output
@@ -63,6 +65,8 @@ class Transformation(nn.Module):
 class TNet(nn.Module):
     """With `filters` and `widths` the head is a convolution; without, attention (TNet-ATT)."""
 
+    takes_padding = True
+
     def __init__(
         self,
         vectors: Tensor,
@@ -95,18 +99,23 @@ class TNet(nn.Module):
         if self.widths:
             return Output(self.polarity(self.dropout(self._convolve(h, batch))))
         context, alpha, penalty = dot_attention(
-            query[:, None], h, h, mask=batch.visible, penalty=batch.supervision, **batch.layout
+            query.unsqueeze(1), h, h, mask=batch.visible, penalty=batch.supervision, **batch.layout
         )
-        return Output(self.polarity(self.dropout(context[:, 0])), alpha, penalty=penalty)
+        return Output(self.polarity(self.dropout(context.squeeze(1))), alpha, penalty=penalty)
+
+    def index(self, batch: TermBatch) -> dict[str, np.ndarray]:
+        found = {}
+        for width in self.widths:
+            tokens, counts = window_tokens(batch.host_lengths, width, shortest=max(self.widths))
+            found[f"windows {width}"], found[f"counts {width}"] = tokens, counts
+        return found
 
     def _convolve(self, h: Tensor, batch: TermBatch) -> Tensor:
+        index, longest = indexed(self, batch).indices, max(batch.max_length, *self.widths)
         features = []
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
-            spans, counts = windows(h, batch.host_lengths, width, shortest=max(self.widths))
-            lengths, longest = to_device_of(counts, h), int(counts.max())
-            features.append(
-                ragged.max(fast_linear(convolution, spans), lengths, max_length=longest)
-            )
+            convolved = fast_linear(convolution, windows(h, index[f"windows {width}"]))
+            features.append(ragged.max(convolved, index[f"counts {width}"], max_length=longest))
         return torch.cat(features, dim=1).relu()  # ReLU commutes with the maximum
 
 

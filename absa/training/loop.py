@@ -5,26 +5,26 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from absa.data.batches import Batch
 from absa.data.datasets import Dataset
 from absa.distributed.torchrun import from_all, from_first, place
 from absa.errors import InputError
-from absa.evaluation.scoring import device_of, evaluate
-from absa.models.layers import WordVectors
-from absa.models.output import Output, loss, penalty_of
+from absa.evaluation.scoring import evaluate
+from absa.models.layers import WordVectors, reading
 from absa.settings import Settings
 from absa.training.checkpoint import Checkpoint, Tensors
 from absa.training.optimiser import Optimiser, optimising
 from absa.training.progress import Progress
+from absa.training.replay import Replayed, can_replay
 from absa.training.schedule import History, Stage
+from absa.training.steps import Steps
+from absa.training.steps import step as step
 
 
 @contextmanager
@@ -38,15 +38,6 @@ def seeded(*key: int, device: torch.device | None = None) -> Iterator[None]:
 
 def _seed(*key: int) -> int:
     return int(np.random.SeedSequence(key).generate_state(1)[0])
-
-
-def step(
-    module: nn.Module, batch: Batch, optimiser: Optimiser, penalty_weight: float, scale: float = 1.0
-) -> Tensor:
-    value = loss(module(batch), batch, penalty_weight)
-    (value if scale == 1 else value * scale).backward()
-    optimiser.step()
-    return value.detach()
 
 
 class Fit(NamedTuple):
@@ -78,8 +69,9 @@ class Trainer:
                 history = self.checkpoint.restore(stage.name, _state(best, module, optimiser))
             if history:
                 self.progress.say(f"{stage.name}: resumed after epoch {len(history)}")
+            steps = self.steps(network, optimiser, data)
             while not stage.is_over(history):
-                entry = self._epoch(network, data, optimiser, stage, len(history) + 1)
+                entry = self.epoch(steps, data, stage, len(history) + 1)
                 history.append(entry)
                 with optimiser.averaged():
                     # One process scores, so that rounding cannot make them stop at different times.
@@ -95,26 +87,29 @@ class Trainer:
         _copy(best, _weights(module))
         return Fit(module, stage.best(history), history)
 
-    def _epoch(
-        self, network: nn.Module, data: Dataset, optimiser: Optimiser, stage: Stage, epoch: int
-    ) -> dict[str, Any]:
+    def steps(self, network: nn.Module, optimiser: Optimiser, data: Dataset) -> Steps:
+        """The fastest way to run the steps of `network`."""
+        if optimiser.steps.is_cuda and can_replay(network, optimiser):
+            return Replayed(network, optimiser, data, self.settings.batch_size)
+        return Steps(network, optimiser)
+
+    def epoch(self, steps: Steps, data: Dataset, stage: Stage, epoch: int) -> dict[str, Any]:
         """One pass over `data`, seeded by its own number. Returns its entry in the history."""
-        device, size, (rank, processes, _) = device_of(network), self.settings.batch_size, place()
+        size, (rank, processes, _) = self.settings.batch_size, place()
         key = self.settings.seed, 1 + stage.stream, epoch
         batches = data.batch_rows(size, _seed(*key))
         title = f"{stage.name}, epoch {epoch}/{stage.epochs}"
         weight = stage.penalty_weight if epoch > stage.unpenalised else 0.0
-        losses, shares = [], []
-        network.train()
+        steps.network.train()
         start = time.perf_counter()
-        with seeded(*key, rank, device=device), _penalties(network) as penalties:
+        with seeded(*key, rank, device=steps.device), reading(steps.network, data):
             for rows in self.progress.bar(batches, len(batches), title):
                 own = rows[rank::processes]
-                shares.append(len(own) / len(rows))
                 # A process with no share still has to meet the others, with a gradient of zero.
-                batch = data.batch(own if len(own) else rows[:1]).to(device)
-                losses.append(step(network, batch, optimiser, weight, shares[-1] * processes))
-        mean_loss, penalty = _mean(losses, shares), _mean(penalties, shares)
+                batch = data.batch(own if len(own) else rows[:1])
+                steps.run(batch, weight, len(own) / len(rows), processes)
+        losses, penalties = steps.take_sums()
+        mean_loss, penalty = (sum(from_all(own or 0)) / len(batches) for own in (losses, penalties))
         if not math.isfinite(mean_loss):
             raise InputError(f"the loss became {mean_loss} in {title}; lower the learning rate")
         return {
@@ -122,29 +117,9 @@ class Trainer:
             "epoch": epoch,
             "seconds": time.perf_counter() - start,
             "loss": mean_loss,
-            "penalty": penalty if penalties else None,
+            "penalty": None if penalties is None else penalty,
             "penalty_weight": weight,
         }
-
-
-@contextmanager
-def _penalties(module: nn.Module) -> Iterator[list[Tensor]]:
-    """A list that gains each batch's mean penalty, if the module has one."""
-    found: list[Tensor] = []
-
-    @torch.no_grad()
-    def note(_: nn.Module, arguments: tuple[Batch], output: Output) -> None:
-        if (penalty := penalty_of(output, *arguments)) is not None:
-            found.append(penalty.mean())
-
-    with module.register_forward_hook(note):
-        yield found
-
-
-def _mean(values: list[Tensor], shares: list[float]) -> float:
-    """The mean over batches, of which this process had these shares."""
-    own = torch.stack(values).tolist() if values else []
-    return sum(from_all(sum(map(mul, own, shares)))) / len(shares)
 
 
 def _weights(module: nn.Module) -> Tensors:

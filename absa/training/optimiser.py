@@ -1,25 +1,27 @@
-"""The optimisers, arranged so that a step costs little more than the rows it touches.
+"""The optimisers, with `torch.optim`'s constants. A word table's gradient may be sparse rows.
 
-They call torch's fused kernels themselves: on small models `torch.optim` spends longer on its own
-bookkeeping than the kernels take. The constants are `torch.optim`'s defaults.
+They call fused kernels themselves: on small models `torch.optim` spends longer on its own
+bookkeeping than the kernels take.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from absa.models.layers import WordVectors
 from absa.settings import Settings
+from absa_kernels import adam_step
 
 
 class Optimiser(ABC):
-    """A gradient may be sparse rows. With `averaging`, it keeps a running mean of the weights."""
+    """With `averaging`, it keeps a running mean of the weights."""
 
     kinds_of_moment: ClassVar[int]
+    capturable: ClassVar[bool] = False  # whether a step reads nothing that changes on the host
 
     def __init__(self, module: nn.Module, settings: Settings) -> None:
         self.learning_rate, self.averaging = settings.learning_rate, settings.averaging
@@ -49,32 +51,31 @@ class Optimiser(ABC):
     @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients and clear them."""
-        updates = []
-        for parameter, moments in zip(self.parameters, self.moments, strict=True):
-            gradient, parameter.grad = parameter.grad, None
-            if gradient is not None:
-                updates.append([parameter, gradient, *moments])
+        gradients = [parameter.grad for parameter in self.parameters]
+        for parameter in self.parameters:
+            parameter.grad = None
         self.steps += 1
-        self._apply(updates)
-        if self.means:
-            weight = (9 / (8 + self.steps)).clamp_(min=1 - self.averaging)  # larger in early steps
-            for mean, parameter in zip(self.means, self.parameters, strict=True):
-                mean.lerp_(parameter, weight)
+        self._update(gradients)
 
     @abstractmethod
-    def _apply(self, updates: list[list[Tensor]]) -> None:
-        """Each update is a parameter, its gradient and its moments."""
-
-    def _fused(self, kernel: Any, columns: list[Any], **options: Any) -> None:
-        steps = [self.steps] * len(columns[0])
-        kernel(*columns, steps, lr=self.learning_rate, weight_decay=0, maximize=False, **options)
+    def _update(self, gradients: list[Tensor | None]) -> None:
+        """Of the parameters, their moments and their means."""
 
 
 class Adagrad(Optimiser):
     """A row without a gradient stays as it is, so only the others are read."""
 
     kinds_of_moment = 1
+    capturable = True
     epsilon = 1e-10
+
+    def _update(self, gradients: list[Tensor | None]) -> None:
+        every = zip(self.parameters, gradients, self.moments, strict=True)
+        self._apply([[weight, grad, *sums] for weight, grad, sums in every if grad is not None])
+        if self.means:
+            weight = (9 / (8 + self.steps)).clamp_(min=1 - self.averaging)  # as `adam_step` has it
+            for mean, parameter in zip(self.means, self.parameters, strict=True):
+                mean.lerp_(parameter, weight)
 
     def _apply(self, updates: list[list[Tensor]]) -> None:
         gathered = []
@@ -88,8 +89,9 @@ class Adagrad(Optimiser):
 
         weights, gradients, sums = zip(*updates, strict=True)
         if self.steps.is_cpu:
-            columns = [weights, gradients, sums]
-            self._fused(torch._fused_adagrad_, columns, lr_decay=0, eps=self.epsilon)
+            lists = weights, gradients, sums, (self.steps,) * len(sums)
+            rates = {"lr": self.learning_rate, "lr_decay": 0, "weight_decay": 0}
+            torch._fused_adagrad_(*lists, **rates, eps=self.epsilon, maximize=False)
         else:  # not every device has the fused kernel
             torch._foreach_addcmul_(sums, gradients, gradients)
             roots = torch._foreach_sqrt(sums)
@@ -101,30 +103,15 @@ class Adagrad(Optimiser):
 
 
 class Adam(Optimiser):
-    """Momentum moves every row, so only allocating and clearing a dense gradient can be saved."""
+    """Momentum moves every row, so a sparse gradient only saves writing and reading zeros."""
 
     kinds_of_moment = 2
+    capturable = True
 
-    def __init__(self, module: nn.Module, settings: Settings) -> None:
-        super().__init__(module, settings)
-        self._dense: dict[Tensor, Tensor] = {}  # zero between steps
-
-    def _apply(self, updates: list[list[Tensor]]) -> None:
-        touched = []
-        for update in updates:
-            table, gradient = update[:2]
-            if gradient.is_sparse:
-                if table not in self._dense:
-                    self._dense[table] = torch.zeros_like(table)
-                rows = gradient._indices()[0]
-                update[1] = self._dense[table].index_add_(0, rows, gradient._values())
-                touched.append((update[1], rows))
-
-        columns = [*zip(*updates, strict=True), []]  # the last is AMSGrad's
-        self._fused(torch._fused_adam_, columns, beta1=0.9, beta2=0.999, eps=1e-8, amsgrad=False)
-
-        for dense, rows in touched:
-            dense.index_fill_(0, rows, 0)
+    def _update(self, gradients: list[Tensor | None]) -> None:
+        firsts, seconds = zip(*self.moments, strict=True)
+        tensors = self.parameters, gradients, firsts, seconds, self.steps
+        adam_step(*tensors, lr=self.learning_rate, averages=self.means, decay=self.averaging)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ the feature that needs the name raises an error that says so.
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -55,6 +55,21 @@ _forward_ad = vars(torch.autograd.forward_ad)
 def transforming() -> bool:
     """Whether a `torch.func` transform or forward-mode differentiation is under way."""
     return _functorch_active() or _forward_ad.get("_current_level", 0) >= 0
+
+
+def sparse_parts(tensor: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices and values of a sparse tensor, in which an index may repeat."""
+    if hasattr(tensor, "_indices") and hasattr(tensor, "_values"):
+        return tensor._indices(), tensor._values()
+    return (tensor := tensor.coalesce()).indices(), tensor.values()
+
+
+def fused_adam(tensors: Sequence[Tensor], step: Tensor, **rates: float) -> None:
+    """Updates a parameter from its gradient and two moments, which are the `tensors`."""
+    lists = [[tensor] for tensor in tensors]
+    _find("_fused_adam_")(
+        *lists, [], [step], **rates, weight_decay=0, amsgrad=False, maximize=False
+    )
 
 
 def is_view(tensor: Tensor) -> bool:

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from absa.models.layers import Dropout, WordVectors, windows
+from absa.models.layers import Dropout, WordVectors, window_tokens, windows
 
 
 @pytest.mark.parametrize("p", [0.3, 0.7])
@@ -43,6 +43,6 @@ def test_windows_stay_inside_their_sentence(lengths, width):
     x = torch.randn(sum(lengths), 2)
     padded = [torch.cat([part, torch.zeros(max(5 - len(part), 0), 2)]) for part in x.split(lengths)]
     expected = [part.unfold(0, width, 1).mT.flatten(1) for part in padded]
-    found, counts = windows(x, np.array(lengths), width, shortest=5)
-    assert torch.equal(found, torch.cat(expected))
+    tokens, counts = window_tokens(np.array(lengths), width, shortest=5)
+    assert torch.equal(windows(x, torch.from_numpy(tokens)), torch.cat(expected))
     assert counts.tolist() == [len(part) for part in expected]

@@ -11,6 +11,7 @@ from functools import partial
 
 import torch
 
+from absa_kernels.ops.adam.functional import agrees
 from benchmarks.device import ROOT
 from benchmarks.device.results import Result, failed, skipped
 from benchmarks.device.stages import parity
@@ -23,6 +24,7 @@ _UNUSABLE = "Device not supported", "Failed to initialize"  # as in some sandbox
 
 def rows(device: str) -> Rows:
     kernels = {(call.backend, call.op.name) for call in parity.calls("cuda")}
+    kernels.add(("triton", "adam"))  # which has no gradient, and so no samples
     return {
         f"{tool}, {backend}: {op}": partial(_watch, tool, backend, op, device)
         for tool in _TOOLS
@@ -58,6 +60,8 @@ def _watch(tool: str, backend: str, op: str, device: str) -> Result:
 
 
 def _main(backend: str, op: str) -> None:
+    if op == "adam" and not agrees(backend, torch.device("cuda")):
+        sys.exit("adam_step differs from PyTorch's")
     for call in parity.calls("cuda"):
         if (call.backend, call.op.name) == (backend, op):
             result = parity.compare(call, torch.float32, "cuda")

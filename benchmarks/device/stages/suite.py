@@ -13,6 +13,7 @@ from benchmarks.device.results import Result, failed, skipped
 from benchmarks.device.worker import Rows
 
 _TESTS = ROOT / "tests" / "kernels"
+_REPLAY = _TESTS / ".." / "absa" / "test_replay.py"
 _GRAPHS, _CUDNN = _TESTS / "test_on_a_gpu.py", _TESTS / "test_cudnn.py"
 # These check the CPU kernels, or stand in for a GPU, so they would only waste a real one's time.
 _WITHOUT_A_GPU = "native", "cuda", "triton/test_compiled.py", "triton/test_sanitizer.py"
@@ -20,7 +21,7 @@ _WITHOUT_A_GPU = "native", "cuda", "triton/test_compiled.py", "triton/test_sanit
 
 def graphs(device: str) -> Rows:
     """Graph capture, streams and synchronisation."""
-    return _rows([_GRAPHS], device)
+    return _rows([_GRAPHS, _REPLAY], device)
 
 
 def cudnn(device: str) -> Rows:

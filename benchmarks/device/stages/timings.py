@@ -78,7 +78,7 @@ def _op_races(device: torch.device) -> dict[str, Race]:
 def _step_races(device: torch.device) -> dict[str, Race]:
     from benchmarks import training
 
-    return {name: Race(partial(training.steps, name, device), _STEP_TARGET) for name in _MODELS}
+    return {name: Race(partial(training.epochs, name, device), _STEP_TARGET) for name in _MODELS}
 
 
 def _warm(race: Race) -> Result:

@@ -35,7 +35,8 @@ class Shadow:
 
 class Launch:
     def __init__(self, arguments):
-        given = [(name, x) for name, x in arguments if isinstance(x, torch.Tensor)]
+        groups = [(name, x if type(x) is tuple else [x]) for name, x in arguments]
+        given = [(name, x) for name, group in groups for x in group if isinstance(x, torch.Tensor)]
         tensors = {x.data_ptr(): (name, x) for name, x in sorted(given, key=lambda a: extent(a[1]))}
         self.shadows = [Shadow(*item) for item in tensors.values()]
         self.epoch = self.program_began = 0

@@ -1,0 +1,1 @@
+"""One step of Adam and of a running average of the weights, in one pass over memory."""

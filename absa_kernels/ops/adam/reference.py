@@ -1,0 +1,30 @@
+"""The update in stock PyTorch, which is also the `torch` back end."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from absa_kernels.backends import internals
+from absa_kernels.ops.adam.inputs import Rates, Tensors
+
+
+@torch.no_grad()
+def update(entries: Sequence[Tensors], step: Tensor, rates: Rates) -> None:
+    lr, beta1, beta2, eps, _ = rates
+    for parameter, gradient, exp_avg, exp_avg_sq, average in entries:
+        # PyTorch's kernel takes all four to have the same strides, and does not check.
+        given = parameter, gradient.to_dense(), exp_avg, exp_avg_sq
+        copies = [tensor.contiguous() for tensor in given]
+        internals.fused_adam(copies, step, lr=lr, beta1=beta1, beta2=beta2, eps=eps)
+        for index in 0, 2, 3:
+            if copies[index] is not given[index]:
+                given[index].copy_(copies[index])
+        torch.autograd.graph.increment_version(parameter)
+        if average is not None:
+            follow(average, parameter, step, rates)
+
+
+@torch.no_grad()
+def follow(average: Tensor, parameter: Tensor, step: Tensor, rates: Rates) -> None:
+    average.lerp_(parameter, (9 / (8 + step)).clamp_(min=1 - rates.decay))

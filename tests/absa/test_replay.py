@@ -1,0 +1,182 @@
+"""Steps on padded batches in fixed buffers. With a GPU, they are also captured and replayed."""
+
+import logging
+from collections import Counter
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import absa
+from absa.data.datasets import encode
+from absa.data.frames import Frame, Ladder, sizes_of
+from absa.models.layers import indexed, reading
+from absa.models.selection import load
+from absa.training import replay
+from absa.training.optimiser import optimising
+from absa.training.steps import Steps
+from tests.absa import toy
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+SENTENCES = toy.AWKWARD + toy.sentences(9)
+FAMILIES = "lstm", "m-can-2ro", "atae-can-ro", "gcae", "mn", "tnet", "tnet-att"
+
+needs_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="it needs a GPU")
+
+
+def prepare(model, **changes):
+    changes = toy.small(model, optimizer="adam", learning_rate=0.01, averaging=0.9, **changes)
+    classifier = absa.build(model, SENTENCES, **changes)
+    architecture, settings = classifier.architecture, classifier.architecture.settings(changes)
+    examples = load(SENTENCES, "train", architecture, settings).examples
+    data = encode(examples, classifier.schema, architecture.task)
+    if architecture.task.has_spans and architecture.attends:
+        where = np.arange(len(data.words)) % 3 == 0
+        data = data.supervising(where.astype(np.float32) / 2, where)
+    return classifier.module.to(DEVICE).train(), data, settings
+
+
+def learn(module, data, settings, padded, epochs=2, capturing=True):
+    """The trained copy's state, the sums of the epochs, and the steps."""
+    module = deepcopy(module)
+    torch.manual_seed(1)
+    with optimising(module, settings) as optimiser, reading(module, data):
+        steps = replay.Replayed(module, optimiser, data, 4) if padded else Steps(module, optimiser)
+        steps._capturing = capturing and DEVICE.type == "cuda"
+        for epoch in range(epochs):
+            for batch in data.batches(4, epoch):
+                steps.run(batch, 0.1)
+        sums = [each for each in steps.take_sums() if each is not None]
+        return [*module.state_dict().values(), *optimiser.means], sums, steps
+
+
+@pytest.mark.parametrize("model", absa.MODELS)
+def test_padding_changes_no_weight(model):
+    module, data, settings = prepare(model)
+    plain, padded = (learn(module.double(), data, settings, each, 1) for each in (False, True))
+    torch.testing.assert_close(padded[0], plain[0], rtol=0, atol=1e-7)
+    assert padded[1] == pytest.approx(plain[1], rel=1e-9)
+    assert len(padded[2]._shapes) <= 3
+
+
+@pytest.mark.parametrize("model", FAMILIES)
+def test_padding_changes_no_loss_on_the_kernels(model):
+    module, data, settings = prepare(model)
+    plain, padded = (learn(module, data, settings, each) for each in (False, True))
+    assert padded[1] == pytest.approx(plain[1], rel=1e-4)
+
+
+@pytest.fixture(scope="module")
+def atae():
+    module, data, _ = prepare("atae-can-ro")
+    batches = [indexed(module, data.batch(np.arange(i, i + 3))) for i in range(4, 11)]
+    return module, data, Ladder(batches)
+
+
+@given(st.lists(st.integers(0, len(SENTENCES) - 1), min_size=1, max_size=6))
+def test_a_frame_holds_any_batch_that_the_ladder_gives_it(atae, rows):
+    module, data, ladder = atae
+    batch = indexed(module, data.batch(np.array(rows)))
+    frame = Frame(batch, ladder.round_up(sizes_of(batch)), DEVICE)
+    frame.load(batch)
+    held, tokens, aspects = frame.batch, len(batch.words), len(batch.labels)
+    assert len(held) == len(rows)
+    assert held.mentioned.tolist() == batch.mentioned.tolist()
+    assert held.words.tolist() == batch.words.tolist() + [0] * (len(held.words) - tokens)
+    assert held.labels.tolist() == batch.labels.tolist() + [-1] * (len(held.labels) - aspects)
+    assert held.indices["cells"].shape == (held.aspect_mask.shape[1], len(held.words))
+    assert held.max_length >= batch.max_length
+
+
+class Dispatched(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = Counter()
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        self.calls[function.overloadpacket.__name__] += 1
+        return function(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("model", FAMILIES)
+def test_a_padded_step_reads_no_value_back(model):
+    """The meta device has no values, so this fails at whatever would make a GPU's host wait."""
+    module, data, _ = prepare(model)
+    batch, meta = indexed(module, data.batch(np.arange(4))), torch.device("meta")
+    frame = Frame(batch, sizes_of(batch), meta)
+    with reading(module.to(meta), data), Dispatched() as dispatched:
+        absa.loss(module(frame.batch), frame.batch, 0.1).backward()
+    assert all(weight.grad is not None for weight in module.parameters() if weight.requires_grad)
+    assert "lift_fresh" not in dispatched.calls  # a tensor made on the host
+
+
+def test_only_our_own_unhooked_models_are_replayed():
+    module, _, settings = prepare("at-lstm")
+    derived = deepcopy(module)
+    derived.__class__ = type("Derived", (type(module),), {})
+    with optimising(module, settings) as optimiser:
+        assert replay.can_replay(module, optimiser)
+        assert not replay.can_replay(derived, optimiser)
+        with module.polarity.output.register_forward_hook(print):
+            assert not replay.can_replay(module, optimiser)
+        with module.categories.register_hook(print):
+            assert not replay.can_replay(module, optimiser)
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", FAMILIES)
+def test_replays_give_the_bits_of_plain_steps(model):
+    module, data, settings = prepare(model, dropout=0.3)
+    plain, replayed = (learn(module, data, settings, True, 4, each) for each in (False, True))
+    assert replayed[2]._graphs
+    assert not plain[2]._graphs
+    torch.testing.assert_close(replayed[0], plain[0], rtol=0, atol=0)
+    assert replayed[1] == plain[1]
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", FAMILIES)
+def test_a_warm_step_is_one_copy_and_one_replay(model):
+    module, data, settings = prepare(model, dropout=0.3)
+    steps = learn(module, data, settings, True, 3)[2]
+    batch = next(data.batches(4, 0))
+    steps.run(batch, 0.1)
+    with torch.profiler.profile() as profile:
+        steps.run(batch, 0.1)
+    calls = Counter(event.name for event in profile.events())
+    assert (calls["cudaMemcpyAsync"], calls["cudaGraphLaunch"]) == (1, 1)
+    assert calls["cudaLaunchKernel"] <= 2  # a replay sets the random generator's seed and offset
+    assert not calls["cudaStreamSynchronize"]
+    assert not calls["cudaMemcpy"]
+
+
+@needs_gpu
+def test_a_failed_capture_warns_and_loses_nothing(monkeypatch, caplog):
+    module, data, settings = prepare("m-can-2ro", dropout=0.3)
+    expected = learn(module, data, settings, True, capturing=False)
+    detect = type(module).detect
+    monkeypatch.setattr(type(module), "detect", lambda *x: (x[1].sum().item(), detect(*x))[1])
+    with caplog.at_level(logging.WARNING):
+        found = learn(module, data, settings, True)
+    assert caplog.text.count("a CUDA graph cannot hold it") == 1
+    torch.testing.assert_close(found[0], expected[0], rtol=0, atol=0)
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["m-can-2ro", "gcae", "tnet-att"])
+def test_a_resumed_run_has_the_same_bits(model, tmp_path):
+    options = toy.small(model, dropout=0.3, epochs=4, batch_size=8, patience=9, device="cuda")
+    whole = absa.train(model, toy.sentences(60), **options)
+    crashing = toy.stopping(lambda stage, history: len(history) == 2 and 1 / 0)
+    with crashing, pytest.raises(ZeroDivisionError):
+        absa.train(model, toy.sentences(60), checkpoint=tmp_path, **options)
+    resumed = absa.train(model, toy.sentences(60), checkpoint=tmp_path, **options)
+    losses = [[e["loss"] for e in each.report.metrics["history"]] for each in (whole, resumed)]
+    assert losses[0] == losses[1]
+    torch.testing.assert_close(
+        resumed.module.state_dict(), whole.module.state_dict(), rtol=0, atol=0
+    )
