@@ -21,6 +21,7 @@ from absa_kernels.layout import ragged
 from absa_kernels.ops.adam.functional import adam_step
 from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
 from absa_kernels.ops.attention.modules import AdditiveAttention, BilinearAttention
+from absa_kernels.ops.dropout.functional import dropout
 from absa_kernels.ops.highway.functional import highway
 from absa_kernels.ops.linear.functional import linear
 from absa_kernels.ops.penalty.functional import attention_penalty
@@ -49,6 +50,7 @@ __all__ = [
     "attention_penalty",
     "convert",
     "dot_attention",
+    "dropout",
     "freeze",
     "highway",
     "info",

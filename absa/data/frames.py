@@ -7,14 +7,13 @@ never read. A padded aspect is the first category of the first sentence, and has
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from absa.data.batches import Batch
-from absa.data.datasets import BatchT
 
 Sizes = tuple[int, ...]  # every dimension of a batch's tensors, then its bounds on lengths
 
@@ -59,10 +58,10 @@ class Ladder:
         return tuple(m if free else n for n, m, free in zip(sizes, rung, self._varies, strict=True))
 
 
-class Frame(Generic[BatchT]):
+class Frame:
     """A `batch` of fixed sizes on a device, whose tensors are views of one block of memory."""
 
-    def __init__(self, like: BatchT, sizes: Sizes, device: torch.device) -> None:
+    def __init__(self, like: Batch, sizes: Sizes, device: torch.device) -> None:
         remaining, end = iter(sizes), 0
         self._places: dict[str, tuple[slice, Any, list[int]]] = {}
         for name, tensor in _tensors(like).items():
@@ -83,7 +82,7 @@ class Frame(Generic[BatchT]):
                 fields[name] = np.full_like(value, -1)
         self.batch = replace(like, **fields)
 
-    def load(self, batch: BatchT) -> None:
+    def load(self, batch: Batch) -> None:
         """Pads `batch` and sends it, in one copy that the host does not wait for."""
         # Each batch gets pinned memory of its own, which PyTorch reuses once the copy is done.
         staged = torch.empty(len(self._memory), dtype=torch.uint8, pin_memory=self._memory.is_cuda)

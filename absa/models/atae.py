@@ -12,7 +12,15 @@ from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import Schema
 from absa.models.can import PENALISED, PLAIN, CategoryAttention, Constraint, Polarity, constraint
-from absa.models.layers import Dropout, WordVectors, fast_linear, indexed, initialise, rows_of
+from absa.models.layers import (
+    Dropout,
+    WordVectors,
+    fast_linear,
+    indexed,
+    initialise,
+    read_words,
+    rows_of,
+)
 from absa.models.output import Output
 from absa_kernels import attention_penalty, lstm_recurrence
 
@@ -84,8 +92,9 @@ class ATAE(nn.Module):
 
     def read(self, ids: Tensor, tokens: Tensor, categories: Tensor, **layout: Any) -> Tensor:
         """The LSTM's states for the words `ids[tokens]`, each beside one of `categories`."""
-        gates = rows_of(fast_linear(self.word_gates, self.dropout(self.words(ids))), tokens)
-        gates += rows_of(self.category_gates(self.categories), categories)
+        words = read_words(self.words, self.dropout, ids)
+        gates = rows_of(fast_linear(self.word_gates, words), tokens)
+        gates += rows_of(fast_linear(self.category_gates, self.categories), categories)
         return lstm_recurrence(gates.unsqueeze(1), self.weight_hh, **layout)[0]
 
 

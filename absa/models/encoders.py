@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from absa.data.batches import Batch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors
+from absa.models.layers import Dropout, WordVectors, read_words
 from absa_kernels import LSTM
 
 
@@ -21,5 +21,5 @@ class LSTMEncoder(nn.Module):
 
     def encode(self, batch: Batch) -> Tensor:
         """The states `[N, size]` of the batch's N tokens."""
-        states, _ = self.lstm(self.dropout(self.words(batch.words)), **batch.layout)
+        states, _ = self.lstm(read_words(self.words, self.dropout, batch.words), **batch.layout)
         return self.dropout(states)

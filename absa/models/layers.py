@@ -1,6 +1,5 @@
 """Pieces that several models share."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,9 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from absa.data.datasets import BatchT, Dataset, ranges, starts_of
+from absa.data.batches import Batch
+from absa.data.datasets import Dataset, ranges, starts_of
 from absa.data.schema import UNKNOWN
-from absa_kernels import linear
+from absa_kernels import dropout, linear
 
 
 class WordVectors(nn.Module):
@@ -58,31 +58,18 @@ def reading(model: nn.Module, data: Dataset) -> Iterator[None]:
 
 
 class Dropout(nn.Dropout):
-    """`nn.Dropout` with cheap masks on the CPU: 16 random bits an element, seeded from torch."""
+    """`nn.Dropout` on `absa_kernels.dropout`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and 0 < self.p < 1 and input.is_cpu) or torch.compiler.is_compiling():
-            return super().forward(input)
-        kept = max(round((1 - self.p) * 2**16), 1)
-        bits = _random_bits(input.numel()).reshape(input.shape)
-        mask = np.multiply(bits <= kept - 1, np.float32(2**16 / kept), dtype=np.float32)
-        return input * torch.from_numpy(mask).to(input.dtype)
+        return dropout(input, self.p, self.training)
 
 
-class _Generator(threading.local):
-    def __init__(self) -> None:
-        self.bits = np.random.SFC64(0)
-        self.state: Any = self.bits.state
-
-
-_generator = _Generator()
-
-
-def _random_bits(count: int) -> np.ndarray:
-    """`count` of uint16. Giving a generator a random state costs a tenth of seeding a new one."""
-    _generator.state["state"]["state"][:] = torch.randint(2**63 - 1, (4,), device="cpu").tolist()
-    _generator.bits.state = _generator.state
-    return _generator.bits.random_raw(count // 4 + 1).view(np.uint16)[:count]
+def read_words(words: nn.Module, noise: nn.Module, ids: Tensor, *table: int) -> Tensor:
+    """`noise(words(ids))`, in one pass where the words are frozen and nothing watches either."""
+    ours = type(words) is WordVectors and type(noise) is Dropout
+    if ours and not words.trained and not (is_hooked(words) or is_hooked(noise)):
+        return dropout(words.frozen, noise.p, noise.training, ids=ids)  # type: ignore[arg-type]
+    return noise(words(ids, *table))
 
 
 def is_hooked(layer: nn.Module) -> bool:
@@ -118,7 +105,7 @@ def initialise(model: nn.Module, bound: float, *, zero_biases: bool = False) -> 
             nn.init.uniform_(parameter, -bound, bound)
 
 
-def indexed(model: Any, batch: BatchT) -> BatchT:
+def indexed(model: Any, batch: Batch) -> Batch:
     """The batch with the `indices` that the model gathers by, if it has an `index` method.
 
     That method works them out on the host. Zero must be a harmless index, since it pads them.

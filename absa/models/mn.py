@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from absa.data.batches import TermBatch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors, fast_linear, initialise
+from absa.models.layers import Dropout, WordVectors, fast_linear, initialise, read_words
 from absa.models.output import Output
 from absa.models.recipes import PSS_PAPER
 from absa_kernels import dot_attention, ragged
@@ -38,9 +38,9 @@ class MemoryNetwork(nn.Module):
         initialise(self, init_range, zero_biases=True)
 
     def forward(self, batch: TermBatch) -> Output:
-        keys = self.dropout(self.words(batch.words, KEYS))
-        values = self.dropout(self.words(batch.words, VALUES))
-        term = self.dropout(self.words(batch.term_words, TERMS))
+        keys = read_words(self.words, self.dropout, batch.words, KEYS)
+        values = read_words(self.words, self.dropout, batch.words, VALUES)
+        term = read_words(self.words, self.dropout, batch.term_words, TERMS)
         v = ragged.mean(term, batch.term_lengths, max_length=batch.max_term_length)
         outside = batch.visible & ~batch.in_term
         for _ in range(self.hops):

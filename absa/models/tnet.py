@@ -17,6 +17,7 @@ from absa.models.layers import (
     fast_linear,
     indexed,
     initialise,
+    read_words,
     window_tokens,
     windows,
 )
@@ -50,7 +51,7 @@ class Transformation(nn.Module):
         t, (final, _) = self.term(term, **terms)
         proximity = (1 - batch.distances.to(h.dtype) / self.max_distance).clamp_(min=0)
         # r is a weighted mean of the term's few states, so they are projected in its place.
-        projected, gate = self.from_term(t), self.gate
+        projected, gate = fast_linear(self.from_term, t), self.gate
         for _ in range(self.layers):
             r = dot_attention(h, t, projected, query_lengths=batch.lengths, **terms).context
             if gate is None:
@@ -93,8 +94,8 @@ class TNet(nn.Module):
         initialise(self, init_range, zero_biases=True)
 
     def forward(self, batch: TermBatch) -> Output:
-        x = self.dropout(self.words(batch.words))
-        term = self.dropout(self.words(batch.term_words))
+        x = read_words(self.words, self.dropout, batch.words)
+        term = read_words(self.words, self.dropout, batch.term_words)
         h, query = self.body(x, term, batch)
         if self.widths:
             return Output(self.polarity(self.dropout(self._convolve(h, batch))))

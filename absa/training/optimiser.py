@@ -7,7 +7,7 @@ bookkeeping than the kernels take.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -90,7 +90,7 @@ class Adagrad(Optimiser):
         weights, gradients, sums = zip(*updates, strict=True)
         if self.steps.is_cpu:
             lists = weights, gradients, sums, (self.steps,) * len(sums)
-            rates = {"lr": self.learning_rate, "lr_decay": 0, "weight_decay": 0}
+            rates: Any = {"lr": self.learning_rate, "lr_decay": 0, "weight_decay": 0}
             torch._fused_adagrad_(*lists, **rates, eps=self.epsilon, maximize=False)
         else:  # not every device has the fused kernel
             torch._foreach_addcmul_(sums, gradients, gradients)

@@ -36,7 +36,7 @@ def can_replay(module: nn.Module, optimiser: Optimiser) -> bool:
 
 @dataclass
 class _Shape:
-    frame: Frame[Batch]
+    frame: Frame
     replay: Callable[[], None] | None = None
 
 

@@ -10,8 +10,8 @@
 
 namespace absa {
 
-// Unless `listed` is -1, the gradient is [listed, width], and its ith row belongs to the row ids[i]. A row may
-// be listed any number of times.
+// Unless `listed` is -1, the gradient is [listed, width], and its ith row belongs to the row
+// ids[i]. A row may be listed any number of times.
 ABSA_STRUCT(Adam, {
   int64_t rows, width, listed, threads;
   double lr, beta1, beta2, eps, decay, step;

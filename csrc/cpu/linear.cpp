@@ -36,7 +36,10 @@ ABSA_EXPORT Result absa_linear_backward(const LinearBackward* call) {
   return guarded([&] {
     const DenseBackward layer{
         call->layer(), {call->d_output, call->columns}, call->d_weight, {call->d_bias}};
-    spread_gradients({layer}, {call->d_input, call->width}, call->threads);
+    const Scattered<float> d_input{call->d_input, call->width};
+    // Finding the zeros costs as much as multiplying by a few dozen columns.
+    if (call->width >= 64 && spread_sparse_gradients(layer, d_input, call->threads)) return;
+    spread_gradients({layer}, d_input, call->threads);
   });
 }
 

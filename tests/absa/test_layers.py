@@ -4,27 +4,20 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from absa.models.layers import Dropout, WordVectors, window_tokens, windows
+from absa.models.layers import Dropout, WordVectors, read_words, window_tokens, windows
 
 
-@pytest.mark.parametrize("p", [0.3, 0.7])
-def test_dropout_drops_its_share_independently_and_keeps_the_mean(p):
-    dropout, x = Dropout(p), torch.ones(1001, 299)
-    first, second = dropout(x), dropout(x)
-    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - p)], rel=1e-4)
-    assert (first == 0).float().mean() == pytest.approx(p, abs=0.004)  # five standard errors
-    for one, other in ((first, second), (first[:, 1:], first[:, :-1])):
-        assert ((one == 0) & (other == 0)).float().mean() == pytest.approx(p * p, abs=0.006)
-    assert dropout.eval()(x) is x
-
-
-def test_dropout_follows_torchs_seed():
-    masks = []
-    for seed in (1, 1, 2):
-        torch.manual_seed(seed)
-        masks.append(Dropout(0.5)(torch.ones(100)))
-    assert torch.equal(masks[0], masks[1])
-    assert not torch.equal(masks[0], masks[2])
+@pytest.mark.parametrize("trained", [0, 6])
+def test_reading_words_in_one_pass_changes_nothing_and_hooks_still_fire(trained):
+    words, noise, ids = WordVectors(torch.randn(6, 40), trained), Dropout(0.4), torch.tensor([5, 2])
+    torch.manual_seed(1)
+    expected, seen = noise(words(ids)), []
+    torch.manual_seed(1)
+    assert torch.equal(read_words(words, noise, ids), expected)
+    with words.register_forward_hook(lambda *call: seen.append(call[2])):
+        read_words(words, noise, ids)
+    assert torch.equal(seen[0], words(ids))
+    assert torch.equal(read_words(words, noise.eval(), ids), words(ids))
 
 
 @pytest.mark.parametrize("trained", [0, 1, 3, 6])

@@ -12,8 +12,9 @@ import torch
 
 import absa
 from absa.cli import main
-from absa.training import checkpoint, loop
+from absa.training import checkpoint
 from absa.training.checkpoint import Checkpoint
+from absa.training.steps import Steps
 from tests.absa import toy
 
 ROOT = Path(__file__).parents[2]
@@ -46,7 +47,7 @@ def interrupt(patch, owner, name, call):
 @pytest.fixture
 def unfinished(monkeypatch):
     with monkeypatch.context() as patch:
-        interrupt(patch, loop, "step", 5)
+        interrupt(patch, Steps, "run", 5)
         assert main(command()) == 130
 
 
@@ -99,7 +100,7 @@ def test_a_model_of_ones_own_resumes_with_its_buffers(monkeypatch):
         return absa.train(model, "train.xml", epochs=3, embedding_size=4, **more)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        interrupt(patch, loop, "step", 2)
+        interrupt(patch, Steps, "run", 2)
         train(checkpoint="kept")
     assert outcome(train(checkpoint="kept")) == outcome(train())
 
@@ -223,7 +224,7 @@ def test_an_unfinished_run_is_kept_unless_overwritten(capsys, unfinished):
 def test_the_old_model_outlives_an_interrupted_overwrite(monkeypatch):
     assert main(command("--resume", "--seed", "1")) == 0  # with nothing there, it starts
     with monkeypatch.context() as patch:
-        interrupt(patch, loop, "step", 3)
+        interrupt(patch, Steps, "run", 3)
         assert main(command("--overwrite")) == 130
     assert main(command("--resume")) == 2
     assert absa.Classifier.from_pretrained("run").settings["seed"] == 1

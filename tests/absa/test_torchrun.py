@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 import absa
 from absa.cli import main
 from absa.distributed.torchrun import place
-from absa.training import loop
+from absa.training.steps import Steps
 from tests.absa import toy
 from tests.absa.launching import torchrun
 from tests.absa.test_resuming import interrupt
@@ -65,7 +65,7 @@ def worker():
 
     assert main(command("whole")) == 0
     with pytest.MonkeyPatch.context() as patch:
-        interrupt(patch, loop, "step", 5)
+        interrupt(patch, Steps, "run", 5)
         assert main(command("broken")) == 130
     assert main(command("broken")) == 2  # on both, though only the first looks
     assert main([*command("broken"), "--resume"]) == 0

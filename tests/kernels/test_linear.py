@@ -37,6 +37,27 @@ def test_parity(target, threads, fenced, rows, width, columns, bias):
     assert ran == {target.backend} or (target.device != "cpu" and target.backend != "triton")
 
 
+@pytest.mark.parametrize(("rows", "width", "columns"), [(1, 64, 40), (90, 301, 33), (200, 700, 90)])
+@pytest.mark.parametrize("density", [0.0, 0.05, 0.12])
+def test_a_gradient_that_is_mostly_zero(target, threads, fenced, rows, width, columns, density):
+    if target.interpreted:
+        pytest.skip("only the CPU kernels look for zeros")
+    threads(3)
+    draw = Draw((rows,), width, columns, True)
+    draw.cotangents["output"] *= torch.rand(rows, columns) < density
+    assert_parity([draw], torch.float32, target.device)
+
+
+@pytest.mark.parametrize("name", ["input", "weight"])
+def test_a_zero_gradient_does_not_hide_an_infinity(target, name):
+    inputs = {"input": torch.ones(3, 70), "weight": torch.ones(2, 70)}
+    inputs[name][1, 69] = torch.inf
+    leaves = [x.to(target.device).requires_grad_() for x in inputs.values()]
+    outputs = [function(*leaves) for function in (ak.linear, F.linear)]
+    found = [torch.autograd.grad(y, leaves, torch.zeros_like(y)) for y in outputs]
+    torch.testing.assert_close(*found, equal_nan=True)
+
+
 def test_each_gradient_is_right_when_it_alone_is_wanted(target):
     tensors = [torch.randn(size, device=target.device) for size in [(3, 5), (3, 4), (4,)]]
     for index in range(3):

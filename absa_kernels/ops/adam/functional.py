@@ -66,13 +66,8 @@ def adam_step(
     rates = Rates(lr, *betas, eps, decay)
     if not (lr >= 0 and eps >= 0 and all(0 <= rate < 1 for rate in (*betas, decay))):
         raise ArgumentValueError(f"lr and eps must be 0 or more, and the others in [0, 1): {rates}")
-    columns: Any = (
-        parameters,
-        gradients,
-        exp_avgs,
-        exp_avg_sqs,
-        averages or [None] * len(parameters),
-    )
+    kept: Any = averages or [None] * len(parameters)
+    columns: Any = parameters, gradients, exp_avgs, exp_avg_sqs, kept
     if len(counts := {len(column) for column in columns}) > 1:
         raise ArgumentValueError(f"the lists must be equally long, and are {sorted(counts)} long")
     if not parameters:
@@ -80,7 +75,7 @@ def adam_step(
     expect("step", step, (), parameters[0], torch.float32)
 
     name = _backend(step.device)
-    kernels, fused, stock, idle = _kernels(name), [], [], []
+    kernels, fused, stock, idle = _kernels(name), list[Any](), list[Any](), list[Any]()
     for x in map(Tensors, *columns):
         if name != "torch" and _is_plain(x, step.device, averages) and kernels.serves(x.gradient):
             fused.append(x)
@@ -100,7 +95,7 @@ def adam_step(
 
 def _is_plain(x: Tensors, device: torch.device, averages: object) -> bool:
     """Whether all are right and a kernel can read them. The gradient's layout is left to it."""
-    state = (x[0], *x[2:]) if averages else (x[0], *x[2:4])
+    state: Any = (x[0], *x[2:]) if averages else (x[0], *x[2:4])
     for tensor in x.gradient, *state:
         if type(tensor) not in memory.PLAIN or tensor.dtype is not torch.float32:
             return False

@@ -1,0 +1,72 @@
+"""`dropout`: PyTorch's takes longer on a CPU than a small model's attention does."""
+
+import torch
+from torch import Tensor
+
+from absa_kernels import backends
+from absa_kernels.backends import internals
+from absa_kernels.core import memory, tracing
+from absa_kernels.layout.checks import expect_tensor
+from absa_kernels.ops.dropout import native, reference
+from absa_kernels.ops.dropout.reference import Mask
+
+
+def dropout(
+    input: Tensor, p: float = 0.5, training: bool = True, *, ids: Tensor | None = None
+) -> Tensor:
+    """`torch.nn.functional.dropout`, optionally of the rows that it looks up in a table.
+
+    Eager calls on the CPU take two numbers from PyTorch's generator, and hash each element's
+    position with them. So a seed gives the same mask on every back end, but not PyTorch's own mask,
+    and backward stores none. Traced calls and other devices go to PyTorch.
+
+    Args:
+        input: any shape, or a table `[V, D]` with `ids`.
+        p: the probability that an element becomes zero. The others are divided by `1 - p`.
+        training: whether to drop anything.
+        ids: integers of any shape. The result is that for `embedding(ids, input)`, in one pass if
+            the table needs no gradient.
+
+    Returns:
+        The shape of `input`, or `[*ids.shape, D]`.
+
+    Raises:
+        ValueError: `p` is not between 0 and 1.
+        IndexError: an id is out of range.
+
+    Example:
+        >>> dropout(torch.ones(3, 50), 0.75, ids=torch.tensor([2, 0])).unique()
+        tensor([0., 4.])
+    """
+    expect_tensor("input", input)
+    ours = training and 0 < p < 1 and _is_eager_on_the_cpu(input)
+    if ids is not None:
+        if ours and _can_look_up(input, ids):
+            backends.record("native")
+            return native.drop(input, Mask.draw(p), ids.contiguous())
+        input = torch.nn.functional.embedding(ids, input)
+    if not ours or input.numel() >= 2**31:
+        return torch.nn.functional.dropout(input, p, training)
+    if not native.serves(input):
+        return reference.drop(input, Mask.draw(p))
+    backends.record("native")
+    return native.differentiable(input, Mask.draw(p))
+
+
+def _is_eager_on_the_cpu(input: Tensor) -> bool:
+    if tracing.is_observed() or internals.transforming() or type(input) not in memory.PLAIN:
+        return False
+    dense = input.layout == torch.strided and not input.is_nested
+    return input.is_cpu and dense and input.is_floating_point()
+
+
+def _can_look_up(table: Tensor, ids: Tensor) -> bool:
+    """What the kernel cannot take is left to `embedding`, which also has the errors."""
+    if (table.requires_grad and torch.is_grad_enabled()) or table.dim() != 2:
+        return False
+    if type(ids) is not Tensor or ids.dtype is not torch.int64 or not ids.is_cpu:
+        return False
+    if not (native.serves(table) and table.is_contiguous() and memory.all_plain((ids,))):
+        return False
+    lowest, highest = ids.aminmax()
+    return int(lowest) >= 0 and int(highest) < len(table) and ids.numel() * table.shape[1] < 2**31
