@@ -1,9 +1,10 @@
 from functools import partial
+from typing import Any
 
 import pytest
 import torch
 
-from absa_kernels.diagnostics.timings.attention import additive_orthogonal, dot, orthogonal
+from absa_kernels.diagnostics.timings.attention import additive_orthogonal, dot, in_a_step, orthogonal
 from absa_kernels.diagnostics.timings.workload import OURS
 from benchmarks import machine
 from benchmarks.conftest import Race
@@ -52,3 +53,16 @@ def test_dot(race: Race, device: torch.device, backward: bool) -> None:
 @both_passes
 def test_penalty_alone(race: Race, device: torch.device, backward: bool) -> None:
     race(orthogonal(25, 5, backward, device, compiled=True), name(backward), rounds=11)
+
+
+@pytest.mark.parametrize(
+    ("make", "target"),
+    [
+        pytest.param(partial(additive_orthogonal, 25, 5, 300), 6, id="additive"),
+        pytest.param(partial(dot, 64, 300, True, True), 2.5, id="mn"),
+        pytest.param(partial(dot, 64, 100, False, True), 2.5, id="tnet-att"),
+        pytest.param(partial(orthogonal, 25, 5), 1.5, id="penalty"),
+    ],
+)
+def test_in_a_step(race: Race, device: torch.device, make: Any, target: float) -> None:
+    race(in_a_step(make(True, device, compiled=True)), name(True), target, rounds=11)

@@ -4,6 +4,8 @@
 
 namespace absa {
 
+constexpr size_t kGramRows = 16;  // at a time, so that many queries need no K × K scratch
+
 void SentencePenalty::form_rows() {
   const Selection& queries = sentence_.queries;
   single_.clear(), pooled_.clear(), rows_.clear();
@@ -27,20 +29,19 @@ bool SentencePenalty::orthogonal() const {
 
 float SentencePenalty::excess(const float* row) const { return dot(row, row, alpha_.pitch()) - 1; }
 
-// Row i of G = M Mᵀ − I. One row at a time, so that many queries need no K × K scratch.
-const ScratchMatrix& SentencePenalty::gram_row(size_t i) {
-  gram_.reset(1, rows_.size());
-  one_row_[0] = rows_[i];
-  dots(one_row_, rows_, alpha_.pitch(), gram_);
-  gram_[0][i] -= 1;
-  return gram_;
+// The rows of G = M Mᵀ − I from `first` on.
+void SentencePenalty::form_gram(size_t first) {
+  block_.assign(rows_.begin() + first, rows_.begin() + std::min(first + kGramRows, rows_.size()));
+  gram_.reset(block_.size(), rows_.size());
+  dots(block_, rows_, alpha_.pitch(), gram_);
+  for (size_t i = 0; i < block_.size(); ++i) gram_[i][first + i] -= 1;
 }
 
 float SentencePenalty::norm() {
   double squared = 0;
-  for (size_t i = 0; i < rows_.size(); ++i) {
-    const ScratchMatrix& gram = gram_row(i);
-    squared += dot(gram[0], gram[0], gram.pitch());
+  for (size_t first = 0; first < rows_.size(); first += kGramRows) {
+    form_gram(first);
+    for (size_t i = 0; i < block_.size(); ++i) squared += dot(gram_[i], gram_[i], gram_.pitch());
   }
   return std::sqrt(squared);
 }
@@ -79,13 +80,20 @@ void SentencePenalty::add_gradient(float upstream, const ScratchMatrix& d_alpha)
   const float size = orthogonal() ? norm() : 1;
   if (size == 0) return;  // the norm has no derivative there
   d_mean_.reset(1, pitch);
-  for (size_t i = 0; i < rows_.size(); ++i) {
-    float* const d_row = one_output_[0] = i < single_.size() ? d_alpha[single_[i]] : d_mean_[0];
-    if (orthogonal()) {  // 2 G M / |G|
-      mix(by_rows(gram_row(i), 2 * upstream / size), rows_, pitch, one_output_, Write::kAdd);
-    } else {  // 2 sign(Σ α² − 1) α
+  const auto d_row = [&](size_t i) {
+    return i < single_.size() ? d_alpha[single_[i]] : d_mean_[0];
+  };
+  if (orthogonal()) {  // 2 G M / |G|
+    for (size_t first = 0; first < rows_.size(); first += kGramRows) {
+      if (rows_.size() > kGramRows) form_gram(first);  // or else `norm` has left all of it
+      d_block_.resize(block_.size());
+      for (size_t i = 0; i < block_.size(); ++i) d_block_[i] = d_row(first + i);
+      mix(by_rows(gram_, 2 * upstream / size), rows_, pitch, d_block_, Write::kAdd);
+    }
+  } else {  // 2 sign(Σ α² − 1) α
+    for (size_t i = 0; i < rows_.size(); ++i) {
       const float over = excess(rows_[i]);
-      add_scaled(d_row, 2 * upstream * ((over > 0) - (over < 0)), rows_[i], pitch);
+      add_scaled(d_row(i), 2 * upstream * ((over > 0) - (over < 0)), rows_[i], pitch);
     }
   }
   for (const int64_t i : pooled_) add_scaled(d_alpha[i], 1.f / pooled_.size(), d_mean_[0], pitch);

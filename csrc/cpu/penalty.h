@@ -19,7 +19,7 @@ class SentencePenalty {
   void form_rows();
   bool orthogonal() const;
   float excess(const float* row) const;
-  const ScratchMatrix& gram_row(size_t i);
+  void form_gram(size_t first);
   float norm();
 
   template <class Body>
@@ -31,9 +31,10 @@ class SentencePenalty {
 
   std::vector<int64_t> single_, pooled_;  // the queries with a row in M, and those that share one
   Rows rows_;                             // M: the single ones, then the pooled ones' mean
-  ScratchMatrix mean_, d_mean_, gram_;    // one row each
-  Rows one_row_{nullptr};
-  OutputRows one_output_{nullptr};
+  ScratchMatrix mean_, d_mean_;           // one row each
+  Rows block_;                            // some rows of M, and then theirs of G and the gradient
+  ScratchMatrix gram_;
+  OutputRows d_block_;
 };
 
 }  // namespace absa

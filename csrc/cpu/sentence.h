@@ -59,15 +59,23 @@ class Selection {
   template <class Keep>
   void select(int64_t b, const bool* mask, Keep keep) {
     b_ = b;
-    positions_.clear();
-    positions_.reserve(batch_.longest());
-    for (int64_t position = 0; position < batch_.length(b); ++position) {
-      if ((!mask || mask[start() + position]) && keep(position)) positions_.push_back(position);
+    const int64_t length = batch_.length(b);
+    const bool* const flags = mask ? mask + start() : nullptr;
+    positions_.resize(batch_.longest());
+    int64_t count = 0;
+    for (int64_t position = 0; position < length; ++position) {
+      positions_[count] = position;
+      count += (!flags || flags[position]) && keep(position);
     }
+    size_ = count;
   }
 
   const Batch& batch() const { return batch_; }
-  int64_t size() const { return positions_.size(); }
+  int64_t size() const { return size_; }
+
+  // Whether those that are kept are the first ones, as they are unless a mask has holes.
+  bool unbroken() const { return size_ == 0 || positions_[size_ - 1] == size_ - 1; }
+
   int64_t start() const { return batch_.start(b_); }
   int64_t position(int64_t i) const { return positions_[i]; }
 
@@ -91,17 +99,16 @@ class Selection {
     if (!tensor) return;
     float* const first = tensor + start() * width;
     int64_t next = 0;
-    for (const int64_t position : positions_) {
-      std::fill(first + next * width, first + position * width, 0.f);
-      next = position + 1;
+    for (int64_t i = 0; i < size_; next = positions_[i++] + 1) {
+      std::fill(first + next * width, first + positions_[i] * width, 0.f);
     }
     std::fill(first + next * width, tensor + batch_.start(b_ + 1) * width, 0.f);
   }
 
  private:
   const Batch& batch_;
-  int64_t b_ = 0;
-  std::vector<int64_t> positions_;
+  int64_t b_ = 0, size_ = 0;
+  std::vector<int64_t> positions_;  // the first `size_` count
 };
 
 class Sentence {
@@ -126,8 +133,8 @@ class Sentence {
   // Calls body(j, cell) for each token j of query i, with its offset in the weights.
   template <class Body>
   void for_row(int64_t i, Body body) const {
-    const int64_t row = all_.weights_row(index, queries.position(i));
-    for (int64_t j = 0; j < tokens.size(); ++j) body(j, row + tokens.position(j));
+    const int64_t first = row(i);
+    for (int64_t j = 0; j < tokens.size(); ++j) body(j, first + tokens.position(j));
   }
 
   // Calls body(i, j, cell) for each query i and token j.
@@ -142,14 +149,27 @@ class Sentence {
 
   void gather(const float* weights, ScratchMatrix& m) const {
     reset(m);
-    for_cells([&](int64_t i, int64_t j, int64_t cell) { m[i][j] = weights[cell]; });
+    if (!tokens.unbroken()) {
+      return for_cells([&](int64_t i, int64_t j, int64_t cell) { m[i][j] = weights[cell]; });
+    }
+    for (int64_t i = 0; i < queries.size(); ++i) copy_row(weights + row(i), m[i]);
   }
 
   void scatter(const ScratchMatrix& m, float* weights) const {
-    for_cells([&](int64_t i, int64_t j, int64_t cell) { weights[cell] = m[i][j]; });
+    if (!tokens.unbroken()) {
+      return for_cells([&](int64_t i, int64_t j, int64_t cell) { weights[cell] = m[i][j]; });
+    }
+    for (int64_t i = 0; i < queries.size(); ++i) copy_row(m[i], weights + row(i));
   }
 
  private:
+  int64_t row(int64_t i) const { return all_.weights_row(index, queries.position(i)); }
+
+  void copy_row(const float* from, float* to) const {
+    for_vectors(0, tokens.size(),
+                [&](int64_t j, auto lanes) { lanes.store(to + j, lanes.load(from + j)); });
+  }
+
   const Sentences& all_;
 };
 

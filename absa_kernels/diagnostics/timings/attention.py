@@ -4,6 +4,7 @@ The peers are given their mask ready-made, and no sentence is empty, so they nee
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +22,7 @@ from absa_kernels.diagnostics.timings.workload import (
 
 
 class Batch(NamedTuple):
-    lengths: Tensor  # [B], on the device
+    layout: dict[str, Any]  # `lengths` on the device, or `mask`
     padding: Tensor  # [B, 1, L]
     leaves: tuple[Tensor, ...]
     constants: tuple[Tensor, ...]
@@ -39,7 +40,7 @@ def additive_orthogonal(
     def ours(batch: Batch) -> Sequence[Any]:
         query, key, value, score = batch.leaves
         return ak.additive_attention(
-            query, key, value, score, lengths=batch.lengths, penalty=ak.Orthogonal()
+            query, key, value, score, **batch.layout, penalty=ak.Orthogonal()
         )[::2]
 
     def stock(padding: Tensor, query: Tensor, key: Tensor, value: Tensor, score: Tensor) -> Any:
@@ -71,9 +72,9 @@ def dot(
     def ours(batch: Batch) -> Sequence[Any]:
         query, key, value = batch.leaves[0], batch.leaves[1], batch.leaves[-1]
         if not supervised:
-            return ak.dot_attention(query, key, value, lengths=batch.lengths)[:1]
+            return ak.dot_attention(query, key, value, **batch.layout)[:1]
         penalty = ak.Supervised(*batch.constants)
-        return ak.dot_attention(query, key, value, lengths=batch.lengths, penalty=penalty)[::2]
+        return ak.dot_attention(query, key, value, **batch.layout, penalty=penalty)[::2]
 
     def stock(padding: Tensor, query: Tensor, key: Tensor, *rest: Tensor) -> Sequence[Tensor]:
         weights = (query @ key.mT).masked_fill(padding, -torch.inf).softmax(-1)
@@ -109,7 +110,7 @@ def orthogonal(
     """`attention_penalty` alone, as ATAE calls it."""
 
     def ours(batch: Batch) -> Sequence[Tensor]:
-        return (ak.attention_penalty(batch.leaves[0], ak.Orthogonal(), lengths=batch.lengths),)
+        return (ak.attention_penalty(batch.leaves[0], ak.Orthogonal(), **batch.layout),)
 
     def stock(padding: Tensor, weights: Tensor) -> Sequence[Tensor]:
         return (_orthogonal(weights),)
@@ -121,6 +122,14 @@ def orthogonal(
 
     name = f"Orthogonal alone, batch {sentences}, {queries} queries"
     return _workload(name, sentences, queries**2, draw, ours, stock, backward, device, compiled)
+
+
+def in_a_step(workload: Workload) -> Workload:
+    """The same work as a training step meets it: given `mask=`, and with other work in between."""
+    for batch in workload.batches:
+        batch.layout.clear()
+        batch.layout["mask"] = ~batch.padding.squeeze(1)
+    return replace(workload, name=f"{workload.name}, masked and alternating", alternating=True)
 
 
 def _orthogonal(weights: Tensor) -> Tensor:
@@ -155,7 +164,7 @@ def _workload(
         padding = (torch.arange(longest) >= lengths[:, None, None]).to(device)
         leaves, constants, cotangents = draw(_Random(generator, padding), longest)
         leaves = tuple(leaf.requires_grad_() for leaf in leaves)
-        batches.append(Batch(lengths.to(device), padding, leaves, constants, cotangents))
+        batches.append(Batch({"lengths": lengths.to(device)}, padding, leaves, constants, cotangents))
 
     contenders = {
         OURS: passes(ours, _differentiate if backward else None),
@@ -168,7 +177,7 @@ def _workload(
     def check() -> None:
         assert_agree(contenders[OURS](batches[0]), contenders["eager"](batches[0]))
 
-    tokens = sum(int(batch.lengths.sum()) for batch in batches)
+    tokens = sum(int(batch.layout["lengths"].sum()) for batch in batches)
     flops = 2 * tokens * multiply_adds * (3 if backward else 1)
     return Workload(name, device, batches, contenders, check, tokens, flops)
 

@@ -38,6 +38,7 @@ class Workload:
     tokens: int  # over all batches
     flops: float  # in matrix products on real tokens, over all batches
     seconds: dict[str, list[float]] = field(default_factory=dict)  # by contender, then round
+    alternating: bool = False  # whether each timed call follows one of eager PyTorch, or of ours
 
     def warm_up(self) -> None:
         """Lets every contender compile, and cache what it needs for each shape."""
@@ -57,7 +58,10 @@ class Workload:
         """Adds a round of one contender to `seconds`."""
         gc.disable()
         try:
-            seconds = elapsed(lambda: self._run(name), self.device)
+            if self.alternating:
+                seconds = sum(self._time_cold(name, batch) for batch in self.batches)
+            else:
+                seconds = elapsed(lambda: self._run(name), self.device)
         finally:
             gc.enable()
         self.seconds.setdefault(name, []).append(seconds)
@@ -81,6 +85,10 @@ class Workload:
     def ratios(self, peer: str) -> list[float]:
         """How many times faster OURS was in each round."""
         return [a / b for a, b in zip(self.seconds[peer], self.seconds[OURS], strict=True)]
+
+    def _time_cold(self, name: str, batch: Any) -> float:
+        self.contenders["eager" if name == OURS else OURS](batch)
+        return elapsed(lambda: self.contenders[name](batch), self.device)
 
     def _run(self, name: str) -> None:
         contender = self.contenders[name]
