@@ -4,7 +4,12 @@ from typing import Any
 import pytest
 import torch
 
-from absa_kernels.diagnostics.timings.attention import additive_orthogonal, dot, in_a_step, orthogonal
+from absa_kernels.diagnostics.timings.attention import (
+    additive_orthogonal,
+    dot,
+    in_a_step,
+    orthogonal,
+)
 from absa_kernels.diagnostics.timings.workload import OURS
 from benchmarks import machine
 from benchmarks.conftest import Race

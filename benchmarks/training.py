@@ -94,9 +94,10 @@ class StockSteps:
 
 @dataclass(kw_only=True)
 class Epochs(Workload):
-    """Its batches are one epoch's. Ours are timed by running the trainer's own epoch."""
+    """Its batches are one epoch's. We run the trainer's own epoch, shuffled anew each time."""
 
-    epoch: Callable[[], object]
+    epoch: Callable[[int], object]
+    done: int = 0
 
     def warm_up(self) -> None:
         """On a CPU, `take_over` is enough. A GPU compiles and captures for each shape."""
@@ -104,7 +105,10 @@ class Epochs(Workload):
             super().warm_up()
 
     def _run(self, name: str) -> None:
-        self.epoch() if name == OURS else super()._run(name)
+        if name != OURS:
+            return super()._run(name)
+        self.done += 1
+        self.epoch(self.done)
 
 
 @contextlib.contextmanager
@@ -129,7 +133,7 @@ def epochs(name: str, device: torch.device, **changes: Any) -> Iterator[Workload
 
     with optimising(ours, settings) as optimiser:
         steps, stage = trainer.steps(ours, optimiser, data), Stage("", 1, penalty_weight=weight)
-        epoch = functools.partial(trainer.epoch, steps, data, stage, 1)
+        epoch = functools.partial(trainer.epoch, steps, data, stage)
         contenders: dict[str, Any] = {
             OURS: lambda i: steps.run(data.batch(rows[i]), weight),
             **{label: StockSteps(model, padded, settings) for label, model in models.items()},

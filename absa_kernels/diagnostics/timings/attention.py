@@ -164,7 +164,9 @@ def _workload(
         padding = (torch.arange(longest) >= lengths[:, None, None]).to(device)
         leaves, constants, cotangents = draw(_Random(generator, padding), longest)
         leaves = tuple(leaf.requires_grad_() for leaf in leaves)
-        batches.append(Batch({"lengths": lengths.to(device)}, padding, leaves, constants, cotangents))
+        batches.append(
+            Batch({"lengths": lengths.to(device)}, padding, leaves, constants, cotangents)
+        )
 
     contenders = {
         OURS: passes(ours, _differentiate if backward else None),
