@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from absa.data.batches import Batch
-from absa.data.datasets import Dataset, ranges, starts_of
+from absa.data.datasets import ranges, starts_of
 from absa.data.schema import UNKNOWN
 from absa_kernels import dropout, linear
 
@@ -37,7 +37,7 @@ class WordVectors(nn.Module):
     def forward(self, ids: Tensor, table: int = 0) -> Tensor:
         if not self.trained:
             return F.embedding(ids, self.frozen)
-        if self.only_trained:
+        if self.only_trained or (self.sparse and int(ids.max()) < self.trained):  # as in training
             return F.embedding(ids, self.tables[table], padding_idx=UNKNOWN, sparse=self.sparse)
         own = ids.masked_fill(ids >= self.trained, UNKNOWN)
         vectors = F.embedding(own, self.tables[table], padding_idx=UNKNOWN, sparse=self.sparse)
@@ -45,12 +45,12 @@ class WordVectors(nn.Module):
 
 
 @contextmanager
-def reading(model: nn.Module, data: Dataset) -> Iterator[None]:
-    """Here the model reads only `data`. If all its words are trained, lookups are faster."""
+def reading(model: nn.Module, highest: int) -> Iterator[None]:
+    """Promises that no word id in this block is over `highest`, which a GPU cannot be asked."""
     tables = [part for part in model.modules() if isinstance(part, WordVectors)]
     try:
         for words in tables:
-            words.only_trained = bool(data.words.max() < words.trained)
+            words.only_trained = highest < words.trained
         yield
     finally:
         for words in tables:

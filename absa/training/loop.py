@@ -16,7 +16,7 @@ from absa.data.datasets import Dataset
 from absa.distributed.torchrun import from_all, from_first, place
 from absa.errors import InputError
 from absa.evaluation.scoring import evaluate
-from absa.models.layers import WordVectors, reading
+from absa.models.layers import WordVectors
 from absa.settings import Settings
 from absa.training.checkpoint import Checkpoint, Tensors
 from absa.training.optimiser import Optimiser, optimising
@@ -102,7 +102,7 @@ class Trainer:
         weight = stage.penalty_weight if epoch > stage.unpenalised else 0.0
         steps.network.train()
         start = time.perf_counter()
-        with seeded(*key, rank, device=steps.device), reading(steps.network, data):
+        with seeded(*key, rank, device=steps.device):
             for rows in self.progress.bar(batches, len(batches), title):
                 own = rows[rank::processes]
                 # A process with no share still has to meet the others, with a gradient of zero.

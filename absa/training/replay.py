@@ -3,7 +3,6 @@
 A small model's step is over a hundred launches, each of which takes the host longer than the GPU.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +14,9 @@ from absa.data.datasets import Dataset
 from absa.data.frames import Frame, Ladder, Sizes, sizes_of
 from absa.inference.serving import is_built_in
 from absa.io.files import log
-from absa.models.layers import indexed
+from absa.models.layers import indexed, reading
 from absa.training.optimiser import Optimiser
+from absa.training.recorder import Recorder
 from absa.training.steps import Steps
 
 _SAMPLES = 64  # batches, which show how sizes vary
@@ -25,26 +25,22 @@ _MOST_GRAPHS = 32
 
 def can_replay(module: nn.Module, optimiser: Optimiser) -> bool:
     """Whether padding changes nothing for the module, and no Python has to run in its steps."""
-    hooked = any(weight._backward_hooks for weight in optimiser.parameters)
-    return (
-        optimiser.capturable
-        and "takes_padding" in vars(type(module))
-        and is_built_in(module)
-        and not hooked
-    )
+    if not (optimiser.capturable and "takes_padding" in vars(type(module)) and is_built_in(module)):
+        return False
+    return all(w.dtype == torch.float32 and not w._backward_hooks for w in optimiser.parameters)
 
 
 @dataclass
 class _Shape:
     frame: Frame
-    replay: Callable[[], None] | None = None
+    graph: torch.cuda.CUDAGraph | None = None
 
 
 class Replayed(Steps):
     """The first batch of each padded shape is a plain step, which also warms up its kernels.
 
     The second is captured, and from then on replayed. Plain and replayed steps give the same bits,
-    and the padding depends only on `data`. So a run that is resumed matches an unbroken one.
+    and the padding depends only on `data`, so it does not matter where a run is resumed.
     """
 
     def __init__(self, module: nn.Module, optimiser: Optimiser, data: Dataset, size: int) -> None:
@@ -52,9 +48,9 @@ class Replayed(Steps):
         random = np.random.default_rng(0)
         rows = (random.choice(len(data), min(size, len(data)), False) for _ in range(_SAMPLES))
         self._ladder = Ladder([indexed(module, data.batch(each)) for each in rows])
+        self._highest_word = int(data.words.max())
         self._shapes: dict[tuple[Sizes, float], _Shape] = {}
-        self._graphs: list[torch.cuda.CUDAGraph] = []
-        self._capturing = self.device.type == "cuda"
+        self._recorder = Recorder(self.device) if self.device.type == "cuda" else None
 
     def run(
         self, batch: Batch, penalty_weight: float, share: float = 1, processes: int = 1
@@ -64,40 +60,25 @@ class Replayed(Steps):
         shape = self._shapes.get((sizes, penalty_weight))
         if shape is None:
             shape = self._shapes[sizes, penalty_weight] = _Shape(Frame(batch, sizes, self.device))
-        elif shape.replay is None and self._capturing and len(self._graphs) < _MOST_GRAPHS:
-            shape.replay = self._capture(shape.frame.batch, penalty_weight)
+        elif shape.graph is None and self._recorder and self._recorder.count < _MOST_GRAPHS:
+            self._capture(self._recorder, shape, penalty_weight)
         shape.frame.load(batch)
-        if shape.replay:
-            shape.replay()
+        if shape.graph is None:
+            self._step(shape, penalty_weight)
         else:
+            shape.graph.replay()
+
+    def _step(self, shape: _Shape, penalty_weight: float) -> None:
+        with reading(self.network, self._highest_word):
             super().run(shape.frame.batch, penalty_weight)
 
-    def _capture(self, batch: Batch, penalty_weight: float) -> Callable[[], None] | None:
-        """Records a step without running it."""
-        graph, random = torch.cuda.CUDAGraph(), torch.cuda.get_rng_state(self.device)
-        # No graph leaves a result in its own memory, so all can share it.
-        pool = self._graphs[0].pool() if self._graphs else None
-        with torch.cuda.device(self.device), torch.cuda.stream(torch.cuda.Stream()):
-            try:
-                # Not `torch.cuda.graph`, which waits for the GPU and empties the allocator's cache.
-                graph.capture_begin(pool, capture_error_mode="thread_local")
-                try:
-                    super().run(batch, penalty_weight)
-                finally:
-                    graph.capture_end()
-            except RuntimeError as error:
-                reason = str(error.__context__ or error).partition("\n")[0]
-                log.warning("training is slower, since a CUDA graph cannot hold it: %s", reason)
-                self._capturing = False
-                self.network.zero_grad()
-                _restore_generator(self.device, random)
-                return None
-        self._graphs.append(graph)
-        return graph.replay
-
-
-def _restore_generator(device: torch.device, state: torch.Tensor) -> None:
-    """A failed capture leaves the generator's state marked as capturing, so it gets a new one."""
-    fresh = torch.Generator(device)
-    fresh.set_state(state)
-    torch.cuda.default_generators[torch.cuda.current_device()].graphsafe_set_state(fresh)
+    def _capture(self, recorder: Recorder, shape: _Shape, penalty_weight: float) -> None:
+        try:
+            shape.graph = recorder.record(lambda: self._step(shape, penalty_weight))
+        except RuntimeError as error:
+            reason = str(error.__context__ or error).partition("\n")[0]
+            log.warning("training is slower, since a CUDA graph cannot hold it: %s", reason)
+            self.network.zero_grad()
+            self._recorder = None
+            for each in self._shapes.values():
+                each.graph = None

@@ -3,6 +3,8 @@
 import logging
 from collections import Counter
 from copy import deepcopy
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -44,9 +46,10 @@ def learn(module, data, settings, padded, epochs=2, capturing=True):
     """The trained copy's state, the sums of the epochs, and the steps."""
     module = deepcopy(module)
     torch.manual_seed(1)
-    with optimising(module, settings) as optimiser, reading(module, data):
+    with optimising(module, settings) as optimiser:
         steps = replay.Replayed(module, optimiser, data, 4) if padded else Steps(module, optimiser)
-        steps._capturing = capturing and DEVICE.type == "cuda"
+        if not capturing:
+            steps._recorder = None
         for epoch in range(epochs):
             for batch in data.batches(4, epoch):
                 steps.run(batch, 0.1)
@@ -57,7 +60,8 @@ def learn(module, data, settings, padded, epochs=2, capturing=True):
 @pytest.mark.parametrize("model", absa.MODELS)
 def test_padding_changes_no_weight(model):
     module, data, settings = prepare(model)
-    plain, padded = (learn(module.double(), data, settings, each, 1) for each in (False, True))
+    module.double()
+    plain, padded = (learn(module, data, settings, each, 1, False) for each in (False, True))
     torch.testing.assert_close(padded[0], plain[0], rtol=0, atol=1e-7)
     assert padded[1] == pytest.approx(plain[1], rel=1e-9)
     assert len(padded[2]._shapes) <= 3
@@ -104,11 +108,11 @@ class Dispatched(TorchDispatchMode):
 
 @pytest.mark.parametrize("model", FAMILIES)
 def test_a_padded_step_reads_no_value_back(model):
-    """The meta device has no values, so this fails at whatever would make a GPU's host wait."""
+    """The meta device has no values to read. The ops' own insides are in test_waiting.py."""
     module, data, _ = prepare(model)
     batch, meta = indexed(module, data.batch(np.arange(4))), torch.device("meta")
     frame = Frame(batch, sizes_of(batch), meta)
-    with reading(module.to(meta), data), Dispatched() as dispatched:
+    with reading(module.to(meta), data.words.max()), Dispatched() as dispatched:
         absa.loss(module(frame.batch), frame.batch, 0.1).backward()
     assert all(weight.grad is not None for weight in module.parameters() if weight.requires_grad)
     assert "lift_fresh" not in dispatched.calls  # a tensor made on the host
@@ -132,8 +136,7 @@ def test_only_our_own_unhooked_models_are_replayed():
 def test_replays_give_the_bits_of_plain_steps(model):
     module, data, settings = prepare(model, dropout=0.3)
     plain, replayed = (learn(module, data, settings, True, 4, each) for each in (False, True))
-    assert replayed[2]._graphs
-    assert not plain[2]._graphs
+    assert replayed[2]._recorder.count
     torch.testing.assert_close(replayed[0], plain[0], rtol=0, atol=0)
     assert replayed[1] == plain[1]
 
@@ -155,15 +158,44 @@ def test_a_warm_step_is_one_copy_and_one_replay(model):
 
 
 @needs_gpu
-def test_a_failed_capture_warns_and_loses_nothing(monkeypatch, caplog):
+@pytest.mark.parametrize("successes", [0, 1])
+def test_a_failed_capture_warns_and_loses_nothing(monkeypatch, caplog, successes):
     module, data, settings = prepare("m-can-2ro", dropout=0.3)
-    expected = learn(module, data, settings, True, capturing=False)
-    detect = type(module).detect
-    monkeypatch.setattr(type(module), "detect", lambda *x: (x[1].sum().item(), detect(*x))[1])
+    expected = learn(module, data, settings, True, 4, capturing=False)
+    detect, captures = type(module).detect, count()
+
+    def waiting(self, states, batch):
+        if torch.cuda.is_current_stream_capturing() and next(captures) == successes:
+            states.sum().item()
+        return detect(self, states, batch)
+
+    monkeypatch.setattr(type(module), "detect", waiting)
     with caplog.at_level(logging.WARNING):
-        found = learn(module, data, settings, True)
+        found = learn(module, data, settings, True, 4)
     assert caplog.text.count("a CUDA graph cannot hold it") == 1
     torch.testing.assert_close(found[0], expected[0], rtol=0, atol=0)
+
+
+def test_steps_go_on_as_plain_ones_after_a_failed_capture(caplog):
+    """A stand-in for the GPU's recorder, whose graphs run the step again."""
+    module, data, settings = prepare("m-can-2ro")
+    expected, replays = learn(module, data, settings, True, 4, capturing=False), []
+
+    def record(work):
+        recorder.count += 1
+        if recorder.count == 2:
+            raise RuntimeError("it waited\nand more")
+        return SimpleNamespace(replay=lambda: replays.append(recorder.count) or work())
+
+    recorder = SimpleNamespace(count=0, record=record)
+    with optimising(module, settings) as optimiser, caplog.at_level(logging.WARNING):
+        steps = replay.Replayed(module, optimiser, data, 4)
+        steps._recorder = recorder
+        for batch in (batch for epoch in range(4) for batch in data.batches(4, epoch)):
+            steps.run(batch, 0.1)
+    assert caplog.messages == ["training is slower, since a CUDA graph cannot hold it: it waited"]
+    assert set(replays) == {1}
+    assert list(steps.take_sums()) == expected[1]
 
 
 @needs_gpu

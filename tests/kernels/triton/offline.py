@@ -26,6 +26,8 @@ from absa_kernels.backends import triton as runtime
 from absa_kernels.backends.status import Status
 from absa_kernels.backends.triton import launch
 from absa_kernels.core.op import Op
+from absa_kernels.ops.adam import triton as adam
+from absa_kernels.ops.adam.inputs import Rates, Tensors
 from tests.kernels.triton.calls import CALLS
 from tests.plans import forget_plans
 
@@ -130,6 +132,8 @@ def resources(target, binary):
 
 def compile_call(driver, name):
     """`name` is a call and its precision, such as `can-attention:bfloat16` or `can-lstm:tf32`."""
+    if name == "adam":
+        return compile_adam(driver)
     call, precision = name.split(":")
     torch.backends.cuda.matmul.fp32_precision = "tf32" if precision == "tf32" else "ieee"
     dtype = torch.float32 if precision == "tf32" else getattr(torch, precision)
@@ -145,6 +149,17 @@ def compile_call(driver, name):
                 CALLS[call](lengths, dtype, "cpu")
     forget_plans()
     return report | {"recompiled": [binary["kernel"] for binary in driver.binaries]}
+
+
+def compile_adam(driver):
+    """With and without averages. Triton's own launch path does what `assert_suited` checks."""
+    driver.binaries, driver.launches = [], []
+    with mock.patch(f"{__name__}.assert_suited"):
+        for average in True, False:
+            tensors = [[torch.zeros(size) for _ in range(5)] for size in (90_000, 1, 300)]
+            entries = [Tensors(*each[:4], each[4] if average else None) for each in tensors]
+            adam.update(entries, torch.ones(()), Rates(0.1, 0.9, 0.999, 1e-8, 0.99))
+    return {"binaries": driver.binaries, "launches": driver.launches}
 
 
 def main(target, *names):

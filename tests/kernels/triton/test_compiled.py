@@ -56,6 +56,14 @@ QUICK_HALF = "tnet-attention", "atae-penalty", "tnet-lstm", "can-lstm"
 SLOW = pytest.mark.slow
 
 
+def compile_for(gpu, names):
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(CACHE)}
+    command = [sys.executable, "-m", "tests.kernels.triton.offline", gpu, *names]
+    result = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr  # it fails if shared memory does not fit
+    return json.loads(result.stdout)
+
+
 @pytest.mark.parametrize(
     ("gpu", "single", "bfloat", "half"),
     [
@@ -68,12 +76,7 @@ def test_calls_compile_fit_and_count_their_launches(gpu, single, bfloat, half):
     tf32 = EACH_PRODUCT if gpu in NVIDIA else ()
     precisions = {"float32": single, "bfloat16": bfloat, "float16": half, "tf32": tf32}
     names = [f"{call}:{precision}" for precision, calls in precisions.items() for call in calls]
-    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(CACHE)}
-    command = [sys.executable, "-m", "tests.kernels.triton.offline", gpu, *names]
-    result = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr  # it fails if shared memory does not fit
-
-    reports = json.loads(result.stdout)
+    reports = compile_for(gpu, names)
     print(*reports.items(), sep="\n")  # `pytest -s` shows each kernel's registers and shared memory
     for name in names:
         call, report = name.partition(":")[0], reports[name]
@@ -83,3 +86,9 @@ def test_calls_compile_fit_and_count_their_launches(gpu, single, bfloat, half):
         assert not report["recompiled"], f"{name} recompiles for another batch"
         if call in LEAN:
             assert not any(binary["spilled"] for binary in report["binaries"]), name
+
+
+def test_the_adam_kernel_compiles_to_one_launch():
+    report = compile_for("sm_90", ["adam"])["adam"]
+    assert report["launches"] == ["adam", "adam"]
+    assert not any(binary["spilled"] for binary in report["binaries"])
