@@ -56,5 +56,5 @@ clean:
 	touch $@
 
 .venv/installed: .venv/created pyproject.toml setup.py $(CSRC)
-	$(BIN)/pip install --quiet -e ".[test,lint,examples]"
+	$(BIN)/pip install --quiet -e ".[test,lint,encoders,examples]"
 	touch $@

@@ -29,6 +29,7 @@ from absa.models.output import Output, loss
 from absa.models.registry import MODELS
 from absa.readers.reader import Reader, read
 from absa.readers.records import Aspect, Sentence
+from absa.training.distillation import distil
 from absa.training.run import build, train
 from absa_kernels.aliases import install
 
@@ -49,6 +50,7 @@ __all__ = [
     "TermBatch",
     "build",
     "compare",
+    "distil",
     "loss",
     "read",
     "train",

@@ -1,6 +1,7 @@
 """Every setting, once: its type, range and meaning. The flags are made from this."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -45,6 +46,7 @@ WEIGHT = _number(float, "a number, 0 or more", lambda v: 0 <= v < math.inf)
 PROBABILITY = _number(float, "at least 0 and under 1", lambda v: 0 <= v < 1)
 FRACTION = _number(float, "between 0 and 1", lambda v: 0 < v < 1)
 SWITCH = Kind(bool, "true or false", lambda v: isinstance(v, bool))
+NAME = Kind(str, "a name or a folder", lambda v: isinstance(v, str | os.PathLike) and v != "")
 RECIPE = _one_of("tuned", "paper")
 COUNTS = Kind(
     tuple,
@@ -112,6 +114,11 @@ class Settings:
     )
     opinion_free: bool = _model(False, SWITCH, "learn from sentences that have no opinion")
     blend: bool = _model(False, SWITCH, "add a linear model, tune the threshold, suit small data")
+    find_terms: bool = _model(False, SWITCH, "also learn to find terms; default with an encoder")
+    encoder: str | None = _model(None, NAME, "a Hugging Face encoder in place of vectors and LSTM")
+    encoder_rate: float = _model(1e-4, WEIGHT, "the encoder's learning rate; 0 freezes it")
+    frozen_layers: int = _model(0, NATURAL, "the encoder's lowest layers to leave untrained")
+    mixed_precision: bool = _model(True, SWITCH, "train the encoder in bfloat16 where that is fast")
 
     pss: str | None = _pss(
         None, _one_of("as", "as-active", "as-misleading", "kt"), "how to go on from the baseline"

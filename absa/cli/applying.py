@@ -9,8 +9,7 @@ from absa.data.schema import Schema
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
 from absa.inference.passages import carrying
-from absa.inference.questions import ALL, Question
-from absa.models.registry import names
+from absa.inference.questions import ALL, Question, finders
 from absa.readers.records import Sentence
 
 
@@ -36,8 +35,8 @@ def sentences(
 ) -> tuple[Iterable[Sentence], str]:
     """What the flags ask about, with the columns to `keep`, and its name for messages."""
     architecture = classifier.architecture
-    if arguments.detect and not architecture.detects:
-        raise InputError(f"--detect needs one of {names(lambda model: model.detects)}")
+    if arguments.detect and not architecture.finds:
+        raise InputError(f"--detect needs {finders()}")
     if arguments.text:
         return [Sentence(text, id=str(n)) for n, text in enumerate(arguments.text, 1)], "--text"
     reader = reading.reader(path, arguments, architecture.task.name)

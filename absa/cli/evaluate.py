@@ -46,21 +46,24 @@ def run(arguments: Namespace) -> None:
     if foreign := [label for label in labels if label not in classifier.schema.labels]:
         print(visible(f"counted as wrong, since the model lacks the label: {', '.join(foreign)}"))
 
-    _against_baselines(result)
+    _against_baselines(result, classifier.architecture.task)
     _table("label", {"aspects": "aspects"} | _RETRIEVAL, labels)
     _table("true \\ predicted", {label: label for label in labels}, result["confusion"])
     parts = {"one aspect": result["single_aspect"], "several": result["multi_aspect"]}
     _table("sentences with", _SCORES, parts)
     if result["categories"]:
         _table("category", _SCORES, result["categories"])
-    if "detection" in result:
+    if classifier.architecture.tags:
+        rows = {"exact span": result["detection"], "span with label": result["pairs"]}
+        _table("finding the term", _RETRIEVAL, rows)
+    elif "detection" in result:
         each = {name: scores["detection"] for name, scores in result["categories"].items()}
         _table("finding the category", _RETRIEVAL, each | {"(all)": result["detection"]})
         each = {name: scores["pairs"] for name, scores in result["categories"].items()}
         _table("finding the pair", {"true": "true", "given": "given"} | _RETRIEVAL, each)
 
 
-def _against_baselines(result: dict[str, Any]) -> None:
+def _against_baselines(result: dict[str, Any], task: str) -> None:
     def row(scores: dict[str, Any]) -> dict[str, Any]:
         pairs = scores.get("pairs", {})
         own = {"pair_f1": pairs.get("f1"), "invented": pairs.get("invented")}
@@ -70,16 +73,16 @@ def _against_baselines(result: dict[str, Any]) -> None:
     columns = {key: title for key, title in _HEADLINES.items() if key in result["intervals"]}
     _table("", columns, {"this model": row(result), "95% interval": result["intervals"]} | rivals)
     if "pairs" in result:
-        print("\nA pair is a category with its label. Pair F1 is the whole job, on every sentence.")
+        print(f"\nA pair is a {task} with its label. Pair F1 is the whole job, on every sentence.")
         if free := result["opinion_free"]:
             print(f"Invented: the share of the {free} sentences without an opinion that get one.")
         else:
             print("Every sentence here has an opinion, so invented ones go unmeasured.")
-        if unknown := result["unknown_pairs"]:
+        if unknown := result.get("unknown_pairs"):
             print(f"Pairs that count as missed, since the model lacks their category: {unknown}.")
     if not result["baselines"]["bag_of_words"]:
         print("This model was saved without a bag of words to compare; training again adds one.")
-    key = next(iter(columns))
+    key = "accuracy" if task == "term" else next(iter(columns))  # the baselines find no terms
     if unbeaten := [name for name, own in rivals.items() if 1 > row(result)[key] <= own[key]]:
         print(f"The model does not beat {' or '.join(unbeaten)}.")
 

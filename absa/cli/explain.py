@@ -82,13 +82,13 @@ def _cases(classifiers: Sequence[Classifier], file: str, arguments: Namespace) -
     """Reads no further than it has to."""
     if len({each.architecture.task for each in classifiers}) > 1:
         raise InputError("a category model and a term model have no aspects in common")
-    lead = max(classifiers, key=lambda each: each.architecture.detects)
+    lead = max(classifiers, key=lambda each: each.architecture.finds)
     questions = [applying.question(each, arguments) for each in classifiers]
     rows, source = applying.sentences(file, arguments, lead)
     given = answerable(joined(rows), applying.question(lead, arguments), source)
     if arguments.mistakes:
         given = _labelled(given, source)
-    elif file and (arguments.aspects or not lead.architecture.detects):
+    elif file and (arguments.aspects or not lead.architecture.finds):
         given = (
             sentence
             for sentence in given

@@ -37,7 +37,7 @@ def configure(parser: ArgumentParser) -> None:
     add("model", metavar="DIR", help="a saved model")
     add("file", nargs="?", metavar="FILE", help="the reviews (default: standard input)")
     applying.add_questions(parser)
-    about = "the probability over which a category is found (default: 0.5)"
+    about = "the probability over which an aspect is found (default: 0.5)"
     add("--threshold", type=float, metavar="P", help=about)
     shaping.configure(parser)
     add_output(parser)

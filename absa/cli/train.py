@@ -2,7 +2,8 @@
 
 import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,12 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", default="m-can-2ro", metavar="NAME", help="see absa models (default: m-can-2ro)")
     add("--train", required=True, metavar="FILE", help="CSV, xlsx, JSONL, SemEval XML and others")
+    add_run(parser)
+
+
+def add_run(parser: ArgumentParser) -> None:
+    """The flags that `absa distil` has too."""
+    add = parser.add_argument
     add("--dev", metavar="FILE", help="chooses the epoch to keep; default: held out of --train")
     add("--test", metavar="FILE", help="scored once, at the end")
     add("--vectors", metavar="FILE", help="word vectors as text: plain, .gz or .zip")
@@ -50,7 +57,10 @@ def configure(parser: ArgumentParser) -> None:
     for name, about in _settings().items():
         shapes: dict[type, dict[str, Any]] = {
             bool: {"action": BooleanOptionalAction},
-            str: {"choices": about["kind"].choices},
+            str: {
+                "choices": (choices := about["kind"].choices),
+                "metavar": None if choices else "NAME",
+            },
             int: {"type": int, "metavar": "N"},
             float: {"type": float, "metavar": "X"},
             tuple: {"type": int, "metavar": "N", "nargs": "+"},
@@ -70,11 +80,16 @@ def _settings() -> dict[str, Mapping[str, Any]]:
 
 
 def run(arguments: Namespace) -> None:
+    carry_out(arguments, partial(Run, arguments.model))
+
+
+def carry_out(arguments: Namespace, kind: Callable[..., Run]) -> None:
+    """Trains, saves and reports. `kind` takes the arguments of `Run` that follow the model."""
     device, out = join(arguments.device), arguments.out
     with checkpoint.claimed(out):
         overwrite = from_first(lambda: _may_replace(out, arguments.overwrite, arguments.resume))
         try:
-            training = _prepare(arguments, device)
+            training = _prepare(arguments, device, kind)
             classifier = training.fit()
             if place().rank > 0:
                 return
@@ -103,21 +118,13 @@ def _may_replace(out: Path, overwrite: bool, resume: bool) -> bool:
     return overwrite
 
 
-def _prepare(arguments: Namespace, device: torch.device) -> Run:
+def _prepare(arguments: Namespace, device: torch.device, kind: Callable[..., Run]) -> Run:
     files = arguments.train, arguments.dev, arguments.test
     train, dev, test = (file and reading.reader(file, arguments) for file in files)
     names = {*_settings(), "recipe"}
     changes = {name: value for name, value in vars(arguments).items() if name in names}
     sources = Sources(train, dev, test, arguments.vectors)
-    return Run(
-        arguments.model,
-        changes,
-        sources,
-        device,
-        arguments.backend,
-        not arguments.quiet,
-        arguments.out,
-    )
+    return kind(changes, sources, device, arguments.backend, not arguments.quiet, arguments.out)
 
 
 def _score(training: Run, classifier: Classifier, out: Path) -> Report:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from absa.data.pretrained import Reading
 from absa_kernels import Supervised
 
 _Self = TypeVar("_Self", bound="Batch")
@@ -26,6 +27,8 @@ class Batch:
     labels: Tensor  # [A] ids, row after row; -1 where the label is missing or unknown
     host_lengths: np.ndarray  # [B], so that shapes never wait for a GPU
     indices: Mapping[str, Tensor] = field(default_factory=dict)  # a model's own, if built ahead
+    pieces: list[Reading] | None = None  # each row as a pretrained encoder reads it
+    chances: Tensor | None = None  # [A, labels] from a teacher, to learn in place of `labels`
 
     def __len__(self) -> int:
         return len(self.host_lengths)
@@ -65,6 +68,8 @@ class CategoryBatch(Batch):
         mentioned: `[B, C]` true for a row's categories, whether or not they have a usable label.
         overlapping: `[B]` true where a row's aspects share words, so that Ro does not apply.
         host_owners: `owners` as a NumPy array, so that shapes never wait for a GPU.
+        mention_chances: `[B, C]` a teacher's probabilities, to learn in place of `mentioned`, or
+            None. They are negative where the teacher cannot tell.
 
     Example:
         >>> (batch,) = absa.build("at-lstm", reviews).batches(reviews)
@@ -79,6 +84,7 @@ class CategoryBatch(Batch):
     mentioned: Tensor
     overlapping: Tensor
     host_owners: np.ndarray
+    mention_chances: Tensor | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

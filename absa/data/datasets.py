@@ -33,6 +33,8 @@ def _integers(values: Sequence[Any]) -> np.ndarray:
 
 
 class Dataset(ABC, Generic[BatchT]):
+    repeats: np.ndarray | int = 1  # how often each example comes in an epoch
+
     def __init__(self, examples: Sequence[Example], schema: Schema) -> None:
         self.examples = examples
         self.schema = schema
@@ -43,16 +45,17 @@ class Dataset(ABC, Generic[BatchT]):
         self.starts = starts_of(self.lengths)
         ids: dict[str | None, int] = {label: i for i, label in enumerate(schema.labels)}
         self.labels = _integers([ids.get(a.label, -1) for e in examples for a in e.aspects])
+        self.pieces = schema.encoder.read(examples) if schema.encoder else None
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def batch_rows(self, size: int, seed: int | None = None) -> list[np.ndarray]:
-        """Every example once: in order, or shuffled by `seed`."""
-        order = np.arange(len(self))
+        """An epoch's examples: in order, or shuffled by `seed`."""
+        order = np.arange(len(self)).repeat(self.repeats)
         if seed is not None:
             np.random.default_rng(seed).shuffle(order)
-        return [order[i : i + size] for i in range(0, len(self), size)]
+        return [order[i : i + size] for i in range(0, len(order), size)]
 
     def batches(self, size: int, seed: int | None = None) -> Iterator[BatchT]:
         return (self.batch(rows) for rows in self.batch_rows(size, seed))
@@ -69,6 +72,7 @@ class Dataset(ABC, Generic[BatchT]):
             "lengths": from_numpy(lengths),
             "max_length": int(lengths.max()),
             "host_lengths": lengths,
+            "pieces": self.pieces and [self.pieces[row] for row in rows],
         }
 
 
@@ -133,6 +137,9 @@ class TermDataset(Dataset[TermBatch]):
         other = copy(self)
         other.words = np.where(hidden, MASK if attendable else UNKNOWN, self.words)
         other.visible = self.visible if attendable else ~hidden
+        if self.pieces and (encoder := self.schema.encoder):
+            rows = zip(self.pieces, np.split(hidden, self.starts[1:]), strict=True)
+            other.pieces = [row.hiding(own, encoder.mask) for row, own in rows]
         return other
 
     def supervising(self, targets: np.ndarray, supervised: np.ndarray) -> "TermDataset":

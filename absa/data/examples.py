@@ -91,3 +91,13 @@ def hold_out(
     held.update(random.Random(seed).sample(free, round(len(free) * fraction)))
     train = [example for example in examples if example.sentence.text not in held]
     return train, [example for example in examples if example.sentence.text in held]
+
+
+def hold_out_bare(
+    bare: Sequence[Sentence], train: Sequence[Example], dev: Sequence[Example], seed: int
+) -> tuple[list[Sentence], list[Sentence]]:
+    """Split the sentences that gave no example in the same share, again by text."""
+    kept, held = ({example.sentence.text for example in part} for part in (train, dev))
+    free = sorted({sentence.text for sentence in bare} - kept - held)
+    held.update(random.Random(seed).sample(free, len(free) * len(held) // len(kept | held)))
+    return [s for s in bare if s.text not in held], [s for s in bare if s.text in held]

@@ -14,12 +14,14 @@ from torch import Tensor
 
 from absa.data import tokens
 from absa.data.examples import Example
+from absa.data.pretrained import Pretrained
 from absa.data.tasks import Task
 from absa.data.tokens import Tokenizer
 from absa.data.vectors import read_vectors
 from absa.errors import InputError
 from absa.io.escaping import visible
 from absa.io.files import PathLike, log
+from absa.readers.records import Sentence
 
 UNKNOWN = 0  # the id of unknown and hidden words; its vector is zero and stays so
 MASK = 1  # the id of the attendable stand-in for a hidden word
@@ -39,6 +41,7 @@ class Schema:
         words: The vocabulary. Id 0 stands for every unknown word, and id 1 for a masked one.
         tokenizer: The function that splits text, or None for the built-in one.
         text_length: The mean number of characters in a training text, if it is known.
+        encoder: The pretrained encoder that reads the text in place of word vectors, if any.
 
     Example:
         >>> schema = absa.build("mn", reviews).schema
@@ -52,6 +55,7 @@ class Schema:
     words: tuple[str, ...]
     tokenizer: Tokenizer | None = field(default=None, compare=False)  # None: the built-in one
     text_length: float | None = None
+    encoder: Pretrained | None = field(default=None, compare=False, repr=False)
 
     @property
     def tokenizer_name(self) -> str:
@@ -104,9 +108,13 @@ def name_words(category: str) -> list[str]:
 
 
 def collect_schema(
-    train: Sequence[Example], dev: Sequence[Example], task: Task, tokenizer: Tokenizer | None = None
+    train: Sequence[Example],
+    dev: Sequence[Example],
+    task: Task,
+    tokenizer: Tokenizer | None = None,
+    bare: Sequence[Sentence] = (),
 ) -> Schema:
-    """Words come from `train` alone, so that dev meets new words just as prediction will."""
+    """Words come from `train` and its `bare` sentences, so that dev meets new words too."""
     examples = [*train, *dev]
     labels = sorted({str(aspect.label) for example in examples for aspect in example.aspects})
     if len(labels) < 2:
@@ -115,6 +123,7 @@ def collect_schema(
     spellings = {name.casefold(): name for name in reversed(mentions) if name}
     names = sorted(spellings.values())
     counts = Counter(token.word for example in train for token in example.tokens)
+    counts.update(word for sentence in bare for word in tokens.words(sentence.text, tokenizer))
     counts.update(word for name in names for word in name_words(name))
     words = (*_RESERVED, *(word for word, _ in counts.most_common()))
     return Schema(

@@ -68,11 +68,21 @@ def assess(
     result["intervals"] = {"accuracy": ratio_interval(right[asked > 0], asked[asked > 0])}
     if whole and observed.pairs:
         _add_pairs(result, observed.pairs, whole[1])
+    if observed.terms is not None:
+        _add_terms(result, observed.terms)
     result["baselines"] = {
         "majority": majority(data, detects=bool(whole)),
         "bag_of_words": bag and bag.guess(data.examples, schema).scores(data),
     }
     return result
+
+
+def _add_terms(result: dict[str, Any], counts: np.ndarray) -> None:
+    spans, (right, true, given) = counts[:, 0], counts[:, 1].T
+    free, invented = int((spans[:, 1] == 0).sum()), int(spans[spans[:, 1] == 0, 2].clip(0, 1).sum())
+    result["opinion_free"] = free
+    result["intervals"]["pair_f1"] = ratio_interval(2 * right, true + given)
+    result["intervals"]["invented"] = list(share_interval(invented, free)) if free else None
 
 
 def _add_pairs(result: dict[str, Any], pairs: Pairs, detected: np.ndarray) -> None:

@@ -11,10 +11,13 @@ from torch import Tensor, nn
 
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import BatchT, Dataset
+from absa.data.tagging import SentenceDataset, TaggedTerms
+from absa.evaluation.finding import decode, term_counts, term_scores
 from absa.evaluation.metrics import detection_scores, label_ids, scores
 from absa.evaluation.pairs import Pairs
 from absa.models.blend import Blended, blend_of
 from absa.models.output import Output
+from absa.models.transformer import remembering
 from absa_kernels import Orthogonal, Sparse, attention_penalty, ragged
 
 _BATCH_TOKENS = 2048  # so that long texts take no more memory; no result depends on it
@@ -47,6 +50,12 @@ def infer(
         module.train(was_training)
 
 
+def tag(module: nn.Module, data: SentenceDataset) -> Tensor:
+    """`[N, 3]` the logits of each token's tags, on the CPU."""
+    outputs = (output.tags for _, output in infer(module, data))
+    return torch.cat([tags.float().cpu() for tags in outputs if tags is not None])
+
+
 class Observed(NamedTuple):
     """What a model made of labelled data."""
 
@@ -56,9 +65,19 @@ class Observed(NamedTuple):
     attention: dict[str, list[float]]
     pairs: Pairs | None
     logits: np.ndarray | None  # of detection
+    terms: np.ndarray | None = None  # the `term_counts` of a model that finds terms
 
 
 def observe(module: nn.Module, data: Dataset) -> Observed:
+    if not isinstance(data, TaggedTerms) or getattr(module, "tagger", None) is None:
+        return _observe(module, data)
+    with remembering():
+        observed = _observe(module, data)
+        found = decode(data.sentences, tag(module, data.sentences))
+    return observed._replace(terms=term_counts(data, found, observed.predicted))
+
+
+def _observe(module: nn.Module, data: Dataset) -> Observed:
     predicted: list[str] = []
     mentioned, logits = [], []
     attention: dict[str, list[float]] = defaultdict(list)
@@ -88,11 +107,13 @@ def evaluate(module: nn.Module, data: Dataset, choosing: bool = False) -> dict[s
     result = summarise(observed := observe(module, data), data.schema.labels)
     if choosing and observed.pairs and observed.logits is not None:
         result["pairs"]["best_f1"] = observed.pairs.best_f1(observed.logits)
+    elif choosing and observed.terms is not None:
+        result["pairs"]["best_f1"] = result["pairs"]["f1"]
     return result
 
 
 def summarise(observed: Observed, labels: Sequence[str]) -> dict[str, Any]:
-    gold, predicted, detection, attention, pairs, _ = observed
+    gold, predicted, detection, attention, pairs, _, terms = observed
     (gold_ids, predicted_ids), count = label_ids(gold, predicted)
     result: dict[str, Any] = scores(gold_ids, predicted_ids, count)
     result["predicted"] = {label: predicted.count(label) for label in labels}
@@ -100,6 +121,8 @@ def summarise(observed: Observed, labels: Sequence[str]) -> dict[str, Any]:
         result["detection"] = detection_scores(*detection)
     if detection and pairs:
         result["pairs"] = pairs.scores(detection[1])
+    if terms is not None:
+        result |= term_scores(terms)
     if attention:
         result["attention"] = {k: float(np.mean(v)) if v else None for k, v in attention.items()}
     return result

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from absa.data.datasets import encode, starts_of
@@ -11,10 +12,10 @@ from absa.data.tasks import CATEGORY
 from absa.evaluation.scoring import infer
 from absa.explain.shading import Piece, pieces
 from absa.inference.classifier import Classifier
-from absa.inference.prediction import Prediction
+from absa.inference.prediction import Prediction, find_terms
 from absa.inference.questions import Question
 from absa.inference.streaming import answers
-from absa.readers.records import Aspect, Sentence
+from absa.readers.records import MAX_ASPECTS, Aspect, Sentence
 
 
 class Verdict(NamedTuple):
@@ -69,7 +70,8 @@ def cases(
     """Every model is asked about every aspect that is named, or that any of them finds."""
     detections = list(zip(*(_detect(each, sentences) for each in classifiers), strict=True))
     asked = [_pooled(s, questions, found) for s, found in zip(sentences, detections, strict=True)]
-    models = zip(classifiers, questions, strict=True)
+    models = list(zip(classifiers, questions, strict=True))
+    asked = _with_terms(asked, [each for each, question in models if not question.terms])
     predictions = zip(*(answers(*model, asked) for model in models), strict=True)
     for sentence, by_model, found in zip(asked, predictions, detections, strict=True):
         lines = []
@@ -89,6 +91,18 @@ def _pooled(
     named = [aspect for question in questions for aspect in question.apply(sentence).aspects]
     found = [Aspect(category=d.category) for own in detections for d in own if d.probability > 0.5]
     return replace(sentence, aspects=tuple(dict.fromkeys(named or found)))
+
+
+def _with_terms(sentences: list[Sentence], classifiers: Sequence[Classifier]) -> list[Sentence]:
+    """Where a sentence names no term, it gets those that any of the models finds."""
+    plain = [sentence for sentence in sentences if not sentence.aspects]
+    found = [find_terms(c.module, c.schema, plain) for c in classifiers if c.architecture.tags]
+
+    def filled(sentence: Sentence) -> Sentence:
+        terms = {aspect for own in found for aspect in own[sentence.text]}
+        return replace(sentence, aspects=sorted(terms, key=attrgetter("span"))[:MAX_ASPECTS])
+
+    return [sentence if sentence.aspects else filled(sentence) for sentence in sentences]
 
 
 def _verdict(

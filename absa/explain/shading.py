@@ -33,7 +33,8 @@ def pieces(
     for i, (_, start, end) in enumerate(tokens):
         weight, in_term = weights[i] if weights else None, first <= start < last
         result.append(Piece(visible(text[done:start]), in_term=in_term and start > first))
-        result.append(Piece(visible(text[start:end]), weight, in_term, ids[i] == UNKNOWN))
+        unknown = ids[i] == UNKNOWN and not schema.encoder
+        result.append(Piece(visible(text[start:end]), weight, in_term, unknown))
         done = end
     result.append(Piece(visible(text[done:])))
     return [piece for piece in result if piece.text]

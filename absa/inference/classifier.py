@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 from absa.data.batches import Batch
-from absa.data.datasets import encode
 from absa.data.schema import Schema
+from absa.data.tagging import TaggedTerms
 from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device
 from absa.errors import InputError
@@ -70,13 +70,13 @@ class Classifier:
         threshold: float | None = None,
         precision: Precision = "float32",
     ) -> list[list[Prediction]]:
-        """Classifies each sentence's aspects. Where it names none, a multi-task model finds them.
+        """Classifies each sentence's aspects. Where it names none, the model finds them if it can.
 
         Args:
             sentences: Strings or `Sentence` records.
             aspects: What to classify in place of the sentences' own aspects: some categories, "all"
                 for every category, or for a term model the terms to look for.
-            threshold: The probability over which a category is found, in place of 0.5.
+            threshold: The probability over which an aspect is found, in place of 0.5.
             precision: That of the large products. "int8" is faster on a CPU, and less exact.
 
         Returns:
@@ -132,7 +132,7 @@ class Classifier:
         """
         settings, task = self._settings, self.architecture.task
         selection = load(data, "given", self.architecture, settings, self.schema, opinion_free=True)
-        encoded = encode(selection.examples, self.schema, task)
+        encoded = selection.encoded(self.architecture, self.schema)
         free = keeps_opinion_free(settings)
         summary = (selection if free else selection.opinionated()).summary()
         return summary | assess(self.module, encoded, task, self._baseline, free)
@@ -146,6 +146,7 @@ class Classifier:
 
         Returns:
             A `CategoryBatch` or `TermBatch` for every `batch_size` rows, on the module's device.
+            For a model that finds terms, a row is a whole sentence with its `tags` and `terms`.
 
         Raises:
             InputError: The data has no usable aspect.
@@ -154,8 +155,10 @@ class Classifier:
             >>> [len(batch) for batch in absa.build("mn", reviews, batch_size=4).batches(reviews)]
             [4, 2]
         """
-        examples = load(data, "given", self.architecture, self._settings, self.schema).examples
-        encoded = encode(examples, self.schema, self.architecture.task)
+        selection = load(data, "given", self.architecture, self._settings, self.schema)
+        encoded = selection.encoded(self.architecture, self.schema)
+        if isinstance(encoded, TaggedTerms) and self.architecture.tags:
+            encoded = encoded.sentences.holding(encoded)
         batches = encoded.batches(self._settings.batch_size, seed)
         return (batch.to(device_of(self.module)) for batch in batches)
 

@@ -1,24 +1,30 @@
 """A model's outputs as records."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from absa.data.datasets import Dataset, encode, starts_of
 from absa.data.examples import Example, examples_of
 from absa.data.schema import Schema
+from absa.data.tagging import SentenceDataset
 from absa.data.tasks import Task
 from absa.data.tokens import LazyTokens, Token
 from absa.errors import InputError
-from absa.evaluation.scoring import infer
+from absa.evaluation.finding import decode
+from absa.evaluation.scoring import infer, tag
 from absa.models.architecture import Architecture
 from absa.models.output import Output
+from absa.models.transformer import remembering
 from absa.readers.records import Aspect, Sentence, Span
 
 Row = dict[str, Any]
+
+TOGETHER = 1000  # sentences whose states an encoder keeps from finding terms to classifying them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +70,9 @@ def predict(
     sentences: Sequence[Sentence],
     cut: float = 0.0,
 ) -> list[list[Prediction]]:
-    """For each sentence a prediction for each of its aspects, or for each category found in it.
+    """For each sentence a prediction for each of its aspects, or for each one found in it.
 
-    A category is found if its logit is over `cut`.
+    A category, or a token of a term, is found if its logit is over `cut`.
     """
     found = predict_rows(module, architecture, schema, sentences, cut, explained=True)
     return [[Prediction(**row) for row in own] for own in found]
@@ -82,12 +88,44 @@ def predict_rows(
     explained: bool,
 ) -> list[list[Row]]:
     """`predict`, as each prediction's fields. `tokens` and `attention` come only if `explained`."""
+    if not architecture.tags or cut == math.inf:
+        return _predict(module, architecture, schema, sentences, cut, explained, {})
+    rows = []
+    for first in range(0, len(sentences), TOGETHER):
+        own = sentences[first : first + TOGETHER]
+        with remembering():
+            terms = find_terms(module, schema, [each for each in own if not each.aspects], cut)
+            rows += _predict(module, architecture, schema, own, cut, explained, terms)
+    return rows
+
+
+def find_terms(
+    module: nn.Module, schema: Schema, sentences: Sequence[Sentence], cut: float = 0.0
+) -> dict[str, tuple[Aspect, ...]]:
+    """The terms that a model with tags finds in each text."""
+    if not sentences:
+        return {}
+    data = SentenceDataset(sentences, schema)
+    _check_numbers(logits := tag(module, data))
+    found = zip(data.rows, decode(data, logits, cut), strict=True)
+    return {text: tuple(Aspect(span=span) for span in spans) for text, spans in found}
+
+
+def _predict(
+    module: nn.Module,
+    architecture: Architecture,
+    schema: Schema,
+    sentences: Sequence[Sentence],
+    cut: float,
+    explained: bool,
+    terms: dict[str, tuple[Aspect, ...]],
+) -> list[list[Row]]:
     # Asking about every category and keeping those detected spares a second pass over the text.
     candidates = tuple(Aspect(category=name) for name in schema.categories if architecture.detects)
     task, examples, owners = architecture.task, [], []
     lazy = not (explained or task.has_spans or schema.tokenizer)
     for place, sentence in enumerate(sentences):
-        if not (aspects := tuple(sentence.aspects) or candidates):
+        if not (aspects := tuple(sentence.aspects) or terms.get(sentence.text, candidates)):
             continue
         if lazy:
             own = [Example(sentence, aspects, LazyTokens(sentence.text))]
@@ -112,8 +150,7 @@ def _rows(
     """The fields of each prediction, with the index of its example."""
     labels, end = data.schema.labels, 0
     for batch, output in infer(module, data, explained):
-        if output.logits.isnan().any():
-            raise InputError("the model's outputs are not numbers, so its weights are unusable")
+        _check_numbers(output.logits)
         first, end = end, end + len(batch)
         examples = data.examples[first:end]
         kept, owners, ranks = _answered(examples, output, cut)
@@ -141,14 +178,20 @@ def _rows(
             yield first + owner, row
 
 
+def _check_numbers(logits: Tensor) -> None:
+    if logits.isnan().any():
+        raise InputError("the model's outputs are not numbers, so its weights are unusable")
+
+
 def _answered(
     examples: Sequence[Example], output: Output, cut: float
 ) -> tuple[np.ndarray, list[int], list[int]]:
     """Which of a batch's aspects get a prediction, and the example and rank of each of those."""
     counts = np.array([len(example.aspects) for example in examples])
     owners, ranks = np.nonzero(np.arange(counts.max()) < counts[:, None])
-    kept = np.array([bool(example.sentence.aspects) for example in examples])[owners]
+    kept = np.ones(len(owners), bool)
     if output.detection is not None:
+        kept = np.array([bool(example.sentence.aspects) for example in examples])[owners]
         # A sentence that names no aspect was asked about each category, in their order.
         found = (output.detection > cut).cpu().numpy()
         found &= np.array([[len(example.tokens) > 0] for example in examples])

@@ -15,11 +15,17 @@ from absa.settings import FRACTION
 ALL = "all"
 
 
+def finders() -> str:
+    """The models that find aspects, for a message."""
+    return f"one of {names(lambda model: model.detects)}, or a term model with --find-terms"
+
+
 class Question:
     """What a model is asked about each sentence: the `wanted` aspects, or else its own.
 
     `wanted` names categories, or terms to look for in the text, or is "all" for every category.
-    A multi-task model finds the categories whose probability is over `threshold`.
+    A multi-task model finds the categories whose probability is over `threshold`, and a model with
+    tags finds terms likewise.
     """
 
     def __init__(
@@ -32,8 +38,8 @@ class Question:
         self.architecture, self.schema = architecture, schema
         self.cut = 0.0  # the threshold as a logit
         if threshold is not None:
-            if not architecture.detects:
-                raise InputError(f"a threshold needs one of {names(lambda model: model.detects)}")
+            if not architecture.finds:
+                raise InputError(f"a threshold needs {finders()}")
             if wanted is not None:
                 raise InputError(
                     "a threshold is for finding aspects, so it cannot go with named ones"
@@ -52,6 +58,7 @@ class Question:
             raise InputError(f'aspects must be "{ALL}" or a list of names, not {wanted!r}')
         if architecture.task.has_spans:
             self.terms = set(map(self._words, wanted))
+            self.cut = math.inf  # so that no others are found
         else:
             distinct = dict.fromkeys(map(self._spelled, wanted))
             self.categories = [Aspect(category=name) for name in distinct]
@@ -70,12 +77,12 @@ class Question:
     @property
     def needs_aspects(self) -> bool:
         """Whether there is nothing to say about a sentence that names none."""
-        return not (self.architecture.detects or self.categories or self.terms)
+        return not (self.architecture.finds or self.categories or self.terms)
 
     def no_aspects_error(self, source: str, option: str) -> InputError:
         """The complaint about a `source` that names no aspects."""
         if self.architecture.task.has_spans:
-            remedy = f"give {option} the terms to look for"
+            remedy = f"give {option} the terms to look for, or train it with --find-terms"
         else:
             choices, models = ", ".join(self.schema.categories), names(lambda model: model.detects)
             remedy = f'give {option} "{ALL}" or some of {choices}; or use {models}'

@@ -6,7 +6,7 @@ import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ from safetensors.torch import save as serialise
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from absa.data.pretrained import Pretrained
 from absa.data.schema import Schema
 from absa.data.tokens import Tokenizer
 from absa.errors import BAD_JSON, InputError
@@ -29,16 +30,19 @@ from absa.models.architecture import Architecture
 from absa.models.blend import Blend, attach, blend_of
 from absa.models.recipes import NETWORK_ALONE
 from absa.models.registry import MODELS
+from absa.models.variants import Variant, varied
 from absa.settings import GROUPS, Settings
 from absa_kernels import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_PLAIN_VERSION = 2  # is enough without an encoder or tags, and earlier releases open it
 
 CONFIG, WEIGHTS = "model.json", "model.safetensors"
 METRICS, PREDICTIONS, MINED = "metrics.json", "predictions.jsonl", "mined.jsonl"
 BLEND, BASELINE = "blend.safetensors", "baseline.safetensors"
+ENCODER = "encoder.json"
 REPORT_FILES = (METRICS, PREDICTIONS, MINED, BASELINE)
-FILES = (CONFIG, WEIGHTS, BLEND, *REPORT_FILES)
+FILES = (CONFIG, WEIGHTS, BLEND, ENCODER, *REPORT_FILES)
 
 Part = TypeVar("Part", Blend, BagOfWords)
 
@@ -62,11 +66,14 @@ class Saved(NamedTuple):
 def save(
     path: Path, model: Saved, report: Report | None, baseline: BagOfWords | None, overwrite: bool
 ) -> None:
+    base = (
+        model.architecture.base if isinstance(model.architecture, Variant) else model.architecture
+    )
     config = {
-        "format_version": FORMAT_VERSION,
+        "format_version": _PLAIN_VERSION if base is model.architecture else FORMAT_VERSION,
         "written_by": f"absa-kernels {__version__}",
         "model": model.architecture.name,
-        "built_in": MODELS.get(model.architecture.name) is model.architecture,
+        "built_in": MODELS.get(base.name) is base,
         "tokenizer": model.schema.tokenizer_name,
         "settings": model.architecture.values(model.settings),
         "schema": {
@@ -83,6 +90,9 @@ def save(
         if blend := blend_of(model.module):
             _write_part(scratch / BLEND, blend)
             config["blend_crc32"] = _checksum(scratch / BLEND)
+        if model.schema.encoder:
+            _write(scratch / ENCODER, [model.schema.encoder.to_json()])
+            config["encoder_crc32"] = _checksum(scratch / ENCODER)
         _write(scratch / CONFIG, [config], indent=2)
         _write_report(scratch, report, baseline)
         shutil.copymode(scratch / CONFIG, scratch / WEIGHTS)  # safetensors ignores the umask
@@ -140,7 +150,7 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
     config = _parse(read_text(config_path), config_path)
     with interpreting(config_path):
         _check_version(config)
-        architecture = _architecture(config, architecture)
+        architecture, _ = varied(_architecture(config, architecture), config["settings"])
         if unknown := config["settings"].keys() - GROUPS.keys() - architecture.options.keys():
             raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
         lacking = NETWORK_ALONE if config["format_version"] < 2 else {}
@@ -154,13 +164,18 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         schema = Schema(seen=config["schema"]["seen"], text_length=length, **lists)
         schema = schema.with_tokenizer(config["tokenizer"], tokenizer)
 
+    if isinstance(architecture, Variant) and settings.encoder:
+        _check_checksum(file := _require(path, ENCODER), config.get("encoder_crc32"))
+        with interpreting(file):
+            schema = replace(schema, encoder=Pretrained.from_json(_parse(read_text(file), file)))
     weights = _require(path, WEIGHTS)
     try:
         # Beyond the saved tensors, allow for the starting vectors, which not every model keeps.
         budget = _Budget(2 * _count_numbers(weights) + 1024 * len(schema.words))
+        width = 0 if schema.encoder else settings.embedding_size
         # The weights drawn here are about to be replaced.
         with interpreting(config_path), torch.random.fork_rng([]), budget:
-            vectors = torch.empty(len(schema.words), settings.embedding_size).zero_()
+            vectors = torch.empty(len(schema.words), width).zero_()
             module = architecture.build(vectors, schema, settings)
         load_model(module, weights)
     except (OSError, SafetensorError) as error:

@@ -24,6 +24,7 @@ from absa.models.layers import can_fuse, is_hooked
 from absa.models.lstm import MeanLSTM
 from absa.models.output import Output
 from absa.models.tnet import TNet
+from absa.models.transformer import Linear, TransformerEncoder
 from absa_kernels import LSTM, FrozenLinear, FrozenRecurrence, freeze, lstm_recurrence
 
 Precision = Literal["float32", "int8"]
@@ -44,7 +45,7 @@ def served(module: nn.Module, precision: Precision, cut: float = 0.0) -> nn.Modu
     weights = list(module.parameters())
     suited = all(w.is_cpu and w.dtype == torch.float32 for w in weights)
     suited = suited and not torch.is_autocast_enabled("cpu")
-    if precision == "float32" and not (suited and is_built_in(module)):
+    if precision == "float32" and not (suited and (is_built_in(module) or _is_on_encoder(module))):
         return module
     if not suited:
         raise InputError(f"{precision} needs a float32 model on the CPU, outside autocast")
@@ -65,6 +66,11 @@ def served(module: nn.Module, precision: Precision, cut: float = 0.0) -> nn.Modu
 def is_built_in(module: nn.Module) -> bool:
     """Whether every part is ours and is called as we wrote it, so that we know what it computes."""
     return all(_is_known(part) and not is_hooked(part) for part in module.modules())
+
+
+def _is_on_encoder(module: nn.Module) -> bool:
+    parts = list(module.modules())
+    return any(type(p) is TransformerEncoder for p in parts) and not any(map(is_hooked, parts))
 
 
 def _is_known(part: nn.Module) -> bool:
@@ -88,7 +94,8 @@ def _frozen(model: Any, dtype: torch.dtype, cut: float) -> nn.Module:
         model.penalty = model.detection_penalty = None
     for parent in list(freeze(model, dtype).modules()):
         for name, layer in parent.named_children():
-            if can_fuse(layer) and layer.weight.numel() >= _WIDE:
+            plain = can_fuse(layer) or (type(layer) is Linear and not is_hooked(layer))
+            if plain and layer.weight.numel() >= _WIDE:
                 setattr(parent, name, FrozenLinear(layer.weight, layer.bias, dtype))
     if kind is CAN and model.multi_task:
         model = Finder(model, cut)

@@ -55,7 +55,7 @@ def answerable(
     if unknown := [
         aspect for sentence in unanswerable for aspect in question.apply(sentence).aspects
     ]:
-        option = "--detect or --aspects" if question.architecture.detects else "--aspects"
+        option = "--detect or --aspects" if question.architecture.finds else "--aspects"
         problem = question.unknown_category_error(unknown[0].category)
         raise InputError(f"{source}: {problem}; to ignore the file's aspects, give {option}")
     if unanswerable:

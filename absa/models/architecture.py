@@ -29,6 +29,7 @@ class Architecture:
             default's type, and is set and saved like any other setting.
         attends: Whether the output has `attention`.
         detects: Whether the output has `detection`.
+        tags: Whether the output has `tags`, as that of a model with `find_terms` does.
         summary: A line for `absa models`.
         paper: What `recipe="paper"` changes in `defaults`.
 
@@ -57,6 +58,7 @@ class Architecture:
     _: KW_ONLY
     attends: bool = True
     detects: bool = False
+    tags: bool = False
     summary: str = ""
     paper: Mapping[str, Any] = field(default_factory=dict)
 
@@ -68,6 +70,11 @@ class Architecture:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, task=TASKS[state["task"]])  # release 0.1.0 pickled a plain string
+
+    @property
+    def finds(self) -> bool:
+        """Whether the model finds aspects in plain text."""
+        return self.detects or self.tags
 
     @property
     def options(self) -> dict[str, Kind]:

@@ -117,9 +117,13 @@ class CategoryHead(nn.Module):
             penalty=constraint(self.penalty, batch),
             **batch.layout,
         )
-        last = rows_of(states, batch.lengths.cumsum(0).sub_(1).index_select(0, batch.owners))
+        last = self.summarise(states, batch)
         logits = self.polarity(context.flatten(0, 1).index_select(0, slots), last)
         return Output(logits, alpha, penalty=penalty)
+
+    def summarise(self, states: Tensor, batch: CategoryBatch) -> Tensor:
+        """`[A, size]` what stands for each aspect's whole sentence: the last state."""
+        return rows_of(states, batch.lengths.cumsum(0).sub_(1).index_select(0, batch.owners))
 
     def detect(self, states: Tensor, batch: CategoryBatch) -> tuple[Tensor, Tensor, Tensor | None]:
         """Eq. 7 and 8: each category's logit `[B, C]`, the attention `[C, N]` and its penalty."""

@@ -6,7 +6,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from absa.data.batches import Batch, CategoryBatch, TermBatch
+from absa.data.tagging import SentenceBatch
 from absa_kernels import attention_penalty
+
+_TAG_WEIGHT = 0.2  # of a token's tag beside a term's label
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Output:
         penalty: `[B]` each row's penalty on its attention, before weighting.
         detection: `[B, C]` the logit that a row mentions each of the C categories.
         detection_attention: `[C, N]` the weights behind `detection`.
+        detection_weight: The weight of detection in the loss.
+        tags: `[N, 3]` the logits that a token is outside a term, begins one or continues one.
 
     Example:
         >>> classifier = absa.build("m-can-2ro", reviews, hidden_size=8)
@@ -34,6 +39,8 @@ class Output:
     penalty: Tensor | None = None
     detection: Tensor | None = None
     detection_attention: Tensor | None = None
+    detection_weight: float = 1.0
+    tags: Tensor | None = None
 
 
 def loss(output: Output, batch: Batch, penalty_weight: float = 0.0) -> Tensor:
@@ -47,18 +54,25 @@ def loss(output: Output, batch: Batch, penalty_weight: float = 0.0) -> Tensor:
 
     Returns:
         A scalar, the mean over rows of three terms: the sum of the aspects' cross-entropies, the
-        mean binary cross-entropy of detection, and the weighted penalty.
+        mean binary cross-entropy of detection, and the weighted penalty. A model that finds terms
+        adds a fifth of the sum of its tags' cross-entropies.
 
     Example:
         >>> (batch,) = absa.build("mn", reviews).batches(reviews)
         >>> round(absa.loss(absa.Output(torch.zeros(6, 2)), batch).item(), 3)  # ln 2
         0.693
     """
-    total = F.cross_entropy(output.logits, batch.labels, reduction="sum", ignore_index=-1)
+    labels = batch.labels if batch.chances is None else batch.chances
+    total = F.cross_entropy(output.logits, labels, reduction="sum", ignore_index=-1)
+    if output.tags is not None and isinstance(batch, SentenceBatch):
+        total = total + _TAG_WEIGHT * F.cross_entropy(output.tags, batch.tags, reduction="sum")
     total = total / len(batch)
     if output.detection is not None and isinstance(batch, CategoryBatch):
-        mentioned = batch.mentioned.to(output.detection.dtype)
-        total = total + F.binary_cross_entropy_with_logits(output.detection, mentioned)
+        mentioned, known = batch.mentioned.to(output.detection.dtype), None
+        if batch.mention_chances is not None:
+            mentioned, known = batch.mention_chances, batch.mention_chances >= 0
+        missed = F.binary_cross_entropy_with_logits(output.detection, mentioned, known)
+        total = total.add(missed, alpha=output.detection_weight)
     if penalty_weight and (penalty := penalty_of(output, batch)) is not None:
         total = total + penalty_weight * penalty.mean()
     return total

@@ -6,8 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from absa.data.batches import Batch
+from absa.data.datasets import Dataset, encode
 from absa.data.examples import Example, select
 from absa.data.schema import Schema
+from absa.data.tagging import TaggedTerms
 from absa.data.tasks import TASKS
 from absa.data.tokens import Tokenizer
 from absa.errors import InputError
@@ -28,6 +31,14 @@ class Selection:
     examples: list[Example]
     dropped: dict[str, int]
     notes: dict[str, int] = field(default_factory=dict)  # what its reader skipped or assumed
+    bare: Sequence[
+        Sentence
+    ] = ()  # without a usable term; a model that finds terms learns from them
+
+    def encoded(self, architecture: Architecture, schema: Schema) -> Dataset[Batch]:
+        if architecture.tags or (architecture.task.has_spans and schema.encoder):
+            return TaggedTerms(self.examples, self.bare, schema)
+        return encode(self.examples, schema, architecture.task)
 
     def opinionated(self) -> "Selection":
         """With the sentences that have no opinion dropped after all."""
@@ -36,9 +47,9 @@ class Selection:
         return replace(self, examples=kept, dropped=dict(Counter(self.dropped) + free))
 
     def summary(self) -> dict[str, Any]:
-        free = sum(not example.sentence.aspects for example in self.examples)
+        free = sum(not example.sentence.aspects for example in self.examples) + len(self.bare)
         return {
-            "sentences": len({id(example.sentence) for example in self.examples}),
+            "sentences": len({id(example.sentence) for example in self.examples}) + len(self.bare),
             "aspects": sum(len(example.aspects) for example in self.examples),
             **({"opinion_free": free} if free else {}),
             "dropped": self.dropped,
@@ -90,7 +101,12 @@ def load(
         raise InputError(
             f"{name} has no usable aspects: {listed(dropped) or 'it is empty'}{layout}"
         )
-    return Selection(examples, dict(dropped), notes)
+    bare = []
+    if architecture.tags:
+        used = {id(example.sentence) for example in examples}
+        bare = [each for each in sentences if id(each) not in used and each.text.strip()]
+        del dropped["sentences without a term"]
+    return Selection(examples, dict(dropped), notes, bare)
 
 
 def keeps_opinion_free(settings: Settings) -> bool:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from absa.distributed.torchrun import from_all, from_first, place
 from absa.errors import InputError
 from absa.evaluation.scoring import evaluate
 from absa.models.layers import WordVectors
+from absa.models.transformer import TransformerEncoder
 from absa.settings import Settings
 from absa.training.checkpoint import Checkpoint, Tensors
 from absa.training.optimiser import Optimiser, optimising
@@ -64,7 +65,7 @@ class Trainer:
         history: History = []
         alone = place().size == 1
         network = module if alone else DistributedDataParallel(module, broadcast_buffers=False)
-        with optimising(module, self.settings, sparse=alone) as optimiser:
+        with self._optimising(module, data, stage) as optimiser:
             if self.checkpoint:
                 history = self.checkpoint.restore(stage.name, _state(best, module, optimiser))
             if history:
@@ -86,6 +87,11 @@ class Trainer:
                 self.progress.say(_progress_line(entry, stage))
         _copy(best, _weights(module))
         return Fit(module, stage.best(history), history)
+
+    def _optimising(
+        self, module: nn.Module, data: Dataset, stage: Stage
+    ) -> AbstractContextManager[Optimiser]:
+        return optimising(module, self.settings, sparse=place().size == 1)
 
     def steps(self, network: nn.Module, optimiser: Optimiser, data: Dataset) -> Steps:
         """The fastest way to run the steps of `network`."""
@@ -123,8 +129,10 @@ class Trainer:
 
 
 def _weights(module: nn.Module) -> Tensors:
-    """The module's own tensors, less the frozen word vectors: they are large, and never change."""
+    """The module's own tensors, less frozen vectors and layers, which are large and constant."""
     frozen = {id(each.frozen) for each in module.modules() if isinstance(each, WordVectors)}
+    encoders = (each for each in module.modules() if isinstance(each, TransformerEncoder))
+    frozen |= {id(tensor) for each in encoders for tensor in each.unchanging()}
     named = [*module.named_parameters(), *module.named_buffers()]
     return {name: value.detach() for name, value in named if id(value) not in frozen}
 
@@ -142,6 +150,8 @@ def _copy(source: Tensors, target: Tensors) -> None:
 def _progress_line(entry: dict[str, Any], stage: Stage) -> str:
     line = f"{stage.name}, epoch {entry['epoch']}/{stage.epochs}: loss {entry['loss']:.3f}"
     line += f", dev accuracy {entry['dev']['accuracy']:.1%}"
+    if stage.select == "both" and "detection" in entry["dev"]:
+        line += f", detection F1 {entry['dev']['detection']['f1']:.1%}"
     if stage.select == "pairs" and "pairs" in entry["dev"]:
         line += f", pair F1 {entry['dev']['pairs']['best_f1']:.1%}"
     if "attention" in entry["dev"]:

@@ -12,9 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from absa.data.datasets import CategoryDataset, encode
-from absa.data.examples import Example, hold_out
+from absa.data.datasets import CategoryDataset, Dataset
+from absa.data.examples import Example, hold_out, hold_out_bare
+from absa.data.pretrained import Pretrained
 from absa.data.schema import Schema, collect_schema, initial_vectors, pretrained_only
+from absa.data.tagging import TaggedTerms
 from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device, from_first, join, place
 from absa.errors import InputError
@@ -27,17 +29,21 @@ from absa.io.files import PathLike, log
 from absa.models.architecture import Architecture
 from absa.models.blend import attach
 from absa.models.recipes import NETWORK_ALONE, network_alone, suited
-from absa.models.registry import resolve
 from absa.models.selection import Selection, Source, listed, load
+from absa.models.variants import Variant, gently, varied
+from absa.readers.records import Sentence
 from absa.settings import Settings
 from absa.training import verdict
 from absa.training.blending import Fitted, fit_blend
 from absa.training.checkpoint import Checkpoint, check_agreement, claimed, lacks
-from absa.training.loop import Trainer, seeded
+from absa.training.loop import seeded
 from absa.training.progress import Progress
 from absa.training.pss.stages import Stages, check_pss
 from absa.training.schedule import on_plateau
+from absa.training.tuning import Tuner
 from absa_kernels import use_backend
+
+_ROLES = ("train", "dev", "test")
 
 
 def build(
@@ -68,11 +74,14 @@ def build(
         >>> classifier.schema.categories
         ('food', 'service')
     """
-    architecture = resolve(model)
+    architecture, settings = varied(model, settings)
     chosen = architecture.settings(settings)
     examples = load(train, "train", architecture, chosen, tokenizer=tokenizer).examples
     schema = collect_schema(examples, [], architecture.task, tokenizer)
-    chosen, schema, table = _with_vectors(chosen, schema, vectors, settings)
+    if _has_encoder(architecture):
+        chosen, schema, table = _with_encoder(chosen, schema, vectors, settings, examples)
+    else:
+        chosen, schema, table = _with_vectors(chosen, schema, vectors, settings)
     return Classifier(architecture, chosen, schema, _fresh(architecture, table, schema, chosen))
 
 
@@ -106,7 +115,8 @@ def train(
         progress: Whether to show progress on standard error.
         checkpoint: A folder that keeps each finished epoch. The same call goes on from there.
         **settings: Changes to the model's defaults, such as `epochs=10`. `recipe="paper"` starts
-            from the paper's settings instead.
+            from the paper's settings instead. `encoder` names a pretrained encoder to use in place
+            of word vectors, and `find_terms=True` teaches a term model to find terms.
 
     Returns:
         The trained classifier, with its `report`. If the final scoring fails, a warning is logged
@@ -133,12 +143,7 @@ def train(
             checkpoint,
         )
         classifier = run.fit()
-    try:
-        if advice := run.advice(run.score(classifier)):
-            run.progress.warn(advice)
-    except Exception:
-        log.warning("the model is trained, but scoring it failed", exc_info=True)
-    return classifier
+    return run.reported(classifier)
 
 
 class Sources(NamedTuple):
@@ -168,14 +173,15 @@ class Run:
         progress: bool = False,
         checkpoint: PathLike | None = None,
     ) -> None:
-        self.architecture = architecture = resolve(model)
+        architecture, changes = varied(model, changes)
+        self.architecture = architecture
         self.device, self.backend = check_device(device, backend), backend
         self.progress = Progress(progress := progress and place().rank == 0)
         earlier = checkpoint is not None and from_first(lambda: lacks(Path(checkpoint), "blend"))
         changes = network_alone(architecture, changes) if earlier else changes
         settings = architecture.settings(changes)
         check_pss(architecture, settings.pss)
-        schema, self.parts = _split(architecture, settings, sources)
+        schema, self.parts = self._read(settings, sources)
         for role, part in self.parts.items():
             counts = "{aspects} aspects in {sentences} sentences".format(**part.summary())
             if free := part.summary().get("opinion_free"):
@@ -187,17 +193,16 @@ class Run:
         if problem := verdict.doubt(self._learnt):
             self.progress.warn(problem)
         self._has_vectors = sources.vectors is not None
-        settings = suited(settings, changes, len(own), self._has_vectors)
-        self.settings, self.schema, table = _with_vectors(
-            settings, schema, sources.vectors, changes, progress
-        )
+        if _has_encoder(architecture):
+            prepared = _with_encoder(settings, schema, sources.vectors, changes, own)
+        else:
+            settings = suited(settings, changes, len(own), self._has_vectors)
+            prepared = _with_vectors(settings, schema, sources.vectors, changes, progress)
+        self.settings, self.schema, table = prepared
         if sources.vectors is None and settings.freeze_vectors:
             self.progress.warn("word vectors stay random; add --vectors or --no-freeze-vectors")
-        self.data = {
-            role: encode(part.examples, self.schema, architecture.task)
-            for role, part in self.parts.items()
-        }
-        trainer = Trainer(self.data["dev"], self.settings, self.progress)
+        self.data = {role: self._encode(role) for role in _ROLES if role in self.parts}
+        trainer = Tuner(self.data["dev"], self.settings, self.progress)
         if checkpoint is not None or place().size > 1:
             check_agreement(identity := self._identity(table))
             if earlier:
@@ -250,16 +255,33 @@ class Run:
         classifier.report = Report(metrics=metrics, predictions=predictions, mined=mined)
         return classifier.report
 
+    def reported(self, classifier: Classifier) -> Classifier:
+        """The classifier, scored if that is possible: no failure here may lose it."""
+        try:
+            if advice := self.advice(self.score(classifier)):
+                self.progress.warn(advice)
+        except Exception:
+            log.warning("the model is trained, but scoring it failed", exc_info=True)
+        return classifier
+
     def advice(self, report: Report) -> str | None:
         """What to try, if the report shows that the model does not beat the baselines."""
         remedies = ["label more rows", "merge rare or overlapping categories"]
         if self.architecture.task.has_spans:
             remedies[1] = "check that the labels are consistent"
-        elif not self.settings.blend:
+        elif not (self.settings.blend or self.schema.encoder):
             remedies.insert(0, "use m-can-2ro with its default settings")
-        if not self._has_vectors:
+        if self.schema.encoder:
+            remedies.insert(0, "choose an encoder that knows the texts' language")
+        elif not self._has_vectors:
             remedies.insert(0, "add --vectors for the texts' language")
         return verdict.advice(report.metrics["baselines"], remedies)
+
+    def _read(self, settings: Settings, sources: Sources) -> tuple[Schema, dict[str, Selection]]:
+        return _split(self.architecture, settings, sources)
+
+    def _encode(self, role: str) -> Dataset:
+        return self.parts[role].encoded(self.architecture, self.schema)
 
     def _blend(self, network: nn.Module) -> Fitted:
         seed, dev = self.settings.seed, self.data["dev"]
@@ -281,7 +303,10 @@ class Run:
         except ImportError:  # training itself does not need scikit-learn
             bag = None
         classifier._baseline, every = bag, self._blended.every if self._blended else None
-        return verdict.judge(scores, self.data["train"], self.data["dev"], every, bag is not None)
+        if self.architecture.tags:  # the baselines find no terms, so accuracy is compared
+            scores = {"accuracy": scores["accuracy"]}
+        train = self.parts["train"].examples
+        return verdict.judge(scores, train, self.data["dev"], every, bag is not None)
 
     def _check_learning(self, dev: dict[str, Any]) -> None:
         if on_plateau(dev):
@@ -289,8 +314,9 @@ class Run:
                 "the model gives every dev aspect the same label; train it for longer"
             )
         if (recall := dev.get("detection", {}).get("recall", 1)) < 0.5:
+            aspects = "terms" if self.architecture.tags else "categories"
             self.progress.warn(
-                f"the model detects only {recall:.0%} of dev's categories, so it will "
+                f"the model detects only {recall:.0%} of dev's {aspects}, so it will "
                 "miss many in plain text; raise --patience, or give it more data"
             )
 
@@ -300,17 +326,21 @@ class Run:
 
     def _identity(self, table: Tensor) -> dict[str, Any]:
         """All that decides the weights."""
-        fields = [*vars(self.data["train"]).values(), *vars(self.data["dev"]).values()]
+        parts = [self.data["train"], self.data["dev"]]
+        parts += [part.sentences for part in parts if isinstance(part, TaggedTerms)]
+        fields = [field for part in parts for field in vars(part).values()]
+        encoder = self.schema.encoder
         return {
             "model": self.architecture.name,
             **self.architecture.values(self.settings),
             "data checksum": _checksum(each for each in fields if isinstance(each, np.ndarray)),
             "vectors checksum": _checksum([table.numpy()]),
+            **({"encoder checksum": f"{encoder.checksum:08x}"} if encoder else {}),
         }
 
 
 def _checksum(arrays: Iterable[np.ndarray]) -> str:
-    return f"{reduce(lambda crc, array: zlib.crc32(array.data, crc), arrays, 0):08x}"
+    return f"{reduce(lambda crc, array: zlib.crc32(array.tobytes(), crc), arrays, 0):08x}"
 
 
 def _split(
@@ -319,14 +349,37 @@ def _split(
     train, dev, test, _, tokenizer = sources
     whole = load(train, "train", architecture, settings, tokenizer=tokenizer)
     kept, held = whole.examples, list[Example]()
+    bare, held_bare = whole.bare, list[Sentence]()
     if dev is None:
         kept, held = hold_out(kept, settings.dev_fraction, settings.seed)
-    schema = collect_schema(kept, held, architecture.task, tokenizer)
-    parts = {"train": replace(whole, examples=kept), "dev": Selection(held, {})}
+        bare, held_bare = hold_out_bare(bare, kept, held, settings.seed)
+    schema = collect_schema(kept, held, architecture.task, tokenizer, bare)
+    parts = {"train": replace(whole, examples=kept, bare=bare)}
+    parts["dev"] = Selection(held, {}, bare=held_bare)
     for role, source in (("dev", dev), ("test", test)):
         if source is not None:
             parts[role] = load(source, role, architecture, settings, schema)
     return schema, parts
+
+
+def _has_encoder(architecture: Architecture) -> bool:
+    return isinstance(architecture, Variant) and "encoder" in architecture.defaults
+
+
+def _with_encoder(
+    settings: Settings,
+    schema: Schema,
+    vectors: PathLike | None,
+    given: dict[str, Any],
+    examples: list[Example],
+) -> tuple[Settings, Schema, Tensor]:
+    """As `_with_vectors`, with a table that has no columns."""
+    if vectors is not None:
+        raise InputError("an encoder takes the place of word vectors; leave out one of the two")
+    encoder = Pretrained.open(str(settings.encoder))
+    sentences = len({example.sentence.text for example in examples})
+    settings = gently(settings, given, encoder.width, sentences)
+    return settings, replace(schema, encoder=encoder), torch.empty(len(schema.words), 0)
 
 
 def _with_vectors(

@@ -12,7 +12,7 @@ _ENOUGH_DEV = 200  # sentences; on fewer, F1 is uncertain by 0.06 or more
 
 
 def judge(
-    scores: dict[str, Any], train: Dataset, dev: Dataset, every: Answers | None, bag: bool
+    scores: dict[str, Any], train: Sequence[Example], dev: Dataset, every: Answers | None, bag: bool
 ) -> dict[str, Any]:
     """The `baselines` of metrics.json, from the model's dev `scores`.
 
@@ -30,9 +30,7 @@ def judge(
         if bag:
             guesses = cross_validated(dev, folds)
     elif bag:
-        guesses = BagOfWords.fit(train.examples, dev.schema, detects).guess(
-            dev.examples, dev.schema
-        )
+        guesses = BagOfWords.fit(train, dev.schema, detects).guess(dev.examples, dev.schema)
 
     def figure(own: dict[str, Any]) -> float:
         return own["pairs"]["f1"] if detects else own["accuracy"]

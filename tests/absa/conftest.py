@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from tests.absa import applying, toy
+import absa
+from tests.absa import applying, tiny, toy
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +30,17 @@ def reviews(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """The folder of a tiny BERT with random weights."""
+    pytest.importorskip("transformers")
+    return tiny.save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def finder():
+    """An LSTM model that has learnt to find the toy task's terms and to label them."""
+    settings, _ = toy.lesson("tnet-att", find_terms=True, epochs=8)
+    return absa.train("tnet-att", tiny.reviews(120), **settings)

@@ -1,0 +1,189 @@
+"""A Hugging Face encoder's description, and how its pieces line up with a text's words.
+
+A *piece* is one of the encoder's own tokens. A *window* is as many pieces as it reads at once.
+"""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from absa.data.examples import Example
+from absa.data.tokens import Token
+from absa.errors import InputError
+
+Window = tuple[int, ...]  # piece ids, between the encoder's own marks of start and end
+
+_LONGEST = 512  # pieces; attention over a longer window costs more than it tells
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ATTENTION_DROPOUT = {"attention_probs_dropout_prob", "attention_dropout"}
+_NAMES_CODE = ("_", "auto_map", "attn_implementation", "experts_implementation", "quantization")
+
+
+class Reading(NamedTuple):
+    """Where a row's words are among the encoder's pieces, of which they cover P."""
+
+    windows: list[Window]
+    window: np.ndarray  # [P] the window that each piece is taken from, word after word
+    place: np.ndarray  # [P] its place in that window
+    counts: np.ndarray  # [words] how many of the P pieces each word has, which is at least 1
+
+    def hiding(self, hidden: np.ndarray, mask: int) -> "Reading":
+        """With the piece `mask` in place of the pieces of the `hidden` words."""
+        windows, chosen = list(map(list, self.windows)), np.repeat(hidden, self.counts)
+        for window, place in zip(self.window[chosen], self.place[chosen], strict=True):
+            windows[window][place] = mask
+        return self._replace(windows=list(map(tuple, windows)))
+
+
+@dataclass(frozen=True, repr=False)
+class Pretrained:
+    """All of an encoder but its weights. It is saved as JSON, and so opens offline."""
+
+    config: dict[str, Any]
+    tokenizer: str  # in the JSON of the `tokenizers` library
+    limit: int  # pieces in a window, marks included
+    before: Sequence[int]  # the marks that start a window, such as [CLS]
+    after: Sequence[int]
+    mask: int
+    checksum: int = 0  # of the pretrained weights
+    origin: str | None = None  # where those are; None if saved ones will take their place
+
+    def __getstate__(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def open(cls, name: str) -> "Pretrained":
+        """From a name on the Hugging Face hub or a folder. No code of its own is run."""
+        with _opening(name) as library:
+            config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            if config.is_encoder_decoder:
+                raise ValueError("it has a decoder too; choose one of BERT's kind")
+            own = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            if len(own) <= len(own.all_special_ids) or not hasattr(own, "backend_tokenizer"):
+                raise ValueError("it has no tokenizer.json, which gives the offsets of words")
+            marked = own("a")
+            inside = [i for i, text in enumerate(marked.sequence_ids()) if text is not None]
+            positions = getattr(config, "max_position_embeddings", _LONGEST + 2)
+            found = cls(
+                json.loads(config.to_json_string(use_diff=False)),
+                own.backend_tokenizer.to_str(),
+                min(own.model_max_length, positions - 2, _LONGEST),  # RoBERTa skips two positions
+                marked.input_ids[: inside[0]],
+                marked.input_ids[inside[-1] + 1 :],
+                own.mask_token_id or own.unk_token_id or 0,
+                origin=name,
+            )
+        checksum, network = 0, found.network()
+        for name, weight in network.named_parameters():
+            if not name.startswith("pooler."):
+                checksum = zlib.crc32(weight.detach().contiguous().numpy().data, checksum)
+        return replace(found, checksum=checksum)
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Pretrained":
+        return replace(cls(**values), origin=None)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(replace(self, origin=None))
+
+    @property
+    def width(self) -> int:
+        with _opening(self.origin) as library:
+            return self._config(library).hidden_size
+
+    def network(self) -> nn.Module:
+        """A new copy of the transformer, with the pretrained weights if it has an `origin`."""
+        with _opening(self.origin) as library:
+            safe: dict[str, Any] = {"trust_remote_code": False, "dtype": torch.float32}
+            safe["attn_implementation"] = "eager"  # on sentences it beats PyTorch's fused one
+            if self.origin is None:
+                return library.AutoModel.from_config(self._config(library), **safe)
+            network, loaded = library.AutoModel.from_pretrained(
+                self.origin,
+                config=self._config(library),
+                use_safetensors=True,
+                output_loading_info=True,
+                **safe,
+            )
+            if lacking := [key for key in loaded["missing_keys"] if not key.startswith("pooler.")]:
+                raise ValueError(f"its weights lack {min(lacking)}")
+            return network
+
+    def read(self, examples: Sequence[Example]) -> list[Reading]:
+        """The rows of one text get equal windows, so that a batch need encode those only once."""
+        split = cache(self._split)
+        return [self._align(example.tokens, *split(example.sentence.text)) for example in examples]
+
+    def _config(self, library: Any) -> Any:
+        plain = {k: v for k, v in self.config.items() if not k.startswith(_NAMES_CODE)}
+        # Drawing masks for the attention weights would take a twentieth of a step on the CPU.
+        plain |= dict.fromkeys(plain.keys() & _ATTENTION_DROPOUT, 0.0)
+        return library.AutoConfig.for_model(**plain)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_str(self.tokenizer)
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        tokenizer.encode_special_tokens = True  # a review that says "[SEP]" is still text
+        return tokenizer
+
+    def _split(self, text: str) -> tuple[list[int], np.ndarray]:
+        """The ids of the text's pieces, and their offsets `[pieces, 2]`."""
+        found = self._tokenizer.encode(_SURROGATE.sub("\ufffd", text), add_special_tokens=False)
+        return found.ids or [self.mask], np.maximum.accumulate(found.offsets or [(0, 0)])
+
+    def _align(self, tokens: Sequence[Token], ids: list[int], offsets: np.ndarray) -> Reading:
+        """A word has the pieces that it overlaps, or the next one if the tokenizer dropped it."""
+        starts, ends = np.array([token[1:] for token in tokens] or [(0, 0)]).T
+        first = offsets[:, 1].searchsorted(starts, "right").clip(max=len(ids) - 1)
+        counts = (offsets[:, 0].searchsorted(ends) - first).clip(min=1)
+        pieces = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        size = self.limit - len(self.before) - len(self.after)
+        # Windows overlap by a quarter, and a piece is taken from the one whose middle is nearest.
+        overlap = size // 4
+        stride = size - overlap
+        begins = ((pieces - overlap // 2) // stride * stride).clip(0, max(len(ids) - size, 0))
+        used, window = np.unique(begins, return_inverse=True)
+        windows = [(*self.before, *ids[at : at + size], *self.after) for at in used.tolist()]
+        return Reading(windows, window, pieces - begins + len(self.before), counts)
+
+
+@contextmanager
+def _opening(name: str | None) -> Iterator[Any]:
+    """The `transformers` module, kept quiet, with its errors blamed on the encoder."""
+    try:
+        import transformers
+    except ImportError:
+        raise InputError(
+            "a pretrained encoder needs transformers: pip install 'absa-kernels[encoders]'"
+        ) from None
+    logging = transformers.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    except MemoryError:
+        raise
+    except Exception as error:  # the hub, the tokenizers and the models each have their own kinds
+        cause = " ".join(str(error).split())
+        if name and not os.path.isdir(name) and isinstance(error, OSError):
+            cause = f"it is no folder, and the Hugging Face hub did not supply it ({cause})"
+        raise InputError(f"cannot open the encoder{f' {name}' if name else ''}: {cause}") from None
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,191 @@
+"""The figures of docs/encoders.md: pretrained encoders, and the students that they teach.
+
+    python -m benchmarks.encoders DATA VECTORS TEXTS tuned:rest14:0 student:rest14:0 ...
+
+DATA holds the corpora as for `absa reproduce`, and TEXTS has an unlabelled sentence on each line.
+A run is KIND:CORPUS:SEED. It adds a line to `--records`, and a run that has one is skipped. Models
+are kept in `--folder`, where later runs find their teacher or baseline. The last lines printed are
+the means over all recorded seeds.
+"""
+
+import json
+import random
+import time
+from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import mean, stdev
+from typing import Any
+
+import torch
+
+import absa
+from absa.evaluation.significance import bootstrap
+from absa.inference.saving import load_metrics, load_predictions
+from absa.reproduction.papers import CAN, PSS
+from absa.training.loop import Fit
+from absa.training.run import Run, Sources
+from benchmarks import stock_encoders
+from benchmarks.small_data import DEV_SENTENCES, cut
+
+MINI = "sentence-transformers/all-MiniLM-L6-v2"
+ROBERTA = {"encoder": "FacebookAI/roberta-base", "encoder_rate": 5e-5, "frozen_layers": 6}
+ROBERTA_RUN = {"epochs": 3, "find_terms": False}
+STUDENT = {"epochs": 4, "precision": "int8"}
+TEXTS, SMALL_ROWS = 40_000, 300
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Experiment:
+    """Each public method is a kind of run, and returns its record."""
+
+    paths: Namespace
+    corpus: str
+    seed: int
+
+    def __post_init__(self) -> None:
+        files = {**CAN.corpora, **PSS.corpora}[self.corpus]
+        self.model = "m-can-2ro" if self.corpus in CAN.corpora else "tnet-att"
+        self.train, self.test = self.paths.data / files.train, self.paths.data / files.test
+
+    def tuned(self) -> Record:
+        return self._scores("tuned", self._train(self.model, encoder=MINI))
+
+    def roberta(self) -> Record:
+        return self._scores("roberta", self._train(self.model, **ROBERTA, **ROBERTA_RUN))
+
+    def alone(self) -> Record:
+        """The student's model with no teacher, on the teacher's split."""
+        share = self._teacher().settings["dev_fraction"]
+        own = self._train(self.model, vectors=self.paths.vectors, dev_fraction=share)
+        return self._scores("alone", own)
+
+    def student(self) -> Record:
+        texts = random.Random(self.seed).sample(absa.read(self.paths.texts), TEXTS)
+        more: Any = {"test": self.test, "vectors": self.paths.vectors, "progress": True, **STUDENT}
+        return self._scores(
+            "student", absa.distil(self._teacher(), texts, None, self.train, **more)
+        )
+
+    def unpenalised(self) -> Record:
+        record = self._scores("unpenalised", self._train("m-at-lstm", encoder=MINI))
+        return record | self._effect("unpenalised", "tuned")
+
+    def pss(self) -> Record:
+        """The tuned model is what PSS would train as its baseline, so that stage is skipped."""
+        teacher, metrics = self._teacher(), load_metrics(self._folder("tuned")) or {}
+        changes = {"encoder": MINI, "seed": self.seed, "pss": "as"}
+        run = Run(self.model, changes, Sources(self.train, test=self.test), "cpu", progress=True)
+        run.stages.baseline = Fit(teacher.module, metrics["best_epoch"], metrics["history"])
+        model = run.fit()
+        mined = run.score(model).metrics["pss"]
+        distances = {key: mined[key] for key in ("baseline_distance", "distance")}
+        return self._scores("pss", model) | self._effect("tuned", "pss") | distances
+
+    def small(self, on_dev: bool = False, **settings: Any) -> Record:
+        """Pair F1 from a few rows, beside logistic regression on the frozen encoder."""
+        train, rest = cut(absa.read(self.train), SMALL_ROWS, self.seed)
+        test = rest[:DEV_SENTENCES] if on_dev else absa.read(self.test)
+        model = absa.train(self.model, train, encoder=MINI, seed=self.seed, **settings)
+        ours = model.evaluate(test)["pairs"]["f1"]
+        return {"pair_f1": ours} | stock_encoders.regression(MINI, model, train, test)
+
+    def speed(self) -> Record:
+        """Sentences in a second of one core's time, from plain text, and megabytes of weights."""
+        texts = [sentence.text for sentence in absa.read(self.paths.texts)[-10_000:]]
+        record = {}
+        for kind, count in (("tuned", 1_000), ("student", 10_000), ("alone", 10_000)):
+            if (folder := self._folder(kind)).exists():
+                model = absa.Classifier.from_pretrained(folder)
+                record[f"{kind}_mb"] = (folder / "model.safetensors").stat().st_size / 1e6
+                for precision in ("float32", "int8") if model.architecture.finds else ():
+                    work = partial(model.predict, texts[:count], precision=precision)
+                    record[f"{kind}_{precision}"] = count / _seconds(work)
+        return record
+
+    def epoch(self) -> Record:
+        """Seconds of one core's time for an epoch, from a tenth of its batches."""
+        record = {}
+        for name, work in stock_encoders.epochs(self.model, MINI, self.train, every=10).items():
+            record[name] = 10 * _seconds(work)
+        return record
+
+    def _train(self, model: str, **settings: Any) -> absa.Classifier:
+        return absa.train(
+            model, self.train, test=self.test, seed=self.seed, progress=True, **settings
+        )
+
+    def _folder(self, kind: str) -> Path:
+        return self.paths.folder / f"{kind}-{self.corpus}-{self.seed}"
+
+    def _teacher(self) -> absa.Classifier:
+        return absa.Classifier.from_pretrained(self._folder("tuned"))
+
+    def _scores(self, kind: str, model: absa.Classifier) -> Record:
+        model.save_pretrained(self._folder(kind), overwrite=True)
+        assert model.report is not None
+        metrics, test = model.report.metrics, model.report.metrics["test"]
+        record = {"dev_accuracy": metrics["dev"]["accuracy"], "best_epoch": metrics["best_epoch"]}
+        record |= {"accuracy": test["accuracy"], "macro_f1": test["macro_f1"]}
+        if "detection" in test:
+            record |= {"detection_f1": test["detection"]["f1"], "pair_f1": test["pairs"]["f1"]}
+        return record | {key: test["attention"][key] for key in test.get("attention", ())}
+
+    def _effect(self, before: str, after: str) -> Record:
+        """The change in accuracy, with the paired bootstrap's 95% interval."""
+        runs = zip(*(load_predictions(self._folder(k)) for k in (before, after)), strict=True)
+        found = bootstrap([(a["text"], a["gold"], a["label"], b["label"]) for a, b in runs])
+        low, high = found["accuracy"]["interval"]
+        return {"effect": found["accuracy"]["difference"], "low": low, "high": high}
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def summary(records: list[Record]) -> str:
+    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for record in records:
+        groups[record["kind"], record["corpus"]].append(record)
+    lines = []
+    for (kind, corpus), own in sorted(groups.items()):
+        lines.append(f"{kind}, {corpus}, {len(own)} seeds")
+        for key in list(own[0])[3:]:
+            values = [record[key] for record in own if key in record]
+            lines.append(
+                f"  {key} {mean(values):.4f}" + (f" ± {stdev(values):.4f}" if values[1:] else "")
+            )
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__.splitlines()[0])
+    for name in ("data", "vectors", "texts"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("runs", nargs="*", metavar="KIND:CORPUS:SEED")
+    parser.add_argument("--folder", type=Path, default=Path("runs/encoders"))
+    parser.add_argument("--records", type=Path, default=Path("results/encoders.jsonl"))
+    arguments = parser.parse_intermixed_args()
+
+    torch.set_num_threads(1)
+    path = arguments.records
+    records = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+    for kind, corpus, seed in (name.split(":") for name in arguments.runs):
+        run = {"kind": kind, "corpus": corpus, "seed": int(seed)}
+        if not any(record.items() >= run.items() for record in records):
+            figures = getattr(Experiment(arguments, corpus, int(seed)), kind)()
+            records.append(run | {key: round(value, 4) for key, value in figures.items()})
+            with path.open("a") as file:
+                print(json.dumps(records[-1]), file=file)
+    print(summary(records))
+
+
+if __name__ == "__main__":
+    main()
