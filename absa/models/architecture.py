@@ -12,6 +12,9 @@ from absa.data.tasks import TASKS, Task
 from absa.errors import InputError
 from absa.settings import GROUPS, RECIPE, Kind, Settings, kind_of
 
+# A user's model may have had options of these names before they became standard settings.
+_LATER = ("find_terms", "encoder", "encoder_rate", "frozen_layers", "mixed_precision")
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -79,7 +82,7 @@ class Architecture:
     @property
     def options(self) -> dict[str, Kind]:
         """The model's own options, and the values that each takes."""
-        own = [name for name in self._keywords() if name not in GROUPS]
+        own = [name for name in self._keywords() if name not in GROUPS or name in _LATER]
         return {name: kind_of(name, self.defaults[name]) for name in own}
 
     def settings(self, changes: Mapping[str, Any]) -> Settings:

@@ -12,7 +12,7 @@ from absa.models.can import CAN
 from absa.models.heads import TransformerCAN, TransformerTerms
 from absa.models.registry import MODELS, names, resolve
 from absa.models.tagging import Tagged
-from absa.settings import SWITCH, Settings
+from absa.settings import SWITCH, Kind, Settings
 
 _ENCODER = {"dropout": 0.1, "encoder_rate": 1e-4, "frozen_layers": 0, "mixed_precision": True}
 _TUNING = {"dev_fraction": 0.1, "epochs": 4, "patience": 20, "batch_size": 16}
@@ -27,6 +27,10 @@ class Variant(Architecture):
 
     base: Architecture
     keywords: tuple[str, ...]  # the settings that the module takes
+
+    @property
+    def options(self) -> dict[str, Kind]:
+        return self.base.options
 
     def values(self, settings: Settings) -> dict[str, Any]:
         idle = _WITHOUT_ENCODER if "encoder" in self.defaults else ()

@@ -123,3 +123,13 @@ def test_the_commands_find_terms(finder, capsys):
 def test_a_category_model_cannot_find_terms():
     with pytest.raises(InputError, match="find_terms needs a term model: mn"):
         toy.train("at-lstm", find_terms=True)
+
+
+def test_a_users_own_option_keeps_a_name_that_is_now_a_setting(tmp_path):
+    def module(vectors, schema, *, encoder):
+        return torch.nn.Linear(encoder, 2)
+
+    own = absa.Architecture("own", "term", module, {"encoder": 3})
+    absa.build(own, toy.sentences(4), encoder=5).save_pretrained(tmp_path)
+    opened = absa.Classifier.from_pretrained(tmp_path, architecture=own)
+    assert opened.settings["encoder"] == opened.module.in_features == 5
