@@ -106,8 +106,12 @@ class Settings:
     dropout: float = _model(0.0, PROBABILITY, "probability of dropping a unit")
     init_range: float = _model(0.01, POSITIVE, "weights start uniform within ± this")
     category_range: float = _model(0.01, POSITIVE, "category vectors start uniform within ± this")
+    detection_range: float = _model(0.0, WEIGHT, "the same for detection's layers; 0: init_range")
     freeze_vectors: bool = _model(False, SWITCH, "leave word vectors untrained")
     penalty_weight: float = _model(0.0, WEIGHT, "λ, the weight of Rs or Ro")
+    divide_penalty: bool = _model(
+        False, SWITCH, "divide detection's penalty by the number of categories, as its loss is"
+    )
     warmup: int = _model(0, NATURAL, "first epochs with λ = 0; at most half of the epochs")
     select: str = _model(
         "accuracy", _one_of("accuracy", "both", "pairs"), "the dev score; both adds detection's F1"
@@ -124,6 +128,9 @@ class Settings:
         None, _one_of("as", "as-active", "as-misleading", "kt"), "how to go on from the baseline"
     )
     gamma: float = _pss(0.1, WEIGHT, "γ, the weight of the attention supervision")
+    saliency: str = _pss(
+        "attention", _one_of("attention", "gradient"), "what shows a word's influence when mining"
+    )
     entropy_threshold: float = _pss(3.0, POSITIVE, "mine only under this entropy, in bits")
     rounds: int = _pss(5, COUNT, "mining rounds")
     round_epochs: int = _pss(2, COUNT, "epochs of training between rounds")

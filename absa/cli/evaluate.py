@@ -8,6 +8,7 @@ from absa.cli import reading
 from absa.cli.flags import add_device
 from absa.cli.tables import print_table
 from absa.evaluation.baselines import BASELINES
+from absa.evaluation.metrics import constant_heads
 from absa.inference.classifier import Classifier
 from absa.io.escaping import visible
 from absa.models.selection import listed
@@ -43,6 +44,8 @@ def run(arguments: Namespace) -> None:
         f"(always answering {visible(commonest)} gets",
         f"{labels[commonest]['aspects'] / result['aspects']:.2%} right)",
     )
+    for head in constant_heads(result):
+        print(f"warning: {head} is constant: the model gives the same answer to all of this data")
     if foreign := [label for label in labels if label not in classifier.schema.labels]:
         print(visible(f"counted as wrong, since the model lacks the label: {', '.join(foreign)}"))
 

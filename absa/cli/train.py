@@ -13,6 +13,7 @@ from absa.cli import reading
 from absa.cli.flags import add_device, add_recipe, flag
 from absa.distributed.torchrun import from_first, join, place
 from absa.errors import InputError
+from absa.evaluation.metrics import constant_note
 from absa.inference.classifier import Classifier
 from absa.inference.saving import FILES, WEIGHTS, Report, save_report
 from absa.io.escaping import visible
@@ -149,7 +150,7 @@ def _summarise(metrics: dict[str, Any], out: Path, advice: str | None) -> None:
                 detection = "; detection P {precision:.2%}, R {recall:.2%}, F1 {f1:.2%}"
                 line += detection.format(**scores["detection"])
                 line += f"; pair F1 {scores['pairs']['f1']:.2%}"
-            print(f"{role}: {line}")
+            print(f"{role}: {line}{constant_note(scores)}")
     print(comparison(metrics["baselines"]))
     if advice:
         print(f"warning: {advice}")

@@ -93,6 +93,7 @@ class StockCAN(nn.Module):
         self.words, self.lstm, self.packed = embedding(ours.words), stock_lstm(ours.lstm), packed
         self.dropout = nn.Dropout(ours.dropout.p)
         self.kinds, self.multi_task = (ours.penalty, ours.detection_penalty), ours.multi_task
+        self.divisor = len(ours.categories) if ours.divide_penalty else 1
         self.categories = deepcopy(ours.categories)
         self.attention, self.polarity = deepcopy((ours.attention, ours.polarity))
         if self.multi_task:
@@ -118,7 +119,7 @@ class StockCAN(nn.Module):
             count = others.sum(1, keepdim=True)
             rows = torch.cat([beta, (others / count.clamp(min=1))[:, None] @ beta], dim=1)
             real = torch.cat([batch.mentioned, count.clamp(max=1)], dim=1)
-            total = total + penalty(self.kinds[1], rows, real, batch)
+            total = total + penalty(self.kinds[1], rows, real, batch) / self.divisor
         return loss + penalty_weight * total
 
 

@@ -1,6 +1,7 @@
 """Scores from counts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,20 @@ def scores(
 def detection_scores(mentioned: np.ndarray, detected: np.ndarray) -> dict[str, float]:
     """How well one boolean array finds what is true in another, micro-averaged."""
     return retrieval(int((mentioned & detected).sum()), int(mentioned.sum()), int(detected.sum()))
+
+
+def constant_heads(scores: Mapping[str, Any]) -> list[str]:
+    """Those of "polarity" and "detection" that gave one and the same answer to all the data."""
+    constant = {
+        "polarity": sum(map(bool, scores.get("predicted", {}).values())) == 1,
+        "detection": "detection" in scores.get("constant", ()),
+    }
+    return [head for head in constant if constant[head]]
+
+
+def constant_note(scores: Mapping[str, Any]) -> str:
+    """The words that end a line of these scores if a head is constant, and otherwise nothing."""
+    return "".join(f"; {head} is constant" for head in constant_heads(scores))
 
 
 def retrieval(hits: int, true: int, found: int) -> dict[str, float]:

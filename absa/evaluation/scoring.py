@@ -13,7 +13,7 @@ from absa.data.batches import CategoryBatch
 from absa.data.datasets import BatchT, Dataset
 from absa.data.tagging import SentenceDataset, TaggedTerms
 from absa.evaluation.finding import decode, term_counts, term_scores
-from absa.evaluation.metrics import detection_scores, label_ids, scores
+from absa.evaluation.metrics import constant_heads, detection_scores, label_ids, scores
 from absa.evaluation.pairs import Pairs
 from absa.models.blend import Blended, blend_of
 from absa.models.output import Output
@@ -119,6 +119,12 @@ def summarise(observed: Observed, labels: Sequence[str]) -> dict[str, Any]:
     result["predicted"] = {label: predicted.count(label) for label in labels}
     if detection:
         result["detection"] = detection_scores(*detection)
+        mentioned, detected = detection
+        # One answer is no fault where every sentence does mention the same categories.
+        if (detected == detected[:1]).all() and (detected != mentioned).any():
+            result["constant"] = ["detection"]
+    if heads := constant_heads(result):
+        result["constant"] = heads
     if detection and pairs:
         result["pairs"] = pairs.scores(detection[1])
     if terms is not None:

@@ -28,7 +28,7 @@ from absa.io import folder
 from absa.io.files import accessing, at_line, read_text
 from absa.models.architecture import Architecture
 from absa.models.blend import Blend, attach, blend_of
-from absa.models.recipes import NETWORK_ALONE
+from absa.models.recipes import FORMERLY_FIXED, NETWORK_ALONE
 from absa.models.registry import MODELS
 from absa.models.variants import Variant, varied
 from absa.settings import GROUPS, Settings
@@ -153,7 +153,7 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         architecture, _ = varied(_architecture(config, architecture), config["settings"])
         if unknown := config["settings"].keys() - GROUPS.keys() - architecture.options.keys():
             raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
-        lacking = NETWORK_ALONE if config["format_version"] < 2 else {}
+        lacking = FORMERLY_FIXED | (NETWORK_ALONE if config["format_version"] < 2 else {})
         settings = architecture.restore({**architecture.defaults, **lacking, **config["settings"]})
         lists: dict[str, Any] = {
             name: tuple(config["schema"][name]) for name in ("labels", "categories", "words")

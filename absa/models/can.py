@@ -13,7 +13,7 @@ from absa.models.architecture import Architecture
 from absa.models.encoders import LSTMEncoder
 from absa.models.layers import fast_linear, initialise, rows_of
 from absa.models.output import Output
-from absa.models.recipes import CAN_LSTM, NETWORK_ALONE
+from absa.models.recipes import CAN_LSTM, multi_task
 from absa_kernels import Orthogonal, Sparse, additive_attention
 
 Constraint = Literal["rs", "ro"] | None
@@ -69,6 +69,8 @@ class CategoryHead(nn.Module):
     weights' names flat, as saved models have them.
     """
 
+    divide_penalty = False  # whether detection's penalty shares the 1/C of its loss in Eq. 9
+
     def __init__(
         self,
         schema: Schema,
@@ -88,10 +90,15 @@ class CategoryHead(nn.Module):
             self.detection_attention = CategoryAttention(size)
             self.detection = nn.Linear(size, 1)
 
-    def initialise(self, init_range: float, category_range: float) -> None:
+    def initialise(
+        self, init_range: float, category_range: float, detection_range: float = 0.0
+    ) -> None:
         """Draws the starting weights. Call it once the model is built."""
         initialise(self, init_range)
         self.categories.detach().mul_(category_range / init_range)
+        if detection_range:
+            initialise(self.detection_attention, detection_range)
+            initialise(self.detection, detection_range)
 
     def classify(self, states: Tensor, batch: CategoryBatch) -> Output:
         """The answer to a batch whose N tokens have the `states` `[N, size]`."""
@@ -134,6 +141,8 @@ class CategoryHead(nn.Module):
             penalty=constraint(self.detection_penalty, batch, pooled=~batch.mentioned),
             **batch.layout,
         )
+        if penalty is not None and self.divide_penalty:
+            penalty = penalty / len(self.categories)
         return self.detection(context).squeeze(2), beta, penalty
 
 
@@ -152,11 +161,14 @@ class CAN(CategoryHead, LSTMEncoder):
         init_range: float,
         category_range: float,
         freeze_vectors: bool,
+        detection_range: float = 0.0,
+        divide_penalty: bool = False,
         **head: Any,
     ) -> None:
         encoder = vectors, schema, hidden_size, dropout, freeze_vectors
         super().__init__(schema, hidden_size, encoder=encoder, **head)
-        self.initialise(init_range, category_range)
+        self.divide_penalty = divide_penalty
+        self.initialise(init_range, category_range, detection_range)
 
     def forward(self, batch: CategoryBatch) -> Output:
         return self.classify(self.encode(batch), batch)
@@ -168,7 +180,9 @@ PENALISED = PLAIN.published(penalty_weight=0.1, warmup=0)
 
 def _multi(name: str, penalty: Constraint, detection: Constraint, summary: str) -> Architecture:
     module = partial(CAN, penalty=penalty, multi_task=True, detection_penalty=detection)
-    recipes = (PENALISED if penalty else PLAIN).published(select="accuracy", **NETWORK_ALONE)
+    recipes = multi_task(PENALISED.published(warmup=5) if penalty else PLAIN)
+    if detection:
+        recipes = recipes.published(divide_penalty=True)
     return recipes.model(name, module, summary, detects=True)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from absa.evaluation.metrics import constant_heads
 from absa.evaluation.significance import interval
 from absa.reproduction.records import Record
 
@@ -40,6 +41,23 @@ def percent(runs: Seeds, *keys: str) -> str:
     if len(found) < 2:
         return f"{found[0]:.2f}" if len(found) else NONE
     return f"{found.mean():.2f} ± {found.std(ddof=1):.2f} ({len(found)})"
+
+
+def score(runs: Seeds, *keys: str) -> str:
+    """A test score in percent, which says so if the head behind it was constant in any run."""
+    if not (tests := [record["test"] for record in runs.values()]):
+        return "not run"
+    head = "detection" if keys[0] in ("detection", "pairs") else "polarity"
+    constant = sum(head in constant_heads(test) for test in tests)
+    note = f", constant in {constant}" if len(tests) > 1 else ", constant"
+    return percent(runs, "test", *keys) + (note if constant else "")
+
+
+def paired(before: Seeds, after: Seeds, *keys: str) -> str:
+    """The gain in a test score, over the seeds that both have."""
+    seeds = sorted(before.keys() & after.keys())
+    old, new = (values({s: runs[s] for s in seeds}, "test", *keys) for runs in (before, after))
+    return gain(np.subtract(new, old).tolist()) if old and new else NONE
 
 
 def gain(gains: Sequence[float]) -> str:

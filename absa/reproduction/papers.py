@@ -32,6 +32,7 @@ class Paper:
     detection: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
     attention: Sequence[str] = ()  # the systems whose attention is compared
     thresholds: Sequence[float] = ()  # the entropy sweep
+    blended: Sequence[tuple[str, str]] = ()  # corpus and system, also run as `absa train` runs it
 
     def systems(self, corpus: str) -> Sequence[str]:
         return self.corpora[corpus].systems or list(self.published)
@@ -80,6 +81,7 @@ CAN = Paper(
     },
     pairs=(("at-lstm", "at-can-ro"), ("m-at-lstm", "m-can-2ro")),
     attention=("at-lstm", "at-can-rs", "at-can-ro", "m-at-lstm", "m-can-2rs", "m-can-2ro"),
+    blended=(("rest14", "m-can-2ro"), ("rest15", "m-can-2ro")),
     detection={
         "m-at-lstm": {"rest14": (86.26, 85.53, 85.89), "rest15": (66.91, 47.48, 55.55)},
         "m-can-2rs": {"rest14": (86.98, 85.95, 86.45), "rest15": (62.44, 50.19, 55.65)},

@@ -61,11 +61,18 @@ class Plan:
         changes = network_alone(resolve(model), {**self.changes, **changes})
         return Trial(corpus, model, resolve(model).settings(changes), tested)
 
+    def default(self, corpus: str, model: str, **changes: Any) -> Trial:
+        """The model as `absa train` runs it: blended, and on all the sentences."""
+        changes = {**self.changes, "recipe": "tuned", **changes}
+        return Trial(corpus, model, resolve(model).settings(changes))
+
     def trials(self, only: Collection[str] = (), seeds: int | None = None) -> list[Trial]:
         """Every first seed before any second. `only` names corpora, systems and studies."""
         studies = {"tables": self._tables, "pairs": self._pairs}
         if self.paper.thresholds:
-            studies["sweep"] = self._sweep
+            studies |= {"sweep": self._sweep, "saliency": self._saliency}
+        if self.paper.blended and self.changes.get("recipe") != "paper":
+            studies["default"] = self._default
         kinds = [list(self.paper.corpora), list(self.paper.published), list(studies)]
         known = [name for kind in kinds for name in kind]
         if unknown := [name for name in only if name not in known]:
@@ -75,7 +82,7 @@ class Plan:
         trials = [
             trial
             for study in chosen
-            for seed in range(seeds or (PAIR_SEEDS if study == "pairs" else 1))
+            for seed in range(seeds or (1 if study in ("tables", "sweep") else PAIR_SEEDS))
             for trial in studies[study](seed)
             if trial.corpus in corpora and trial.system in systems
         ]
@@ -102,6 +109,14 @@ class Plan:
         for corpus, *pair in self.pairs():
             for system in pair:
                 yield self.trial(corpus, system, seed=seed)
+
+    def _default(self, seed: int) -> Iterator[Trial]:
+        for corpus, model in self.paper.blended:
+            yield self.default(corpus, model, seed=seed)
+
+    def _saliency(self, seed: int) -> Iterator[Trial]:
+        for _, method in self.paper.pairs:
+            yield self.trial(SWEPT_CORPUS, method, seed=seed, saliency="gradient")
 
     def _sweep(self, seed: int) -> Iterator[Trial]:
         for _, method in self.paper.pairs:

@@ -17,6 +17,7 @@ from typing import Any
 import torch
 
 from absa.errors import InputError
+from absa.evaluation.metrics import constant_note
 from absa.evaluation.significance import bootstrap
 from absa.inference.saving import Report
 from absa.io.folder import check_writable
@@ -81,7 +82,8 @@ class Runner:
             seconds, start = time.process_time() - start, time.process_time()
             results = json.loads(json.dumps(results), parse_float=lambda x: round(float(x), 6))
             records.write(self.out, trial, results | {"cpu_seconds": round(seconds, 1)})
-            lines.append(f"{trial}: dev accuracy {results['dev']['accuracy']:.1%}, {seconds:.0f} s")
+            line = f"{trial}: dev accuracy {results['dev']['accuracy']:.1%}, {seconds:.0f} s"
+            lines.append(line + constant_note(results["dev"]))
         return lines
 
 

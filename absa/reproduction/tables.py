@@ -12,6 +12,7 @@ from absa.reproduction.plan import SWEPT_CORPUS, Plan, Trial
 from absa.reproduction.records import Records
 
 _METRICS = "accuracy", "macro_f1"
+_EFFECTS = "active", "misleading"
 _RECIPES = "paper", "tuned"
 
 
@@ -31,6 +32,8 @@ class _Tables:
             yield table(title, head, self.scores(corpus))
         head = "Corpus | System | Recipe | Precision | Recall | F1 | Published P, R, F1"
         yield table("Category detection", head, self.detection())
+        head = "Corpus | System | Accuracy | Macro-F1 | Detection F1 | Pair F1"
+        yield table("As `absa train` runs it by default", head, self.defaults())
         head = "Corpus | Method − baseline | Recipe | Seeds | Accuracy | Published"
         head += " | Macro-F1 | Published"
         yield table("Paired gain, with its 95% interval over seeds", head, self.gains())
@@ -39,6 +42,9 @@ class _Tables:
         head = "Corpus | System | Recipe | Active | Misleading | Baseline's distance | Distance"
         yield table("Attention supervision", head + " | p by seed", self.supervision())
         if self.paper.thresholds:
+            head = "System | Recipe | Saliency | Accuracy | Gain over the baseline | Macro-F1"
+            title = f"Mining by attention or by gradient on {SWEPT_CORPUS.upper()}"
+            yield table(title, head + " | Active | Misleading", self.saliencies())
             head = " | ".join(["System | Recipe | Baseline", *map(str, self.paper.thresholds)])
             title = f"Dev accuracy on {SWEPT_CORPUS.upper()} by entropy threshold, in bits"
             yield table(title, head, self.sweep())
@@ -56,7 +62,7 @@ class _Tables:
             figures, row = self.paper.figures(corpus, system), [f"`{system}`"]
             for i, metric in enumerate(_METRICS):
                 row.append(f"{figures[i]:.2f}" if figures else NONE)
-                row += [cells.percent(each, "test", metric) for each in runs]
+                row += [cells.score(each, metric) for each in runs]
             yield *row, ", ".join(cells.mean(each, "cpu_seconds", digits=0) for each in runs)
 
     def detection(self) -> Iterator[Row]:
@@ -64,9 +70,15 @@ class _Tables:
             figures = self.paper.detection[system].get(corpus)
             if figures and (runs := self.runs(corpus, system, recipe)):
                 names = "precision", "recall", "f1"
-                ours = [cells.percent(runs, "test", "detection", name) for name in names]
+                ours = [cells.score(runs, "detection", name) for name in names]
                 theirs = ", ".join(f"{figure:.2f}" for figure in figures)
                 yield self.titles[corpus], f"`{system}`", recipe, *ours, theirs
+
+    def defaults(self) -> Iterator[Row]:
+        for corpus, model in self.paper.blended:
+            if runs := self.records.seeds(self.plan.default(corpus, model)):
+                keys = ["accuracy"], ["macro_f1"], ["detection", "f1"], ["pairs", "f1"]
+                yield self.titles[corpus], f"`{model}`", *(cells.score(runs, *k) for k in keys)
 
     def gains(self) -> Iterator[Row]:
         for (corpus, *pair), recipe in product(self.plan.pairs(), _RECIPES):
@@ -75,8 +87,8 @@ class _Tables:
             if seeds := sorted(before.keys() & after.keys()):
                 row = [self.titles[corpus], "`{1}` − `{0}`".format(*pair), recipe, len(seeds)]
                 for i, metric in enumerate(_METRICS):
-                    gains = [after[s]["test"][metric] - before[s]["test"][metric] for s in seeds]
-                    row += [cells.gain(gains), f"{new[i] - old[i]:+.2f}" if new else NONE]
+                    published = f"{new[i] - old[i]:+.2f}" if new else NONE
+                    row += [cells.paired(before, after, metric), published]
                 yield row
 
     def attention(self) -> Iterator[Row]:
@@ -90,10 +102,20 @@ class _Tables:
         for (corpus, _, method), recipe in product(self.plan.pairs(), _RECIPES):
             if "+" in method and (runs := self.runs(corpus, method, recipe)):
                 row = [self.titles[corpus], f"`{method}`", recipe]
-                row += [cells.mean(runs, "pss", k, digits=0) for k in ("active", "misleading")]
+                row += [cells.mean(runs, "pss", k, digits=0) for k in _EFFECTS]
                 row += [cells.mean(runs, "pss", k) for k in ("baseline_distance", "distance")]
                 p_values = cells.values(runs, "pss", "p_value", "accuracy")
                 yield *row, ", ".join(f"{p:.3f}" for p in p_values)
+
+    def saliencies(self) -> Iterator[Row]:
+        for (baseline, method), recipe in product(self.paper.pairs, _RECIPES):
+            trial = partial(self.trial, SWEPT_CORPUS, method, recipe)
+            found = {k: self.records.seeds(trial(saliency=k)) for k in ("attention", "gradient")}
+            before = self.runs(SWEPT_CORPUS, baseline, recipe)
+            for saliency, runs in found.items() if found["gradient"] else ():
+                row = [f"`{method}`", recipe, saliency, cells.score(runs, "accuracy")]
+                row += [cells.paired(before, runs, "accuracy"), cells.score(runs, "macro_f1")]
+                yield *row, *(cells.mean(runs, "pss", k, digits=0) for k in _EFFECTS)
 
     def sweep(self) -> Iterator[Row]:
         for (baseline, method), recipe in product(self.paper.pairs, _RECIPES):

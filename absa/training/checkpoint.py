@@ -21,6 +21,7 @@ from absa.errors import BAD_JSON, InputError
 from absa.io.files import accessing
 from absa.io.folder import atomic, check_writable
 from absa.io.locks import locked
+from absa.settings import GROUPS, Settings
 from absa.training.schedule import History
 
 Tensors = dict[str, Tensor]
@@ -36,13 +37,13 @@ def exists(folder: Path) -> bool:
     return any(folder.glob("*" + _SUFFIX))
 
 
-def lacks(folder: Path, setting: str) -> bool:
-    """Whether `folder` holds a run from a release that did not have this setting."""
+def begun(folder: Path) -> dict[str, Any]:
+    """The identity of the run in `folder`, which is empty if there is none."""
     try:
         with safe_open(min(folder.glob("*" + _SUFFIX)), "pt") as file:
-            return setting not in json.loads(file.metadata()["absa"])["identity"]
+            return dict(json.loads(file.metadata()["absa"])["identity"])
     except _DAMAGE:  # there is none, or `Checkpoint` will say what is wrong with it
-        return False
+        return {}
 
 
 def remove(folder: Path) -> None:
@@ -139,7 +140,10 @@ class Checkpoint:
             with safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()["absa"])
             if known := about["format"] == _FORMAT:
-                history, change = about["history"], _difference(about["identity"], self.identity)
+                # A setting that is newer than the file had the value that it has by default.
+                newer = {name: getattr(Settings, name) for name in GROUPS if name in self.identity}
+                history = about["history"]
+                change = _difference(newer | about["identity"], self.identity)
         except _DAMAGE as error:
             raise InputError(f"{path} is damaged or unreadable ({error}); {_REMEDY}") from None
         if not known:

@@ -21,6 +21,7 @@ from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device, from_first, join, place
 from absa.errors import InputError
 from absa.evaluation.baselines import BagOfWords
+from absa.evaluation.metrics import constant_heads
 from absa.evaluation.scoring import evaluate
 from absa.inference.classifier import Classifier
 from absa.inference.prediction import classify
@@ -28,14 +29,14 @@ from absa.inference.saving import Report
 from absa.io.files import PathLike, log
 from absa.models.architecture import Architecture
 from absa.models.blend import attach
-from absa.models.recipes import NETWORK_ALONE, network_alone, suited
+from absa.models.recipes import NETWORK_ALONE, as_begun, suited, widened
 from absa.models.selection import Selection, Source, listed, load
 from absa.models.variants import Variant, gently, varied
 from absa.readers.records import Sentence
 from absa.settings import Settings
 from absa.training import verdict
 from absa.training.blending import Fitted, fit_blend
-from absa.training.checkpoint import Checkpoint, check_agreement, claimed, lacks
+from absa.training.checkpoint import Checkpoint, begun, check_agreement, claimed
 from absa.training.loop import seeded
 from absa.training.progress import Progress
 from absa.training.pss.stages import Stages, check_pss
@@ -81,6 +82,7 @@ def build(
     if _has_encoder(architecture):
         chosen, schema, table = _with_encoder(chosen, schema, vectors, settings, examples)
     else:
+        chosen = widened(architecture, chosen, settings, len(examples), vectors is not None)
         chosen, schema, table = _with_vectors(chosen, schema, vectors, settings)
     return Classifier(architecture, chosen, schema, _fresh(architecture, table, schema, chosen))
 
@@ -177,8 +179,8 @@ class Run:
         self.architecture = architecture
         self.device, self.backend = check_device(device, backend), backend
         self.progress = Progress(progress := progress and place().rank == 0)
-        earlier = checkpoint is not None and from_first(lambda: lacks(Path(checkpoint), "blend"))
-        changes = network_alone(architecture, changes) if earlier else changes
+        earlier = {} if checkpoint is None else from_first(lambda: begun(Path(checkpoint)))
+        changes = as_begun(architecture, changes, earlier)
         settings = architecture.settings(changes)
         check_pss(architecture, settings.pss)
         schema, self.parts = self._read(settings, sources)
@@ -196,7 +198,7 @@ class Run:
         if _has_encoder(architecture):
             prepared = _with_encoder(settings, schema, sources.vectors, changes, own)
         else:
-            settings = suited(settings, changes, len(own), self._has_vectors)
+            settings = suited(architecture, settings, changes, len(own), self._has_vectors)
             prepared = _with_vectors(settings, schema, sources.vectors, changes, progress)
         self.settings, self.schema, table = prepared
         if sources.vectors is None and settings.freeze_vectors:
@@ -205,7 +207,7 @@ class Run:
         trainer = Tuner(self.data["dev"], self.settings, self.progress)
         if checkpoint is not None or place().size > 1:
             check_agreement(identity := self._identity(table))
-            if earlier:
+            if earlier and "blend" not in earlier:
                 identity = {k: v for k, v in identity.items() if v or k not in NETWORK_ALONE}
             if checkpoint is not None:
                 trainer.checkpoint = Checkpoint(Path(checkpoint), identity)
@@ -313,7 +315,12 @@ class Run:
             self.progress.warn(
                 "the model gives every dev aspect the same label; train it for longer"
             )
-        if (recall := dev.get("detection", {}).get("recall", 1)) < 0.5:
+        if "detection" in constant_heads(dev):
+            self.progress.warn(
+                "the model detects the same categories, or none, in every dev sentence; "
+                "train it for longer"
+            )
+        elif (recall := dev.get("detection", {}).get("recall", 1)) < 0.5:
             aspects = "terms" if self.architecture.tags else "categories"
             self.progress.warn(
                 f"the model detects only {recall:.0%} of dev's {aspects}, so it will "

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from absa.evaluation.metrics import constant_heads
+
 History = list[dict[str, Any]]  # an entry for each epoch
 
 
 def on_plateau(scores: dict[str, Any]) -> bool:
     """Whether a model gave every aspect the same label."""
-    return sum(map(bool, scores["predicted"].values())) == 1
+    return "polarity" in constant_heads(scores)
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,12 @@ class Stage:
 
     def is_over(self, history: History) -> bool:
         since = history[self.best(history) :] if history else []
-        waited = sum(not on_plateau(entry["dev"]) for entry in since)
+        waited = sum(self._has_begun(entry["dev"]) for entry in since)
         return len(history) >= self.epochs or waited >= self.patience
+
+    def _has_begun(self, scores: dict[str, Any]) -> bool:
+        """Whether every head that is selected on has begun to learn, so that patience counts."""
+        return not (constant_heads(scores) if self.select == "both" else on_plateau(scores))
 
     def _score(self, entry: dict[str, Any]) -> float:
         if self.select == "pairs" and "pairs" in entry["dev"]:

@@ -99,7 +99,8 @@ def can(classifier, sentence):
         )
         rest = [] if mentioned.all() else [betas[~mentioned].mean(0)]
         if "2" in name:
-            loss = loss + constraint(kind, [*betas[mentioned], *rest], sentence)
+            divisor = len(betas) if classifier.settings["divide_penalty"] else 1
+            loss = loss + constraint(kind, [*betas[mentioned], *rest], sentence) / divisor
     return logits, loss
 
 

@@ -37,8 +37,9 @@ def test_the_papers_multi_task_models_are_those_that_detect(model):
 
 @papers_models
 def test_logits_and_loss_follow_the_equations(model):
-    changes = {"mn": {"layers": 2}, "tnet": {"max_distance": 4}}.get(model, {})
-    classifier = build(model, **changes)
+    changes = {"mn": {"layers": 2}, "tnet": {"max_distance": 4}}
+    changes["m-can-2rs"] = {"divide_penalty": False}
+    classifier = build(model, **changes.get(model, {}))
     classifier.module.double()
     (batch,) = classifier.batches(toy.AWKWARD)
     output = classifier.module(batch)
@@ -102,13 +103,17 @@ def test_every_model_but_lstm_learns_an_answer_that_depends_on_the_aspect(model)
         assert metrics["test"]["accuracy"] >= 0.95
 
 
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 40))]
+)
 @toy.stopping(toy.unbeatable)
-def test_a_multi_task_model_finds_the_categories_of_plain_text():
-    # Some starts settle near an F1 of 0.95, where rounding would decide. This one reaches 1.
-    start = {"seed": 1, "init_range": 0.6, "category_range": 1.0}
-    classifier = toy.learn("m-can-2ro", epochs=80, warmup=40, patience=1, **start)
+def test_a_multi_task_model_finds_the_categories_of_plain_text(seed):
+    start = {"seed": seed, "category_range": 1.0, "detection_range": 0.5}
+    settings, _ = toy.lesson("m-can-2ro", epochs=40, **start)
+    held_out = {"dev": toy.mentions(120, 2), "test": toy.mentions(60, 1)}
+    classifier = absa.train("m-can-2ro", toy.mentions(240), **held_out, **settings)
     assert classifier.report.metrics["test"]["detection"]["f1"] >= 0.95
-    found, nothing = classifier.predict(["room so noisy but food very tasty", " "])
+    found, nothing = classifier.predict(["the room so noisy but the food very tasty", " "])
     assert [(p.aspect, p.label) for p in found] == [("food", "positive"), ("room", "negative")]
     assert nothing == []
 
@@ -145,6 +150,8 @@ def test_the_papers_recipe_starts_from_the_papers_weights(model):
     for name, parameter in module.named_parameters():
         if task == "term" and "bias" in name:
             assert not parameter.any()
+        elif model.startswith("m-") and name.startswith(("categories", "detection")):
+            assert 0.01 < parameter.abs().max() <= 1 or parameter.numel() == 1  # the departure
         elif not name.startswith("words."):
             assert 0 < parameter.abs().max() <= 0.01
 

@@ -10,8 +10,10 @@ from absa.data.datasets import encode
 from absa.data.examples import select
 from absa.data.schema import MASK, UNKNOWN
 from absa.settings import Settings
+from absa.training.loop import Trainer
 from absa.training.pss import mining
 from absa.training.pss.mining import Mined
+from absa.training.pss.saliency import gradient_saliency
 from absa.training.run import Run
 from tests.absa import toy
 
@@ -138,6 +140,7 @@ class Fixed(torch.nn.Module):
         ("a [b] c d", [0.1, 0.1, 0.6, 0.2], [2], 3, [3]),  # nor a hidden word
         ("a [b] c", [1.0, 0, 0], [2], 3, []),  # nor the last one
         ("[b]", [0.0], [], 3, []),
+        ("a [b] c", [0, 1.0, 0], [], 3, []),  # nor a word without any influence
         ("a [b] c", [0.5, 0, 0.5], [], 1, []),  # the threshold is strict
     ],
 )
@@ -179,6 +182,70 @@ def test_every_mode_learns_the_task_and_supervision_draws_attention_to_its_targe
         assert metrics["test"]["accuracy"] >= 0.95, mode
         if mode in ("as", "as-active"):  # a baseline this good is hardly ever misled
             assert metrics["pss"]["distance"] < metrics["pss"]["baseline_distance"], mode
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("model", ["mn", "tnet-att"])
+def test_saliency_is_the_change_in_probability_from_scaling_a_words_vectors(model, frozen):
+    classifier = absa.build(model, toy.AWKWARD, **toy.small(model, 4, freeze_vectors=frozen))
+    module, (batch,) = classifier.module.double().eval(), classifier.batches(toy.AWKWARD[:2])
+    scales = torch.ones(len(batch.words), 1, dtype=torch.float64)
+
+    def scaled(_, given, vectors):
+        return vectors * scales if given[0] is batch.words else vectors
+
+    def change(token):
+        scales[token] = 1 + 1e-6
+        with torch.no_grad(), module.words.register_forward_hook(scaled):
+            moved = module(batch).logits.softmax(1).amax(1)
+        scales[token] = 1
+        return (moved - module(batch).logits.softmax(1).amax(1)).abs().sum().detach()
+
+    rows = torch.stack([change(i) for i in range(len(scales))]).split(batch.lengths.tolist())
+    expected = torch.cat([row / row.sum() if row.any() else row for row in rows])
+    torch.testing.assert_close(gradient_saliency(module, batch), expected, rtol=0, atol=1e-4)
+    assert all(weight.grad is None for weight in module.parameters())
+
+
+class Votes(torch.nn.Module):
+    """Word i of the sentence casts `votes[i]` for the first label, and attention is elsewhere."""
+
+    def __init__(self, data, votes):
+        super().__init__()
+        self.votes = torch.nn.Embedding(len(data.schema.words), 1, padding_idx=UNKNOWN)
+        self.votes.weight.detach()[data.words, 0] = torch.tensor(votes)
+
+    def forward(self, batch):
+        logits = torch.nn.functional.pad(self.votes(batch.words).sum(0), (0, 1))
+        return absa.Output(logits[None], torch.eye(len(batch.words))[:1])
+
+
+@pytest.mark.parametrize("scale", [1.0, 1000.0])  # the second makes the probability round to 1
+@pytest.mark.parametrize(
+    ("saliency", "hidden", "position", "entropy"),
+    [("attention", [], 0, 0), ("gradient", [], 3, 1.5), ("gradient", [3], 0, 1)],
+)
+def test_saliency_decides_the_word_and_its_entropy(scale, saliency, hidden, position, entropy):
+    data = dataset(toy.marked("a [b] c d", "x"))
+    module, settings = Votes(data, [scale, 0, scale, -2 * scale]), Settings(saliency=saliency)
+    earlier = [Mined(0, each, 1, 0.0, True) for each in hidden]
+    (word,) = mining.mine(module, data, earlier, 2, settings)
+    assert (word.position, word.entropy) == (position, pytest.approx(entropy))
+
+
+def test_gradients_mine_other_words_and_the_choice_is_saved(tmp_path):
+    by = {k: toy.train("mn", pss="as", rounds=1, saliency=k) for k in ("attention", "gradient")}
+    words = [[word["word"] for word in each.report.mined] for each in by.values()]
+    assert all(words)
+    assert words[0] != words[1]
+    by["gradient"].save_pretrained(tmp_path)
+    assert absa.Classifier.from_pretrained(tmp_path).settings["saliency"] == "gradient"
+
+
+def test_gradients_without_word_vectors_are_refused_before_any_training(monkeypatch):
+    monkeypatch.delattr(Trainer, "fit")
+    with pytest.raises(absa.InputError, match="saliency gradient needs word vectors"):
+        walk(saliency="gradient")
 
 
 def test_the_final_training_starts_from_scratch_as_the_baseline_did():

@@ -96,8 +96,9 @@ def test_the_sweep_never_reads_the_test_set(run):
 
 
 def test_the_plan_has_every_cell_and_five_seeds_of_the_pairs():
-    assert len(Plan(CAN, {}).trials()) == 13 * 4 + 3 + 4 * (4 * 2 + 2)
-    assert len(Plan(PSS, {}).trials()) == 13 * 3 + 4 * 4 * 3 + 2 * 6
+    assert len(Plan(CAN, {}).trials()) == 13 * 4 + 3 + 4 * (4 * 2 + 2) + 2 * 5
+    assert len(Plan(CAN, {"recipe": "paper"}).trials()) == 13 * 4 + 3 + 4 * (4 * 2 + 2)
+    assert len(Plan(PSS, {}).trials()) == 13 * 3 + 4 * 4 * 3 + 2 * 6 + 2 * 5
     (trial,) = Plan(PSS, {}).trials(["rest", "mn+as", "tables"])
     assert (trial.settings.batch_size, trial.settings.gamma) == (25, 0.5)
 
@@ -126,6 +127,30 @@ def test_tables_give_the_mean_the_spread_and_the_paired_gain(tmp_path):
     assert found.find(plan.trial("rest15", "at-lstm", dropout=0.1))["test"]["accuracy"] == 0.1
     assert "9 runs took 9 CPU minutes on a toy." in text
     assert not found.find(replace(plan.trial("rest15", "at-lstm"), corpus="rest14"))
+
+
+def test_tables_tell_a_constant_head_and_a_missing_run_from_a_score(tmp_path):
+    plan = Plan(CAN, {})
+    for system, seed, negative, constant in [
+        ("m-can-2ro", 0, 0, True),
+        ("m-can-2ro", 1, 4, True),
+        ("m-can-2rs", 0, 0, False),
+    ]:
+        scores = {"accuracy": 0.5, "macro_f1": 0.4, "predicted": {"a": 9, "b": negative}}
+        scores["detection"] = {"precision": 0, "recall": 0, "f1": 0}
+        scores["constant"] = ["detection"] if constant else []
+        trial = plan.trial("rest15", system, seed=seed)
+        records.write(tmp_path, trial, {"dev": scores, "test": scores, "cpu_seconds": 1})
+    text = tables(plan, Records(tmp_path, ["rest15"]))
+    assert "| `m-can-2ro` | 77.51 | not run | 50.00 ± 0.00 (2), constant in 1 |" in text
+    assert "| `m-can-2rs` | 78.22 | not run | 50.00, constant |" in text
+    assert "| `m-can-2ro` | tuned | 0.00 ± 0.00 (2), constant in 2 |" in text
+    assert "| `m-can-2rs` | tuned | 0.00 | 0.00 | 0.00 |" in text
+
+
+def test_the_default_study_trains_as_absa_train_does():
+    (trial,) = Plan(CAN, {}).trials(["default", "rest15"], seeds=1)
+    assert trial.settings == absa.MODELS["m-can-2ro"].settings({})
 
 
 def test_the_sweep_compares_thresholds_on_the_same_dev_sets(tmp_path):

@@ -75,9 +75,9 @@ def test_selection_can_count_detection(select, best):
 
 
 def test_the_papers_recipe_has_the_papers_values_and_gives_way_to_a_setting():
-    can = absa.build("m-can-2ro", toy.AWKWARD, hidden_size=4, **PAPER).settings
+    can = absa.build("at-can-ro", toy.AWKWARD, hidden_size=4, **PAPER).settings
     expected = {"optimizer": "adagrad", "learning_rate": 0.01, "dropout": 0.7, "patience": 10}
-    expected |= {"warmup": 0, "averaging": 0, "select": "accuracy", "hidden_size": 4}
+    expected |= {"warmup": 0, "averaging": 0, "init_range": 0.01, "hidden_size": 4}
     assert can.items() >= expected.items()
     assert absa.MODELS["mn"].settings({"dropout": 0.1, **PAPER}).dropout == 0.1
 

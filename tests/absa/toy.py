@@ -34,6 +34,25 @@ def sentences(count, seed=0):
     return result
 
 
+def mentions(count, seed=0):
+    """Each names one aspect or two. Most categories are absent, as in real reviews.
+
+    In `sentences` the opposite holds, and detection can settle for guessing the one that is absent.
+    """
+    draw = random.Random(seed)
+    result = []
+    for _ in range(count):
+        names = draw.sample(sorted(OPINIONS), draw.choice([1, 1, 2]))
+        labels = dict(zip(names, draw.sample(["positive", "negative"], len(names)), strict=True))
+        clauses = (
+            " ".join(["the", name, *draw.sample(FILLERS, draw.randrange(3)), OPINIONS[name][label]])
+            for name, label in labels.items()
+        )
+        aspects = [Aspect(category=name, label=label) for name, label in labels.items()]
+        result.append(Sentence(" but ".join(clauses), aspects))
+    return result
+
+
 def marked(text, *categories, labels=("positive", "negative", "neutral"), **keywords):
     """A sentence whose [bracketed] terms have these categories."""
     plain, aspects = "", []

@@ -1,22 +1,21 @@
-"""What PSS reads from a model's attention: Algorithm 1, lines 8 to 23 (Tang et al. 2019)."""
+"""What PSS reads from a model: Algorithm 1, lines 8 to 23 (Tang et al. 2019)."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
-from absa.data.batches import TermBatch
 from absa.data.datasets import TermDataset, starts_of
 from absa.distributed.torchrun import from_all, place
-from absa.errors import InputError
 from absa.evaluation.scoring import infer
-from absa.models.output import Output, penalty_of
+from absa.models.output import penalty_of
 from absa.settings import Settings
+from absa.training.pss.saliency import influences
 
 
 class Mined(NamedTuple):
-    """A word that drew a model's attention, and whether the answer was then right."""
+    """A word that swayed a model, and whether the answer was then right."""
 
     row: int
     position: int
@@ -39,7 +38,7 @@ def hide(data: TermDataset, words: Sequence[Mined], settings: Settings) -> TermD
 def mine(
     module: nn.Module, data: TermDataset, earlier: Sequence[Mined], round: int, settings: Settings
 ) -> list[Mined]:
-    """With `earlier` words hidden, each example's most attended word, if attention is focused.
+    """With `earlier` words hidden, each example's most influential word, if influence is focused.
 
     Under torchrun, each process reads a run of the examples, and all get every word.
     """
@@ -56,9 +55,9 @@ def _pick(
     module: nn.Module, data: TermDataset, earlier: Sequence[Mined], round: int, settings: Settings
 ) -> Iterator[Mined]:
     weights, correct = [], []
-    for batch, output in infer(module, hide(data, earlier, settings)):
-        weights.append(_attention(output, batch).cpu().double().numpy())
-        correct += (output.logits.argmax(1) == batch.labels).tolist()
+    for shares, right in influences(module, hide(data, earlier, settings), settings.saliency):
+        weights.append(shares.cpu().double().numpy())
+        correct += right.tolist()
     splits = starts_of(data.lengths)[1:]
     rows = np.split(np.concatenate(weights), splits)
     candidates = np.split(~(data.in_term | flags(data, earlier)), splits)
@@ -66,7 +65,7 @@ def _pick(
         attended = alpha[alpha > 0]
         entropy = abs(float(attended @ np.log2(attended)))
         # The last word must stay: with it hidden, nothing would be left to attend.
-        if entropy < settings.entropy_threshold and open.sum() > 1:
+        if entropy < settings.entropy_threshold and open.sum() > 1 and alpha[open].any():
             position = int(np.where(open, alpha, -1).argmax())
             yield Mined(row, position, round, entropy, correct[row])
 
@@ -103,10 +102,3 @@ def describe(word: Mined, data: TermDataset) -> dict[str, Any]:
         "entropy": word.entropy,
         "effect": "active" if word.active else "misleading",
     }
-
-
-def _attention(output: Output, batch: TermBatch) -> Tensor:
-    shape = None if output.attention is None else list(output.attention.shape)
-    if output.attention is None or shape != [1, len(batch.words)]:
-        raise InputError(f"PSS needs attention of shape [1, {len(batch.words)}], not {shape}")
-    return output.attention[0]

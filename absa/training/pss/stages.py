@@ -17,6 +17,7 @@ from absa.settings import Settings
 from absa.training.loop import Fit, Trainer
 from absa.training.pss import mining
 from absa.training.pss.mining import Mined
+from absa.training.pss.saliency import influences
 from absa.training.schedule import History, Stage
 
 
@@ -42,6 +43,8 @@ class Stages:
 
     def run(self, settings: Settings) -> Fit:
         """The last stage, with the history of them all. `settings` may differ in those of PSS."""
+        if settings.pss not in (None, "kt") and settings.saliency == "gradient":
+            self._check_saliency()
         baseline, _, history = self.baseline
         if not settings.pss:
             return self.baseline
@@ -71,6 +74,11 @@ class Stages:
             "distance": mining.distance(final, data),
         }
         return {"pss": pss}, [mining.describe(w, data) for w in sorted(words, key=lambda w: w.row)]
+
+    def _check_saliency(self) -> None:
+        """Refuses a model without word vectors now, and not after its baseline has trained."""
+        assert isinstance(self.data, TermDataset)
+        next(influences(self.fresh(), self.data, "gradient"))
 
     def _supervised(self, settings: Settings) -> tuple[TermDataset, list[Mined], History]:
         """The data with its targets, the words behind them, and the history of their mining."""
