@@ -120,7 +120,7 @@ class Settings:
     blend: bool = _model(False, SWITCH, "add a linear model, tune the threshold, suit small data")
     find_terms: bool = _model(False, SWITCH, "also learn to find terms; default with an encoder")
     encoder: str | None = _model(None, NAME, "a Hugging Face encoder in place of vectors and LSTM")
-    encoder_rate: float = _model(1e-4, WEIGHT, "the encoder's learning rate; 0 freezes it")
+    encoder_rate: float = _model(2e-4, WEIGHT, "the encoder's learning rate; 0 freezes it")
     frozen_layers: int = _model(0, NATURAL, "the encoder's lowest layers to leave untrained")
     mixed_precision: bool = _model(True, SWITCH, "train the encoder in bfloat16 where that is fast")
 

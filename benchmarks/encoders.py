@@ -32,7 +32,7 @@ from benchmarks import stock_encoders
 from benchmarks.small_data import DEV_SENTENCES, cut
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
-ROBERTA = {"encoder": "FacebookAI/roberta-base", "encoder_rate": 5e-5, "frozen_layers": 6}
+ROBERTA = {"encoder": "FacebookAI/roberta-base", "frozen_layers": 6}
 ROBERTA_RUN = {"epochs": 3, "find_terms": False}
 STUDENT = {"epochs": 4, "precision": "int8"}
 TEXTS, SMALL_ROWS = 40_000, 300

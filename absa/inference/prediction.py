@@ -24,7 +24,7 @@ from absa.readers.records import Aspect, Sentence, Span
 
 Row = dict[str, Any]
 
-TOGETHER = 1000  # sentences whose states an encoder keeps from finding terms to classifying them
+_TOGETHER = 1000  # sentences whose states an encoder keeps from finding terms to classifying them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,14 +88,19 @@ def predict_rows(
     explained: bool,
 ) -> list[list[Row]]:
     """`predict`, as each prediction's fields. `tokens` and `attention` come only if `explained`."""
+    task = architecture.task
     if not architecture.tags or cut == math.inf:
-        return _predict(module, architecture, schema, sentences, cut, explained, {})
+        # Asking about every category and keeping those detected spares a second pass over the text.
+        every = tuple(Aspect(category=name) for name in schema.categories if architecture.detects)
+        asked = [(each, tuple(each.aspects) or every) for each in sentences]
+        return _answer(module, schema, task, asked, cut, explained)
     rows = []
-    for first in range(0, len(sentences), TOGETHER):
-        own = sentences[first : first + TOGETHER]
+    for first in range(0, len(sentences), _TOGETHER):
+        own = sentences[first : first + _TOGETHER]
         with remembering():
             terms = find_terms(module, schema, [each for each in own if not each.aspects], cut)
-            rows += _predict(module, architecture, schema, own, cut, explained, terms)
+            asked = [(each, tuple(each.aspects) or terms[each.text]) for each in own]
+            rows += _answer(module, schema, task, asked, cut, explained)
     return rows
 
 
@@ -111,21 +116,18 @@ def find_terms(
     return {text: tuple(Aspect(span=span) for span in spans) for text, spans in found}
 
 
-def _predict(
+def _answer(
     module: nn.Module,
-    architecture: Architecture,
     schema: Schema,
-    sentences: Sequence[Sentence],
+    task: Task,
+    asked: Sequence[tuple[Sentence, tuple[Aspect, ...]]],
     cut: float,
     explained: bool,
-    terms: dict[str, tuple[Aspect, ...]],
 ) -> list[list[Row]]:
-    # Asking about every category and keeping those detected spares a second pass over the text.
-    candidates = tuple(Aspect(category=name) for name in schema.categories if architecture.detects)
-    task, examples, owners = architecture.task, [], []
+    examples, owners = [], []
     lazy = not (explained or task.has_spans or schema.tokenizer)
-    for place, sentence in enumerate(sentences):
-        if not (aspects := tuple(sentence.aspects) or terms.get(sentence.text, candidates)):
+    for place, (sentence, aspects) in enumerate(asked):
+        if not aspects:
             continue
         if lazy:
             own = [Example(sentence, aspects, LazyTokens(sentence.text))]
@@ -133,7 +135,7 @@ def _predict(
             own = examples_of(sentence, aspects, task, schema.tokenizer)
         examples += own
         owners += [place] * len(own)
-    found: list[list[Row]] = [[] for _ in sentences]
+    found: list[list[Row]] = [[] for _ in asked]
     for index, row in _rows(module, encode(examples, schema, task), task, cut, explained):
         found[owners[index]].append(row)
     return found

@@ -14,7 +14,7 @@ from absa.models.registry import MODELS, names, resolve
 from absa.models.tagging import Tagged
 from absa.settings import SWITCH, Kind, Settings
 
-_ENCODER = {"dropout": 0.1, "encoder_rate": 1e-4, "frozen_layers": 0, "mixed_precision": True}
+_ENCODER = {"dropout": 0.1, "encoder_rate": 2e-4, "frozen_layers": 0, "mixed_precision": True}
 _TUNING = {"dev_fraction": 0.1, "epochs": 4, "patience": 20, "batch_size": 16}
 _TUNING |= {"learning_rate": 1e-3}
 _WITHOUT_ENCODER = ("keep_vectors", "embedding_size", "optimizer", "averaging")
