@@ -29,13 +29,19 @@ from absa.reproduction.papers import CAN, PSS
 from absa.training.loop import Fit
 from absa.training.run import Run, Sources
 from benchmarks import stock_encoders
-from benchmarks.small_data import DEV_SENTENCES, cut
+from benchmarks.small_data import cut
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 ROBERTA = {"encoder": "FacebookAI/roberta-base", "frozen_layers": 6}
 ROBERTA_RUN = {"epochs": 3, "find_terms": False}
 STUDENT = {"epochs": 4, "precision": "int8"}
 TEXTS, SMALL_ROWS = 40_000, 300
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+NOUNS = "服务员 牛肉面 环境 咖啡 汤 甜点 价格 音乐 米饭 装修 沙拉 啤酒 菜单 老板 鱼 披萨 饺子 座位 茶 包间"
+ADJECTIVES = {
+    "positive": "好 棒 不错 出色 完美 优秀 赞 精彩",
+    "negative": "差 糟糕 烂 差劲 可怕 恶心 讨厌 坏",
+}
 
 Record = dict[str, Any]
 
@@ -87,13 +93,21 @@ class Experiment:
         distances = {key: mined[key] for key in ("baseline_distance", "distance")}
         return self._scores("pss", model) | self._effect("tuned", "pss") | distances
 
-    def small(self, on_dev: bool = False, **settings: Any) -> Record:
+    def small(self) -> Record:
         """Pair F1 from a few rows, beside logistic regression on the frozen encoder."""
-        train, rest = cut(absa.read(self.train), SMALL_ROWS, self.seed)
-        test = rest[:DEV_SENTENCES] if on_dev else absa.read(self.test)
-        model = absa.train(self.model, train, encoder=MINI, seed=self.seed, **settings)
+        train, _ = cut(absa.read(self.train), SMALL_ROWS, self.seed)
+        test = absa.read(self.test)
+        model = absa.train(self.model, train, encoder=MINI, seed=self.seed)
         ours = model.evaluate(test)["pairs"]["f1"]
         return {"pair_f1": ours} | stock_encoders.regression(MINI, model, train, test)
+
+    def unspaced(self) -> Record:
+        """Terms in invented Chinese sentences, whose nouns and adjectives training never had."""
+        draw = random.Random(self.seed)
+        train, test = ([_chinese(draw, half) for _ in range(160)] for half in (0, 1))
+        model = absa.train("tnet-att", train, encoder=MULTILINGUAL, seed=self.seed, epochs=6)
+        scores = model.evaluate(test)
+        return {"accuracy": scores["accuracy"], "detection_f1": scores["detection"]["f1"]}
 
     def speed(self) -> Record:
         """Sentences in a second of one core's time, from plain text, and megabytes of weights."""
@@ -142,6 +156,18 @@ class Experiment:
         found = bootstrap([(a["text"], a["gold"], a["label"], b["label"]) for a, b in runs])
         low, high = found["accuracy"]["interval"]
         return {"effect": found["accuracy"]["difference"], "low": low, "high": high}
+
+
+def _chinese(draw: random.Random, half: int) -> absa.Sentence:
+    """Two terms with opposite labels, made of one `half` of the words."""
+    text, aspects = draw.choice(["", "我觉得", "今天的", "这家店的"]), []
+    labels = draw.sample(sorted(ADJECTIVES), 2)
+    for noun, label in zip(draw.sample(NOUNS.split()[half::2], 2), labels, strict=True):
+        text += draw.choice(["，但是", "，不过", "可是"]) if aspects else ""
+        aspects.append(absa.Aspect(span=(len(text), len(text + noun)), label=label))
+        text += noun + draw.choice(["很", "非常", "真的很"])
+        text += draw.choice(ADJECTIVES[label].split()[half::2])
+    return absa.Sentence(text + "。", aspects)
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -73,11 +73,12 @@ class Pretrained:
                 raise ValueError("it has no tokenizer.json, which gives the offsets of words")
             marked = own("a")
             inside = [i for i, text in enumerate(marked.sequence_ids()) if text is not None]
-            positions = getattr(config, "max_position_embeddings", _LONGEST + 2)
+            # RoBERTa skips two positions, and a model with relative ones may have no limit.
+            positions = max(getattr(config, "max_position_embeddings", 0) - 2, 0) or _LONGEST
             found = cls(
                 json.loads(config.to_json_string(use_diff=False)),
                 own.backend_tokenizer.to_str(),
-                min(own.model_max_length, positions - 2, _LONGEST),  # RoBERTa skips two positions
+                min(own.model_max_length, positions, _LONGEST),
                 marked.input_ids[: inside[0]],
                 marked.input_ids[inside[-1] + 1 :],
                 own.mask_token_id or own.unk_token_id or 0,

@@ -30,7 +30,7 @@ from absa.readers.reader import Reader
 from absa.readers.records import Sentence
 from absa.settings import Settings
 from absa.training.checkpoint import claimed
-from absa.training.run import Run, Sources
+from absa.training.run import MODEL_LABELLED, Run, Sources
 
 Texts = PathLike | Iterable[str | Sentence]
 
@@ -157,7 +157,7 @@ class Distillation(Run):
             raise InputError("the teacher finds no aspect in the texts, so they teach nothing")
         bare = [lesson.sentence for lesson in self._lessons if not lesson.examples]
         repeated = {"texts that the labelled data has": len(self._texts) - len(texts)}
-        parts["model-labelled"] = Selection(
+        parts[MODEL_LABELLED] = Selection(
             examples, {k: n for k, n in repeated.items() if n}, bare=bare
         )
         train, task = parts["train"], self.architecture.task

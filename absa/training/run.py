@@ -45,6 +45,7 @@ from absa.training.tuning import Tuner
 from absa_kernels import use_backend
 
 _ROLES = ("train", "dev", "test")
+MODEL_LABELLED = "model-labelled"  # the further part that a student's data has
 
 
 def build(
@@ -196,7 +197,8 @@ class Run:
             self.progress.warn(problem)
         self._has_vectors = sources.vectors is not None
         if _has_encoder(architecture):
-            prepared = _with_encoder(settings, schema, sources.vectors, changes, own)
+            taught = self.parts.get(MODEL_LABELLED, Selection([], {})).examples
+            prepared = _with_encoder(settings, schema, sources.vectors, changes, own + taught)
         else:
             settings = suited(architecture, settings, changes, len(own), self._has_vectors)
             prepared = _with_vectors(settings, schema, sources.vectors, changes, progress)
