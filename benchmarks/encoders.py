@@ -37,7 +37,8 @@ ROBERTA_RUN = {"epochs": 3, "find_terms": False}
 STUDENT = {"epochs": 4, "precision": "int8"}
 TEXTS, SMALL_ROWS = 40_000, 300
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-NOUNS = "服务员 牛肉面 环境 咖啡 汤 甜点 价格 音乐 米饭 装修 沙拉 啤酒 菜单 老板 鱼 披萨 饺子 座位 茶 包间"
+NOUNS = "服务员 牛肉面 环境 咖啡 汤 甜点 价格 音乐 米饭 装修 沙拉 啤酒 "
+NOUNS += "菜单 老板 鱼 披萨 饺子 座位 茶 包间"
 ADJECTIVES = {
     "positive": "好 棒 不错 出色 完美 优秀 赞 精彩",
     "negative": "差 糟糕 烂 差劲 可怕 恶心 讨厌 坏",
