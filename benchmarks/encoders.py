@@ -161,7 +161,7 @@ class Experiment:
 
 def _chinese(draw: random.Random, half: int) -> absa.Sentence:
     """Two terms with opposite labels, made of one `half` of the words."""
-    text, aspects = draw.choice(["", "我觉得", "今天的", "这家店的"]), []
+    text, aspects = draw.choice(["", "我觉得", "今天的", "这家店的"]), list[absa.Aspect]()
     labels = draw.sample(sorted(ADJECTIVES), 2)
     for noun, label in zip(draw.sample(NOUNS.split()[half::2], 2), labels, strict=True):
         text += draw.choice(["，但是", "，不过", "可是"]) if aspects else ""

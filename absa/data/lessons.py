@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import from_numpy
 
-from absa.data.batches import CategoryBatch
-from absa.data.datasets import CategoryDataset, ranges
+from absa.data.batches import CategoryBatch, TermBatch
+from absa.data.datasets import CategoryDataset, TermDataset, ranges
 from absa.data.examples import Example
 from absa.data.schema import Schema
 from absa.data.tagging import TaggedTerms
@@ -30,7 +30,7 @@ class TaughtCategories(CategoryDataset):
     """Real sentences, then model-labelled ones. Batches carry the probabilities to learn."""
 
     def __init__(self, real: Sequence[Example], lessons: Sequence[Lesson], schema: Schema) -> None:
-        super().__init__([*real, *(e for lesson in lessons for e in lesson.examples)], schema)
+        super().__init__(_joined(real, lessons), schema)
         self.chances = _chances(self.labels, lessons, schema)
         self.mention_chances = self.mentioned.astype(np.float32)
         for row, lesson in enumerate(lessons, len(real)):
@@ -43,11 +43,23 @@ class TaughtCategories(CategoryDataset):
         return replace(super().batch(rows), chances=chances, mention_chances=mentions)
 
 
-def taught_terms(
+class TaughtTerms(TermDataset):
+    """The same for a term model that reads a row for each term."""
+
+    def __init__(self, real: Sequence[Example], lessons: Sequence[Lesson], schema: Schema) -> None:
+        super().__init__(_joined(real, lessons), schema)
+        self.chances = _chances(self.labels, lessons, schema)
+        self.repeats = _repeats(np.arange(len(self)) < len(real))
+
+    def batch(self, rows: np.ndarray) -> TermBatch:
+        return replace(super().batch(rows), chances=from_numpy(self.chances[rows]))
+
+
+def taught_sentences(
     real: Sequence[Example], bare: Sequence[Sentence], lessons: Sequence[Lesson], schema: Schema
 ) -> TaggedTerms:
-    """The same for a term model. `bare` are the real sentences that have no usable term."""
-    examples = [*real, *(example for lesson in lessons for example in lesson.examples)]
+    """The same for one that reads whole sentences. The real ones without a term are `bare`."""
+    examples = _joined(real, lessons)
     data = TaggedTerms(examples, [*bare, *(lesson.sentence for lesson in lessons)], schema)
     sentences = data.sentences
     sentences.chances = _chances(data.labels, lessons, schema)
@@ -59,6 +71,10 @@ def taught_terms(
         is_real[row] = False
     sentences.repeats = _repeats(is_real)
     return data
+
+
+def _joined(real: Sequence[Example], lessons: Sequence[Lesson]) -> list[Example]:
+    return [*real, *(example for lesson in lessons for example in lesson.examples)]
 
 
 def _chances(labels: np.ndarray, lessons: Sequence[Lesson], schema: Schema) -> np.ndarray:

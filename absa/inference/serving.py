@@ -23,6 +23,7 @@ from absa.models.can import CAN
 from absa.models.layers import can_fuse, is_hooked
 from absa.models.lstm import MeanLSTM
 from absa.models.output import Output
+from absa.models.tagging import Tagged
 from absa.models.tnet import TNet
 from absa.models.transformer import Linear, TransformerEncoder
 from absa_kernels import LSTM, FrozenLinear, FrozenRecurrence, freeze, lstm_recurrence
@@ -88,6 +89,10 @@ def _frozen(model: Any, dtype: torch.dtype, cut: float) -> nn.Module:
     elif kind is TNet:
         body, words, model.words = model.body, model.words, nn.Identity()
         body.sentence, body.term = (WordLSTM(words, x, dtype) for x in (body.sentence, body.term))
+    elif kind is Tagged:
+        model.lstm = WordLSTM(model.network.words, model.lstm, dtype)
+        model.network = _frozen(model.network, dtype, cut)
+        vars(model)["read"] = torch.clone
     elif kind is ATAE:
         vars(model)["read"] = AspectLSTM(model, dtype)
     if kind in (CAN, ATAE):

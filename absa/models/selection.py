@@ -36,7 +36,7 @@ class Selection:
     ] = ()  # without a usable term; a model that finds terms learns from them
 
     def encoded(self, architecture: Architecture, schema: Schema) -> Dataset[Batch]:
-        if architecture.tags or (architecture.task.has_spans and schema.encoder):
+        if reads_sentences(architecture, schema):
             return TaggedTerms(self.examples, self.bare, schema)
         return encode(self.examples, schema, architecture.task)
 
@@ -107,6 +107,11 @@ def load(
         bare = [each for each in sentences if id(each) not in used and each.text.strip()]
         del dropped["sentences without a term"]
     return Selection(examples, dict(dropped), notes, bare)
+
+
+def reads_sentences(architecture: Architecture, schema: Schema) -> bool:
+    """Whether it is a term model that trains on whole sentences, each with all of its terms."""
+    return architecture.task.has_spans and (architecture.tags or schema.encoder is not None)
 
 
 def keeps_opinion_free(settings: Settings) -> bool:

@@ -9,7 +9,7 @@ from absa.data.batches import TermBatch
 from absa.data.schema import Schema
 from absa.data.tagging import TAGS, SentenceBatch
 from absa.errors import InputError
-from absa.models.layers import Dropout, WordVectors
+from absa.models.layers import Dropout, WordVectors, read_words
 from absa.models.output import Output, penalty_of
 from absa_kernels import LSTM
 
@@ -42,6 +42,10 @@ class Tagged(nn.Module):
     def forward(self, batch: TermBatch | SentenceBatch) -> Output:
         if isinstance(batch, TermBatch):
             return self.network(batch)
-        states, _ = self.lstm(self.dropout(self.network.words(batch.words)), **batch.layout)
+        states, _ = self.lstm(self.read(batch.words), **batch.layout)
         tags = self.tagger(self.dropout(states))
         return with_tags(batch, tags, self.network(batch.terms) if batch.terms else None)
+
+    def read(self, ids: Tensor) -> Tensor:
+        """The input of the tagger's LSTM."""
+        return read_words(self.network.words, self.dropout, ids)

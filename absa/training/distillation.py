@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from absa.data.datasets import Dataset
-from absa.data.lessons import Lesson, TaughtCategories, taught_terms
+from absa.data.lessons import Lesson, TaughtCategories, TaughtTerms, taught_sentences
 from absa.data.schema import Schema, collect_schema
 from absa.data.tokens import words
 from absa.distributed.torchrun import from_all, join, place
@@ -24,7 +24,7 @@ from absa.inference.teaching import Teacher
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
 from absa.models.registry import names
-from absa.models.selection import Selection, Source
+from absa.models.selection import Selection, Source, reads_sentences
 from absa.models.variants import varied
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence
@@ -170,9 +170,10 @@ class Distillation(Run):
         if role != "train":
             return super()._encode(role)
         real = self.parts[role]
-        if self.architecture.task.has_spans:
-            return taught_terms(real.examples, real.bare, self._lessons, self.schema)
-        return TaughtCategories(real.examples, self._lessons, self.schema)
+        if reads_sentences(self.architecture, self.schema):
+            return taught_sentences(real.examples, real.bare, self._lessons, self.schema)
+        kind = TaughtTerms if self.architecture.task.has_spans else TaughtCategories
+        return kind(real.examples, self._lessons, self.schema)
 
     def _stand_ins(self, seed: int) -> list[Sentence]:
         """Some of the texts with the teacher's likeliest labels, in place of real ones."""

@@ -83,6 +83,34 @@ def test_a_teacher_that_finds_nothing_teaches_only_labels():
     assert not data.sentences.batch(np.array([data.sentences.rows[sentence.text]])).tags.any()
 
 
+@pytest.mark.parametrize(
+    ("taught", "model", "changes"),
+    [
+        ("lstm", "gcae", {}),
+        ("atae-lstm", "m-can-rs", {"blend": True}),
+        ("m-at-lstm", "at-can-ro", {}),
+        ("tnet", "mn", {"pss": "as", "rounds": 2, "round_epochs": 1}),
+        ("mn", "tnet", {"find_terms": True}),
+        ("finder", "tnet-att", {"find_terms": False}),
+    ],
+)
+def test_any_model_can_teach_any_other_of_its_task(taught, model, changes, finder):
+    teacher = finder if taught == "finder" else toy.train(taught, epochs=3)
+    settings = toy.small(model, epochs=1, **changes)
+    metrics = absa.distil(teacher, TEXTS[:30], model, FEW, test=FEW, **settings).report.metrics
+    assert metrics["data"]["model-labelled"]["aspects"] > 0
+    assert sum(metrics["test"]["predicted"].values()) == 12
+
+
+@pytest.mark.parametrize(("name", "model"), [("teacher", "m-at-lstm"), ("finder", "tnet-att")])
+def test_a_student_can_have_an_encoder(name, model, encoder, request):
+    teacher = request.getfixturevalue(name)
+    student = absa.distil(teacher, TEXTS[:30], model, FEW, encoder=encoder, epochs=2)
+    first, second = (entry["loss"] for entry in student.report.metrics["history"])
+    assert student.architecture.finds
+    assert second < first
+
+
 @pytest.mark.usefixtures("desk")
 @pytest.mark.parametrize("labels", [(), ("--train", "test.xml")])
 def test_the_command_saves_a_student_that_needs_no_encoder(encoder, labels, capsys):

@@ -95,6 +95,9 @@ def test_every_term_model_can_find_terms(model, pss):
     changes = {"pss": pss, "rounds": 2, "round_epochs": 1} if pss else {}
     trained = toy.train(model, find_terms=True, **changes)
     assert trained.report.metrics["dev"]["detection"]["f1"] > 0.5
+    (plain,), served = trained.predict([TEXT]), trained.predict([TEXT] * 100)[-1]
+    assert [p.span for p in served] == [p.span for p in plain] != []
+    assert served[0].probabilities == pytest.approx(plain[0].probabilities, abs=1e-5)
 
 
 @pytest.mark.usefixtures("desk")
