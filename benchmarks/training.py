@@ -7,6 +7,7 @@ like them. Our batches are assembled, and sent to a GPU, inside the timing; stoc
 import contextlib
 import functools
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,9 +113,17 @@ class Epochs(Workload):
 
 
 @contextlib.contextmanager
-def epochs(name: str, device: torch.device, **changes: Any) -> Iterator[Workload]:
-    """An epoch of the model called `name`, after any warm-up of its penalty."""
-    run = Run(name, changes, Sources(corpus()), device)
+def epochs(name: str, device: torch.device, vectors: bool = False) -> Iterator[Workload]:
+    """An epoch of the model called `name`, after any warm-up of its penalty.
+
+    With a file of word `vectors`, a multi-task model is narrower and leaves its words frozen.
+    """
+    random = np.random.default_rng(0)
+    with tempfile.NamedTemporaryFile("w", suffix=".txt", encoding="utf-8") as file:
+        for word in absa.build(name, corpus()).schema.words[2:] if vectors else ():
+            print(word, *random.normal(0, 0.3, 300).round(2), file=file)
+        file.flush()
+        run = Run(name, {}, Sources(corpus(), vectors=file.name if vectors else None), device)
     settings, data, trainer = run.settings, run.data["train"], run.stages.trainer
     ours, weight = run.stages.fresh(), settings.penalty_weight
     models = {label: model.to(device) for label, model in peers(name, ours).items()}
@@ -139,5 +148,6 @@ def epochs(name: str, device: torch.device, **changes: Any) -> Iterator[Workload
             **{label: StockSteps(model, padded, settings) for label, model in models.items()},
         }
         flops = product_flops(ours, batches[0]) * len(data.words) // len(batches[0].words)
-        title, sizes = f"{name}, batch {settings.batch_size}", (len(data.words), flops)
+        title = f"{name}{' with vectors' if vectors else ''}, batch {settings.batch_size}"
+        sizes = len(data.words), flops
         yield Epochs(title, device, range(len(rows)), contenders, check, *sizes, epoch=epoch)
