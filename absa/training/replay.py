@@ -3,6 +3,7 @@
 A small model's step is over a hundred launches, each of which takes the host longer than the GPU.
 """
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,8 @@ _MOST_GRAPHS = 32
 
 def can_replay(module: nn.Module, optimiser: Optimiser) -> bool:
     """Whether padding changes nothing for the module, and no Python has to run in its steps."""
+    if os.environ.get("ABSA_CUDA_GRAPHS") == "0":
+        return False
     if not (optimiser.capturable and "takes_padding" in vars(type(module)) and is_built_in(module)):
         return False
     return all(w.dtype == torch.float32 and not w._backward_hooks for w in optimiser.parameters)

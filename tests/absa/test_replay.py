@@ -5,6 +5,7 @@ from collections import Counter
 from copy import deepcopy
 from itertools import count
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -118,7 +119,24 @@ def test_a_padded_step_reads_no_value_back(model):
     assert "lift_fresh" not in dispatched.calls  # a tensor made on the host
 
 
-def test_only_our_own_unhooked_models_are_replayed():
+@pytest.mark.parametrize("model", FAMILIES)
+def test_a_warm_step_dispatches_one_copy_and_replays_once(model):
+    module, data, settings = prepare(model)
+    batch, graph = next(data.batches(4, 0)), mock.Mock()
+    with optimising(module, settings) as optimiser:
+        steps = replay.Replayed(module, optimiser, data, 4)
+        steps._recorder = SimpleNamespace(count=0, record=lambda work: graph)
+        for _ in range(2):
+            steps.run(batch, 0.1)
+        graph.reset_mock()
+        with Dispatched() as dispatched:
+            steps.run(batch, 0.1)
+    on_the_host = {"empty", "lift_fresh", "detach"}  # the staging memory, and NumPy's views
+    assert {k: n for k, n in dispatched.calls.items() if k not in on_the_host} == {"copy_": 1}
+    assert graph.mock_calls == [mock.call.replay()]
+
+
+def test_only_our_own_unhooked_models_are_replayed(monkeypatch):
     module, _, settings = prepare("at-lstm")
     derived = deepcopy(module)
     derived.__class__ = type("Derived", (type(module),), {})
@@ -129,6 +147,8 @@ def test_only_our_own_unhooked_models_are_replayed():
             assert not replay.can_replay(module, optimiser)
         with module.categories.register_hook(print):
             assert not replay.can_replay(module, optimiser)
+        monkeypatch.setenv("ABSA_CUDA_GRAPHS", "0")
+        assert not replay.can_replay(module, optimiser)
 
 
 @needs_gpu
