@@ -185,6 +185,11 @@ def test_defaults_follow_the_encoders_width_and_the_amount_of_data():
     assert gently(usual, {"epochs": 4, "encoder_rate": 2e-4}, 768, 200) == usual
 
 
+def test_pss_cannot_mine_an_encoder_by_gradient(encoder):
+    with pytest.raises(InputError, match="saliency gradient needs word vectors"):
+        tiny.train("tnet-att", encoder, pss="as", saliency="gradient")
+
+
 def test_pss_masks_mined_words_and_supervises_attention(encoder):
     model = tiny.train("tnet-att", encoder, pss="as", rounds=2, gamma=5.0, epochs=4)
     pss = model.report.metrics["pss"]

@@ -35,21 +35,20 @@ def sentences(count, seed=0):
 
 
 def mentions(count, seed=0):
-    """Each names one aspect or two. Most categories are absent, as in real reviews.
+    """Each aspect is named or not by a draw of its own, so that none follows from the others.
 
-    In `sentences` the opposite holds, and detection can settle for guessing the one that is absent.
+    In `sentences` exactly one is absent, and detection can settle for finding it by elimination.
     """
     draw = random.Random(seed)
     result = []
     for _ in range(count):
-        names = draw.sample(sorted(OPINIONS), draw.choice([1, 1, 2]))
-        labels = dict(zip(names, draw.sample(["positive", "negative"], len(names)), strict=True))
-        clauses = (
-            " ".join(["the", name, *draw.sample(FILLERS, draw.randrange(3)), OPINIONS[name][label]])
-            for name, label in labels.items()
-        )
-        aspects = [Aspect(category=name, label=label) for name, label in labels.items()]
-        result.append(Sentence(" but ".join(clauses), aspects))
+        clauses, aspects = [], []
+        for name in draw.sample(sorted(OPINIONS), len(OPINIONS)):
+            label, fillers = draw.choice(["positive", "negative"]), draw.sample(FILLERS, 1)
+            if draw.random() < 0.4:
+                clauses.append(" ".join(["the", name, *fillers, OPINIONS[name][label]]))
+                aspects.append(Aspect(category=name, label=label))
+        result.append(Sentence(" but ".join(clauses) or " ".join(["the", *fillers]), aspects))
     return result
 
 
