@@ -86,7 +86,7 @@ class Experiment:
     def pss(self) -> Record:
         """The tuned model is what PSS would train as its baseline, so that stage is skipped."""
         teacher, metrics = self._teacher(), load_metrics(self._folder("tuned")) or {}
-        changes = {"encoder": MINI, "seed": self.seed, "pss": "as"}
+        changes = {"encoder": MINI, "seed": self.seed, "pss": "as", "rounds": 2}
         run = Run(self.model, changes, Sources(self.train, test=self.test), "cpu", progress=True)
         run.stages.baseline = Fit(teacher.module, metrics["best_epoch"], metrics["history"])
         model = run.fit()
