@@ -37,6 +37,11 @@ class Reading(NamedTuple):
     place: np.ndarray  # [P] its place in that window
     counts: np.ndarray  # [words] how many of the P pieces each word has, which is at least 1
 
+    def joined(self) -> np.ndarray:
+        """`[words]` true where a word starts in the piece that the one before it ends in."""
+        same = (np.diff(self.place, prepend=-1) == 0) & (np.diff(self.window, prepend=-1) == 0)
+        return same[self.counts.cumsum() - self.counts]
+
     def hiding(self, hidden: np.ndarray, mask: int) -> "Reading":
         """With the piece `mask` in place of the pieces of the `hidden` words."""
         windows, chosen = list(map(list, self.windows)), np.repeat(hidden, self.counts)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -91,7 +92,17 @@ class TransformerTerms(nn.Module):
         else:
             states, rows = self.encoder(batch, batch.terms)
             answer = self._classify(rows, batch.terms)
-        return with_tags(batch, self.tagger(states) if self.tagger else None, answer)
+        return with_tags(batch, self._tag(states, batch), answer)
+
+    def _tag(self, states: Tensor, batch: SentenceBatch) -> Tensor | None:
+        """Words of one piece have the same state, so only the first of them may begin a term."""
+        if self.tagger is None:
+            return None
+        tags = self.tagger(states)
+        joined = np.concatenate([row.joined() for row in batch.pieces or ()])
+        inside = tags[:, 1:].logsumexp(1)
+        continuing = torch.stack([tags[:, 0], inside - 10, inside], 1)
+        return continuing.where(torch.from_numpy(joined).to(tags.device)[:, None], tags)
 
     def _classify(self, states: Tensor, batch: TermBatch) -> Output:
         term = ragged.mean(

@@ -114,6 +114,8 @@ def test_words_of_a_text_without_spaces_share_pieces(tmp_path):
     pieces = [model.schema.encoder._tokenizer.id_to_token(row.windows[0][p]) for p in row.place]
     assert [c in piece for c, piece in zip(text, pieces, strict=True)] == [True] * 8
     assert pieces[-2:] == ["很差", "很差"]
+    model.module.tagger.bias.data = torch.tensor([0.0, 99.0, 0.0])  # every piece begins a term
+    assert model.predict([text])[0][-1].aspect == "很差"
     assert [p.aspect for p in model.predict([Sentence(text, aspects)])[0]] == ["菜", "汤"]
 
 
