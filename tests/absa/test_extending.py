@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn.modules.module import register_module_forward_hook
 
 import absa
-from absa.cli import main, train
+from absa.cli import main, models, train
 from absa.models import registry
 from absa.models.can import CategoryHead
 from absa.models.layers import WordVectors
@@ -60,7 +60,7 @@ def test_a_bad_option_is_named():
 
 def test_a_built_in_models_options_become_flags(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for module in (registry, train):
+    for module in (registry, models, train):
         monkeypatch.setattr(module, "MODELS", {**absa.MODELS, "words": OWN})
     toy.write_xml(Path("train.xml"), toy.sentences(6))
     words = ["train", "--train", "train.xml", "--gain", "0.5", "--squash", "--out"]

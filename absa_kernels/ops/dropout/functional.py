@@ -1,5 +1,9 @@
 """`dropout`: PyTorch's takes longer on a CPU than a small model's attention does."""
 
+import functools
+import importlib
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -7,7 +11,7 @@ from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.core import memory, tracing
 from absa_kernels.layout.checks import expect_tensor
-from absa_kernels.ops.dropout import native, reference
+from absa_kernels.ops.dropout import reference
 from absa_kernels.ops.dropout.reference import Mask
 
 
@@ -43,14 +47,20 @@ def dropout(
     if ids is not None:
         if ours and _can_look_up(input, ids):
             backends.record("native")
-            return native.drop(input, Mask.draw(p), ids.contiguous())
+            return _native().drop(input, Mask.draw(p), ids.contiguous())
         input = torch.nn.functional.embedding(ids, input)
     if not ours or input.numel() >= 2**31:
         return torch.nn.functional.dropout(input, p, training)
-    if not native.serves(input):
+    if not _native().serves(input):
         return reference.drop(input, Mask.draw(p))
     backends.record("native")
-    return native.differentiable(input, Mask.draw(p))
+    return _native().differentiable(input, Mask.draw(p))
+
+
+@functools.cache
+def _native() -> Any:
+    """Importing it loads the library, which importing the package must not do."""
+    return importlib.import_module(f"{__package__}.native")
 
 
 def _is_eager_on_the_cpu(input: Tensor) -> bool:
@@ -66,7 +76,7 @@ def _can_look_up(table: Tensor, ids: Tensor) -> bool:
         return False
     if type(ids) is not Tensor or ids.dtype is not torch.int64 or not ids.is_cpu:
         return False
-    if not (native.serves(table) and table.is_contiguous() and memory.all_plain((ids,))):
+    if not (_native().serves(table) and table.is_contiguous() and memory.all_plain((ids,))):
         return False
     lowest, highest = ids.aminmax()
     return int(lowest) >= 0 and int(highest) < len(table) and ids.numel() * table.shape[1] < 2**31
