@@ -41,7 +41,7 @@ class CategoryAttention(nn.Module):
         self, categories: Tensor, ids: Tensor | None, states: Tensor, **keywords: Any
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """Attend for the categories `ids` [B, K] of each sentence, or for all of them."""
-        queries = fast_linear(self.query, categories)
+        queries = self.query(categories)
         queries = queries[None] if ids is None else nn.functional.embedding(ids, queries)
         keys = fast_linear(self.key, states)
         return additive_attention(queries, keys, states, self.score, **keywords)
@@ -57,8 +57,7 @@ class Polarity(nn.Module):
         self.output = nn.Linear(size, labels)
 
     def forward(self, context: Tensor, last: Tensor) -> Tensor:
-        mixed = fast_linear(self.context, context) + fast_linear(self.last, last)
-        return self.output(torch.tanh(mixed))
+        return self.output(torch.tanh(self.context(context) + self.last(last)))
 
 
 class CategoryHead(nn.Module):
