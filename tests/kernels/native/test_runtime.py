@@ -19,8 +19,12 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 @linux_only
 def test_the_only_openmp_runtime_is_torchs():
-    ak.LSTM(4, 4)(torch.ones(2, 4))
-    mapped = set(re.findall(r"\S*/lib[gi]?omp\S*\.so\S*", Path("/proc/self/maps").read_text()))
+    """In a process of its own, since scikit-learn brings another to any that has imported it."""
+    script = "import torch, absa_kernels as ak; ak.LSTM(4, 4)(torch.ones(2, 4))\n"
+    script += "print(open('/proc/self/maps').read())"
+    maps = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "/cpu_" in maps
+    mapped = set(re.findall(r"\S*/lib[gi]?omp\S*\.so\S*", maps))
     assert len(mapped) == 1
     assert native._load(native.isa())[0].absa_has_threads()
 
