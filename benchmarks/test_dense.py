@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import pytest
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import dropout, linear
 
 import absa_kernels as ak
 from absa_kernels.diagnostics.timings.workload import (
@@ -48,12 +49,15 @@ def leaves(*shapes: tuple[int, ...]) -> list[Tensor]:
     return [(torch.randn(shape) / 10).requires_grad_() for shape in shapes]
 
 
-def test_linear(race: Race) -> None:
+@pytest.mark.parametrize("zeros", [0, 0.5])
+def test_linear(race: Race, zeros: float) -> None:
     def draw(rows: int) -> list[Tensor]:
-        return leaves((rows, 300), (300, 300), (300,))
+        input, *parameters = leaves((rows, 300), (300, 300), (300,))
+        return [dropout(input.detach(), zeros).requires_grad_(), *parameters]
 
     functions: dict[str, Function] = {OURS: ak.linear, "eager": linear}
-    race(workload("linear, batch 25, 300→300", functions, draw, 1), "forward+backward")
+    name = "linear, batch 25, 300→300" + (f", after dropout of {zeros}" if zeros else "")
+    race(workload(name, functions, draw, 1), "forward+backward")
 
 
 def test_highway(race: Race) -> None:

@@ -1,6 +1,7 @@
 #include "dense.h"
 #include "grid.h"
 #include "memory.h"
+#include "sparse_input.h"
 #include "threads.h"
 
 namespace absa {
@@ -113,19 +114,32 @@ void spread(const Layers& layers, Scattered<float> d_input, int64_t most_threads
   for (const Dense& layer : layers) work += 1.0 * layer.rows * layer.columns * layer.width;
   const int threads = threads_for(work, most_threads);
 
-  std::vector<std::pair<const DenseBackward*, Task>> tasks;
+  struct Job {
+    void (*run)(const DenseBackward&, const Task&, float* scratch);
+    const DenseBackward& layer;
+    Task task;
+  };
+  std::vector<Job> jobs;
+  const int64_t wanted = ceil_div(2 * threads, layers.size());
   for (const DenseBackward& layer : layers) {
-    const Grid grid(layer.columns, layer.width, kSummed, ceil_div(2 * threads, layers.size()));
-    for (int64_t i = 0; i < grid.size(); ++i) tasks.emplace_back(&layer, grid[i]);
+    if (Format::kValues == 1 && layer.d_weight && has_sparse_input(layer)) {
+      for (const Task& task : cut_into_strips(layer.width, layer.columns, wanted)) {
+        jobs.push_back({strip_to_parameters, layer, task});
+      }
+      continue;
+    }
+    const Grid grid(layer.columns, layer.width, kSummed, wanted);
+    for (int64_t i = 0; i < grid.size(); ++i)
+      jobs.push_back({to_parameters<Format>, layer, grid[i]});
   }
   const Grid input(d_input.data ? all.rows : 0, all.width, words_of<Format>(all.columns),
                    4 * threads);
 
-  Queue parameter_tasks(tasks.size()), input_tasks(input.size());
+  Queue parameter_tasks(jobs.size()), input_tasks(input.size());
   parallel(threads, [&](int) {
-    const Scratch packed(kPackedFloats + kSpareFloats);
+    const Scratch packed(std::max(kPackedFloats + kSpareFloats, kStripFloats));
     parameter_tasks.drain(
-        [&](int64_t i) { to_parameters<Format>(*tasks[i].first, tasks[i].second, packed.data); });
+        [&](int64_t i) { jobs[i].run(jobs[i].layer, jobs[i].task, packed.data); });
     input_tasks.drain(
         [&](int64_t i) { to_input<Format>(layers, d_input, adds, input[i], packed.data); });
   });

@@ -1,6 +1,7 @@
 #include "dense.h"
 #include "grid.h"
 #include "memory.h"
+#include "sparse_input.h"
 #include "threads.h"
 #include "unpacked.h"
 
@@ -74,6 +75,18 @@ void project_packed(const DenseForward& layer, const Task& task, float* packed) 
   }
 }
 
+void project_sparse(const Layers& layers, int threads) {
+  const int64_t count = layers.size();
+  const std::vector<Task> tasks =
+      cut_into_strips(layers[0].rows, layers[0].columns, ceil_div(3 * threads, count));
+  Queue queue(tasks.size() * count);
+  parallel(threads, [&](int) {
+    const Scratch scratch(kStripFloats);
+    queue.drain(
+        [&](int64_t i) { project_strip(layers[i % count], tasks[i / count], scratch.data); });
+  });
+}
+
 }  // namespace
 
 void project(const Layers& layers, int64_t most_threads) {
@@ -81,6 +94,7 @@ void project(const Layers& layers, int64_t most_threads) {
   const int64_t count = layers.size();
   const int threads = threads_for(1.0 * count * all.rows * all.columns * all.width, most_threads);
   if (is_few(all)) return project_few(layers, threads);
+  if (has_sparse_input(all)) return project_sparse(layers, threads);
 
   const Grid grid(all.rows, all.columns, all.width, 4 * threads / count);
   Queue queue(grid.size() * count);

@@ -51,15 +51,13 @@ ABSA_INLINE Vec load_quads(const float* const* rows, int64_t offset, std::index_
 #endif
 }
 
-// Fills one vector's width of a panel: panel[k, j] = matrix[j, k]. Lanes from `rows` on repeat the
-// last row, and what they go on to give is never stored.
-inline void pack_rows(const float* matrix, int64_t stride, int64_t depth, int64_t rows,
-                      float* panel) {
+// Calls emit(k, column) for the `depth` columns of up to kLanes rows. Lanes from `rows` on repeat
+// the last row, and what they go on to give must never be stored.
+template <class Row, class Emit>
+ABSA_INLINE void transpose(Row row, int64_t rows, int64_t depth, Emit emit) {
   constexpr std::make_index_sequence<kLanes> lanes;
   const float* from[4][kLanes / 4];  // row j is from[j % 4][j / 4]
-  for (int j = 0; j < kLanes; ++j) {
-    from[j % 4][j / 4] = matrix + std::min<int64_t>(j, rows - 1) * stride;
-  }
+  for (int j = 0; j < kLanes; ++j) from[j % 4][j / 4] = row(std::min<int64_t>(j, rows - 1));
   int64_t k = 0;
   for (; k + 4 <= depth; k += 4) {
     Vec v[4];
@@ -69,11 +67,20 @@ inline void pack_rows(const float* matrix, int64_t stride, int64_t depth, int64_
       v[0] = interleave<0>(a, c, lanes), v[1] = interleave<1>(a, c, lanes);
       v[2] = interleave<0>(b, d, lanes), v[3] = interleave<1>(b, d, lanes);
     }
-    for (int i = 0; i < 4; ++i) store(panel + (k + i) * kPanel, v[i]);
+    for (int i = 0; i < 4; ++i) emit(k + i, v[i]);
   }
   for (; k < depth; ++k) {
-    for (int j = 0; j < kLanes; ++j) panel[k * kPanel + j] = from[j % 4][j / 4][k];
+    Vec column{};
+    for (int j = 0; j < kLanes; ++j) column[j] = from[j % 4][j / 4][k];
+    emit(k, column);
   }
+}
+
+// Fills one vector's width of a panel: panel[k, j] = matrix[j, k].
+inline void pack_rows(const float* matrix, int64_t stride, int64_t depth, int64_t rows,
+                      float* panel) {
+  transpose([=](int64_t j) { return matrix + j * stride; }, rows, depth,
+            [=](int64_t k, Vec column) ABSA_INLINE_LAMBDA { store(panel + k * kPanel, column); });
 }
 
 using Pair = Vec[2];  // one row's sums for a panel

@@ -3,6 +3,7 @@
 #include "recurrent.h"
 
 #include "dense.h"
+#include "sparse_input.h"
 
 namespace absa {
 namespace {
@@ -81,15 +82,24 @@ void recur(const RecurrentForward& call, const Sequences& sequences) {
 }
 
 // The recurrence projects each gate apart, and on the threads that run it. With few units and a
-// wide input, that leaves lanes or threads idle in most of the work.
-bool is_better_projected_first(const RecurrentForward& call) {
+// wide input, that leaves lanes or threads idle in most of the work. Nor does it skip zeros.
+bool is_better_projected_first(const RecurrentForward& call, const Sequences& sequences) {
+  if (!sequences.total() || !call.weight_ih[0] || call.bfloat16) return false;
   const bool idles = call.hidden <= kPanel || 8 * round_up(call.hidden, kLanes) > 9 * call.hidden;
-  return call.weight_ih[0] && !call.bfloat16 && idles && call.width >= 2 * call.hidden;
+  if (idles && call.width >= 2 * call.hidden) return true;
+  constexpr int64_t kCachedGates = 4 << 20;  // more would go to main memory, which costs the gain
+  const int64_t columns = call.gates * call.hidden;
+  const int64_t gates = call.tokens.rows * call.directions * columns;
+  if (call.width < call.hidden || gates > kCachedGates) return false;
+  return has_sparse_input(sequences.total(), call.width, columns, [&](int64_t i) {
+    const int64_t rank = i % sequences.running(0), step = i % sequences.length(rank);
+    return static_cast<const float*>(call.input) + sequences.token(0, rank, step) * call.width;
+  });
 }
 
 void forward(const RecurrentForward& call) {
   const Sequences sequences(call.tokens, call.time_major, call.resets);
-  if (!sequences.total() || !is_better_projected_first(call)) return recur(call, sequences);
+  if (!is_better_projected_first(call, sequences)) return recur(call, sequences);
 
   std::vector<int64_t> real;
   for (int64_t rank = 0; rank < sequences.size(); ++rank) {

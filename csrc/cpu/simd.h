@@ -95,6 +95,19 @@ ABSA_INLINE float maximum(Vec x) {
   return std::max(std::max(quads[0][0], quads[0][2]), std::max(quads[0][1], quads[0][3]));
 }
 
+// A bit for each lane that is not zero. NaN is not.
+ABSA_INLINE uint32_t nonzero_lanes(Vec x) {
+#if defined(__AVX512F__) && !defined(ABSA_LANES)
+  return _mm512_cmp_ps_mask(x, Vec{}, _CMP_NEQ_UQ);
+#elif defined(__AVX2__) && !defined(ABSA_LANES)
+  return _mm256_movemask_ps((Vec)(x != 0));
+#else
+  uint32_t bits = 0;
+  for (int i = 0; i < kLanes; ++i) bits |= uint32_t{x[i] != 0} << i;
+  return bits;
+#endif
+}
+
 // The sums of four vectors, for little more than the price of one.
 ABSA_INLINE Quad sums(const Vec (&x)[4]) {
   const auto fold = [](Vec a, Vec b) ABSA_INLINE_LAMBDA {

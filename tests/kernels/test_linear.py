@@ -58,6 +58,37 @@ def test_a_zero_gradient_does_not_hide_an_infinity(target, name):
     torch.testing.assert_close(*found, equal_nan=True)
 
 
+@pytest.mark.parametrize(
+    ("rows", "width", "columns"),
+    [(192, 192, 128), (199, 301, 203), (700, 193, 129), (195, 650, 145)],
+)
+@pytest.mark.parametrize("density", [0.0, 0.1, 0.5])
+def test_an_input_with_many_zeros(target, threads, fenced, rows, width, columns, density):
+    if target.interpreted:
+        pytest.skip("only the CPU kernels look for zeros")
+    threads(3)
+    draw = Draw((rows,), width, columns, True)
+    draw.inputs["input"] *= torch.rand(rows, width) < density
+    draw.inputs["input"][1] = torch.randn(width)  # a full row, which the sample misses
+    assert_parity([draw], torch.float32, target.device)
+
+
+@pytest.mark.parametrize("name", ["input", "weight", "gradient"])
+@pytest.mark.parametrize("value", [torch.inf, torch.nan])
+def test_a_zero_input_does_not_hide_an_infinity(target, name, value):
+    if target.interpreted:
+        pytest.skip("only the CPU kernels look for zeros")
+    shapes = {"input": (197, 201), "weight": (131, 201), "gradient": (197, 131)}
+    tensors = {key: torch.ones(shape, device=target.device) for key, shape in shapes.items()}
+    tensors["input"] *= torch.rand_like(tensors["input"]) < 0.3
+    tensors[name][-1, -1] = value
+    input, weight, gradient = tensors.values()
+    weight.requires_grad_()
+    outputs = [function(input, weight) for function in (ak.linear, F.linear)]
+    found = [(y, *torch.autograd.grad(y, weight, gradient)) for y in outputs]
+    torch.testing.assert_close(*found, equal_nan=True)
+
+
 def test_each_gradient_is_right_when_it_alone_is_wanted(target):
     tensors = [torch.randn(size, device=target.device) for size in [(3, 5), (3, 4), (4,)]]
     for index in range(3):

@@ -31,6 +31,7 @@ class Case:
     layout: str = "batch_first"
     state: bool = True
     resets: float = 0.0  # the share of tokens that have one
+    zeros: float = 0.0  # the share of the input that dropout has cleared
     seed: int = 0
 
     def module(self, package):
@@ -52,7 +53,8 @@ class Draw:
         if case.kind == "gru":
             del self.shapes["c"]
         self.inputs = {name: p.detach() for name, p in stock.named_parameters()}
-        self.inputs["x"] = poisoned(torch.randn(*self.real.shape, case.width), self.real)
+        x = nn.functional.dropout(torch.randn(*self.real.shape, case.width), case.zeros)
+        self.inputs["x"] = poisoned(x, self.real)
         if case.state:
             self.inputs |= {f"{name}0": torch.randn(shape) for name, shape in self.shapes.items()}
         output = torch.randn(*self.real.shape, (1 + case.bidirectional) * out)
@@ -130,6 +132,17 @@ def test_threads_that_share_units_or_sentences(target, threads, kind, sentences,
     threads(3)
     lengths = tuple(steps - b % 3 for b in range(sentences))
     check(target, Case(kind, lengths, hidden=hidden, bidirectional=sentences > 1, resets=0.1))
+
+
+@each_kind
+@pytest.mark.parametrize(("sentences", "layout"), [(9, "time_major"), (33, "ragged")])
+def test_an_input_after_dropout(target, threads, kind, sentences, layout):
+    """With 33 sentences on one thread, backward adds a second window to the first."""
+    if target.backend != "native":
+        pytest.skip("only the CPU kernels look for zeros")
+    threads(3 if sentences < 10 else 1)
+    lengths = (0, *(30 - b % 7 for b in range(sentences)))
+    check(target, Case(kind, lengths, 197, 70, layout=layout, zeros=0.5))
 
 
 @each_kind
