@@ -13,7 +13,14 @@ from absa.errors import InputError
 from absa.settings import GROUPS, RECIPE, Kind, Settings, kind_of
 
 # A user's model may have had options of these names before they became standard settings.
-_LATER = ("find_terms", "encoder", "encoder_rate", "frozen_layers", "mixed_precision")
+_LATER = (
+    "find_terms",
+    "encoder",
+    "encoder_rate",
+    "frozen_layers",
+    "mixed_precision",
+    "adversarial",
+)
 
 
 @dataclass(frozen=True)

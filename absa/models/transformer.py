@@ -1,7 +1,7 @@
 """A pretrained transformer as an encoder: ragged states, one for each word."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from itertools import accumulate, groupby
@@ -80,6 +80,9 @@ class TransformerEncoder(nn.Module):
     The table of pieces never learns: few of its rows occur in a small corpus, and updating them
     all would take longer than the rest of a step.
     """
+
+    # If set, it replaces the pieces' vectors `[R, L, D]`. It also gets each piece's window `[R, L]`.
+    alter: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __init__(
         self,
@@ -183,7 +186,11 @@ class TransformerEncoder(nn.Module):
             apart = owners[:, None, :, None] != owners[:, None, None, :]
             inputs["attention_mask"] = table.new_zeros(apart.shape).masked_fill_(apart, -torch.inf)
             inputs["position_ids"] = grid(ranges(np.zeros_like(lengths), lengths), 0) + first
-        states = network(input_ids=ids, **inputs, return_dict=True).last_hidden_state
+        if self.alter:
+            inputs["inputs_embeds"] = self.alter(network.get_input_embeddings()(ids), owners)
+        else:
+            inputs["input_ids"] = ids
+        states = network(**inputs, return_dict=True).last_hidden_state
         return states.flatten(0, 1).index_select(0, _beside(slots, table))
 
 

@@ -16,7 +16,7 @@ from absa.settings import SWITCH, Kind, Settings
 
 _ENCODER = {"dropout": 0.1, "encoder_rate": 2e-4, "frozen_layers": 0, "mixed_precision": True}
 _TUNING = {"dev_fraction": 0.1, "epochs": 4, "patience": 20, "batch_size": 16}
-_TUNING |= {"learning_rate": 1e-3}
+_TUNING |= {"learning_rate": 1e-3, "adversarial": 0.2}
 _WITHOUT_ENCODER = ("keep_vectors", "embedding_size", "optimizer", "averaging")
 _STEPS, _MOST_EPOCHS = 300, 20  # on small data
 
@@ -66,7 +66,7 @@ def varied(
         if changes.get("recipe") == "paper":
             raise InputError("the papers have no recipe for an encoder; leave out recipe")
         return _on_encoder(base, encoder, finds), changes
-    if needless := (changes.keys() & _ENCODER) - {"dropout", *base.defaults}:
+    if needless := (changes.keys() & {*_ENCODER, "adversarial"}) - {"dropout", *base.defaults}:
         raise InputError(f"{min(needless)} applies only with an encoder")
     return _finding(base) if finds else base, changes
 

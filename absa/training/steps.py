@@ -13,15 +13,14 @@ def step(
     module: nn.Module, batch: Batch, optimiser: Optimiser, penalty_weight: float, scale: float = 1.0
 ) -> Tensor:
     """Updates the weights once, and returns the loss."""
-    return _learn(module(batch), batch, optimiser, penalty_weight, scale)
+    value = _backward(module(batch), batch, penalty_weight, scale)
+    optimiser.step()
+    return value
 
 
-def _learn(
-    output: Output, batch: Batch, optimiser: Optimiser, penalty_weight: float, scale: float
-) -> Tensor:
+def _backward(output: Output, batch: Batch, penalty_weight: float, scale: float) -> Tensor:
     value = loss(output, batch, penalty_weight)
     (value if scale == 1 else value * scale).backward()
-    optimiser.step()
     return value.detach()
 
 
@@ -39,14 +38,17 @@ class Steps:
         self, batch: Batch, penalty_weight: float, share: float = 1, processes: int = 1
     ) -> None:
         """Learns from `batch`, which is this process's `share` of a whole one."""
-        batch = batch.to(self.device)
+        self.accumulate(batch.to(self.device), penalty_weight, share, processes)
+        self.optimiser.step()
+
+    def accumulate(self, batch: Batch, penalty_weight: float, share: float, processes: int) -> None:
+        """Adds the batch to the gradients and to the sums."""
         output = self.network(batch)
         with torch.no_grad():
             if (penalty := penalty_of(output, batch)) is not None:
                 self._penalised = True
                 self._penalty.add_(penalty.mean(), alpha=share)
-        value = _learn(output, batch, self.optimiser, penalty_weight, share * processes)
-        self._loss.add_(value, alpha=share)
+        self._loss.add_(_backward(output, batch, penalty_weight, share * processes), alpha=share)
 
     def take_sums(self) -> tuple[float, float | None]:
         """Of the losses and of the mean penalties, since the last call."""

@@ -10,9 +10,11 @@ from absa.data.datasets import Dataset
 from absa.data.tagging import TaggedTerms
 from absa.models.transformer import TransformerEncoder
 from absa.settings import Settings
+from absa.training.adversary import AdversarialSteps
 from absa.training.loop import Fit, Trainer
 from absa.training.optimiser import Optimiser
 from absa.training.schedule import Stage
+from absa.training.steps import Steps
 
 _WARM_UP = 0.1  # of the steps
 _WEIGHT_DECAY = 0.01
@@ -28,8 +30,7 @@ class AdamW(Optimiser):
     def __init__(self, module: nn.Module, settings: Settings, total: int) -> None:
         super().__init__(module, settings)
         self.total, self.encoder_rate = total, settings.encoder_rate
-        encoders = [each for each in module.modules() if isinstance(each, TransformerEncoder)]
-        self.pretrained = {weight for each in encoders for weight in each.parameters()}
+        self.pretrained = {weight for each in _encoders(module) for weight in each.parameters()}
 
     def _update(self, gradients: list[Tensor | None]) -> None:
         every = zip(self.parameters, gradients, self.moments, strict=True)
@@ -63,6 +64,12 @@ class Tuner(Trainer):
             stage = replace(stage, keep_best=False)
         return super().fit(module, data, stage)
 
+    def steps(self, network: nn.Module, optimiser: Optimiser, data: Dataset) -> Steps:
+        if data.schema.encoder and self.settings.encoder_rate and self.settings.adversarial:
+            (encoder,) = _encoders(network)
+            return AdversarialSteps(network, optimiser, encoder, self.settings.adversarial)
+        return super().steps(network, optimiser, data)
+
     def _optimising(
         self, module: nn.Module, data: Dataset, stage: Stage
     ) -> AbstractContextManager[Optimiser]:
@@ -70,3 +77,7 @@ class Tuner(Trainer):
             return super()._optimising(module, data, stage)
         steps = stage.epochs * len(data.batch_rows(self.settings.batch_size))
         return nullcontext(AdamW(module, self.settings, steps))
+
+
+def _encoders(module: nn.Module) -> list[TransformerEncoder]:
+    return [each for each in module.modules() if isinstance(each, TransformerEncoder)]
