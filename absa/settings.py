@@ -123,7 +123,7 @@ class Settings:
     encoder_rate: float = _model(2e-4, WEIGHT, "the encoder's learning rate; 0 freezes it")
     frozen_layers: int = _model(0, NATURAL, "the encoder's lowest layers to leave untrained")
     mixed_precision: bool = _model(True, SWITCH, "train the encoder in bfloat16 where that is fast")
-    adversarial: float = _model(0.0, WEIGHT, "how far to move an encoder's input against it")
+    adversarial: float = _model(0.0, WEIGHT, "size of the adversarial change to encoder input")
 
     pss: str | None = _pss(
         None, _one_of("as", "as-active", "as-misleading", "kt"), "how to go on from the baseline"

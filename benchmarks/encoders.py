@@ -33,7 +33,7 @@ from benchmarks.small_data import cut
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 ROBERTA = {"encoder": "FacebookAI/roberta-base", "frozen_layers": 6}
-ROBERTA_RUN = {"epochs": 3, "find_terms": False}
+ROBERTA_RUN = {"epochs": 3, "find_terms": False, "adversarial": 0}
 STUDENT = {"epochs": 4, "precision": "int8"}
 TEXTS, SMALL_ROWS = 40_000, 300
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

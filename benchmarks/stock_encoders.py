@@ -17,7 +17,7 @@ from absa.data.datasets import Dataset
 from absa.evaluation.pairs import Pairs
 from absa.models.selection import load
 from absa.training.run import Run, Sources
-from absa.training.steps import step
+from absa.training.steps import Steps
 from absa.training.tuning import AdamW
 
 
@@ -63,13 +63,14 @@ def epochs(model: str, name: str, train: Path, every: int) -> dict[str, Callable
     chosen = data.batch_rows(run.settings.batch_size, seed=0)[::every]
     module: Any = run.stages.fresh().train()
     optimiser = AdamW(module, run.settings, total=1000)
+    plain, adversarial = Steps(module, optimiser), run.stages.trainer.steps(module, optimiser, data)
     stock = StockCAN(name, len(run.schema.categories), len(run.schema.labels))
     adam = torch.optim.AdamW(stock.parameters(), 1e-4, fused=True)
 
-    def ours(halved: bool, batches: list[np.ndarray]) -> None:
+    def ours(halved: bool, batches: list[np.ndarray], steps: Steps = plain) -> None:
         module.encoder.mixed_precision = halved
         for rows in batches:
-            step(module, data.batch(rows), optimiser, run.settings.penalty_weight)
+            steps.run(data.batch(rows), run.settings.penalty_weight)
 
     def theirs(halved: bool, batches: list[np.ndarray]) -> None:
         for rows in batches:
@@ -83,6 +84,10 @@ def epochs(model: str, name: str, train: Path, every: int) -> dict[str, Callable
 
     ways = {"bfloat16": partial(ours, True), "stock_bfloat16": partial(theirs, True)}
     ways |= {"float32": partial(ours, False), "stock_float32": partial(theirs, False)}
+    ways |= {
+        f"adversarial_{key}": partial(ways[key], steps=adversarial)
+        for key in ("bfloat16", "float32")
+    }
     for way in ways.values():
         way(chosen[:1])
     return {key: partial(way, chosen) for key, way in ways.items()}

@@ -64,10 +64,8 @@ class TransformerCAN(nn.Module):
 
     def forward(self, batch: CategoryBatch) -> Output:
         (states,) = self.encoder(batch)
-        # Detection is summed over the categories, as polarity is over the aspects.
-        return replace(
-            self.head.classify(states, batch), detection_weight=len(self.head.categories)
-        )
+        weight = len(self.head.categories) / 2  # each category counts half as much as an aspect
+        return replace(self.head.classify(states, batch), detection_weight=weight)
 
 
 class TransformerTerms(nn.Module):

@@ -9,7 +9,7 @@ from absa.data.batches import Batch, CategoryBatch, TermBatch
 from absa.data.tagging import SentenceBatch
 from absa_kernels import attention_penalty
 
-_TAG_WEIGHT = 0.5  # of a token's tag beside a term's label
+_TAG_WEIGHT = 0.25  # of a token's tag beside a term's label
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def loss(output: Output, batch: Batch, penalty_weight: float = 0.0) -> Tensor:
     Returns:
         A scalar, the mean over rows of three terms: the sum of the aspects' cross-entropies, the
         mean binary cross-entropy of detection, and the weighted penalty. A model that finds terms
-        adds half of the sum of its tags' cross-entropies.
+        adds a quarter of the sum of its tags' cross-entropies.
 
     Example:
         >>> (batch,) = absa.build("mn", reviews).batches(reviews)

@@ -16,7 +16,7 @@ from absa.settings import SWITCH, Kind, Settings
 
 _ENCODER = {"dropout": 0.1, "encoder_rate": 2e-4, "frozen_layers": 0, "mixed_precision": True}
 _TUNING = {"dev_fraction": 0.1, "epochs": 4, "patience": 20, "batch_size": 16}
-_TUNING |= {"learning_rate": 1e-3, "adversarial": 0.2}
+_TUNING |= {"learning_rate": 1e-3, "adversarial": 0.15}
 _WITHOUT_ENCODER = ("keep_vectors", "embedding_size", "optimizer", "averaging")
 _STEPS, _MOST_EPOCHS = 300, 20  # on small data
 

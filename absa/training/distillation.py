@@ -36,7 +36,7 @@ Texts = PathLike | Iterable[str | Sentence]
 
 # With so many rows a student needs few epochs, and little to keep it from learning them by heart.
 _STUDENT: dict[str, Any] = {"epochs": 20, "patience": 3, "batch_size": 64, "dropout": 0.3}
-_STUDENT |= {"warmup": 1, "select": "both", "blend": False}
+_STUDENT |= {"penalty_weight": 0.01, "warmup": 1, "select": "both", "blend": False}
 _SPLIT = ("seed", "dev_fraction", "binary", "drop")  # these decide which sentences are held out
 _CHUNK = 500  # sentences
 _STAND_INS = 2_000  # the most texts that take the place of real labels, where there are none
