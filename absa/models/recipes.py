@@ -19,7 +19,7 @@ _WIDE = {"hidden_size": 300, "learning_rate": 0.002, "freeze_vectors": False, "p
 # The multi-task models' defaults in earlier releases, where they differ from today's.
 _FORMER: dict[str, dict[str, Any]] = {
     "tuned": {**FORMERLY_FIXED, **_WIDE},
-    "paper": {**FORMERLY_FIXED, "dropout": 0.7, "category_range": 0.01, "select": "accuracy"}
+    "paper": {**FORMERLY_FIXED, "category_range": 0.01, "select": "accuracy"}
     | {"freeze_vectors": False, "warmup": 0},
 }
 
@@ -50,7 +50,7 @@ class Recipes(NamedTuple):
 def multi_task(recipes: Recipes) -> Recipes:
     """The changes that category detection needs. docs/models.md gives the evidence for each."""
     return (
-        recipes.published(select="both", dropout=0.3, freeze_vectors=True, **NETWORK_ALONE)
+        recipes.published(select="both", freeze_vectors=True, **NETWORK_ALONE)
         .published(detection_range=0.2, category_range=1.0)  # from the paper's 0.01 it stalls
         .tuned_to(detection_range=0.0)
         .tuned_to(hidden_size=100, learning_rate=0.005, patience=10)

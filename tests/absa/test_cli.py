@@ -102,7 +102,7 @@ def test_models_lists_them_all_and_shows_defaults(capsys):
     assert main(["models"]) == 0
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(absa.MODELS)
     for model, expected in (
-        ("m-can-2ro", ["--dropout 0.3", "--penalty-weight 0.1", "--optimizer adagrad"]),
+        ("m-can-2ro", ["--dropout 0.7", "--penalty-weight 0.1", "--optimizer adagrad"]),
         ("tnet-att", ["--entropy-threshold 4", "--freeze-vectors yes", "--hidden-size 50"]),
     ):
         assert main(["models", model, "--recipe", "paper"]) == 0

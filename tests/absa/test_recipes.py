@@ -25,8 +25,8 @@ MULTI_TASK = [name for name, model in absa.MODELS.items() if model.detects]
 def test_the_papers_recipe_keeps_what_the_paper_states_and_selects_on_both_tasks(model):
     found = absa.build(model, toy.AWKWARD, recipe="paper", embedding_size=2).settings
     stated = {"optimizer": "adagrad", "learning_rate": 0.01, "batch_size": 25, "hidden_size": 300}
-    stated |= {"epochs": 100, "patience": 10, "init_range": 0.01, "averaging": 0}
-    assert found.items() >= (stated | {"dropout": 0.3, "select": "both", "blend": False}).items()
+    stated |= {"epochs": 100, "patience": 10, "init_range": 0.01, "averaging": 0, "dropout": 0.7}
+    assert found.items() >= (stated | {"select": "both", "blend": False}).items()
 
 
 def test_only_detection_and_the_categories_start_beyond_the_papers_range():
@@ -66,7 +66,7 @@ def test_random_word_vectors_are_never_frozen_unasked(model, recipe):
     ("recipe", "former"),
     [
         ("tuned", {"hidden_size": 300, "learning_rate": 0.002, "patience": 5}),
-        ("paper", {"dropout": 0.7, "category_range": 0.01, "select": "accuracy", "warmup": 0}),
+        ("paper", {"category_range": 0.01, "select": "accuracy", "warmup": 0}),
     ],
 )
 def test_a_run_begun_under_former_defaults_ends_under_them(tmp_path, monkeypatch, recipe, former):
