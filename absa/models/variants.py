@@ -19,6 +19,7 @@ _TUNING = {"dev_fraction": 0.1, "epochs": 4, "patience": 20, "batch_size": 16}
 _TUNING |= {"learning_rate": 1e-3, "adversarial": 0.15}
 _WITHOUT_ENCODER = ("keep_vectors", "embedding_size", "optimizer", "averaging")
 _STEPS, _MOST_EPOCHS = 300, 20  # on small data
+_ADVERSARIAL_FROM = 1_000  # sentences; it lowers dev accuracy on 300, and raises it on 2,000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +84,8 @@ def gently(settings: Settings, given: Mapping[str, Any], width: int, sentences: 
         "encoder_rate": float(f"{settings.encoder_rate * min(384 / width, 1) ** 2:.2g}"),
         "epochs": max(settings.epochs, min(math.ceil(_STEPS / steps), _MOST_EPOCHS)),
     }
+    if sentences < _ADVERSARIAL_FROM:
+        suited["adversarial"] = 0.0
     return replace(settings, **{name: value for name, value in suited.items() if name not in given})
 
 

@@ -180,11 +180,12 @@ def test_only_the_chosen_layers_learn(encoder, changes, learning):
 
 
 def test_defaults_follow_the_encoders_width_and_the_amount_of_data():
-    usual = Settings(epochs=4, batch_size=16, encoder_rate=2e-4)
+    usual = Settings(epochs=4, batch_size=16, encoder_rate=2e-4, adversarial=0.1)
     assert gently(usual, {}, 384, 5000) == usual
     assert gently(usual, {}, 768, 5000).encoder_rate == 5e-5
     assert gently(usual, {}, 384, 200).epochs > 4
-    assert gently(usual, {"epochs": 4, "encoder_rate": 2e-4}, 768, 200) == usual
+    assert gently(usual, {}, 384, 200).adversarial == 0
+    assert gently(usual, {"epochs": 4, "encoder_rate": 2e-4, "adversarial": 0.1}, 768, 200) == usual
 
 
 def test_pss_cannot_mine_an_encoder_by_gradient(encoder):
@@ -225,15 +226,15 @@ def test_a_saved_folder_is_complete(name, request, tmp_path, monkeypatch):
 
 
 def test_a_resumed_run_matches_an_unbroken_one(encoder, tmp_path):
-    whole = tiny.train("tnet-att", encoder, epochs=3)
+    whole = tiny.train("tnet-att", encoder, epochs=3, adversarial=0.1)
 
     def interrupt(stage, history):
         if len(history) == 2:
             raise KeyboardInterrupt
 
     with toy.stopping(interrupt), pytest.raises(KeyboardInterrupt):
-        tiny.train("tnet-att", encoder, epochs=3, checkpoint=tmp_path)
-    resumed = tiny.train("tnet-att", encoder, epochs=3, checkpoint=tmp_path)
+        tiny.train("tnet-att", encoder, epochs=3, adversarial=0.1, checkpoint=tmp_path)
+    resumed = tiny.train("tnet-att", encoder, epochs=3, adversarial=0.1, checkpoint=tmp_path)
     torch.testing.assert_close(
         resumed.module.state_dict(), whole.module.state_dict(), atol=0, rtol=0
     )
@@ -259,6 +260,7 @@ def test_torchrun_trains_and_distils(encoder):
     Path("texts.txt").write_text("\n".join(s.text for s in toy.sentences(600, seed=5)))
     common = "--train", "train.xml", "--epochs", "2"
     teach = "train", "--model", "tnet-att", "--encoder", encoder, "--pss", "as", "--batch-size", "2"
+    teach += "--adversarial", "0.1"
     for command in ((*teach, "--out", "t"), ("distil", "pss", "texts.txt", "--out", "s")):
         done = torchrun("-m", "absa", *command, *common)
         assert done.returncode == 0, done.stderr
