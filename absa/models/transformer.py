@@ -81,7 +81,7 @@ class TransformerEncoder(nn.Module):
     all would take longer than the rest of a step.
     """
 
-    # If set, it replaces the pieces' vectors `[R, L, D]`. It also gets each piece's window `[R, L]`.
+    # If set, it replaces the pieces' vectors `[R, L, D]`. It also gets their windows `[R, L]`.
     alter: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __init__(
