@@ -39,7 +39,7 @@ def freeze(model: Model, dtype: torch.dtype | None = None) -> Model:
     layers = {n: m for n, m in convert(model).named_modules() if isinstance(m, Fused)}
     if dtype not in (None, torch.float32):
         for name, layer in layers.items():
-            if reason := _refusal(layer, dtype):
+            if reason := _unsupported_reason(layer, dtype):
                 raise ValueError(f"{name or 'the model'} cannot be frozen in {dtype}: {reason}")
     from absa_kernels.ops.recurrent.frozen import pack  # which loads the kernels
 
@@ -60,9 +60,9 @@ def _sets_weights_when_called(layer: Fused) -> bool:
     return computed or bool(layer._forward_pre_hooks or layer._subclass)
 
 
-def _refusal(layer: Fused, dtype: torch.dtype) -> str | None:
+def _unsupported_reason(layer: Fused, dtype: torch.dtype) -> str | None:
     for weight in layer.parameters():
-        if reason := native.status().reason or native.refusal(weight.device):
+        if reason := native.status().reason or native.unsupported_reason(weight.device):
             return f"that needs the 'native' back end, and {reason}"
         if weight.dtype == torch.float64:
             return "its weights are float64"

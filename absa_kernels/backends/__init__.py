@@ -20,7 +20,9 @@ from absa_kernels.backends.status import Status
 
 
 class Backend(NamedTuple):
-    module: str  # has `status()`, and `refusal(device)`, which says why it cannot run there
+    module: (
+        str  # has `status()`, and `unsupported_reason(device)`, which says why it cannot run there
+    )
     devices: tuple[str, ...]  # the types of device on which `auto` considers it
     substitute: str | None = None  # runs the ops that it lacks, when it is forced
 
@@ -124,7 +126,7 @@ def unavailable(name: str, device: torch.device) -> str | None:
     """Why a back end can run nothing on `device`."""
     if name == "torch":
         return None
-    return runtime(name).status().reason or runtime(name).refusal(device)
+    return runtime(name).status().reason or runtime(name).unsupported_reason(device)
 
 
 def forced() -> str | None:

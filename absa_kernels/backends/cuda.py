@@ -18,7 +18,7 @@ def status() -> Status:
     return _load()[1]
 
 
-def refusal(device: torch.device) -> str | None:
+def unsupported_reason(device: torch.device) -> str | None:
     if device.type == "cuda":
         return None
     return f"it runs on NVIDIA GPUs, and the tensors are on {device}"

@@ -30,7 +30,7 @@ def status() -> Status:
     return _load(_PORTABLE)[1]
 
 
-def refusal(device: torch.device) -> str | None:
+def unsupported_reason(device: torch.device) -> str | None:
     if device.type == "cpu":
         return None
     return f"it runs on the CPU, and the tensors are on {device}"

@@ -54,7 +54,7 @@ class Definition(ABC, Generic[Inputs]):
         """The results, from the fastest that stock PyTorch has. `auto` falls back on this."""
         return self.reference(x)
 
-    def race_kind(self, x: Inputs) -> Hashable:
+    def autotune_key(self, x: Inputs) -> Hashable:
         """If `stock` is cuDNN on a GPU, a key that is equal for calls of about the same cost.
 
         `auto` then times it against the kernels, once for each key. It may depend only on
@@ -70,7 +70,7 @@ class Definition(ABC, Generic[Inputs]):
         """All that `check`, the choice of back end and a plan may depend on."""
         return self.describe(x)
 
-    def refusal(self, x: Inputs) -> str | None:
+    def unsupported_reason(self, x: Inputs) -> str | None:
         """Why no fused back end can serve this call."""
         return None
 

@@ -31,7 +31,9 @@ def worst_error(op: Definition[Any], backend: str, variant: Variant, device: tor
     x = op.samples.draw(variant, generator)
     exact = op.check_values(_map(x, lambda t: t.double() if t.is_floating_point() else t))
     x = _map(op.check_values(x), lambda t: t.to(device))
-    if backend != "torch" and (reason := op.refusal(x) or op.kernels(backend).refusal(x)):
+    if backend != "torch" and (
+        reason := op.unsupported_reason(x) or op.kernels(backend).unsupported_reason(x)
+    ):
         raise Refused(reason)
 
     # Rounded as the inputs are, so that both sides differentiate the same function.

@@ -23,7 +23,7 @@ class Plan(ABC, Generic[Inputs]):
     fused = True  # False on the `torch` back end, which takes any tensor
 
     @classmethod
-    def refusal(cls, x: Inputs) -> str | None:
+    def unsupported_reason(cls, x: Inputs) -> str | None:
         """Why these kernels cannot run the call."""
         return None
 

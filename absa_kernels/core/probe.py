@@ -24,7 +24,7 @@ _lock = threading.Lock()
 
 
 class Postponed(Exception):
-    """A probe or a race cannot run now, and will be tried again on a later call."""
+    """A probe or autotuning cannot run now, and will be tried again on a later call."""
 
 
 def objection(op: Definition[Any], backend: str, x: Any, must_last: bool) -> str | None:

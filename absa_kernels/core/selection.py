@@ -10,7 +10,7 @@ import torch
 from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.backends.status import BackendError
-from absa_kernels.core import probe, race
+from absa_kernels.core import autotune, probe
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Plan
 
@@ -43,7 +43,7 @@ def select(op: Definition[Any], x: Any, call: Call) -> Choice:
         if not op.has(name) or not (backends.unavailable(name, x[0].device) or op.kernels(name)):
             name = backends.FUSED[name].substitute or name
         reason = backends.runtime(name).status().reason or _needs_reference(call)
-        if reason := reason or _refusal(op, x) or _own_refusal(name, op, x):
+        if reason := reason or _unsupported_reason(op, x) or _unsupported_by(name, op, x):
             raise RuntimeError(f"the {name!r} back end cannot run this {op.name} call: {reason}")
     return Choice(name, op.plan(name, x))
 
@@ -53,11 +53,11 @@ def _select_automatically(op: Definition[Any], x: Any, call: Call) -> Choice:
         return Choice("torch", op.reference_plan)
     device, delays = x[0].device, list[probe.Postponed]()
     trusted = _trusted(op, x, call, delays)
-    if device.type not in probe.DEVICES or (kind := op.race_kind(x)) is None:
+    if device.type not in probe.DEVICES or (kind := op.autotune_key(x)) is None:
         name = next(trusted, "torch")
     else:
         try:
-            name = race.winner(op, x, kind, trusted, call.training, call.traced)
+            name = autotune.winner(op, x, kind, trusted, call.training, call.traced)
         except probe.Postponed as delay:
             warn_once(f"absa_kernels is not using its kernels for {op.name} on {device}: {delay}")
             return Choice("torch", op.stock_plan, final=False)
@@ -69,7 +69,7 @@ def _trusted(
 ) -> Iterator[str]:
     """The candidates that pass their probe. Probes that have to wait are added to `delays`."""
     device = x[0].device
-    for name in () if _refusal(op, x) else _candidates(op, x, call.training):
+    for name in () if _unsupported_reason(op, x) else _candidates(op, x, call.training):
         try:
             probed = device.type in probe.DEVICES
             reason = probed and probe.objection(op, name, x, call.traced and call.training)
@@ -90,7 +90,7 @@ def _candidates(op: Definition[Any], x: Any, training: bool) -> Iterator[str]:
             warn_once(f"absa_kernels is using a slower back end than {name!r}: {reason}")
             continue
         try:
-            if _own_refusal(name, op, x):
+            if _unsupported_by(name, op, x):
                 continue
         except BackendError as error:
             warn_once(f"absa_kernels cannot use its {name!r} back end: {error}")
@@ -110,16 +110,18 @@ def _needs_reference(call: Call) -> str | None:
     return "tensors without memory of their own run only on 'torch'" if call.opaque else None
 
 
-def _refusal(op: Definition[Any], x: Any) -> str | None:
+def _unsupported_reason(op: Definition[Any], x: Any) -> str | None:
     """Why no fused back end can serve the call."""
-    return "float64 runs only on 'torch'" if x[0].dtype == torch.float64 else op.refusal(x)
+    return (
+        "float64 runs only on 'torch'" if x[0].dtype == torch.float64 else op.unsupported_reason(x)
+    )
 
 
-def _own_refusal(name: str, op: Definition[Any], x: Any) -> str | None:
-    if reason := backends.runtime(name).refusal(x[0].device):
+def _unsupported_by(name: str, op: Definition[Any], x: Any) -> str | None:
+    if reason := backends.runtime(name).unsupported_reason(x[0].device):
         return reason
     kernels = op.kernels(name)
-    return kernels.refusal(x) if kernels else "it has no kernels for this op"
+    return kernels.unsupported_reason(x) if kernels else "it has no kernels for this op"
 
 
 @functools.cache

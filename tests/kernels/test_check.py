@@ -90,10 +90,10 @@ def test_a_faulty_kernel_fails_it(monkeypatch, capsys, factor, message):
 
 
 def test_a_size_that_a_back_end_refuses_is_skipped(monkeypatch, capsys):
-    def refusal(x):
+    def unsupported_reason(x):
         return "too wide" if x.hidden() > 4 else None
 
-    monkeypatch.setattr(lstm_kernels.Plan, "refusal", refusal)
+    monkeypatch.setattr(lstm_kernels.Plan, "unsupported_reason", unsupported_reason)
     only(monkeypatch, "lstm")
     report, tables = run(capsys)
     assert report["passed"]

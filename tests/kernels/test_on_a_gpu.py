@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pack_padded_sequence
 
 import absa_kernels as ak
-from absa_kernels.core import probe, race, selection
+from absa_kernels.core import autotune, probe, selection
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from tests.targets import TARGETS
 
@@ -90,12 +90,12 @@ def test_lengths_on_the_host_do_not_wait_for_the_gpu(backend, hidden, packed):
 
 
 @pytest.mark.parametrize("kind", [ak.LSTM, ak.GRU])
-def test_every_contender_finishes_the_race_with_cudnn(monkeypatch, hidden, kind):
-    monkeypatch.setattr(race, "_seconds", {})
+def test_every_contender_is_timed_against_cudnn(monkeypatch, hidden, kind):
+    monkeypatch.setattr(autotune, "_seconds", {})
     monkeypatch.delenv("ABSA_KERNELS_CUDNN", raising=False)
     with ak.use_backend("auto"):
         kind(8, hidden, device="cuda")(torch.randn(6, 3, 8, device="cuda"), lengths=[4, 6, 1])
-    (seconds,) = race._seconds.values()
+    (seconds,) = autotune._seconds.values()
     assert seconds.keys() == {"torch", *(FUSED if kind is ak.LSTM else ["triton"])}
     assert max(seconds.values()) < torch.inf
 

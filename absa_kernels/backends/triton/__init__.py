@@ -33,7 +33,7 @@ def status() -> Status:
     return Status(True, True)
 
 
-def refusal(device: torch.device) -> str | None:
+def unsupported_reason(device: torch.device) -> str | None:
     if device.type == "cuda" or (device.type == "cpu" and interpreting()):
         return None
     return f"it runs on GPUs, and on the CPU under TRITON_INTERPRET=1, but not on {device}"

@@ -26,7 +26,7 @@ class HighwayOp(Op[Inputs]):
             expect(name, tensor, shape, x.input, tensor.dtype if autocasting(x.input) else None)
         return x
 
-    def refusal(self, x: Inputs) -> str | None:
+    def unsupported_reason(self, x: Inputs) -> str | None:
         served = x.input.dtype == torch.float32 and x.input.numel()
         return None if served else "only float32 tensors that are not empty leave 'torch'"
 

@@ -23,7 +23,7 @@ class LinearOp(Op[Inputs]):
         expect("bias", x.bias, x.weight.shape[:1], x.input)
         return x
 
-    def refusal(self, x: Inputs) -> str | None:
+    def unsupported_reason(self, x: Inputs) -> str | None:
         served = x.input.dtype == torch.float32 and x.input.numel() and x.weight.numel()
         return None if served else "only float32 tensors that are not empty leave 'torch'"
 

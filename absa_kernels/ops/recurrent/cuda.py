@@ -35,8 +35,8 @@ class Plan(layer.Plan):
         self.pack, self.pack_backward = (_packer(cuda.loaded(), s) for s in (Forward, Backward))
 
     @classmethod
-    def refusal(cls, x: Inputs) -> str | None:
-        if reason := super().refusal(x):
+    def unsupported_reason(cls, x: Inputs) -> str | None:
+        if reason := super().unsupported_reason(x):
             return reason
         if x.resets is not None:
             return "resets run only on 'native', 'triton' and 'torch'"

@@ -52,7 +52,7 @@ def call(op: Definition[Inputs], x: Inputs) -> Sequence[Tensor]:
 
 
 def kind(op: Definition[Inputs], x: Inputs) -> Hashable:
-    """`Definition.race_kind`. Batches and lengths within a factor of two count as one kind."""
+    """`Definition.autotune_key`. Batches and lengths within a factor of two count as one kind."""
     tokens = x.tokens()
     if x.resets is not None or not (tokens.sentences and tokens.rows):
         return None

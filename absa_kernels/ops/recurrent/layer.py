@@ -28,7 +28,7 @@ class Plan(plan.Plan[Inputs]):
         self.activations = tokens.rows, 4 * width
 
     @classmethod
-    def refusal(cls, x: Inputs) -> str | None:
+    def unsupported_reason(cls, x: Inputs) -> str | None:
         return None if x.weight_hr is None else "proj_size runs only on 'native' and 'torch'"
 
     @classmethod

@@ -41,7 +41,7 @@ class RecurrentOp(Op[Inputs]):
         expect("resets", x.resets, input.shape[:-1], input, torch.bool)
         return x
 
-    def refusal(self, x: Inputs) -> str | None:
+    def unsupported_reason(self, x: Inputs) -> str | None:
         if not (x.input.shape[-1] and x.weight_hh.shape[1]):
             return "its weights are empty"
         return "its projection widens h" if x.weight_hh.shape[1] > x.hidden() else None
@@ -70,7 +70,7 @@ class RecurrentOp(Op[Inputs]):
     def stock(self, x: Inputs) -> Sequence[Tensor]:
         return cudnn.call(self, x) if x.input.is_cuda else self.reference(x)
 
-    def race_kind(self, x: Inputs) -> Hashable:
+    def autotune_key(self, x: Inputs) -> Hashable:
         return cudnn.kind(self, x) if x.input.is_cuda else None
 
     def plan(self, backend: str, x: Inputs) -> Plan[Inputs]:

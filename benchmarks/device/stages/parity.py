@@ -56,8 +56,8 @@ def compare(call: Call, dtype: torch.dtype, device: str) -> Result:
             worst = worst_error(
                 call.op, call.backend, call.variant._replace(dtype=dtype), torch.device(device)
             )
-        except Refused as refusal:
-            return skipped(str(refusal))
+        except Refused as reason:
+            return skipped(str(reason))
     if not math.isfinite(worst.error):
         return failed(f"{worst.name} is not finite")
     row = {"backend": call.backend, "op": call.op.name, "dtype": _name(dtype), "error": worst.error}

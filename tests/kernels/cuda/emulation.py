@@ -115,7 +115,7 @@ def emulating(gpu):
     with (
         _fresh_caches(),
         mock.patch.object(library, "load", lambda name: found if name == "cuda" else load(name)),
-        mock.patch.object(cuda, "refusal", return_value=None),
+        mock.patch.object(cuda, "unsupported_reason", return_value=None),
         mock.patch.object(cuda, "torch", _torch_with_a_gpu()),
         mock.patch.object(cuda, "internals", mock.Mock(**{"raw_stream.return_value": STREAM})),
         absa_kernels.use_backend("cuda"),

@@ -19,7 +19,7 @@ from tests.kernels.cuda.emulation import GPUS, KIB, STREAM, small_gpu
 from tests.kernels.lstm_cases import Case, Draw
 
 GPU = small_gpu(2, 7200)
-REFUSAL = cuda.refusal  # emulation replaces it
+UNSUPPORTED_REASON = cuda.unsupported_reason  # emulation replaces it
 
 
 def run(hidden=21):
@@ -41,7 +41,7 @@ def auto(monkeypatch):
         return selection.select(lstm_op, x, selection.Call("auto")).backend
 
     choose.triton = Status(True, True)
-    triton = SimpleNamespace(status=lambda: choose.triton, refusal=lambda device: None)
+    triton = SimpleNamespace(status=lambda: choose.triton, unsupported_reason=lambda device: None)
     monkeypatch.setattr(backends, "preferred", lambda device: ["cuda", "triton"])
     monkeypatch.setattr(backends, "runtime", {"cuda": cuda, "triton": triton}.get)
     monkeypatch.setattr(lstm_op, "kernels", {"cuda": lstm_cuda.Plan, "triton": Plan}.get)
@@ -93,12 +93,12 @@ def test_forced_on_weights_that_do_not_fit(emulate):
 def test_a_layer_whose_backward_alone_does_not_fit_is_refused(emulate):
     with emulate(small_gpu(32, 10 * KIB)):
         assert [plan.teams for plan in lstm_cuda._plans(layer(1, 128))] == [1, 0]
-        assert "do not fit" in lstm_cuda.Plan.refusal(layer(1, 128))
+        assert "do not fit" in lstm_cuda.Plan.unsupported_reason(layer(1, 128))
 
 
 def test_only_gpu_tensors_are_served():
-    assert REFUSAL(torch.device("cuda", 1)) is None
-    assert "the tensors are on cpu" in REFUSAL(torch.device("cpu"))
+    assert UNSUPPORTED_REASON(torch.device("cuda", 1)) is None
+    assert "the tensors are on cpu" in UNSUPPORTED_REASON(torch.device("cpu"))
 
 
 def test_status_says_what_is_missing(emulate):
@@ -131,7 +131,7 @@ def test_status_says_what_is_missing(emulate):
     ],
     ids=str,
 )
-def test_without_a_race_auto_chooses_in_silence(emulate, auto, gpu, shape, expected):
+def test_without_autotuning_auto_chooses_in_silence(emulate, auto, gpu, shape, expected):
     with emulate(GPUS[gpu]), warnings.catch_warnings():
         warnings.simplefilter("error")
         assert auto(layer(*shape)) == expected

@@ -167,7 +167,9 @@ def main(target, *names):
     triton.runtime.driver.set_active(driver)
     stock = StockLaunches(driver)
     with (
-        mock.patch.multiple(runtime, status=lambda: Status(True, True), refusal=lambda _: None),
+        mock.patch.multiple(
+            runtime, status=lambda: Status(True, True), unsupported_reason=lambda _: None
+        ),
         mock.patch.multiple(
             Op, run=stock.around(Op.run), run_backward=stock.around(Op.run_backward)
         ),

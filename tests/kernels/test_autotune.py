@@ -9,7 +9,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 import absa_kernels as ak
-from absa_kernels.core import probe, race, selection
+from absa_kernels.core import autotune, probe, selection
 from absa_kernels.core.definition import Unfused
 from absa_kernels.ops.recurrent import cudnn, native
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
@@ -20,7 +20,7 @@ class Clock:
     """Advances by a contender's cost whenever that runs forward."""
 
     def __init__(self):
-        self.now, self.races, self.costs = 0, 0, {"native": 1, "torch": 2}
+        self.now, self.tunings, self.costs = 0, 0, {"native": 1, "torch": 2}
 
     def charging(self, name, function):
         def run(*arguments):
@@ -34,24 +34,24 @@ class Clock:
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
-    clock, time = Clock(), race._time
+    clock, time = Clock(), autotune._time
 
     def counted(op, backend, *rest):
-        clock.races += backend == "native"
+        clock.tunings += backend == "native"
         return time(op, backend, *rest)
 
     for op in lstm_op, gru_op:
         stock = Unfused(clock.charging("torch", partial(cudnn.call, op)))
         monkeypatch.setattr(op, "stock_plan", stock)
-        monkeypatch.setattr(op, "race_kind", partial(cudnn.kind, op))
+        monkeypatch.setattr(op, "autotune_key", partial(cudnn.kind, op))
     monkeypatch.setattr(native.Plan, "forward", clock.charging("native", native.Plan.forward))
     monkeypatch.setattr(native.Plan, "faster", lambda x, training: None)
     monkeypatch.setattr(probe, "DEVICES", ("cpu",))
     monkeypatch.setattr(probe, "objection", lambda *_: None)
-    monkeypatch.setattr(race, "_now", lambda device: clock.now)
-    monkeypatch.setattr(race, "_time", counted)
-    monkeypatch.setattr(race, "_seconds", {})
-    monkeypatch.setattr(race, "_pins", {})
+    monkeypatch.setattr(autotune, "_now", lambda device: clock.now)
+    monkeypatch.setattr(autotune, "_time", counted)
+    monkeypatch.setattr(autotune, "_seconds", {})
+    monkeypatch.setattr(autotune, "_pins", {})
     monkeypatch.delenv("ABSA_KERNELS_CUDNN", raising=False)
     selection.warn_once.cache_clear()
     return clock
@@ -82,13 +82,13 @@ def test_the_kernels_run_only_if_they_are_clearly_faster(clock, kind, cost, winn
 def test_each_kind_of_call_is_timed_once(clock):
     served()
     served(shape=(7, 6, 3))
-    assert clock.races == 1
+    assert clock.tunings == 1
     served(shape=(8, 5, 3))
     served(shape=(4, 8, 3))
     served(lengths=[1, 2, 3, 4])
     with torch.no_grad():
         served()
-    assert clock.races == 5
+    assert clock.tunings == 5
 
 
 @pytest.mark.parametrize(("short", "winner"), [("native", "torch"), ("torch", "native")])
@@ -101,29 +101,29 @@ def test_kernels_that_fail_their_probe_leave_the_call_to_cudnn(clock, monkeypatc
     monkeypatch.setattr(probe, "objection", lambda *_: "it is wrong")
     with pytest.warns(RuntimeWarning, match="it is wrong"):
         assert served() == {"torch"}
-    assert (clock.races, clock.now) == (0, clock.costs["torch"])
+    assert (clock.tunings, clock.now) == (0, clock.costs["torch"])
 
 
-def test_resets_are_not_raced_since_cudnn_has_none(clock):
+def test_resets_are_not_autotuned_since_cudnn_has_none(clock):
     clock.costs["native"] = 9
     assert served(resets=torch.ones(4, 5, dtype=torch.bool)) == {"native"}
-    assert not clock.races
+    assert not clock.tunings
 
 
 @pytest.mark.parametrize(("pin", "cost", "winner"), [("1", 1, "torch"), ("0", 9, "native")])
-def test_a_pin_decides_without_a_race(clock, monkeypatch, pin, cost, winner):
+def test_a_pin_decides_without_autotuning(clock, monkeypatch, pin, cost, winner):
     monkeypatch.setenv("ABSA_KERNELS_CUDNN", pin)
     clock.costs["native"] = cost
     assert served() == {winner}
     with deterministic():
         assert served() == {winner}
-    assert not clock.races
+    assert not clock.tunings
 
 
 def test_forcing_torch_gives_cudnn_and_not_a_loop_over_steps(clock):
     with ak.use_backend("torch"):
         assert served() == {"torch"}
-    assert (clock.races, clock.now) == (0, clock.costs["torch"])
+    assert (clock.tunings, clock.now) == (0, clock.costs["torch"])
 
 
 def test_a_bad_pin_is_named(monkeypatch):
@@ -132,7 +132,7 @@ def test_a_bad_pin_is_named(monkeypatch):
         served()
 
 
-def test_deterministic_algorithms_keep_cudnn_whatever_a_race_found():
+def test_deterministic_algorithms_keep_cudnn_whatever_autotuning_found():
     assert served() == {"native"}
     with deterministic():
         assert served() == {"torch"}
@@ -143,17 +143,17 @@ def test_cudnn_is_kept_until_graph_capture_is_over(clock):
     capturing = mock.patch.object(probe, "capturing", return_value=True)
     with capturing, pytest.warns(RuntimeWarning, match="cannot be timed during graph capture"):
         assert served() == {"torch"}
-    assert not clock.races
+    assert not clock.tunings
     assert served() == {"native"}
     with capturing:
         assert served(shape=(5, 5, 3)) == {"native"}
 
 
-def test_a_race_leaves_no_trace(clock):
+def test_autotuning_leaves_no_trace(clock):
     module, x = ak.LSTM(3, 2), torch.ones(5, 4, 3, requires_grad=True)
     before = torch.get_rng_state()
     output = checkpoint(lambda x: module(x)[0], x, use_reentrant=False)
-    assert clock.races == 1
+    assert clock.tunings == 1
     assert torch.equal(torch.get_rng_state(), before)
     assert all(leaf.grad is None for leaf in (x, *module.parameters()))
     output.sum().backward()

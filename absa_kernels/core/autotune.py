@@ -36,7 +36,7 @@ def winner(
     another answer than its forward did. So there the first answer outlasts any change of settings.
 
     Raises:
-        Postponed: the race would have to run during graph capture.
+        Postponed: autotuning would have to run during graph capture.
     """
     must_last = training and traced
     key = op.name, x[0].device, kind, training, traced, must_last or internals.matmul_precision()
@@ -62,7 +62,7 @@ def winner(
 
 
 def _pinned_to_stock() -> bool | None:
-    """None if a race decides."""
+    """None if autotuning decides."""
     pin = os.environ.get("ABSA_KERNELS_CUDNN", "")
     if pin not in ("", "0", "1"):
         raise ValueError(f"ABSA_KERNELS_CUDNN must be 0 or 1, not {pin!r}")
