@@ -1,6 +1,8 @@
 """The route to cuDNN. On the CPU, the same calls of PyTorch reach its CPU kernels instead."""
 
 import gc
+import subprocess
+import sys
 from functools import partial
 from unittest import mock
 
@@ -124,8 +126,9 @@ def test_results_can_be_changed_in_place(route):
         assert inputs["weight_hh"].grad.any()
 
 
-@pytest.mark.parametrize(("matmul", "own"), [("ieee", "tf32"), ("tf32", "ieee")])
-def test_tf32_follows_the_setting_for_matmul_in_both_passes(monkeypatch, matmul, own):
+@pytest.mark.parametrize("matmul", ["ieee", "tf32"])
+@pytest.mark.parametrize("own", ["ieee", "tf32"])
+def test_both_passes_use_tf32_only_if_matmul_and_cudnn_allow_it(monkeypatch, matmul, own):
     class Recurrence(torch.autograd.Function):
         """One node, as cuDNN's is."""
 
@@ -146,7 +149,39 @@ def test_tf32_follows_the_setting_for_matmul_in_both_passes(monkeypatch, matmul,
         torch.backends.cuda.matmul.fp32_precision = matmul
         torch.backends.cudnn.rnn.fp32_precision = own
         evaluate(draw.ours, draw.inputs, draw.cotangents, torch.float32)
-        assert (seen, torch.backends.cudnn.rnn.fp32_precision) == ([matmul] * 2, own)
+        assert seen == ["tf32" if matmul == own == "tf32" else "ieee"] * 2
+        assert torch.backends.cudnn.rnn.fp32_precision == own
+
+
+SWITCHES = """
+import itertools, torch
+from absa_kernels.ops.recurrent import cudnn
+
+root, parent, rnn = torch.backends, torch.backends.cudnn, torch.backends.cudnn.rnn
+torch.backends.cuda.matmul.fp32_precision = "ieee"
+VALUES = "none", "ieee", "tf32"
+
+def responses():
+    before, found = root.fp32_precision, []
+    for root.fp32_precision in (*VALUES, before):
+        found.append([switch.fp32_precision for switch in (parent, parent.conv, rnn)])
+    return before, found
+
+for own in None, *VALUES:
+    if own:
+        rnn.fp32_precision = own
+    for parent.fp32_precision, root.fp32_precision in itertools.product(VALUES, VALUES):
+        before = responses()
+        with cudnn._PRECISION:
+            assert rnn.fp32_precision != "tf32"
+        assert responses() == before, (own, before, responses())
+"""
+
+
+def test_recurrences_still_follow_the_global_tf32_switch_afterwards():
+    """In a new process, since no value puts a switch back into the state that it starts in."""
+    result = subprocess.run([sys.executable, "-c", SWITCHES], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_backward_that_raises_gives_the_tf32_setting_back():

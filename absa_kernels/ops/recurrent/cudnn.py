@@ -186,26 +186,30 @@ def _in_one_buffer(directions: list[_Direction]) -> list[Tensor]:
 
 
 class _MatmulPrecision(contextlib.AbstractContextManager[None]):
-    """While any thread is inside, cuDNN's recurrences use TF32 only if matrix products do."""
+    """While any thread is inside, cuDNN's recurrences use TF32 only if matrix products do.
+
+    A switch without a value of its own reads as its parent, and writing that back would detach it
+    for good. So the parents are turned off first: a switch that is still on then has its own value.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.RLock()  # the garbage collector may call `__exit__` at any point
-        self._inside, self._before = 0, ""
-        self._switch: Any = torch.backends.cudnn.rnn
+        self._inside, self._undo = 0, contextlib.ExitStack()
+        self._switches: Any = torch.backends, torch.backends.cudnn, torch.backends.cudnn.rnn
 
     def __enter__(self) -> None:
         with self._lock:
             self._inside += 1
-            if self._inside == 1:
-                self._before = self._switch.fp32_precision
-            allowed = internals.matmul_precision() == "tf32"
-            self._switch.fp32_precision = "tf32" if allowed else "ieee"
+            for switch in self._switches if internals.matmul_precision() != "tf32" else ():
+                if self._switches[-1].fp32_precision == "tf32" and switch.fp32_precision != "ieee":
+                    self._undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                    switch.fp32_precision = "ieee"
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                self._switch.fp32_precision = self._before
+                self._undo.close()
 
     def surround(self, node: torch.autograd.graph.Node) -> None:
         """Puts the backward of `node` inside. If that raises, it leaves once the graph is freed."""
