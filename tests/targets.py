@@ -29,6 +29,13 @@ class Target(NamedTuple):
         """Whether this is GPU code running slowly on the CPU, so that tests should stay small."""
         return self.backend in ("triton", "cuda") and self.device == "cpu"
 
+    def serves(self, op, given=()):
+        """Whether the back end declares that it runs `op` with the inputs of those names."""
+        if self.backend == "torch":
+            return True
+        kernels = op.kernels(self.backend)
+        return kernels is not None and kernels.lacks.keys().isdisjoint(given)
+
     @contextlib.contextmanager
     def active(self):
         if self.isa in remote.BUILDS:

@@ -1,8 +1,8 @@
 """What a back end gives an op, and the buffers that it fills."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,11 +21,15 @@ class Plan(ABC, Generic[Inputs]):
     """
 
     fused = True  # False on the `torch` back end, which takes any tensor
+    # The optional inputs that these kernels do not take, each with its name in the user's call.
+    # They serve every other call that fits the device, and the tests hold them to that.
+    lacks: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
     def unsupported_reason(cls, x: Inputs) -> str | None:
-        """Why these kernels cannot run the call."""
-        return None
+        """Why these kernels cannot run the call. A subclass may add the limits of a device."""
+        lacking = [word for name, word in cls.lacks.items() if getattr(x, name) is not None]
+        return f"it has no kernels for {' or '.join(lacking)}" if lacking else None
 
     @classmethod
     def faster(cls, x: Inputs, training: bool) -> str | None:

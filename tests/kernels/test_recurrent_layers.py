@@ -1,5 +1,6 @@
 """Every kind of recurrent layer against PyTorch's own, run piece by piece between resets."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,7 +13,7 @@ from torch.func import functional_call
 
 import absa_kernels as ak
 from absa_kernels.ops.recurrent.inputs import Inputs
-from absa_kernels.ops.recurrent.op import lstm_op
+from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 from tests.kernels.parity import DTYPES, assert_parity, poisoned
 
 pytestmark = pytest.mark.usefixtures("fenced")
@@ -102,12 +103,18 @@ class Draw:
 
 
 def check(target, case, dtype=torch.float32):
-    try:
+    with declared(target, case):
         assert_parity([Draw(case)], dtype, target.device)
-    except RuntimeError as error:
-        if target.backend not in ("triton", "cuda") or "back end cannot run" not in str(error):
-            raise
-        pytest.skip(str(error))
+
+
+def declared(target, case):
+    """A context that expects a refusal if the back end declares that it lacks what `case` needs."""
+    given = ["weight_hr"] * (case.kind == "projected") + ["resets"] * bool(case.resets)
+    if case.kind == "gru" and target.backend == "cuda":  # which leaves the GRU to Triton
+        target = target._replace(backend="triton")
+    if target.serves(gru_op if case.kind == "gru" else lstm_op, given):
+        return contextlib.nullcontext()
+    return pytest.raises(RuntimeError, match="has no kernels for")
 
 
 @each_kind
@@ -186,25 +193,25 @@ def test_a_backward_of_several_windows(target, threads, kind, dtype):
     count=st.integers(1, 4),
 )
 def test_any_layer(target, threads, case, count):
-    if target.backend in ("triton", "cuda"):
-        pytest.skip("the GPU's kernels serve only some of these, and have tests of their own")
+    if target.interpreted:
+        pytest.skip("these take minutes to interpret, and test_layouts has small ones")
     threads(count)
     check(target, replace(case, lengths=(*case.lengths, 1)))
 
 
 @each_kind
 def test_nothing_crosses_a_reset(target, kind):
-    if target.backend in ("triton", "cuda"):
-        pytest.skip("covered by test_layouts where the GPU's kernels take resets")
-    layer = Case(kind, layers=2).module(ak).to(target.device)
+    case = Case(kind, layers=2, resets=1)
+    layer = case.module(ak).to(target.device)
     x = torch.randn(1, 6, 5, device=target.device)
     x[0, 0, 0] = x[0, 5, 0] = torch.nan
     resets = torch.tensor([[0, 0, 1, 0, 1, 0]], device=target.device).bool()
-    output = layer(x.requires_grad_(), resets=resets)[0][:, 2:4]
-    (gradient,) = torch.autograd.grad(output.sum(), x)
-    alone = layer(x[:, 2:4])[0]
-    torch.testing.assert_close(output, alone)
-    torch.testing.assert_close(gradient[:, 2:4], torch.autograd.grad(alone.sum(), x)[0][:, 2:4])
+    with declared(target, case):
+        output = layer(x.requires_grad_(), resets=resets)[0][:, 2:4]
+        (gradient,) = torch.autograd.grad(output.sum(), x)
+        alone = layer(x[:, 2:4])[0]
+        torch.testing.assert_close(output, alone)
+        torch.testing.assert_close(gradient[:, 2:4], torch.autograd.grad(alone.sum(), x)[0][:, 2:4])
 
 
 @pytest.mark.parametrize("kind", [ak.LSTM, ak.GRU])
@@ -219,11 +226,11 @@ def test_resets_in_the_other_layouts(kind):
 
 
 @pytest.mark.parametrize("kind", ["LSTMCell", "GRUCell"])
-@pytest.mark.parametrize("batch", [(), (0,), (3,), (70,)], ids=str)
+@pytest.mark.parametrize(
+    "batch", [(), (0,), (3,), pytest.param((70,), marks=pytest.mark.slow_if_interpreted)], ids=str
+)
 @pytest.mark.parametrize(("bias", "state"), [(True, True), (False, False)])
 def test_cells(target, threads, kind, batch, bias, state):
-    if target.backend in ("triton", "cuda"):
-        pytest.skip("on a GPU a single step goes to PyTorch")
     threads(2)
     names = "hc" if kind == "LSTMCell" else "h"
     cells = [getattr(package, kind)(21, 37, bias) for package in (ak, nn)]

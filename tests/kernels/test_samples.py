@@ -1,11 +1,16 @@
 """Every registered op on its own samples. A new op gets these tests by registering."""
 
+import sys
+from functools import partial
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import absa_kernels as ak
 from absa_kernels.core.op import OPS
 from absa_kernels.core.parity import LIMITS, Refused, worst_error
+from tests.targets import TARGETS
 
 every_sample = pytest.mark.parametrize(
     ("op", "variant"),
@@ -33,15 +38,39 @@ def test_a_sample_has_the_variant_that_was_asked_for(op, variant):
 @every_sample
 def test_parity(target, op, variant):
     if target.backend != "torch" and not op.kernels(target.backend):
-        pytest.skip("it has no kernels for this op")
+        pytest.skip("it has no kernels for this op, as DECLARED says")
     if target.interpreted and variant.sentences:
         pytest.skip("it is a sample of a long batch, which the interpreter would only get shrunk")
     variant = small(variant) if target.interpreted else variant
-    try:
-        worst = worst_error(op, target.backend, variant, torch.device(target.device))
-    except Refused as reason:
-        pytest.skip(str(reason))
-    assert worst.error <= LIMITS[variant.dtype], worst.name
+    run = partial(worst_error, op, target.backend, variant, torch.device(target.device))
+    if target.serves(op, variant.given.split()):
+        worst = run()
+        assert worst.error <= LIMITS[variant.dtype], worst.name
+    else:
+        with pytest.raises(Refused, match="no kernels for"):
+            run()
+
+
+EVERY_OP = {name: set() for name in ("attention", "penalty", "dense", "gate", "lstm", "gru")}
+DECLARED = {  # the ops of each back end, with the inputs that it lacks
+    "native": EVERY_OP,
+    "triton": EVERY_OP | {"lstm": {"weight_hr"}, "gru": {"weight_hr"}},
+    "cuda": {"lstm": {"weight_hr", "resets"}},
+}
+
+
+@pytest.mark.parametrize("backend", DECLARED)
+def test_no_back_end_declares_less_than_the_manual_promises(backend):
+    if backend == "triton" and sys.platform != "linux":
+        pytest.skip("Triton is only made for Linux")
+    for name, lacks in DECLARED[backend].items():
+        assert set(OPS[name].kernels(backend).lacks) <= lacks
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Triton is only made for Linux")
+def test_no_back_end_drops_out_of_the_tests_by_failing_to_load():
+    tested = {target.backend for target in TARGETS}
+    assert {"native", "triton"} <= tested, ak.info()["backends"]
 
 
 class LastCall(TorchDispatchMode):

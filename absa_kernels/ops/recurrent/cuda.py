@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 
@@ -29,6 +29,8 @@ class Problem(NamedTuple):
 
 
 class Plan(layer.Plan):
+    lacks: ClassVar = {"weight_hr": "proj_size", "resets": "resets"}
+
     def __init__(self, x: Inputs) -> None:
         super().__init__(x)
         self.passes = _plans(x)
@@ -38,8 +40,6 @@ class Plan(layer.Plan):
     def unsupported_reason(cls, x: Inputs) -> str | None:
         if reason := super().unsupported_reason(x):
             return reason
-        if x.resets is not None:
-            return "resets run only on 'native', 'triton' and 'torch'"
         if all(plan.teams for plan in _plans(x)):
             return None
         return f"the weights of {x.hidden()} hidden units do not fit the GPU's shared memory"

@@ -28,10 +28,6 @@ class Plan(plan.Plan[Inputs]):
         self.activations = tokens.rows, 4 * width
 
     @classmethod
-    def unsupported_reason(cls, x: Inputs) -> str | None:
-        return None if x.weight_hr is None else "proj_size runs only on 'native' and 'torch'"
-
-    @classmethod
     def faster(cls, x: Inputs, training: bool) -> str | None:
         """PyTorch has a fused kernel of its own for a single step."""
         return "torch" if x.is_step() else None

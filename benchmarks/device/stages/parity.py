@@ -57,7 +57,10 @@ def compare(call: Call, dtype: torch.dtype, device: str) -> Result:
                 call.op, call.backend, call.variant._replace(dtype=dtype), torch.device(device)
             )
         except Refused as reason:
-            return skipped(str(reason))
+            lacks = call.op.kernels(call.backend).lacks
+            # Only the CUDA kernels depend on the size of the GPU.
+            expected = lacks.keys() & call.variant.given.split() or "do not fit" in str(reason)
+            return (skipped if expected else failed)(str(reason))
     if not math.isfinite(worst.error):
         return failed(f"{worst.name} is not finite")
     row = {"backend": call.backend, "op": call.op.name, "dtype": _name(dtype), "error": worst.error}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -24,6 +25,8 @@ WIDEST_RESIDENT = 64
 
 
 class Plan(layer.Plan):
+    lacks: ClassVar = {"weight_hr": "proj_size"}
+
     def __init__(self, x: Inputs) -> None:
         super().__init__(x)
         tokens, directions, hidden = x.tokens(), self.directions, self.hidden
