@@ -1,6 +1,7 @@
-"""What users wrote against release 0.1.0, or saved with it. Never regenerate `released/`."""
+"""What users stored with earlier releases. Never regenerate `released/`."""
 
 import importlib
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -16,6 +17,7 @@ from absa.reproduction.papers import PSS
 from absa.reproduction.plan import Plan
 from absa.reproduction.records import Records
 from tests.absa import toy
+from tests.absa.released import make
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -75,3 +77,39 @@ def test_a_folder_of_records_opens():
     records, plan = Records(RELEASED / "records", ["laptop"]), Plan(PSS, {"recipe": "paper"})
     assert len(records.all) == 2
     assert records.find(plan.trial("laptop", "mn+as"))["test"]["accuracy"] == 0.641066
+
+
+def unpacked(name, folder):
+    if "encoder" in name:
+        pytest.importorskip("transformers")
+    shutil.unpack_archive(make.HERE / f"{name}.zip", folder)
+    return json.loads((folder / "expected.json").read_text())
+
+
+def assert_as_it_was(classifier, expected, tolerance):
+    assert json.loads(json.dumps(classifier.settings)) == expected["settings"]
+    for now, then in zip(make.answers(classifier), expected["answers"], strict=True):
+        assert now == pytest.approx(then, abs=tolerance)
+
+
+@pytest.mark.parametrize("name", make.CASES)
+def test_a_saved_or_pickled_classifier_answers_as_it_did(name, tmp_path):
+    expected = unpacked(name, tmp_path)
+    assert_as_it_was(absa.Classifier.from_pretrained(tmp_path / "saved"), expected, 1e-5)
+    assert_as_it_was(pickle.loads((tmp_path / "classifier.pickle").read_bytes()), expected, 1e-5)
+
+
+@pytest.mark.parametrize("name", make.RESUMED)
+def test_a_run_ends_with_the_settings_that_it_began_with(name, tmp_path, monkeypatch, capsys):
+    expected = unpacked(name, tmp_path)
+    monkeypatch.chdir(make.HERE)
+    resumed = make.train(name, checkpoint=tmp_path / "unfinished", progress=True)
+    assert "resumed after epoch 1" in capsys.readouterr().err
+    assert_as_it_was(resumed, expected, 1e-3)  # another CPU rounds otherwise
+
+
+def test_pickled_records_batches_and_architectures_open():
+    sentences, reader, can, batches = pickle.loads((make.HERE / "records.pickle").read_bytes())
+    assert (sentences, reader) == make.records()[:2]
+    for model, batch in zip((can, "mn"), batches, strict=True):
+        assert absa.loss(absa.build(model, sentences).module(batch), batch) > 0
