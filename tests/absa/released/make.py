@@ -18,8 +18,8 @@ HERE = Path(__file__).parent / "431261e"
 TEXTS = ["food so tasty but staff rude", "room really noisy", "so very today", "unheard of"]
 UNLABELLED = [sentence.text for sentence in toy.sentences(30, seed=7)]
 
-_WORDS = {"hidden_size": 4, "dropout": 0.0, "vectors": "vectors.txt", "epochs": 2}
-_ENCODER = {"encoder": "encoder", "dropout": 0.0, "epochs": 2, "mixed_precision": False}
+_WORDS = {"hidden_size": 4, "dropout": 0.0, "vectors": "vectors.txt", "epochs": 3}
+_ENCODER = {"encoder": "encoder", "dropout": 0.0, "epochs": 3, "mixed_precision": False}
 CASES = {
     "blended": ("m-can-2ro", _WORDS),
     "unblended": ("m-can-2ro", _WORDS | {"blend": False}),
