@@ -31,9 +31,8 @@ from absa.readers.reader import Reader, read
 from absa.readers.records import Aspect, Sentence
 from absa.training.distillation import distil
 from absa.training.run import build, train
-from absa_kernels.aliases import install
 
-install(aliases.MOVED)
+aliases.install(aliases.MOVED)
 
 __all__ = [
     "MODELS",

@@ -11,7 +11,9 @@ Shape letters, here and in csrc/:
     I  recurrent layer's input      dirs  its directions, 1 or 2
 """
 
-from absa_kernels import aliases
+import sys
+
+from absa_kernels import migration
 from absa_kernels.__about__ import __version__ as __version__
 from absa_kernels.adoption.conversion import convert, revert
 from absa_kernels.adoption.freezing import freeze
@@ -22,15 +24,16 @@ from absa_kernels.ops.adam.functional import adam_step
 from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
 from absa_kernels.ops.attention.modules import AdditiveAttention, BilinearAttention
 from absa_kernels.ops.dropout.functional import dropout
-from absa_kernels.ops.highway.functional import highway
-from absa_kernels.ops.linear.functional import linear
-from absa_kernels.ops.penalty.functional import attention_penalty
+from absa_kernels.ops.highway.op import highway
+from absa_kernels.ops.linear.op import linear
 from absa_kernels.ops.penalty.kinds import Orthogonal, Sparse, Supervised
+from absa_kernels.ops.penalty.op import attention_penalty
 from absa_kernels.ops.recurrent.cells import GRUCell, LSTMCell
 from absa_kernels.ops.recurrent.functional import lstm_recurrence
 from absa_kernels.ops.recurrent.modules import GRU, LSTM
 
-aliases.install(aliases.MOVED)
+migration.install(migration.MOVED)
+sys.modules[f"{__name__}.ragged"] = ragged  # so that it can be imported from, like `os.path`
 
 __all__ = [
     "GRU",

@@ -11,8 +11,13 @@ from absa_kernels.backends import native
 from absa_kernels.backends.internals import transforming
 from absa_kernels.core import memory
 from absa_kernels.core.tracing import is_observed
-from absa_kernels.layout.checks import Lengths, as_lengths, expect, expect_floats
-from absa_kernels.layout.errors import ArgumentValueError
+from absa_kernels.layout.checks import (
+    ArgumentValueError,
+    Lengths,
+    as_lengths,
+    expect,
+    expect_floats,
+)
 from absa_kernels.layout.spans import check_lengths
 from absa_kernels.ops.recurrent.functional import lstm_recurrence
 

@@ -6,16 +6,16 @@ A fused back end is a line in `FUSED`. It serves every op whose folder has a mod
 import contextlib
 import functools
 import importlib
+import os
 import platform
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
 
 from absa_kernels.__about__ import __version__
-from absa_kernels.backends.environment import variable
 from absa_kernels.backends.status import Status
 
 
@@ -43,6 +43,15 @@ class _Choice(threading.local):
     def __init__(self) -> None:
         self.name: str | None = None
         self.records: tuple[set[str], ...] = ()
+
+
+def variable(name: str) -> Callable[[], str | None]:
+    """A quick reader of an environment variable. `os.environ.get` is slow if it is unset."""
+    environ: Any = os.environ
+    if not hasattr(environ, "_data"):
+        return functools.partial(environ.get, name)
+    key, data = environ.encodekey(name), environ._data
+    return lambda: environ.get(name) if key in data else None
 
 
 _choice = _Choice()

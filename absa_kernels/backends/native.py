@@ -11,8 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 
 import torch
 
-from absa_kernels.backends import arguments, library
-from absa_kernels.backends.environment import variable
+from absa_kernels.backends import arguments, library, variable
 from absa_kernels.backends.status import Status
 
 Signature = TypeVar("Signature", bound=Callable[..., None])

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from absa_kernels.backends.internals import any_autocast
-from absa_kernels.core.plan import Inputs, Plan, Tensors
+from absa_kernels.core.plan import Gradients, Inputs, Names, Plan, Tensors
 from absa_kernels.core.precision import autocasting
 from absa_kernels.core.samples import Samples
 
@@ -113,8 +113,8 @@ class Definition(ABC, Generic[Inputs]):
         return plan.forward(self._contiguous(x) if plan.fused else x, keep)
 
     def run_backward(
-        self, plan: Plan[Inputs], x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+        self, plan: Plan[Inputs], x: Inputs, saved: Tensors, grads: Tensors, wanted: Names
+    ) -> Gradients:
         if grads[0] is None and all(grad is None for grad in grads):
             return {name: torch.zeros_like(getattr(x, name)) for name in wanted}
         if any_autocast() and autocasting(x[0]):
@@ -143,9 +143,7 @@ class Unfused(Plan[Inputs]):
     def forward(self, x: Inputs, keep: bool) -> Tensors:
         return self.function(x)
 
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         create_graph = torch.is_grad_enabled()
         with torch.enable_grad():
             # Fresh aliases, so that an input computed from another is not counted twice.

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from absa_kernels.backends import internals
 from absa_kernels.core.plan import Tensors
-from absa_kernels.layout.errors import ArgumentValueError
+from absa_kernels.layout.checks import ArgumentValueError
 
 PLAIN = frozenset({Tensor, torch.nn.Parameter})
 

@@ -13,7 +13,7 @@ from absa_kernels import backends
 from absa_kernels.core import autograd, memory, tracing
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Inputs, Tensors
-from absa_kernels.core.planner import Planner
+from absa_kernels.core.selection import Planner
 from absa_kernels.layout.checks import as_lengths
 
 OPS: dict[str, "Op[Any]"] = {}  # by name

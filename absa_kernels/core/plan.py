@@ -10,6 +10,8 @@ from torch import Tensor
 # A NamedTuple of tensors, then scalars. The first tensor sets the device and dtype.
 Inputs = TypeVar("Inputs", bound=Any)
 Tensors = Sequence[Any]  # each may be None
+Names = Sequence[str]  # of inputs
+Gradients = dict[str, Tensor]  # by the name of their input
 
 
 class Plan(ABC, Generic[Inputs]):
@@ -51,9 +53,7 @@ class Plan(ABC, Generic[Inputs]):
         """The results, then any workspace. Without `keep`, no backward will follow."""
 
     @abstractmethod
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         """The gradients of the `wanted` inputs, from the results'. All but one may be None."""
 
 
@@ -62,6 +62,6 @@ def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) 
     return like.new_empty(size=shape, dtype=dtype)  # by keyword, which PyTorch parses faster
 
 
-def empty_gradients(x: Any, wanted: Sequence[str]) -> dict[str, Tensor]:
+def empty_gradients(x: Any, wanted: Names) -> Gradients:
     """An uninitialised gradient for each of the `wanted` inputs, which are contiguous."""
     return {name: torch.empty_like(getattr(x, name)) for name in wanted}

@@ -12,9 +12,9 @@ from torch import Tensor
 from absa_kernels.backends import internals
 from absa_kernels.core import autograd, memory
 from absa_kernels.core.definition import Definition
-from absa_kernels.core.plan import Tensors
-from absa_kernels.core.planner import Planner
+from absa_kernels.core.plan import Gradients, Names, Tensors
 from absa_kernels.core.precision import autocast
+from absa_kernels.core.selection import Planner
 
 _LIBRARY = torch.library.Library("absa_kernels", "DEF")
 # `register_fake` looks its caller up here, and would otherwise search every loaded module.
@@ -93,8 +93,8 @@ def register(op: Definition[Any], planner: Planner[Any]) -> Callable[..., Tensor
         return _apart([found[name] for name in wanted], grads)
 
     def call_backward(
-        forced: str | None, x: Any, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+        forced: str | None, x: Any, saved: Tensors, grads: Tensors, wanted: Names
+    ) -> Gradients:
         needs = [name in wanted for name in fields]
         found = backward_ops[int(op.needs_host(x))](*join(x, forced, saved, grads, needs))
         return dict(zip(wanted, found, strict=True))

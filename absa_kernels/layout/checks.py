@@ -1,4 +1,8 @@
-"""Argument checks that need no tensor's values, and so also run while tracing."""
+"""The errors for bad arguments, and the checks that read no values and so also run while tracing.
+
+PyTorch raises RuntimeError for most wrong shapes, dtypes and devices. These errors are
+RuntimeErrors too, so that code which was written for stock layers still catches them.
+"""
 
 import operator
 from collections.abc import Sequence
@@ -6,11 +10,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
-
 Lengths = Tensor | Sequence[int]
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+
+
+class ArgumentValueError(ValueError, RuntimeError):
+    """An argument has a wrong shape, device or value."""
+
+
+class ArgumentTypeError(TypeError, RuntimeError):
+    """An argument has a wrong type or dtype."""
 
 
 def expect_tensor(name: str, tensor: object) -> None:

@@ -8,8 +8,14 @@ size depends on it; otherwise it is read back from the lengths.
 import torch
 from torch import Tensor
 
-from absa_kernels.layout.checks import Lengths, as_lengths, as_size, expect_tensor
-from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
+from absa_kernels.layout.checks import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    Lengths,
+    as_lengths,
+    as_size,
+    expect_tensor,
+)
 from absa_kernels.layout.spans import check_lengths, lacks_padding, locate, longest_of, readable
 
 __all__ = ["expand", "max", "mean", "pad", "unpad"]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from absa_kernels.layout.errors import ArgumentValueError
+from absa_kernels.layout.checks import ArgumentValueError
 
 Inputs = TypeVar("Inputs", bound=Any)
 

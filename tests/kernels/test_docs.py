@@ -58,7 +58,7 @@ def test_the_walk_throughs_add_an_op_and_a_back_end(tmp_path):
         (tmp_path / path).parent.mkdir(exist_ok=True)
         (tmp_path / path).write_text(code)
     for file, start, before in [
-        ("__init__.py", "from absa_kernels.ops.swish", "\naliases.install"),
+        ("__init__.py", "from absa_kernels.ops.swish", "\nmigration.install"),
         ("backends/__init__.py", '"numpy": Backend', '    "triton": Backend'),
     ]:
         line = re.search(f"`({start}.*?)`", page)[1]

@@ -8,7 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 
 import absa_kernels as ak
-from absa_kernels.ops.attention import strides
+from absa_kernels.ops.attention.buffers import Buffers
 
 B, HEADS, K, L, D = 2, 3, 4, 5, 6
 LENGTHS = [5, 2]
@@ -120,8 +120,8 @@ def test_it_is_scaled_dot_product_attention(target, fenced, view, dtype):
     "view", [view for view in VIEWS if view not in ("contiguous", "columns apart")]
 )
 def test_keys_are_not_copied(monkeypatch, view):
-    read, in_place = [], strides.in_place
-    monkeypatch.setattr(strides, "in_place", lambda x: read.append(in_place(x)) or read[-1])
+    read, in_place = [], Buffers.read
+    monkeypatch.setattr(Buffers, "read", lambda *x: read.append(in_place(*x)) or read[-1])
     query = torch.randn(B, HEADS, K, D, requires_grad=True)
     key, value = (VIEWS[view](torch.randn(B, heads, L, D)) for heads in (HEADS, 1))
     ak.dot_attention(query, key, value, lengths=LENGTHS).context.sum().backward()

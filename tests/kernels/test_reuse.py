@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import absa_kernels as ak
-from absa_kernels.core import planner
+from absa_kernels.core import selection
 from absa_kernels.ops.attention.op import attention_op
 from tests.plans import forget_plans
 
@@ -65,7 +65,7 @@ def test_one_plan_serves_all_lengths_and_keeps_no_tensor(target):
 
 
 def test_the_number_of_plans_is_bounded(monkeypatch):
-    monkeypatch.setattr(planner, "_MOST_PLANS", 3)
+    monkeypatch.setattr(selection, "_MOST_PLANS", 3)
     for length in range(2, 10):
         attend(torch.ones(1, length, 4))
         assert 1 <= len(attention_op.planner.known) <= 3

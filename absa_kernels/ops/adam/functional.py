@@ -12,10 +12,9 @@ from torch import Tensor
 from absa_kernels import backends
 from absa_kernels.core import memory, probe, tracing
 from absa_kernels.core.selection import warn_once
-from absa_kernels.layout.checks import expect
-from absa_kernels.layout.errors import ArgumentValueError
+from absa_kernels.layout.checks import ArgumentValueError, expect
 from absa_kernels.ops.adam import reference
-from absa_kernels.ops.adam.inputs import Rates, Tensors
+from absa_kernels.ops.adam.reference import Rates, Tensors
 
 _AUTOMATIC = {"cpu": "native", "cuda": "triton"}  # by type of device
 

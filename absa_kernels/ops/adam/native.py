@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from absa_kernels.backends import internals, native
-from absa_kernels.ops.adam.inputs import Rates, Tensors
+from absa_kernels.ops.adam.reference import Rates, Tensors
 
 
 @native.kernel("Adam")

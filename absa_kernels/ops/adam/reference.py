@@ -1,12 +1,30 @@
-"""The update in stock PyTorch, which is also the `torch` back end."""
+"""The arguments of an update, and the update in stock PyTorch, which is the `torch` back end."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from absa_kernels.backends import internals
-from absa_kernels.ops.adam.inputs import Rates, Tensors
+
+
+class Tensors(NamedTuple):
+    """One parameter and what belongs to it, all of one shape."""
+
+    parameter: Tensor
+    gradient: Tensor
+    exp_avg: Tensor
+    exp_avg_sq: Tensor
+    average: Tensor | None
+
+
+class Rates(NamedTuple):
+    lr: float
+    beta1: float
+    beta2: float
+    eps: float
+    decay: float
 
 
 @torch.no_grad()

@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from absa_kernels.backends.triton.launch import tiles
-from absa_kernels.ops.adam.inputs import Rates, Tensors
+from absa_kernels.ops.adam.reference import Rates, Tensors
 
 BLOCK = tl.constexpr(1024)
 _MOST_TENSORS = 32  # in a launch, whose arguments have to fit 4 KiB

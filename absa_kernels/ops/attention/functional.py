@@ -7,12 +7,10 @@ from torch import Tensor
 
 from absa_kernels.backends.internals import any_autocast, register_namedtuple
 from absa_kernels.core.precision import autocast
-from absa_kernels.layout.checks import Lengths, as_size, expect_tensor
-from absa_kernels.layout.errors import ArgumentTypeError
+from absa_kernels.layout.checks import ArgumentTypeError, Lengths, as_size, expect_tensor
 from absa_kernels.ops.attention import heads
-from absa_kernels.ops.attention.checks import has_heads
 from absa_kernels.ops.attention.inputs import Inputs
-from absa_kernels.ops.attention.op import attention_op
+from absa_kernels.ops.attention.op import attention_op, has_heads
 from absa_kernels.ops.penalty import kinds
 
 

@@ -10,10 +10,8 @@ from torch import Tensor
 from absa_kernels.core.plan import Tensors
 from absa_kernels.layout.checks import broadcast, expect_floats, expect_shape
 from absa_kernels.layout.heads import Heads
-from absa_kernels.ops.attention.checks import check_layout
 from absa_kernels.ops.attention.inputs import Inputs
-from absa_kernels.ops.attention.op import attention_op
-from absa_kernels.ops.penalty import kinds
+from absa_kernels.ops.attention.op import attention_op, check_layout
 
 
 def attend(x: Inputs) -> Tensors:
@@ -36,19 +34,10 @@ def attend(x: Inputs) -> Tensors:
     if ragged or (x.score is not None and x.score.dim() == 2):
         return _head_by_head(x, weights)
 
-    folded = Inputs(
-        x.query.expand(*heads, queries, width),
-        x.key,
-        x.value,
-        x.score,
-        heads.own("bias", x.bias, queries, tokens),
-        heads.lengths(x.lengths, tokens, x.max_length),
-        heads.shared("mask", x.mask, tokens),
-        None,
-        heads.shared("query_mask", x.query_mask, queries),
-        *kinds.fold((x.pooled, x.overlapping, x.target, x.where, x.kind), heads, queries, tokens),
-        x.scale,
-        x.max_length,
+    folded = x._replace(
+        query=x.query.expand(*heads, queries, width),
+        bias=None if x.bias is None else x.bias.flatten(0, 1),
+        **heads.fold(x, queries, tokens),
     )
     context, attended, penalty = attention_op(folded)
     total = heads.unfold(penalty).sum(1) if x.kind else None

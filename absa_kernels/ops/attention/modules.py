@@ -9,8 +9,8 @@ from torch.nn.functional import linear
 from absa_kernels.core.precision import autocasting
 from absa_kernels.layout.checks import expect
 from absa_kernels.layout.spans import lacks_padding, real_rows
-from absa_kernels.ops.attention.checks import Layout, check_layout, has_heads
 from absa_kernels.ops.attention.functional import AttentionOutput, additive_attention, dot_attention
+from absa_kernels.ops.attention.op import Layout, check_layout, has_heads
 
 
 class AdditiveAttention(nn.Module):

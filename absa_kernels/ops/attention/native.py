@@ -1,19 +1,15 @@
 """Attention on the CPU, always in float32, through csrc/cpu/attention.h."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
 
 from absa_kernels.backends import native
-from absa_kernels.backends.arguments import Gradients
 from absa_kernels.core import plan
-from absa_kernels.core.plan import Tensors, empty
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty
 from absa_kernels.core.precision import widen, widened
-from absa_kernels.ops.attention import strides
-from absa_kernels.ops.attention.buffers import Buffers
+from absa_kernels.ops.attention.buffers import Buffers, Operands
 from absa_kernels.ops.attention.inputs import Inputs
-from absa_kernels.ops.attention.strides import Operands
 from absa_kernels.ops.penalty.native import NAMING, Layout
 
 
@@ -53,7 +49,6 @@ class Plan(plan.Plan[Inputs]):
         self.buffers = buffers = Buffers(x)
         layout = Layout(x.tokens().extents(), x.queries().extents(), x.weights_shape()[-1])
         self.sizes = Sizes(layout, buffers.width, buffers.value_width, x.heads())
-        self.contiguous = strides.if_contiguous(x)
         # What all sentences share gets a row from each, added up afterwards in a fixed order.
         self.shared = ("score", "query") if x.shares_query() else ("score",)
 
@@ -61,21 +56,19 @@ class Plan(plan.Plan[Inputs]):
         outputs = self.buffers.outputs(x.key)
         if not self.buffers.half:
             context, weights, penalty = outputs
-            absa_attention_forward(self.sizes, *self._read(x), weights, context, penalty)
+            absa_attention_forward(self.sizes, *self.buffers.read(x), weights, context, penalty)
             return outputs
         context, weights, penalty, unrounded = outputs
         wide = empty(context.shape, unrounded)
-        absa_attention_forward(self.sizes, *self._read(widened(x)), unrounded, wide, penalty)
+        absa_attention_forward(self.sizes, *self.buffers.read(widened(x)), unrounded, wide, penalty)
         context.copy_(wide)
         weights.copy_(unrounded)
         return outputs
 
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         weights, half = self.buffers.unrounded(saved), self.buffers.half
         sentences = self.buffers.sentences
-        wide, operands = self._read(widened(x) if half else x)
+        wide, operands = self.buffers.read(widened(x) if half else x)
         found = {}
         for name in wanted:
             like = getattr(wide, name)
@@ -91,6 +84,3 @@ class Plan(plan.Plan[Inputs]):
             if name in found:
                 found[name] = found[name].sum(0)
         return {name: y.to(x.key.dtype) for name, y in found.items()} if half else found
-
-    def _read(self, x: Inputs) -> tuple[Inputs, Operands]:
-        return (x, self.contiguous) if strides.all_contiguous(x) else strides.in_place(x)

@@ -9,8 +9,7 @@ from absa_kernels import backends
 from absa_kernels.backends import internals, native
 from absa_kernels.core import memory, tracing
 from absa_kernels.core.plan import empty
-from absa_kernels.ops.dropout import reference
-from absa_kernels.ops.dropout.reference import Mask
+from absa_kernels.ops.dropout.functional import Mask, drop_unfused
 
 
 @native.kernel("Dropout")
@@ -44,7 +43,7 @@ class Dropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return (differentiable if serves(gradient) else reference.drop)(gradient, ctx.mask), None
+        return (differentiable if serves(gradient) else drop_unfused)(gradient, ctx.mask), None
 
 
 _apply = internals.bare_apply(Dropout)

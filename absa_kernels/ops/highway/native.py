@@ -1,14 +1,11 @@
 """`highway` on the CPU, through csrc/cpu/highway.cpp."""
 
-from collections.abc import Sequence
-
 from torch import Tensor
 
 from absa_kernels.backends import native
-from absa_kernels.backends.arguments import Gradients
 from absa_kernels.core import plan
-from absa_kernels.core.plan import Tensors, empty, empty_gradients
-from absa_kernels.ops.highway.inputs import Inputs
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty, empty_gradients
+from absa_kernels.ops.highway.op import Inputs
 
 
 @native.kernel("HighwayForward")
@@ -33,9 +30,7 @@ class Plan(plan.Plan[Inputs]):
         absa_highway_forward(*self.shape, x, activations, output)
         return output, activations
 
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         found = empty_gradients(x, wanted)
         absa_highway_backward(*self.shape, x, saved[0], grads[0], found)
         return found

@@ -1,15 +1,13 @@
 """`linear` on the CPU, through csrc/cpu/linear.cpp."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
 
 from absa_kernels.backends import native
-from absa_kernels.backends.arguments import Gradients
 from absa_kernels.core import plan
-from absa_kernels.core.plan import Tensors, empty, empty_gradients
-from absa_kernels.ops.linear.inputs import Inputs
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty, empty_gradients
+from absa_kernels.ops.linear.op import Inputs
 
 
 class Sizes(NamedTuple):
@@ -36,9 +34,7 @@ class Plan(plan.Plan[Inputs]):
         absa_linear_forward(self.sizes, x, output)
         return (output,)
 
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         found = empty_gradients(x, wanted)
         absa_linear_backward(self.sizes, x, grads[0], found)
         return found

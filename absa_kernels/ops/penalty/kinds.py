@@ -11,9 +11,7 @@ import torch
 from torch import Tensor
 
 from absa_kernels.core.precision import accumulator
-from absa_kernels.layout.checks import expect, expect_tensor
-from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
-from absa_kernels.layout.heads import Heads
+from absa_kernels.layout.checks import ArgumentTypeError, ArgumentValueError, expect, expect_tensor
 
 NONE, SPARSE, ORTHOGONAL, SUPERVISED = range(4)  # the same codes as in csrc/
 
@@ -100,18 +98,6 @@ def flatten(penalty: Penalty) -> Terms:
             "target requires a gradient, but Supervised gives it none: detach it"
         )
     return None, None, penalty.target, penalty.where, SUPERVISED
-
-
-def fold(terms: Terms, heads: Heads, queries: int, tokens: int) -> Terms:
-    """The flat penalty of a call with heads, for the call in which they are folded."""
-    pooled, overlapping, target, where, kind = terms
-    return (
-        heads.shared("pooled", pooled, queries),
-        heads.shared("overlapping", overlapping),
-        heads.own("target", target, queries, tokens),
-        heads.own("where", where, queries, tokens),
-        kind,
-    )
 
 
 def check(

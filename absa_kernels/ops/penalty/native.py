@@ -1,6 +1,5 @@
 """The penalties on the CPU, through csrc/cpu/attention.h."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,10 +7,10 @@ from torch import Tensor
 
 from absa_kernels.backends import native
 from absa_kernels.core import plan
-from absa_kernels.core.plan import Tensors, empty
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty
 from absa_kernels.core.precision import widened
 from absa_kernels.layout.spans import Extents
-from absa_kernels.ops.penalty.inputs import Inputs
+from absa_kernels.ops.penalty.op import Inputs
 
 
 class Layout(NamedTuple):
@@ -49,9 +48,7 @@ class Plan(plan.Plan[Inputs]):
         absa_penalty_forward(self.layout, wide, None, penalties)
         return (penalties,)
 
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         wide = widened(x) if self.half else x
         d_weights = empty(x.weights.shape, wide.weights)
         absa_penalty_backward(self.layout, wide, None, grads[0], d_weights)

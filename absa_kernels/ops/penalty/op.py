@@ -1,17 +1,41 @@
-"""The penalty op. Its one result is `[B]`, and at least float32."""
+"""`attention_penalty`: a penalty on weights that were computed elsewhere."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from absa_kernels.core.op import Op
 from absa_kernels.core.plan import Tensors, empty
-from absa_kernels.core.precision import accumulator
-from absa_kernels.layout.checks import expect, expect_floats, sentence_lengths
-from absa_kernels.layout.spans import with_placed_lengths
+from absa_kernels.core.precision import accumulator, widen
+from absa_kernels.layout.checks import Lengths, as_size, expect, expect_floats, sentence_lengths
+from absa_kernels.layout.heads import Heads
+from absa_kernels.layout.padded import Padded, PaddedWeights
+from absa_kernels.layout.spans import Spans, with_placed_lengths
 from absa_kernels.ops.penalty import kinds, reference
-from absa_kernels.ops.penalty.inputs import Inputs
+
+
+class Inputs(NamedTuple):
+    weights: Tensor  # [B, K, L] or [K, N]
+    lengths: Tensor | None  # [B]
+    mask: Tensor | None  # [B, L] or [N]
+    query_mask: Tensor | None  # [B, K]
+    pooled: Tensor | None  # [B, K]
+    overlapping: Tensor | None  # [B]
+    target: Tensor | None  # as weights, at least float32
+    where: Tensor | None  # as weights
+    kind: int
+    max_length: int | None
+
+    def token_shape(self) -> tuple[int, ...]:
+        return *self.weights.shape[:-2], self.weights.shape[-1]
+
+    def tokens(self) -> Spans:
+        return Spans.of(self.token_shape(), self.lengths, self.max_length)
+
+    def queries(self) -> Spans:
+        return Spans.of((self.tokens().sentences, self.weights.shape[-2]), None)
 
 
 class PenaltyOp(Op[Inputs]):
@@ -37,10 +61,59 @@ class PenaltyOp(Op[Inputs]):
         return with_placed_lengths(x, x.token_shape())
 
     def reference(self, x: Inputs) -> Sequence[Tensor]:
-        return (reference.attention_penalty(x),)
+        tokens, queries = (
+            Padded(x.tokens(), x.weights.device),
+            Padded(x.queries(), x.weights.device),
+        )
+        layout = PaddedWeights(tokens, queries, x.weights.shape[-1])
+        real = queries.real(x.query_mask)[:, :, None] & tokens.real(x.mask)[:, None]
+        return (reference.penalty(x, layout, layout.pad(widen(x.weights)).where(real, 0), real),)
 
     def allocate(self, x: Inputs, keep: bool) -> Tensors:
         return (empty((x.tokens().sentences,), x.weights, accumulator(x.weights.dtype)),)
 
 
 penalty_op = PenaltyOp(Inputs)
+
+
+def attention_penalty(
+    weights: Tensor,
+    penalty: kinds.Penalty,
+    *,
+    lengths: Lengths | None = None,
+    mask: Tensor | None = None,
+    query_mask: Tensor | None = None,
+    max_length: int | None = None,
+) -> Tensor:
+    """The penalty that attention would have fused in, for weights from any source.
+
+    A query that is masked, or whose weights are all zero, adds nothing. Each head has its own
+    matrix M, and a sentence's penalty is the sum over its heads.
+
+    Args:
+        weights: `[B, K, L]`; `[B, heads, K, L]`; or `[K, N]` with `lengths`.
+        penalty: `Sparse`, `Orthogonal` or `Supervised`.
+        lengths: `[B]`, the number of tokens in each sentence.
+        mask: `[B, L]` or `[N]`, True for the tokens that count.
+        query_mask: `[B, K]`, True for the real queries.
+        max_length: an upper bound on `lengths`.
+
+    Returns:
+        `[B]`, in float32, or in float64 for float64 weights.
+
+    Raises:
+        ValueError: an argument has a wrong shape or device, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> weights = torch.full((2, 4, 3, 5), 0.2)  # 4 heads, 3 queries, 5 tokens
+        >>> attention_penalty(weights, Sparse())
+        tensor([9.6000, 9.6000])
+    """
+    terms, max_length = kinds.flatten(penalty), as_size("max_length", max_length)
+    x = Inputs._make((weights, lengths, mask, query_mask, *terms, max_length))
+    if not isinstance(weights, Tensor) or weights.dim() != 4:
+        return penalty_op(x)[0]
+    heads = Heads(*weights.shape[:2])
+    x = x._replace(weights=weights.flatten(0, 1), **heads.fold(x, *weights.shape[2:]))
+    return heads.unfold(penalty_op(x)[0]).sum(1)

@@ -5,17 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from absa_kernels.core.precision import widen
-from absa_kernels.layout.padded import Padded, PaddedWeights
+from absa_kernels.layout.padded import PaddedWeights
 from absa_kernels.ops.penalty import kinds
-from absa_kernels.ops.penalty.inputs import Inputs
-
-
-def attention_penalty(x: Inputs) -> Tensor:
-    tokens, queries = Padded(x.tokens(), x.weights.device), Padded(x.queries(), x.weights.device)
-    layout = PaddedWeights(tokens, queries, x.weights.shape[-1])
-    real = queries.real(x.query_mask)[:, :, None] & tokens.real(x.mask)[:, None]
-    return penalty(x, layout, layout.pad(widen(x.weights)).where(real, 0), real)
 
 
 def penalty(x: Any, layout: PaddedWeights, weights: Tensor, real: Tensor) -> Tensor:

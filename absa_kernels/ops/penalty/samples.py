@@ -6,8 +6,8 @@ import torch
 
 from absa_kernels.core import samples
 from absa_kernels.core.samples import Random, Variant
-from absa_kernels.ops.penalty.inputs import Inputs
 from absa_kernels.ops.penalty.kinds import SPARSE
+from absa_kernels.ops.penalty.op import Inputs
 
 # Uneven, with an empty sentence, and with more than one tile of everything.
 LENGTHS, QUERIES = (5, 0, 37, 2), 18

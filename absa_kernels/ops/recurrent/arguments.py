@@ -5,8 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from absa_kernels.core.precision import autocast
-from absa_kernels.layout.checks import expect, expect_floats
-from absa_kernels.layout.errors import ArgumentValueError
+from absa_kernels.layout.checks import ArgumentValueError, expect, expect_floats
 from absa_kernels.ops.recurrent.functional import check_state
 
 Shapes = tuple[tuple[int, ...], tuple[int, ...]]  # of h and c

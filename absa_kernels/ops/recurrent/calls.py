@@ -10,8 +10,13 @@ from torch.nn.utils.rnn import PackedSequence
 from absa_kernels.backends.internals import any_autocast
 from absa_kernels.core.precision import autocast, autocasting
 from absa_kernels.core.tracing import is_observed
-from absa_kernels.layout.checks import Lengths, as_size, expect, sentence_lengths
-from absa_kernels.layout.errors import ArgumentValueError
+from absa_kernels.layout.checks import (
+    ArgumentValueError,
+    Lengths,
+    as_size,
+    expect,
+    sentence_lengths,
+)
 from absa_kernels.layout.spans import locate, send
 from absa_kernels.ops.recurrent import base, stock
 from absa_kernels.ops.recurrent.arguments import (

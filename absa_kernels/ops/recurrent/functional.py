@@ -4,6 +4,8 @@ from torch import Tensor
 
 from absa_kernels.core.precision import autocast
 from absa_kernels.layout.checks import (
+    ArgumentTypeError,
+    ArgumentValueError,
     Lengths,
     as_size,
     expect,
@@ -11,7 +13,6 @@ from absa_kernels.layout.checks import (
     expect_tensor,
     sentence_lengths,
 )
-from absa_kernels.layout.errors import ArgumentTypeError, ArgumentValueError
 from absa_kernels.ops.recurrent.inputs import Inputs
 from absa_kernels.ops.recurrent.op import lstm_op
 

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from absa_kernels.core.op import Op
 from absa_kernels.core.plan import Plan, Tensors, empty
-from absa_kernels.layout.checks import expect, expect_floats
-from absa_kernels.layout.errors import ArgumentValueError
+from absa_kernels.layout.checks import ArgumentValueError, expect, expect_floats
 from absa_kernels.layout.spans import check_lengths, longest_of, with_placed_lengths
 from absa_kernels.ops.recurrent import batch_first, cudnn, reference
 from absa_kernels.ops.recurrent.inputs import Inputs

@@ -1,6 +1,6 @@
 """What was written against release 0.1.0, or saved with it, still works."""
 
-import importlib
+import pickle
 from pathlib import Path
 
 import pytest
@@ -11,9 +11,10 @@ import absa_kernels as ak
 from tests.kernels.released.make import Model, results
 
 FOLDER = Path(__file__).parent
-HELD = {
+# The module that pickles of 5c673e6, and then of 431261e, give for each public name.
+PICKLED = {
     "attention.functional": "AttentionOutput additive_attention dot_attention",
-    "attention.modules": "AdditiveAttention BilinearAttention AttentionOutput",
+    "attention.modules": "AdditiveAttention BilinearAttention",
     "backends": "info use_backend",
     "dense.functional": "linear",
     "gate.functional": "highway",
@@ -22,6 +23,21 @@ HELD = {
     "penalty.functional": "attention_penalty",
     "penalty.kinds": "Orthogonal Sparse Supervised",
     "ragged": "expand max mean pad unpad",
+    "adoption.conversion": "convert revert",
+    "adoption.freezing": "freeze",
+    "adoption.serving": "FrozenLinear FrozenRecurrence",
+    "layout.ragged": "expand max mean pad unpad",
+    "ops.adam.functional": "adam_step",
+    "ops.attention.functional": "AttentionOutput additive_attention dot_attention",
+    "ops.attention.modules": "AdditiveAttention BilinearAttention",
+    "ops.dropout.functional": "dropout",
+    "ops.highway.functional": "highway",
+    "ops.linear.functional": "linear",
+    "ops.penalty.functional": "attention_penalty",
+    "ops.penalty.kinds": "Orthogonal Sparse Supervised",
+    "ops.recurrent.cells": "GRUCell LSTMCell",
+    "ops.recurrent.functional": "lstm_recurrence",
+    "ops.recurrent.modules": "GRU LSTM",
 }
 
 
@@ -29,18 +45,11 @@ def load(name):
     return torch.load(FOLDER / name, weights_only=False)
 
 
-@pytest.mark.parametrize("path", HELD)
-def test_module_paths_give_their_public_names(path):
-    module = importlib.import_module(f"absa_kernels.{path}")
-    for name in HELD[path].split():
-        assert getattr(module, name) is getattr(ak.ragged if path == "ragged" else ak, name)
-
-
-@pytest.mark.parametrize("path", ak.aliases.MOVED)
-def test_moved_modules_import(path):
-    if "triton" in path:
-        pytest.importorskip("triton")
-    assert [name for name in vars(importlib.import_module(path)) if not name.startswith("_")]
+@pytest.mark.parametrize("path", PICKLED)
+def test_every_public_name_is_unpickled_from_its_released_module(path):
+    for name in PICKLED[path].split():
+        found = pickle.loads(f"cabsa_kernels.{path}\n{name}\n.".encode())
+        assert found is getattr(ak.ragged if path.endswith("ragged") else ak, name)
 
 
 def test_pickled_modules_give_the_same_results():

@@ -27,7 +27,7 @@ from absa_kernels.backends.status import Status
 from absa_kernels.backends.triton import launch
 from absa_kernels.core.op import Op
 from absa_kernels.ops.adam import triton as adam
-from absa_kernels.ops.adam.inputs import Rates, Tensors
+from absa_kernels.ops.adam.reference import Rates, Tensors
 from tests.kernels.triton.calls import CALLS
 from tests.plans import forget_plans
 

@@ -29,7 +29,7 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "every-option": ATTENTION,
     "heads": ATTENTION,
     "atae-penalty": "penalty_forward penalty_backward",
-    "linear": "linear_forward to_input to_weight sum",
+    "linear": "3×product sum",
     "highway": "cat mm highway_forward highway_backward 2×addmm_ 2×mm sum",
     "tnet-lstm": f"{RESIDENT} 2×mm",
     "misaligned-lstm": f"{RESIDENT} 2×mm",

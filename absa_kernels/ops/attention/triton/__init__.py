@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -10,12 +9,10 @@ from torch import Tensor
 from absa_kernels.backends.triton.cells import QUERIES
 from absa_kernels.backends.triton.launch import Launcher, parts, precision, tiles
 from absa_kernels.core import plan
-from absa_kernels.core.plan import Tensors, empty
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty
 from absa_kernels.layout.spans import bound
-from absa_kernels.ops.attention import strides
-from absa_kernels.ops.attention.buffers import Buffers
+from absa_kernels.ops.attention.buffers import Buffers, Operands, all_contiguous
 from absa_kernels.ops.attention.inputs import Inputs
-from absa_kernels.ops.attention.strides import Operands
 from absa_kernels.ops.attention.triton.backward import SUMMED, attention_backward, sum_sentences
 from absa_kernels.ops.attention.triton.forward import attention_forward
 from absa_kernels.ops.attention.triton.rows import CHUNK
@@ -34,7 +31,6 @@ class Plan(plan.Plan[Inputs]):
         pieces = tiles(max(width, buffers.value_width), CHUNK)
         self.grid_backward = sentences, parts(sentences, pieces, key.device), 1
         self.scratch = self.grid_backward[1], math.prod(shape)
-        self.contiguous = strides.if_contiguous(x)
         self.launchers: dict[Operands, tuple[Launcher, Launcher]] = {}
 
         self.shared = x.query.numel() if x.shares_query() else 0
@@ -52,9 +48,7 @@ class Plan(plan.Plan[Inputs]):
         launch(tensors, float(x.scale), bound(self.extent, x.max_length))
         return outputs
 
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         sentences, width = self.buffers.sentences, self.buffers.width
         weights = self.buffers.unrounded(saved)
         found = {name: self.buffers.gradient(getattr(x, name)) for name in wanted}
@@ -79,10 +73,9 @@ class Plan(plan.Plan[Inputs]):
 
     def _read(self, x: Inputs) -> tuple[Inputs, tuple[Launcher, Launcher]]:
         """The inputs, and the launchers of forward and backward for their strides."""
-        if strides.all_contiguous(x):
-            operands = self.contiguous
-        else:
-            x, operands = strides.in_place(Inputs._make([*map(_batch_first, x[:3]), *x[3:]]))
+        if not all_contiguous(x):
+            x = Inputs._make([*map(_batch_first, x[:3]), *x[3:]])
+        x, operands = self.buffers.read(x)
         if operands not in self.launchers:
             unit = math.gcd(16, *itertools.chain(*operands))
             sizes = *self.sizes, *[n // unit for own in operands for n in (own.batch, own.head)]

@@ -1,15 +1,12 @@
 """`attention_penalty` on the `triton` back end: one launch each way."""
 
-from collections.abc import Sequence
-
 import torch
-from torch import Tensor
 
 from absa_kernels.backends.triton.launch import Launcher
 from absa_kernels.core import plan
-from absa_kernels.core.plan import Tensors, empty
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty
 from absa_kernels.layout.spans import bound
-from absa_kernels.ops.penalty.inputs import Inputs
+from absa_kernels.ops.penalty.op import Inputs
 from absa_kernels.ops.penalty.triton.kernels import penalty_backward, penalty_forward
 
 
@@ -29,9 +26,7 @@ class Plan(plan.Plan[Inputs]):
             self.launch_forward((penalty, *x[:8]), bound(self.extent, x.max_length))
         return (penalty,)
 
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         if not self.sentences:  # so all of it is padding
             return {"weights": torch.zeros_like(x.weights)}
         d_weights = empty(x.weights.shape, x.weights)

@@ -1,12 +1,42 @@
-"""The gate of a highway layer, element by element over `size` of `[N, D]`."""
+"""`highway` on the `triton` back end: PyTorch's products around one launch each way."""
 
+import torch
 import triton
 import triton.language as tl
 
-from absa_kernels.backends.triton.launch import kernel
+from absa_kernels.backends.triton.launch import Launcher, kernel, tiles
 from absa_kernels.backends.triton.numerics import sigmoid, tanh
+from absa_kernels.core import plan
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty
+from absa_kernels.ops.highway.op import Inputs
 
-BLOCK = tl.constexpr(1024)
+BLOCK = tl.constexpr(1024)  # the elements of `[N, D]` that a program takes
+
+
+class Plan(plan.Plan[Inputs]):
+    def __init__(self, x: Inputs) -> None:
+        size, width = x.input.numel(), x.input.shape[1]
+        given = (tiles(size, BLOCK), 1, 1), x.input, (size,), (width,)
+        self.launch_forward = Launcher(highway_forward, *given)
+        self.launch_backward = Launcher(highway_backward, *given)
+
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        products = torch.mm(x.input, torch.cat([x.weight, x.gate_weight]).T)
+        output, activations = empty(x.input.shape, x.input), empty(products.shape, x.input)
+        self.launch_forward((x.input, products, x.shift, x.gate_bias, x.scale, activations, output))
+        return output, activations
+
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
+        d_input, d_shift, d_gate = (empty(x.input.shape, x.input) for _ in range(3))
+        self.launch_backward((x.input, saved[0], x.scale, grads[0], d_input, d_shift, d_gate))
+        gradients = {
+            "input": lambda: d_input.addmm_(d_shift, x.weight).addmm_(d_gate, x.gate_weight),
+            "weight": lambda: torch.mm(d_shift.T, x.input),
+            "shift": lambda: d_shift,
+            "gate_weight": lambda: torch.mm(d_gate.T, x.input),
+            "gate_bias": lambda: d_gate.sum(0),
+        }
+        return {name: gradients[name]() for name in wanted}
 
 
 @kernel
