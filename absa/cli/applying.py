@@ -7,9 +7,10 @@ from dataclasses import replace
 from absa.cli import reading
 from absa.data.schema import Schema
 from absa.errors import InputError
+from absa.inference import reviews
 from absa.inference.classifier import Classifier
-from absa.inference.passages import carrying
 from absa.inference.questions import ALL, Question, finders
+from absa.inference.reviews import NUMBER, REVIEW_ID, Passage
 from absa.readers.records import Sentence
 
 
@@ -32,16 +33,29 @@ def sentences(
     classifier: Classifier,
     keep: Sequence[str] = (),
     bar: str | None = None,
+    *,
+    joined: bool = False,
 ) -> tuple[Iterable[Sentence], str]:
-    """What the flags ask about, with the columns to `keep`, and its name for messages."""
+    """What the flags ask about, with the columns to `keep`, and its name for messages.
+
+    With `joined`, a text that has a row for each of its aspects comes once.
+    """
     architecture = classifier.architecture
     if arguments.detect and not architecture.finds:
         raise InputError(f"--detect needs {finders()}")
     if arguments.text:
-        return [Sentence(text, id=str(n)) for n, text in enumerate(arguments.text, 1)], "--text"
+        given = enumerate(arguments.text, 1)
+        return [Passage(text, id=str(n), columns={NUMBER: n}) for n, text in given], "--text"
     reader = reading.reader(path, arguments, architecture.task.name)
-    rows = (carrying(row, cells) if keep else row for row, cells in reader._with_cells(keep, bar))
-    return (replace(row, aspects=()) if arguments.detect else row for row in rows), str(reader)
+    rows = reader._with_cells(keep, bar, optional=[REVIEW_ID])
+    knows = Question(architecture, classifier.schema).knows
+    ignored = arguments.detect or arguments.aspects or getattr(arguments, "split", False)
+    if not (ignored or arguments.category_column):
+        option = "--detect" if architecture.finds else "--aspects"
+        rows = reviews.checking_categories(rows, knows, str(reader), option)
+    passages = reviews.numbered(rows, knows)
+    found = reviews.joined(passages) if joined or ignored else passages
+    return (replace(each, aspects=()) if arguments.detect else each for each in found), str(reader)
 
 
 def question(

@@ -3,14 +3,13 @@
 import codecs
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import nullcontext
 from typing import Any
 
 from absa.cli import reading
 from absa.cli.flags import add_output, output_format
+from absa.cli.streams import output
 from absa.data.export import write_csv, write_jsonl
 from absa.io.escaping import visible
-from absa.io.folder import writing
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     out, is_csv = arguments.out, output_format(arguments) == "csv"
     reader = reading.reader(arguments.file, arguments, arguments.task)
-    with writing(out, arguments.overwrite) if out else nullcontext(sys.stdout.buffer) as file:
+    with output(out, arguments.overwrite, [arguments.file]) as file:
         sentences = reader.grouped()
         # Without a byte-order mark, Excel would not take the file for UTF-8.
         text: Any = codecs.getwriter("utf-8-sig" if is_csv and out else "utf-8")(file)

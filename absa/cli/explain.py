@@ -2,8 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 from rich.console import Console
 
@@ -11,7 +14,7 @@ from absa.cli import applying, reading
 from absa.cli.flags import add_device
 from absa.errors import InputError
 from absa.explain import curves, page, terminal
-from absa.explain.cases import Case, cases, joined
+from absa.explain.cases import Case, cases
 from absa.explain.runs import Run, histories, open_run
 from absa.inference.classifier import Classifier
 from absa.inference.streaming import answerable, chunks
@@ -34,6 +37,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--mined", action="store_true", help="also the words that PSS mined, round by round")
     add("--html", type=Path, metavar="FILE", help="write all of it as one page instead")
     add("--curves", type=Path, metavar="FILE", help="draw loss and penalties: .png, .svg or .pdf")
+    add("--overwrite", action="store_true", help="replace those two files if they exist")
     add_device(parser)
     reading.configure(parser)
 
@@ -41,6 +45,18 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     folders, file = _split(arguments.paths)
     _check(arguments, file)
+    paths = {flag: path for flag in _SUFFIXES if (path := getattr(arguments, flag))}
+    write = partial(writing, overwrite=arguments.overwrite, inputs=[file] if file else [])
+    with ExitStack() as stack:
+        outputs = {flag: stack.enter_context(write(path)) for flag, path in paths.items()}
+        _explain(folders, file, outputs, arguments)
+    for path in paths.values():
+        print(f"wrote {visible(path)}")
+
+
+def _explain(
+    folders: list[Path], file: str | None, outputs: dict[str, BinaryIO], arguments: Namespace
+) -> None:
     classifiers = [Classifier.from_pretrained(path, device=arguments.device) for path in folders]
     if arguments.detection and not any(each.architecture.detects for each in classifiers):
         raise InputError("--detection needs a multi-task model, such as m-can-2ro")
@@ -54,9 +70,9 @@ def run(arguments: Namespace) -> None:
     if arguments.curves:
         if not histories(runs):
             raise InputError(f"{folders[0]} has no metrics.json, so there are no curves to draw")
-        _save(arguments.curves, curves.draw(histories(runs), arguments.curves.suffix[1:].lower()))
+        outputs["curves"].write(curves.draw(histories(runs), arguments.curves.suffix[1:].lower()))
     if arguments.html:
-        _save(arguments.html, page.render(runs, shown, detection=arguments.detection).encode())
+        outputs["html"].write(page.render(runs, shown, detection=arguments.detection).encode())
     else:
         _print(runs, shown, arguments)
 
@@ -84,8 +100,8 @@ def _cases(classifiers: Sequence[Classifier], file: str, arguments: Namespace) -
         raise InputError("a category model and a term model have no aspects in common")
     lead = max(classifiers, key=lambda each: each.architecture.finds)
     questions = [applying.question(each, arguments) for each in classifiers]
-    rows, source = applying.sentences(file, arguments, lead)
-    given = answerable(joined(rows), applying.question(lead, arguments), source)
+    rows, source = applying.sentences(file, arguments, lead, joined=True)
+    given = answerable(rows, applying.question(lead, arguments), source)
     if arguments.mistakes:
         given = _labelled(given, source)
     elif file and (arguments.aspects or not lead.architecture.finds):
@@ -122,9 +138,3 @@ def _print(runs: Sequence[Run], shown: Sequence[Case], arguments: Namespace) -> 
     for run in runs:
         if arguments.mined and run.mined:
             terminal.show_mined(console, run.name, run.mined)
-
-
-def _save(path: Path, content: bytes) -> None:
-    with writing(path, overwrite=True) as file:
-        file.write(content)
-    print(f"wrote {visible(path)}")

@@ -16,6 +16,7 @@ from rich.console import Console
 
 from absa.cli import applying, reading, shaping
 from absa.cli.flags import add_device, add_output, output_format
+from absa.cli.streams import output
 from absa.distributed import torchrun
 from absa.distributed.sharding import Shards
 from absa.distributed.threads import overlapped
@@ -25,7 +26,6 @@ from absa.inference.classifier import Classifier
 from absa.inference.rows import Csv, Jsonl
 from absa.inference.serving import PRECISIONS, is_built_in, served
 from absa.io.files import log
-from absa.io.folder import writing
 from absa.settings import COUNT
 from absa.training.progress import Progress
 
@@ -85,10 +85,12 @@ def run(arguments: Namespace) -> None:
     if typed:
         console.print("Type one review a line; Ctrl-D ends.")
     out = arguments.out
-    output = writing(out, arguments.overwrite) if out else nullcontext(sys.stdout.buffer)
     # Without a byte-order mark, Excel would not take the file for UTF-8.
     header = "\ufeff" * bool(is_csv and out) + format.header
-    with shards.coordinating(), output as file:
+    with (
+        shards.coordinating(),
+        output(out, arguments.overwrite, [] if arguments.text else [path]) as file,
+    ):
         shown = not (arguments.quiet or file.isatty())
         bar = "predicting" if shown and os.path.isfile(path) else None
         keep = shaping.kept(arguments)

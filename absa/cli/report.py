@@ -2,13 +2,15 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from absa.cli import reading
 from absa.errors import InputError
 from absa.io.escaping import visible
 from absa.io.files import log
-from absa.io.folder import writing
+from absa.io.folder import numbered, writing
 from absa.readers.columns import ROLES
 from absa.readers.values import label_of
 from absa.report import page, sheet
@@ -24,6 +26,8 @@ def configure(parser: ArgumentParser) -> None:
     add("--csv", type=Path, metavar="FILE", help="the figures (default: beside the page)")
     add("--overwrite", action="store_true", help="replace those two files if they exist")
     add("--by", metavar="COLUMN", help="compare the values of a column, or the months of dates")
+    about = "count every category that absa predict --aspects was asked about as mentioned"
+    add("--assume-mentioned", action="store_true", help=about)
     add("--title", default="What the reviews say", metavar="TEXT", help="the page's heading")
     for flag, default in (("--praise", "positive"), ("--complaint", "negative")):
         about = f"the labels that mean it (default: {default})"
@@ -36,8 +40,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     out, csv = _paths(arguments)
-    tally = Tally(_sides(arguments), arguments.by)
-    with writing(out, arguments.overwrite) as html, writing(csv, arguments.overwrite) as figures:
+    tally = Tally(_sides(arguments), arguments.by, arguments.assume_mentioned)
+    write = partial(writing, overwrite=arguments.overwrite, inputs=[arguments.file])
+    with write(out) as html, write(csv) as figures:
         reader = reading.reader(arguments.file, arguments, "category")
         try:
             tally.read(reader, None if arguments.quiet else "counting")
@@ -52,15 +57,14 @@ def run(arguments: Namespace) -> None:
 
 
 def _paths(arguments: Namespace) -> tuple[Path, Path]:
-    """The page and the sheet, neither of which may replace the predictions."""
-    out, source = arguments.out, os.path.realpath(arguments.file)
+    """The page and the sheet. A name that the user did not give never falls on another's file."""
+    out = arguments.out
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names the page, so end {out} in .html; --csv names the figures")
-    csv = arguments.csv or out.with_suffix(".csv")
-    if not arguments.csv and os.path.realpath(csv) == source:
-        csv = out.with_name(f"{out.stem}-figures.csv")
-    if len({source, os.path.realpath(out), os.path.realpath(csv)}) < 3:
-        raise InputError("the predictions, --out and --csv must be three different files")
+    names = chain([out.with_suffix(".csv")], numbered(out.with_name(f"{out.stem}-figures.csv")))
+    csv = arguments.csv or next(p for p in names if not os.path.lexists(p) or sheet.is_sheet(p))
+    if os.path.realpath(out) == os.path.realpath(csv):
+        raise InputError("--out and --csv must be different files")
     return out, csv
 
 

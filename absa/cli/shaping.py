@@ -7,7 +7,8 @@ from absa.cli import reading
 from absa.errors import InputError
 from absa.inference import passages
 from absa.inference.classifier import Classifier
-from absa.inference.rows import ATTENDED, own_names
+from absa.inference.reviews import NUMBER
+from absa.inference.rows import ATTENDED, MENTIONED, TEXT_START, own_names
 from absa.readers.columns import plain
 from absa.readers.records import Sentence
 
@@ -15,7 +16,7 @@ from absa.readers.records import Sentence
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--split", action="store_true", help="cut reviews into sentences; implies --attended")
-    add("--language", metavar="CODE", help="whose abbreviations --split knows (default: en)")
+    add("--language", help="whose abbreviations --split knows, as a code (default: en)")
     add("--attended", action="store_true", help="add the words that each label rests on most")
     about = "columns of FILE to carry along; may be repeated"
     add("--keep", type=reading.listed, action="extend", default=[], metavar="A,B", help=about)
@@ -34,11 +35,13 @@ def added_columns(arguments: Namespace, classifier: Classifier) -> list[str]:
         raise InputError("--keep needs a FILE with columns, not --text")
     added = [ATTENDED] if arguments.attended or arguments.split else []
     added += passages.OFFSETS if arguments.split else ()
-    own = own_names(classifier.schema.labels, classifier.architecture.task)
-    taken = set(map(plain, [*own, *added])) - {"id", "text"}
+    task = classifier.architecture.task
+    last = [TEXT_START] if task.has_spans else [MENTIONED] if arguments.aspects else []
+    own = own_names(classifier.schema.labels, task)
+    taken = set(map(plain, [*own, *added, *last, NUMBER])) - {"id", "text"}
     if clashes := [name for name in kept(arguments) if plain(name) in taken]:
         raise InputError(f"predictions have their own {clashes[0]!r}; rename the column to keep it")
-    return [*added, *kept(arguments)]
+    return [*added, *kept(arguments), *last, NUMBER]
 
 
 def shaped(
@@ -46,7 +49,8 @@ def shaped(
 ) -> Iterable[Sentence]:
     task = classifier.architecture.task
     if arguments.split:
-        return passages.split(sentences, task, (arguments.language or "en").lower())
+        language = passages.language_code(arguments.language) if arguments.language else "en"
+        return passages.split(sentences, task, language)
     if arguments.quiet or task.has_spans:
         return sentences
     return passages.suggesting_split(sentences, classifier.schema.text_length)

@@ -1,11 +1,25 @@
-"""Standard streams that the shell has closed, as `absa models >&-` does."""
+"""A command's output, and standard streams that the shell has closed, as `>&-` does."""
 
 import io
 import os
 import sys
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn
 
 from absa.errors import InputError
+from absa.io.folder import check_apart, writing
+
+
+def output(
+    out: Path | None, overwrite: bool, inputs: Sequence[str]
+) -> AbstractContextManager[BinaryIO]:
+    """The file `out`, or else standard output."""
+    if out:
+        return writing(out, overwrite, inputs)
+    check_apart("-", inputs)
+    return nullcontext(sys.stdout.buffer)
 
 
 class _Closed(io.RawIOBase):

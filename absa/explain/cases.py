@@ -1,8 +1,7 @@
 """What several models make of the same sentences: CAN's Figures 3, 4 and 6."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -55,13 +54,6 @@ class Case(NamedTuple):
             for line in self.lines
             for verdict in line.verdicts
         )
-
-
-def joined(rows: Iterable[Sentence]) -> Iterator[Sentence]:
-    """Neighbouring rows with one text as one sentence."""
-    for _, run in groupby(rows, lambda row: row.text):
-        own = list(run)
-        yield replace(own[0], aspects=[aspect for row in own for aspect in row.aspects])
 
 
 def cases(

@@ -11,8 +11,9 @@ from absa.inference.prediction import Row
 from absa.io.escaping import cell, json_line
 from absa.readers.records import Aspect, Sentence
 
-ATTENDED = "attended"
+ATTENDED, MENTIONED, TEXT_START = "attended", "mentioned", "text_start"
 _MOST_ATTENDED = 3
+_LONG, _MARGIN = 5_000, 200  # characters
 
 
 def own_names(labels: Sequence[str], task: Task) -> list[str]:
@@ -37,6 +38,16 @@ def attended(text: str, tokens: Sequence[Token], weights: list[float] | None) ->
     return list(dict.fromkeys(words))[:_MOST_ATTENDED]
 
 
+def excerpted(row: Row) -> Row:
+    """A term's row with only its part of a long text, which would otherwise be in every row."""
+    if not row["span"] or len(row["text"]) <= _LONG:
+        return row | {TEXT_START: 0}
+    start, end = row["span"]
+    first = max(start - _MARGIN, 0)
+    text = row["text"][first : end + _MARGIN]
+    return row | {"text": text, "span": (start - first, end - first), TEXT_START: first}
+
+
 def unanswered(sentence: Sentence, aspect: Aspect | None = None) -> Row:
     """The row of a sentence with no aspect, or of a category that the model lacks."""
     return {
@@ -59,11 +70,13 @@ class Jsonl:
         self.added = added
 
     def lines(self, rows: Iterable[Row]) -> str:
-        if self.added or not (rows := list(rows)):
+        rows = list(rows)
+        # One list is encoded in half the time. Quotes in text are escaped, so this sequence stands
+        # only between its rows, unless a kept cell holds a list of objects.
+        lines = json_line(rows)[1:-2].split('}, {"id": ')
+        if len(lines) != len(rows) or not rows:
             return "".join(map(json_line, rows))
-        # One list is encoded in half the time. Only between its rows can this sequence stand, since
-        # quotes in text are escaped and no row holds a list of objects.
-        return json_line(rows)[1:-2].replace('}, {"id": ', '}\n{"id": ') + "\n"
+        return '}\n{"id": '.join(lines) + "\n"
 
 
 class Csv:
@@ -107,5 +120,7 @@ class Csv:
 def _cell(value: Any) -> Any:
     if type(value) in (int, float):
         return value
+    if isinstance(value, bool):
+        return str(value).lower()
     words = value if isinstance(value, list) else [] if value is None else [value]
     return cell(" ".join(map(str, words)))

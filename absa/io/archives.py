@@ -21,7 +21,8 @@ BLOCK = 1 << 16
 MAX_RATIO = 200  # text packs 3 to 10 times, and a workbook up to about 30
 _SMALL = 16 << 20  # bytes that may unpack at any ratio
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "xz"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz"}
+_COMPRESSIONS |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
 _UNREADABLE = {
     b"%PDF-": "a PDF file",
     b"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
@@ -32,10 +33,15 @@ def name_of(path: PathLike) -> str:
     return "standard input" if path == "-" else str(path)
 
 
+def archive_of(path: PathLike) -> Path | None:
+    """The ARCHIVE.zip of ARCHIVE.zip/FILE."""
+    return next(filter(os.path.isfile, Path(path).parents), None)
+
+
 def read_blocks(path: PathLike, *, bar: str | None = None) -> Generator[bytes, None, None]:
     """The unpacked bytes of a file, "-" or ARCHIVE.zip/FILE. `bar` titles a progress bar."""
     name = name_of(path)
-    archive = next((parent for parent in Path(path).parents if parent.is_file()), None)
+    archive = archive_of(path)
     member = Path(path).relative_to(archive).as_posix() if archive else None
     if path == "-" and sys.stdin is None:
         raise InputError("standard input is closed")

@@ -7,14 +7,18 @@ falls it finds either all the old files or all the new ones.
 
 import os
 import shutil
+import stat
+import sys
 import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 from absa.errors import InputError
-from absa.io.files import accessing
+from absa.io.archives import archive_of
+from absa.io.files import PathLike, accessing
 from absa.io.locks import locked
 
 _COMMITTED = ".saved"
@@ -56,6 +60,7 @@ def replacing(folder: Path, names: Collection[str], overwrite: bool) -> Iterator
             for name in names:
                 if (scratch / name).exists():
                     _flush(scratch / name)
+                    _copy_permissions(find(folder, name) or folder / name, scratch / name)
                 else:
                     (scratch / (name + _REMOVED)).touch()
             _finish(folder)  # an earlier save, if one was cut short
@@ -75,32 +80,77 @@ def atomic(path: Path, scratch: Path | None = None) -> Iterator[Path]:
         try:
             yield scratch
             _flush(scratch)
+            _copy_permissions(path, scratch)
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
 
 
 @contextmanager
-def writing(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
+def writing(path: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
     """A command's output. It is named `.partial` until it is whole, and stays so after an error."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise InputError(f"cannot write {path}: it is not an ordinary file")
-    target = Path(os.path.realpath(path))
-    partial = Path(f"{target}.partial")
-    with locked(target.with_name(f".{target.name}.lock"), path), accessing(path, "write"):
+
+    def check_free() -> None:
         if os.path.exists(path) and not overwrite:
             raise InputError(f"{path} exists; choose another name, or replace it with --overwrite")
-        with open(partial, "wb") as file:
+
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"cannot write {path}: it is not an ordinary file")
+    check_apart(path, inputs)
+    target = Path(os.path.realpath(path))
+    with locked(target.with_name(f".{target.name}.absa-lock"), path), accessing(path, "write"):
+        check_free()
+        # A file that is there already may be the input, or all that is left of an earlier run.
+        partial = next(p for p in numbered(Path(f"{target}.partial")) if not os.path.lexists(p))
+        with open(partial, "xb") as file:
             try:
+                _copy_permissions(target, partial)
                 yield file
+                check_free()  # another program may have made it meanwhile
+                file.flush()
+                os.fsync(file.fileno())
             except BaseException as error:
                 if not file.tell():
                     partial.unlink()
                 elif isinstance(error, InputError):
                     raise InputError(f"{error}; the output so far is in {partial}") from None
                 raise
-        _flush(partial)
         partial.replace(target)
+
+
+def check_apart(output: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuses an output that is an input, or its archive, under any name. "-" is a stream."""
+    for path in inputs:
+        with suppress(OSError, ValueError):  # a file that is missing, or a stream that is no file
+            written = os.stat(sys.stdout.fileno() if output == "-" else output)
+            read = os.stat(sys.stdin.fileno() if path == "-" else archive_of(path) or path)
+            if stat.S_ISREG(read.st_mode) and os.path.samestat(read, written):
+                break
+    else:
+        return
+    name = "standard output" if output == "-" else output
+    raise InputError(f"{name} is also the input, which is never replaced; choose another name")
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """a.csv, a.2.csv, a.3.csv and so on."""
+    yield path
+    yield from (path.with_suffix(f".{number}{path.suffix}") for number in count(2))
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Whoever could read the `old` file, if there is one, can read the `new`, and nobody else."""
+    if not old.is_file():
+        return
+    was = old.stat()
+    for owner in (-1, was.st_uid) if hasattr(os, "chown") else ():
+        with suppress(OSError):  # only root gives a file away
+            os.chown(new, owner, was.st_gid)
+    with suppress(OSError):  # some file systems have no permissions
+        shutil.copystat(old, new)  # with the access control list
+        os.utime(new)
+        if new.stat().st_gid != was.st_gid:
+            new.chmod(was.st_mode & ~stat.S_IRWXG)
 
 
 def _flush(path: Path) -> None:

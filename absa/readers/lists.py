@@ -38,6 +38,12 @@ def spread(fields: Fields, by_role: ByRole) -> Iterator[Fields]:
     yield from _side_by_side(rest)
 
 
+def is_list(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(_LISTED.match(value)) and not offsets(value)
+    return isinstance(value, list | dict) and not offsets(value)
+
+
 def check_count(value: Any) -> None:
     if isinstance(value, list) and len(value) > MAX_ASPECTS:
         raise InputError(f"the list is over the limit of {MAX_ASPECTS:,} aspects")
@@ -113,5 +119,5 @@ def _record(item: Any, within: str, by_role: ByRole) -> Fields:
 
 def _parsed(value: Any, role: str) -> Any:
     """A cell that holds a list or an object, as JSON or as pandas writes it, as that."""
-    is_list = isinstance(value, str) and _LISTED.match(value)
-    return literal(value, f"the {role}") if is_list else value
+    is_written = isinstance(value, str) and _LISTED.match(value)
+    return literal(value, f"the {role}") if is_written else value

@@ -1,21 +1,19 @@
 """One entry point for every format."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
 from absa.errors import InputError
 from absa.io.archives import name_of, read_blocks
 from absa.io.files import PathLike
-from absa.readers import columns, registry
+from absa.readers import columns, joining, registry
+from absa.readers.joining import Row
 from absa.readers.opinions import CHECKED_ROWS, looks_annotated
 from absa.readers.records import Sentence
 from absa.readers.source import Options, Source
-
-_SPACE = re.compile(r"[^\S ]")
 
 
 @dataclass
@@ -76,7 +74,7 @@ class Reader(Options):
         return name_of(self.path)
 
     def __iter__(self) -> Iterator[Sentence]:
-        return (sentence for sentence, _, _ in self._rows())
+        return (row.sentence for row in self._rows())
 
     @property
     def layout(self) -> str:
@@ -95,43 +93,34 @@ class Reader(Options):
 
     def grouped(self) -> list[Sentence]:
         """The whole file, with the rows of each sentence joined, as `read` gives it."""
-        groups: dict[object, list[Sentence]] = {}
-        run, previous = 0, None
-        for sentence, joins, id in self._rows():
-            text = _SPACE.sub(" ", sentence.text.rstrip())  # these differences move no offset
-            if joins != "anywhere":
-                run += text != previous or joins == "never"
-                groups.setdefault(run, []).append(sentence)
-            elif text:  # an id may be a whole review's, so the text counts too
-                groups.setdefault((id, text), []).append(sentence)
-            previous = text
-        if not groups:
-            problem = "has no row with a text" if "text from" in self.layout else "is empty"
-            raise InputError(f"{self} {problem}")
+        rows = [row._replace(origin=row.origin._replace(cells=())) for row in self._rows()]
         try:
-            return [_joined(rows) for rows in groups.values()]
+            sentences = joining.sentences(rows)
         except InputError as error:
             raise InputError(f"{self}: {error}") from None
+        if not sentences:
+            problem = "has no row with a text" if "text from" in self.layout else "is empty"
+            raise InputError(f"{self} {problem}")
+        return sentences
 
     def _with_cells(
         self, wanted: Sequence[str], bar: str | None = None, *, optional: Sequence[str] = ()
-    ) -> Iterator[tuple[Sentence, dict[str, Any]]]:
+    ) -> Iterator[tuple[Row, dict[str, Any]]]:
         """Each row with its cells in the `wanted` columns. `bar` titles a progress bar."""
         places = lru_cache(64)(partial(columns.places, [*wanted, *optional]))
         unmet, count = list(wanted), 0
-        for count, (sentence, _, _) in enumerate(self._rows(bar), 1):
-            names, cells = tuple(self._source.row[0]), self._source.row[1]
+        for count, row in enumerate(self._rows(bar), 1):
+            names, cells = row.origin.names, row.origin.cells
             found = places(names)
             unmet = [name for name in unmet if found[name] is None]
             # A table's rows all have the same columns, but a JSON object may lack a key.
             if unmet and (count == CHECKED_ROWS or not self.layout.startswith("JSON")):
                 break
-            yield sentence, {name: None if i is None else cells[i] for name, i in found.items()}
+            yield row, {name: None if i is None else cells[i] for name, i in found.items()}
         if unmet and count:
             raise InputError(f"{self} has no column {unmet[0]!r} among {columns.shown(names)}")
 
-    def _rows(self, bar: str | None = None) -> Iterator[tuple[Sentence, registry.Joins, str]]:
-        """Each row, with the format's rule for joining rows and the row's own id."""
+    def _rows(self, bar: str | None = None) -> Iterator[Row]:
         with closing(read_blocks(self.path, bar=bar)) as blocks:
             source = self._source = Source(str(self), blocks, self)
             format, read = registry.choose(source)
@@ -140,7 +129,7 @@ class Reader(Options):
             for count, sentence in enumerate(read(source)):
                 if count < checked and not sentence.aspects and looks_annotated(sentence.text):
                     source.note(f"texts among the first {checked:,} that seem to hold annotations")
-                yield sentence, format.joins, source.row_id
+                yield Row(sentence, format.joins, source.row)
         source.report()
 
 
@@ -167,15 +156,3 @@ def read(path: PathLike, **options: Any) -> list[Sentence]:
         [('food', 'positive'), ('price', 'negative')]
     """
     return Reader(path, **options).grouped()
-
-
-def _joined(rows: list[Sentence]) -> Sentence:
-    if len(rows) == 1:
-        return rows[0]
-    flags = {row.overlapping for row in rows} - {None}
-    return replace(
-        max(rows, key=lambda row: len(row.text)),  # they may differ in trailing spaces
-        id=rows[0].id,
-        aspects=[aspect for row in rows for aspect in row.aspects],
-        overlapping=any(flags) if flags else None,
-    )

@@ -10,7 +10,7 @@ from absa.readers import columns, lists, wide
 from absa.readers.lists import Fields
 from absa.readers.opinions import CHECKED_ROWS, POLARITIES, looks_annotated
 from absa.readers.records import Aspect, Sentence, Span, quoted
-from absa.readers.source import Source
+from absa.readers.source import Origin, Source
 from absa.readers.terms import first_span, nth_span, occurrences, span_at
 from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of, scalar_of
 
@@ -54,13 +54,15 @@ class Rows:
     def sentence(self, names: tuple[str, ...], cells: Sequence[Any], number: object) -> Sentence:
         """`number` is the id of a row that has none."""
         roles = self.roles(names)
-        self.source.row = names, cells
         if "text" not in roles:
             raise columns.missing("text", names, self.chosen)
         fields = {role: cells[i] for role, i in roles.items()}
         text = scalar_of(fields.pop("text"), "text")
-        self.source.row_id = scalar_of(fields.pop("id", ""), "id").strip()
-        id = self.source.row_id or str(number)
+        own_id = scalar_of(fields.pop("id", ""), "id").strip()
+        id = own_id or str(number)
+        whole = bool(self._wide) or any(map(lists.is_list, fields.values()))
+        column = names[roles["category"]] if "category" in roles else None
+        self.source.row = Origin(names, cells, own_id, whole, column)
         if not text.strip():
             self.source.note("rows without a text")
             return Sentence("", id=id)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import PurePath
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from absa.errors import InputError
 from absa.io.escaping import visible
@@ -38,6 +38,16 @@ class Options:
     skip_bad_rows: bool = False
 
 
+class Origin(NamedTuple):
+    """What the row of a table, or a JSON object, tells beyond its sentence."""
+
+    names: tuple[str, ...] = ()
+    cells: Sequence[object] = ()
+    id: str = ""  # its own
+    whole: bool = False  # it lists the sentence's aspects, where another row would hold one
+    category_column: str | None = None
+
+
 class Source(Place):
     """A file that is read once: as `blocks` of bytes, as `pieces` of text, or as `lines`."""
 
@@ -48,8 +58,7 @@ class Source(Place):
         self.first_bytes = next(blocks, b"")
         self.blocks = chain([self.first_bytes], blocks)
         self.pieces = decode(self.blocks, self, options.encoding, _ADVICE)
-        self.row_id = ""  # the last row's own id, if it had one
-        self.row: tuple[Sequence[str], Sequence[object]] = (), ()  # its columns' names, and cells
+        self.row = Origin()  # of the last sentence
         self.bad_rows: list[int] = []
         self._first_problem = ""
 

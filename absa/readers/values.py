@@ -73,10 +73,10 @@ def number_of(value: str, what: str) -> int | None:
     raise InputError(f"{what} must be a whole number, not {quoted(value)}")
 
 
-def flag_of(value: str) -> bool | None:
+def flag_of(value: str, what: str = "overlapping") -> bool | None:
     word = label_of(value)
     if word is not None and word not in _FLAGS:
-        raise InputError(f"overlapping must be true or false, not {quoted(value)}")
+        raise InputError(f"{what} must be true or false, not {quoted(value)}")
     return None if word is None else _FLAGS[word]
 
 

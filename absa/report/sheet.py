@@ -2,23 +2,32 @@
 
 import csv
 import io
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from absa.io.escaping import cell
 from absa.report.tally import MENTIONS, SIDES, Group, Tally
 
 _ALL = "(all)"
+_HEADER = ["category", "reviews", MENTIONS]
+_HEADER += [side + part for side in SIDES for part in ("", "_share", "_low", "_high")]
+
+
+def is_sheet(path: Path) -> bool:
+    """Whether the file is one that `render` made."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        return file.readline(1000).strip().removeprefix("group,").split(",") == _HEADER
 
 
 def render(tally: Tally) -> str:
     """A row for each category, then for each group and each category that the group mentions."""
-    figures = [side + part for side in SIDES for part in ("", "_share", "_low", "_high")]
     text = io.StringIO()
     text.write("\ufeff")  # or Excel would not take the file for UTF-8
-    csv.writer(text).writerow(
-        ["group"] * bool(tally.by) + ["category", "reviews", MENTIONS, *figures]
-    )
+    csv.writer(text).writerow(["group"] * bool(tally.by) + _HEADER)
     # Text is always quoted, so that no separator in it can start a cell.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     groups = [(name, tally.groups[name]) for name in tally.ordered_groups()]

@@ -2,26 +2,29 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from absa.errors import InputError
 from absa.evaluation.significance import share_interval
-from absa.inference.rows import ATTENDED
+from absa.inference.passages import OFFSETS
+from absa.inference.reviews import NUMBER, Cells
+from absa.inference.rows import ATTENDED, MENTIONED
 from absa.io.escaping import uncell
+from absa.readers.joining import Row
 from absa.readers.reader import Reader
-from absa.readers.records import Sentence
+from absa.readers.records import Aspect, Sentence, quoted
+from absa.readers.values import flag_of, label_of, number_of, scalar_of
 from absa.report.quotations import Quotation, Sample
 
 PRAISE, COMPLAINTS, MENTIONS = "praise", "complaints", "mentions"
 SIDES = PRAISE, COMPLAINTS
 BLANK = "(blank)"
 MAX_GROUPS = 20_000
+MAX_TEXTS = 40  # under one id, where nothing else tells the reviews apart
 
 _DATE = re.compile(r"(\d{4})[-/](0[1-9]|1[0-2])[-/]\d\d(?:[T ]\d\d?:.*)?")
-
-Row = tuple[Sentence, dict[str, Any]]
 
 
 class Share(NamedTuple):
@@ -58,8 +61,10 @@ class Group:
 class Tally:
     """`sides` says which labels are `PRAISE` and which `COMPLAINTS`. `by` names a column."""
 
-    def __init__(self, sides: dict[str, str], by: str | None) -> None:
-        self.sides, self.by = sides, by
+    def __init__(
+        self, sides: dict[str, str], by: str | None, assume_mentioned: bool = False
+    ) -> None:
+        self.sides, self.by, self.assume_mentioned = sides, by, assume_mentioned
         self.all = Group()
         self.groups: dict[str, Group] = defaultdict(Group)
         self.silent = 0  # reviews without any opinion
@@ -68,12 +73,13 @@ class Tally:
         self._spellings: dict[str, str] = {}
 
     def read(self, reader: Reader, bar: str | None = None) -> None:
-        """Neighbouring rows with one id are a review."""
-        optional = [ATTENDED, "probabilities", *(f"p_{label}" for label in self.sides)]
+        optional = [ATTENDED, MENTIONED, NUMBER, OFFSETS[0], "probabilities"]
+        optional += [f"p_{label}" for label in self.sides]
         wanted = [(reader.columns or {}).get("category"), self.by]
         rows = reader._with_cells(list(filter(None, wanted)), bar, optional=optional)
-        for (_, group), review in groupby(rows, lambda row: (row[0].id, self._group(row[1]))):
-            self._add(review, group)
+        numbered = _by_review(rows, str(reader))
+        for (_, group), review in groupby(numbered, lambda row: (row[0], self._group(row[2]))):
+            self._add(((row, cells) for _, row, cells in review), group)
         if not self.all.reviews:
             raise InputError(f"{reader} has no predictions")
 
@@ -84,11 +90,12 @@ class Tally:
         value = "" if cells[self.by] is None else " ".join(uncell(str(cells[self.by])).split())
         return "-".join(date.groups()) if (date := _DATE.fullmatch(value)) else value or BLANK
 
-    def _add(self, review: Iterable[Row], group: str | None) -> None:
+    def _add(self, review: Iterable[tuple[Row, Cells]], group: str | None) -> None:
         said = set()
-        for sentence, cells in review:
+        for row, cells in review:
+            sentence = row.sentence
             for aspect in sentence.aspects:
-                if not (aspect.category and aspect.label):
+                if not (aspect.category and aspect.label and self._is_mentioned(row, cells)):
                     continue
                 name = uncell(aspect.category)
                 category = self._spellings.setdefault(name.casefold(), name)
@@ -107,12 +114,51 @@ class Tally:
                 "give --by a column that many reviews share, such as a product or a date"
             )
 
+    def _is_mentioned(self, row: Row, cells: Cells) -> bool:
+        if self.assume_mentioned or MENTIONED not in row.origin.names:
+            return True
+        if (flag := label_of(scalar_of(cells[MENTIONED], MENTIONED))) is None:
+            raise InputError(
+                "the model labelled each category of --aspects, and cannot tell which of them a "
+                "review mentions; predict with a multi-task model, such as m-can-2ro, "
+                "or give --assume-mentioned if every review speaks of them all"
+            )
+        return bool(flag_of(flag, MENTIONED))
+
     def ordered_groups(self, most: int | None = None) -> list[str]:
         """The `most` largest. Months and numbers come in their own order, and others by size."""
         names = sorted(self.groups, key=lambda name: (-self.groups[name].reviews, name))[:most]
         if all(re.fullmatch(r"\d{1,9}([-.]\d{1,9})?", name) for name in names if name != BLANK):
             names.sort(key=lambda name: (name == BLANK, list(map(int, re.findall(r"\d+", name)))))
         return names
+
+
+def _by_review(rows: Iterable[tuple[Row, Cells]], source: str) -> Iterator[tuple[int, Row, Cells]]:
+    """The rows, each with a number that changes where a review begins."""
+    count = texts = last_number = 0
+    last, said, gaps = Sentence(""), set[Aspect](), False
+    for row, cells in rows:
+        sentence, same_text = row.sentence, row.sentence.text == last.text
+        if number := number_of(scalar_of(cells[NUMBER], NUMBER), NUMBER):
+            # Whole files of predictions may follow one another.
+            if number < last_number and (number > 1 or gaps):
+                raise InputError(f"{source}: the rows are out of order; sort them by {NUMBER}")
+            goes_on, gaps = number == last_number, gaps or number > last_number + 1
+            last_number = number
+        elif same_text:
+            goes_on = bool(sentence.aspects and said) and said.isdisjoint(sentence.aspects)
+            goes_on |= sentence.id == last.id and cells[OFFSETS[0]] not in (0, "0")
+        else:
+            goes_on = sentence.id == last.id and cells[OFFSETS[0]] not in (0, "0")
+            texts = texts + (cells[OFFSETS[0]] is None) if goes_on else 1
+        if texts > MAX_TEXTS:
+            raise InputError(
+                f"{source}: the id {quoted(sentence.id)} has over {MAX_TEXTS} texts, so it is no "
+                'review\'s; name another with --id-column, or give --id-column "" for none'
+            )
+        said = said.union(sentence.aspects) if goes_on and same_text else {*sentence.aspects}
+        count, last = count + (not goes_on), sentence
+        yield count, row, cells
 
 
 def _quotation(sentence: Sentence, label: str, cells: dict[str, Any]) -> Quotation:

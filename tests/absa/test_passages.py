@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import absa
-from absa.inference.passages import sentence_spans
+from absa.inference.passages import language_code, sentence_spans, without_markup
 from tests.absa.applying import HOSTILE, output, refusal, rows, write_csv
 
 REVIEW = " food so tasty. staff rude!\nRoom cozy "
@@ -21,6 +21,12 @@ REVIEW = " food so tasty. staff rude!\nRoom cozy "
         ["Mr. Li paid $3.50 for a 😀 café.", "it was cold."],
         ["很好吃。", "服务很差！"],
         ["A line that was\nwrapped.", "Half a pair \ud83d here."],
+        ['"The stew was rich.', 'The wait was long."', "(We left.)", "Twice."],
+        ["Try 'em warm.", "Skip the soup.", "The chefs' table is fun."],
+        ["No seats :(", "The bar was loud. 😠😠", "We stayed :)"],
+        ['A 7" pie.', "The crust (wow!) held.", 'The 9" one sagged. 👎🏽'],
+        ["Sie rief: „Gut.“", "„Nein“, sagte er."],
+        ["1. Good bread.", "I ❤️ Rye Bakers.\n⭐⭐"],
     ],
 )
 def test_sentences_are_found(sentences):
@@ -29,11 +35,44 @@ def test_sentences_are_found(sentences):
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.text("aB1 .!?。\"'()\n\r\t\xa0é😀\ud800", max_size=40))
+@given(st.text("aB1 .!?。:\"'()\n\r\t\xa0é😀\ud800", max_size=40))
 def test_splitting_loses_only_white_space(text):
     pieces = [text[start:end] for start, end in sentence_spans(text)]
     assert all(piece and piece == piece.strip() for piece in pieces)
     assert "".join("".join(pieces).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "sentences"),
+    [
+        ("Firm beds<br />thin walls<BR><br/>Loud", ["Firm beds", "thin walls", "Loud"]),
+        ('<p class="a">So <b>soft</b>.</p><ul><li>Clean</li></ul>', ["So soft.", "Clean"]),
+        ("It says &quot;new.&#34; B&amp;B&#x27;s lie.", ['It says "new."', "B&B's lie."]),
+        ("Twice &amp;quot;coded&amp;quot;&lt;br /&gt;Ok", ['Twice "coded"', "Ok"]),
+        ("<sigh> a<b and c>d, R&D; &notes;", ["<sigh> a<b and c>d, R&D; &notes;"]),
+        ("<br />", [""]),
+    ],
+)
+def test_markup_is_taken_out_and_offsets_count_in_the_review(desk, capsys, text, sentences):
+    found = rows(capsys, "single", "--text", text, "--split", "--aspects", "room")
+    assert [row["text"] for row in found] == sentences
+    for row in found:
+        assert without_markup(text[row["sentence_start"] : row["sentence_end"]]).text == row["text"]
+
+
+def test_a_term_is_found_again_among_markup(desk, capsys):
+    text = "Tea &amp; cake.<br>The <i>staff</i> &amp; cook were rude."
+    write_csv("terms.csv", ["text", "term"], [text, "cake"], [text, "cook"])
+    found = rows(capsys, "pss", "terms.csv", "--split")
+    assert [(row["aspect"], row["span"]) for row in found] == [
+        ("cake", [6, 10]),
+        ("cook", [12, 16]),
+    ]
+
+
+@pytest.mark.parametrize("name", ["de", "DE", "de-AT", "de_CH", "deu", "ger", "german"])
+def test_a_language_is_known_by_any_of_its_names(name):
+    assert len(sentence_spans("Es gab Suppe bzw. Brot.", language_code(name))) == 1
 
 
 def test_split_answers_as_for_the_sentences_and_keeps_the_reviews_columns(desk, capsys):
@@ -107,6 +146,7 @@ def test_split_is_suggested_for_long_texts_only(desk, capsys, caplog):
         ("multi new.csv --threshold 0.3 --aspects food", "cannot go with named ones"),
         ("single test.xml --threshold 0.3", "needs one of m-at-lstm"),
         ("multi new.csv --language de", "only to --split"),
+        ("multi new.csv --split --language xx", "unknown language 'xx'"),
     ],
 )
 def test_a_flag_that_cannot_work_is_refused(desk, capsys, words, message):

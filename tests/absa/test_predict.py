@@ -15,6 +15,7 @@ from absa.cli import main
 from absa.evaluation import scoring as evaluation
 from absa.inference import streaming
 from absa.inference.questions import Question
+from absa.inference.reviews import NUMBER
 from tests.absa import toy
 from tests.absa.applying import HOSTILE, output, pipe, refusal, rows, write_csv
 from tests.absa.launching import torchrun
@@ -92,6 +93,18 @@ def test_a_term_model_looks_for_whole_terms_wherever_they_stand(capsys):
     ]
 
 
+def test_the_output_grows_no_faster_than_a_text_with_many_terms(capsys):
+    sizes = []
+    for times in (100, 200):
+        text = ("food tasty, " + "so very " * 8) * times
+        lines = output(capsys, "predict", "pss", "--text", text, "--aspects", "food")
+        sizes.append(len(lines))
+    assert sizes[1] < 2.1 * sizes[0]
+    found = list(map(json.loads, lines.splitlines()))
+    assert {row["text"][slice(*row["span"])] for row in found} == {"food"}
+    assert [row["text_start"] + row["span"][0] for row in found] == list(range(0, len(text), 76))
+
+
 def test_every_row_of_a_sheet_gets_a_row_even_if_nothing_can_be_said(capsys, caplog):
     given = [("a", "wifi slow", "wifi"), ("b", "hello", ""), ("c", "food tasty", "food")]
     assert main(["predict", "single", write_csv("in.csv", ["id", "text", "aspect"], *given)]) == 0
@@ -119,7 +132,8 @@ def test_csv_holds_what_jsonl_does(model, offsets, capsys):
     assert text == "\ufeff" + output(capsys, "predict", model, "test.xml", "--format", "csv")
     found = list(csv.DictReader(io.StringIO(text[1:])))
     chances = ["p_negative", "p_positive"]
-    assert list(found[0]) == ["id", "text", "aspect", *offsets, "label", *chances, "gold"]
+    last = ["gold", "text_start", NUMBER] if offsets else ["gold", NUMBER]
+    assert list(found[0]) == ["id", "text", "aspect", *offsets, "label", *chances, *last]
     keys = "id", "text", "aspect", "label", "gold"
     assert pairs(found, *keys) == pairs(expected, *keys)
     for row, other in zip(found, expected, strict=True):
@@ -175,7 +189,7 @@ def test_a_file_is_replaced_only_when_asked_and_only_by_a_whole_one(capsys):
     Path("in.jsonl").write_text('{"text": "food"}\n')
     assert main([*words, "--overwrite"]) == 0
     assert json.loads(Path("out.jsonl").read_text())["aspect"] == "food"
-    assert not Path("out.jsonl.partial").exists()
+    assert [path.name for path in Path().glob("out.*.partial")] == ["out.jsonl.partial"]
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,8 @@ def test_the_predictions_are_never_replaced(capsys):
     ("words", "message"),
     [
         ("found.csv --by shop", "carry it along with absa predict --keep"),
-        ("found.csv --csv found.csv --overwrite", "three different files"),
+        ("found.csv --csv found.csv --overwrite", "found.csv is also the input"),
+        ("found.csv --csv report.html", "must be different files"),
         ("found.csv --out figures.csv", "end figures.csv in .html"),
         ("found.csv --praise negative", "cannot be both"),
         ("raw.csv", "no column 'aspect'"),

@@ -44,6 +44,7 @@ PACKED = {
     "gz": gzip.compress(CSV.encode()),
     "zip": zipped(**{"a.csv": CSV, "README.txt": "", "__MACOSX/._a.csv": ""}),
     "bz2": bz2.compress(CSV.encode()),
+    **{f"bz2 -{level}": bz2.compress(CSV.encode(), level) for level in range(1, 9)},
     "xz": lzma.compress(CSV.encode()),
     "xlsx": workbook(Data=ROWS),
     "xlsx in a zip": zipped(a=workbook(Data=ROWS)),

@@ -1,0 +1,101 @@
+"""Telling the reviews apart among a file's rows, as they stream by."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from absa.errors import InputError
+from absa.readers import joining
+from absa.readers.columns import plain
+from absa.readers.joining import Row
+from absa.readers.records import MAX_ASPECTS, Aspect, Sentence, quoted
+
+NUMBER = "review_number"
+REVIEW_ID = "review_id"  # the one name that vouches for an id: any other may be a product's
+
+Cells = dict[str, Any]
+Knows = Callable[[Aspect], bool]
+
+_SAMPLE = 1000  # rows
+
+
+@dataclass(frozen=True)
+class Passage(Sentence):
+    """A sentence with further `columns` for each row of its predictions."""
+
+    columns: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+
+
+def columns_of(sentence: Sentence) -> Mapping[str, Any]:
+    return sentence.columns if isinstance(sentence, Passage) else {}
+
+
+def numbered(rows: Iterable[tuple[Row, Cells]], knows: Knows) -> Iterator[Passage]:
+    """Each row with its cells and its review's `NUMBER`. The cells include `REVIEW_ID`."""
+    number, last, said = 0, None, set[Aspect]()
+    for row, cells in rows:
+        aspects = row.sentence.aspects
+        further = last and last[1] == cells and _adds_opinion(row, last[0], knows)
+        if not (further and said.isdisjoint(aspects)):
+            review = cells[REVIEW_ID]
+            number += not (last and review not in ("", None) and review == last[1][REVIEW_ID])
+            said.clear()
+        said.update(aspects[: MAX_ASPECTS - len(said)])
+        last = row, cells
+        yield Passage(**vars(row.sentence), columns=cells | {NUMBER: number})
+
+
+def joined(passages: Iterable[Passage]) -> Iterator[Sentence]:
+    """A text once, however many rows its review has for it. One without aspects is not held up."""
+    held: Sentence | None = None
+    for passage in passages:
+        if held and (held.text, columns_of(held)) == (passage.text, passage.columns):
+            held = joining.joined([held, passage])
+            continue
+        yield from [held] if held else ()
+        held = passage if passage.aspects else None
+        yield from () if held else [passage]
+    yield from [held] if held else ()
+
+
+def checking_categories(
+    rows: Iterable[tuple[Row, Cells]], knows: Knows, source: str, option: str
+) -> Iterator[tuple[Row, Cells]]:
+    """The same rows, unless a column named just "category" seems to describe the business.
+
+    It does if the model lacks half of its values, and no text has a row for each of several.
+    """
+    known: dict[str | None, bool] = {}
+    column, last, several = "", None, False
+
+    def judge() -> None:
+        if known and not several and 2 * sum(known.values()) <= len(known):
+            name = quoted(min(known, key=known.__getitem__))
+            raise InputError(
+                f"{source}: the model has no category {name}, so the column {quoted(column)} may "
+                f"not hold aspects; give {option} to ignore it, "
+                f"or --category-column {quoted(column)} if it does"
+            )
+
+    for count, (row, cells) in enumerate(rows, 1):
+        column = row.origin.category_column or column
+        if plain(column) in ("category", "categories") and not several:
+            known |= {aspect.category: knows(aspect) for aspect in row.sentence.aspects}
+            several = last is not None and _adds_opinion(row, last, knows)
+            last = row
+        if count % _SAMPLE == 0:
+            judge()
+        yield row, cells
+    judge()
+
+
+def _adds_opinion(row: Row, last: Row, knows: Knows) -> bool:
+    """Whether a row goes on with the `last`, and is not a second review in the same words."""
+    new, old = row.sentence.aspects, last.sentence.aspects
+    if not (new and old) or new == old or row.sentence.text != last.sentence.text:
+        return False
+    if row.joins == "never" or row.origin.whole:
+        return False
+    if row.origin.id != last.origin.id:  # they may only number the rows
+        return row.is_opinion and last.is_opinion and any(map(knows, (*new, *old)))
+    return any(aspect.label or knows(aspect) for aspect in (*new, *old))
