@@ -5,12 +5,13 @@ A *piece* is one of the encoder's own tokens. A *window* is as many pieces as it
 
 import json
 import os
+import pickle
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ _LONGEST = 512  # pieces; attention over a longer window costs more than it tell
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ATTENTION_DROPOUT = {"attention_probs_dropout_prob", "attention_dropout"}
 _NAMES_CODE = ("_", "auto_map", "attn_implementation", "experts_implementation", "quantization")
+# Without it, transformers sends the name of a repository with only .bin weights to a service.
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 class Reading(NamedTuple):
@@ -117,17 +120,19 @@ class Pretrained:
             network, loaded = library.AutoModel.from_pretrained(
                 self.origin,
                 config=self._config(library),
-                use_safetensors=True,
+                weights_only=True,
                 output_loading_info=True,
                 **safe,
             )
             if lacking := [key for key in loaded["missing_keys"] if not key.startswith("pooler.")]:
                 raise ValueError(f"its weights lack {min(lacking)}")
-            return network
+        for weight in network.parameters():  # parts of a fused matrix could not be saved
+            weight.data = weight.data.clone(memory_format=torch.contiguous_format)
+        return network
 
     def read(self, examples: Sequence[Example]) -> list[Reading]:
         """The rows of one text get equal windows, so that a batch need encode those only once."""
-        split = cache(self._split)
+        split = cache(self._split)  # it keeps a long text's windows too, so that rows share them
         return [self._align(example.tokens, *split(example.sentence.text)) for example in examples]
 
     def _config(self, library: Any) -> Any:
@@ -143,27 +148,51 @@ class Pretrained:
         tokenizer = Tokenizer.from_str(self.tokenizer)
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        tokenizer.encode_special_tokens = True  # a review that says "[SEP]" is still text
+        tokenizer.encode_special_tokens = True
         return tokenizer
 
-    def _split(self, text: str) -> tuple[list[int], np.ndarray]:
-        """The ids of the text's pieces, and their offsets `[pieces, 2]`."""
-        found = self._tokenizer.encode(_SURROGATE.sub("\ufffd", text), add_special_tokens=False)
-        return found.ids or [self.mask], np.maximum.accumulate(found.offsets or [(0, 0)])
+    @cached_property
+    def _special(self) -> set[int]:
+        """The ids that no text may get. Any text may get that of an unknown piece."""
+        added = self._tokenizer.get_added_tokens_decoder()
+        special = {id for id, token in added.items() if token.special or id == self.mask}
+        return {id for id in special if "unk" not in added[id].content.lower()}
 
-    def _align(self, tokens: Sequence[Token], ids: list[int], offsets: np.ndarray) -> Reading:
+    def _pieces(self, text: str) -> Iterator[tuple[int, tuple[int, int]]]:
+        """Ids and offsets. A literal "<mask>" that the vocabulary matches is read by letter."""
+        encode = partial(self._tokenizer.encode, add_special_tokens=False)
+        found = encode(text)
+        for id, span in zip(found.ids, found.offsets, strict=True):
+            if id in self._special:
+                yield from ((own, (i, i + 1)) for i in range(*span) for own in encode(text[i]).ids)
+            else:
+                yield id, span
+
+    def _split(self, text: str) -> tuple[Callable[[int], Window], np.ndarray]:
+        """The window that begins at a given piece of the text, and the offsets `[pieces, 2]`."""
+        found = list(self._pieces(_SURROGATE.sub("\ufffd", text))) or [(self.mask, (0, 0))]
+        ids, offsets = zip(*found, strict=True)
+        window = cache(lambda at: (*self.before, *ids[at : at + self._room], *self.after))
+        return window, np.asfortranarray(np.maximum.accumulate(offsets))  # columns are searched
+
+    @property
+    def _room(self) -> int:
+        return self.limit - len(self.before) - len(self.after)
+
+    def _align(
+        self, tokens: Sequence[Token], window_at: Callable[[int], Window], offsets: np.ndarray
+    ) -> Reading:
         """A word has the pieces that it overlaps, or the next one if the tokenizer dropped it."""
         starts, ends = np.array([token[1:] for token in tokens] or [(0, 0)]).T
-        first = offsets[:, 1].searchsorted(starts, "right").clip(max=len(ids) - 1)
+        first = offsets[:, 1].searchsorted(starts, "right").clip(max=len(offsets) - 1)
         counts = (offsets[:, 0].searchsorted(ends) - first).clip(min=1)
         pieces = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        size = self.limit - len(self.before) - len(self.after)
         # Windows overlap by a quarter, and a piece is taken from the one whose middle is nearest.
-        overlap = size // 4
-        stride = size - overlap
-        begins = ((pieces - overlap // 2) // stride * stride).clip(0, max(len(ids) - size, 0))
+        overlap = self._room // 4
+        stride, last = self._room - overlap, max(len(offsets) - self._room, 0)
+        begins = ((pieces - overlap // 2) // stride * stride).clip(0, last)
         used, window = np.unique(begins, return_inverse=True)
-        windows = [(*self.before, *ids[at : at + size], *self.after) for at in used.tolist()]
+        windows = list(map(window_at, used.tolist()))
         return Reading(windows, window, pieces - begins + len(self.before), counts)
 
 
@@ -180,16 +209,22 @@ def _opening(name: str | None) -> Iterator[Any]:
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    earlier, os.environ[_NO_CONVERSION] = os.environ.get(_NO_CONVERSION), "1"
     try:
         yield transformers
     except MemoryError:
         raise
     except Exception as error:  # the hub, the tokenizers and the models each have their own kinds
         cause = " ".join(str(error).split())
-        if name and not os.path.isdir(name) and isinstance(error, OSError):
+        if isinstance(error, pickle.UnpicklingError):  # PyTorch's advice is to run its code
+            cause = "its .bin file is damaged, or holds more than tensors"
+        elif name and not os.path.isdir(name) and isinstance(error, OSError):
             cause = f"it is no folder, and the Hugging Face hub did not supply it ({cause})"
         raise InputError(f"cannot open the encoder{f' {name}' if name else ''}: {cause}") from None
     finally:
+        del os.environ[_NO_CONVERSION]
+        if earlier is not None:
+            os.environ[_NO_CONVERSION] = earlier
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()

@@ -1,9 +1,11 @@
 """Whole sentences with a tag for each token, from which a term model learns to find terms."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -116,7 +118,8 @@ def _tags(tokens: Sequence[Token], spans: Iterable[Span]) -> list[int]:
     """Where terms overlap, the one that starts first is tagged, and of those the longest."""
     tags = [OUTSIDE] * max(len(tokens), 1)
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-        inside = [i for i, token in enumerate(tokens) if token.start < end and start < token.end]
+        first = bisect_right(tokens, start, key=attrgetter("end"))
+        inside = range(first, bisect_left(tokens, end, key=attrgetter("start")))
         if inside and tags[inside[0]] == OUTSIDE:
             tags[inside[0] : inside[-1] + 1] = [BEGINS] + [CONTINUES] * (len(inside) - 1)
     return tags

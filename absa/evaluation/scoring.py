@@ -68,12 +68,12 @@ class Observed(NamedTuple):
     terms: np.ndarray | None = None  # the `term_counts` of a model that finds terms
 
 
+@remembering()
 def observe(module: nn.Module, data: Dataset) -> Observed:
+    observed = _observe(module, data)
     if not isinstance(data, TaggedTerms) or getattr(module, "tagger", None) is None:
-        return _observe(module, data)
-    with remembering():
-        observed = _observe(module, data)
-        found = decode(data.sentences, tag(module, data.sentences))
+        return observed
+    found = decode(data.sentences, tag(module, data.sentences))
     return observed._replace(terms=term_counts(data, found, observed.predicted))
 
 

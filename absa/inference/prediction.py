@@ -93,7 +93,8 @@ def predict_rows(
         # Asking about every category and keeping those detected spares a second pass over the text.
         every = tuple(Aspect(category=name) for name in schema.categories if architecture.detects)
         asked = [(each, tuple(each.aspects) or every) for each in sentences]
-        return _answer(module, schema, task, asked, cut, explained)
+        with remembering():
+            return _answer(module, schema, task, asked, cut, explained)
     rows = []
     for first in range(0, len(sentences), _TOGETHER):
         own = sentences[first : first + _TOGETHER]
@@ -143,7 +144,8 @@ def _answer(
 
 def classify(module: nn.Module, data: Dataset, task: Task) -> list[Prediction]:
     """A prediction for every aspect, in the data's order."""
-    return [Prediction(**row) for _, row in _rows(module, data, task, 0.0, explained=True)]
+    with remembering():
+        return [Prediction(**row) for _, row in _rows(module, data, task, 0.0, explained=True)]
 
 
 def _rows(

@@ -21,6 +21,7 @@ from absa_kernels import linear
 
 # These kinds take their positions and their mask from the caller, so windows can share a row.
 _PACKED = ("bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
+_FLOAT32 = ("deberta",)  # these kinds' own code fails under autocast
 _ROW = 48  # pieces in a packed row, at least, so that rows can be filled evenly
 _PIECES = 4096  # in one call of the transformer, at most
 _REMEMBERED = 1 << 26  # floats
@@ -29,13 +30,21 @@ _memory: ContextVar["_Memory | None"] = ContextVar("memory", default=None)
 
 
 class _Memory(dict[Window, Tensor]):
+    """The states of the windows that were read last."""
+
     room = _REMEMBERED
+
+    def keep(self, window: Window, states: Tensor) -> None:
+        self[window] = states.clone()  # a view would keep its whole batch alive
+        self.room -= states.numel()
+        while self.room < 0:
+            self.room += self.pop(next(iter(self))).numel()
 
 
 @contextmanager
 def remembering() -> Iterator[None]:
     """In this block one model, which must not change, reuses the states of windows it has read."""
-    token = _memory.set(_Memory())
+    token = _memory.set(_Memory() if (outer := _memory.get()) is None else outer)
     try:
         yield
     finally:
@@ -43,7 +52,10 @@ def remembering() -> Iterator[None]:
 
 
 class _HalfLinear(torch.autograd.Function):
-    """A layer as autocast runs it, but the weight's gradient needs no slow transposing copy."""
+    """A layer as autocast runs it, but the weight's gradient needs no slow transposing copy.
+
+    It takes a matrix. With more dimensions the result would be a view, which could not be changed.
+    """
 
     @staticmethod
     def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -54,11 +66,10 @@ class _HalfLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (input, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
-        rows = grad.reshape(-1, len(weight))
         return (
-            (rows @ weight).view(input.shape) if wanted[0] else None,
-            rows.T @ input.reshape(len(rows), -1) if wanted[1] else None,
-            rows.sum(0) if wanted[2] else None,
+            grad @ weight if wanted[0] else None,
+            grad.T @ input if wanted[1] else None,
+            grad.sum(0) if wanted[2] else None,
         )
 
 
@@ -70,7 +81,8 @@ class Linear(nn.Linear):
             torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
         )
         if halved and input.is_cpu:
-            return _HalfLinear.apply(input, self.weight, self.bias)
+            rows = _HalfLinear.apply(input.reshape(-1, self.in_features), self.weight, self.bias)
+            return rows.view(*input.shape[:-1], self.out_features)
         return linear(input, self.weight, self.bias)
 
 
@@ -97,7 +109,8 @@ class TransformerEncoder(nn.Module):
         self.transformer: Any = pretrained.network()
         self.width = pretrained.width
         self.dropout = Dropout(dropout)
-        self.learns, self.mixed_precision = encoder_rate > 0, mixed_precision
+        self.learns = encoder_rate > 0
+        self.mixed_precision = mixed_precision and pretrained.config["model_type"] not in _FLOAT32
         for part in self.transformer.modules():
             part.__class__ = {nn.Linear: Linear, nn.Dropout: Dropout}.get(type(part), type(part))
         self._freeze(frozen_layers)
@@ -146,10 +159,10 @@ class TransformerEncoder(nn.Module):
         new = [window for window in windows if window not in memory]
         states = self._encode(new).split(list(map(len, new))) if new else ()
         found = dict(zip(new, states, strict=True))
-        memory.room -= sum(map(Tensor.numel, states))
-        if memory.room > 0:
-            memory.update(found)
-        return torch.cat([found[w] if w in found else memory[w] for w in windows])
+        result = torch.cat([found[w] if w in found else memory[w] for w in windows])
+        for window, own in found.items():
+            memory.keep(window, own)
+        return result
 
     def _encode(self, windows: list[Window]) -> Tensor:
         """The same, for windows in order of length."""

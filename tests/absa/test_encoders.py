@@ -129,6 +129,22 @@ def test_a_sentence_is_encoded_once_for_finding_and_all_of_its_terms(terms, monk
     assert len(read) == 1 + 5
 
 
+@pytest.mark.parametrize("spacious", [True, False])
+def test_a_long_text_is_encoded_once_however_many_terms_are_named(terms, monkeypatch, spacious):
+    read, run = [], transformer.TransformerEncoder._run
+    noting = lambda self, windows, packs: read.extend(windows) or run(self, windows, packs)  # noqa: E731
+    monkeypatch.setattr(transformer.TransformerEncoder, "_run", noting)
+    if not spacious:  # then the states of only part of the text are kept
+        monkeypatch.setattr(transformer._Memory, "room", 150 * tiny.LIMIT * 32)
+    text = " ".join(sentence.text for sentence in toy.sentences(400))
+    (found,) = terms.predict([text], aspects="food")
+    assert len(found) > 50
+    assert len(read) == len(set(read)) > 150
+    read.clear()
+    terms.evaluate([Sentence(text, [Aspect(span=p.span, label="positive") for p in found])])
+    assert max(map(read.count, read)) == (1 if spacious else 2)  # to label, then to find
+
+
 def test_serving_gives_the_same_answers(can):
     served, plain = answers(can, TEXTS * 25), answers(can)
     for (name, _, chances), (other, _, expected) in zip(served, plain, strict=False):
@@ -286,10 +302,11 @@ def test_unsuitable_settings_are_refused(encoder, model, changes, message):
         absa.build(model, toy.sentences(4), **{"encoder": encoder} | changes)
 
 
-def test_pickled_weights_and_a_models_own_code_are_refused(encoder, tmp_path):
+def test_pickled_objects_and_a_models_own_code_are_refused(encoder, tmp_path):
     folder = Path(shutil.copytree(encoder, tmp_path / "copy"))
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    with pytest.raises(InputError, match="safetensors"):
+    (folder / "model.safetensors").unlink()
+    torch.save({"weight": Sentence("no tensor")}, folder / "pytorch_model.bin")
+    with pytest.raises(InputError, match="holds more than tensors"):
         Pretrained.open(str(folder))
     (folder / "own.py").write_text("raise SystemExit")
     config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}

@@ -10,6 +10,13 @@ from tests.absa import toy
 SPECIAL = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
 WORDS = [*toy.OPINIONS, *toy.FILLERS, "but", "bland", "friendly", "rude", "cozy", "noisy"]
 LIMIT = 24  # pieces
+_RELATIVE = {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]}
+_OWN_SIZES = {
+    "deberta": _RELATIVE,
+    "deberta-v2": _RELATIVE | {"position_buckets": 8, "share_att_key": True},
+    "longformer": {"attention_window": 4},
+    "squeezebert": {"embedding_size": 32},
+}
 
 
 def save_encoder(folder, kind="bert", spaces=True):
@@ -34,6 +41,7 @@ def save_encoder(folder, kind="bert", spaces=True):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes |= {"hidden_dim" if kind == "distilbert" else "intermediate_size": 32}
     sizes |= {"vocab_size": len(pieces), "max_position_embeddings": LIMIT + 2, "pad_token_id": 0}
+    sizes |= _OWN_SIZES.get(kind, {})
     config = transformers.AutoConfig.for_model(kind, **sizes, initializer_range=0.1)
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
