@@ -12,7 +12,7 @@ from torch import Tensor
 
 from absa.data.datasets import ranges, starts_of
 from absa.data.examples import Example
-from absa.data.tokens import words_of
+from absa.data.tokens import shared, words_of
 
 _WIDTHS = range(2, 6)
 _LONGEST = 40  # characters of a word that are read
@@ -38,13 +38,12 @@ def grams_of(piece: str) -> list[str]:
 
 
 def collect_grams(examples: Sequence[Example], most: int) -> tuple[list[str], Tensor]:
-    """The `most` commonest n-grams, and their inverse document frequencies."""
-    counts: Counter[str] = Counter()
+    """The `most` commonest shared n-grams, and their inverse document frequencies."""
     split = lru_cache(None)(grams_of)
-    for example in examples:
-        counts.update(dict.fromkeys(chain(*map(split, pieces_of(example))), 1).keys())
-    grams, found = zip(*counts.most_common(most), strict=True)
-    return list(grams), ((1 + len(examples)) / (1 + torch.tensor(found))).log() + 1
+    held = [(e.sentence.text, set(chain(*map(split, pieces_of(e))))) for e in examples]
+    counts, grams = Counter(gram for _, own in held for gram in own), shared(held, most) or [""]
+    found = torch.tensor([counts[gram] for gram in grams])
+    return grams, ((1 + len(examples)) / (1 + found)).log() + 1
 
 
 def numbering(grams: Sequence[str]) -> Callable[[str], list[int]]:

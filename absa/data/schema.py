@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,15 +39,18 @@ class Schema:
         labels: The polarities, in the order of a model's logits.
         categories: The categories; a term model has none.
         seen: How many of `words` are from training. The rest come from the vector file alone.
-        words: The vocabulary. Id 0 stands for every unknown word, and id 1 for a masked one.
+        words: The vocabulary. Id 0 stands for every unknown word, and id 1 for a masked one. A word
+            that only one training sentence holds is unknown, unless the vector file has it.
         tokenizer: The function that splits text, or None for the built-in one.
         text_length: The mean number of characters in a training text, if it is known.
         encoder: The pretrained encoder that reads the text in place of word vectors, if any.
+        candidates: Every training word, the commonest first, to look up in a vector file. These
+            are never saved or pickled.
 
     Example:
         >>> schema = absa.build("mn", reviews).schema
         >>> schema.labels, schema.word_ids(["soup", "unheard-of"])
-        (('negative', 'positive'), [2, 0])
+        (('negative', 'positive'), [3, 0])
     """
 
     labels: tuple[str, ...]
@@ -56,6 +60,10 @@ class Schema:
     tokenizer: Tokenizer | None = field(default=None, compare=False)  # None: the built-in one
     text_length: float | None = None
     encoder: Pretrained | None = field(default=None, compare=False, repr=False)
+    candidates: tuple[str, ...] = field(default=(), compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"candidates": ()}
 
     @property
     def tokenizer_name(self) -> str:
@@ -95,7 +103,8 @@ class Schema:
 
     @cached_property
     def _words(self) -> dict[str, int]:
-        return {word: i for i, word in enumerate(self.words)}
+        """A text that says "<mask>" does not get the reserved id."""
+        return {word: i for i, word in enumerate(self.words) if word not in _RESERVED}
 
     @cached_property
     def _categories(self) -> dict[str, int]:
@@ -122,10 +131,11 @@ def collect_schema(
     mentions = [task.category(a) for example in examples for a in example.sentence.aspects]
     spellings = {name.casefold(): name for name in reversed(mentions) if name}
     names = sorted(spellings.values())
-    counts = Counter(token.word for example in train for token in example.tokens)
-    counts.update(word for sentence in bare for word in tokens.words(sentence.text, tokenizer))
-    counts.update(word for name in names for word in name_words(name))
-    words = (*_RESERVED, *(word for word, _ in counts.most_common()))
+    held = [(example.sentence.text, tokens.words_of(example.tokens)) for example in train]
+    held += [(sentence.text, tokens.words(sentence.text, tokenizer)) for sentence in bare]
+    named = [word for name in names for word in name_words(name)]
+    counts = Counter([*(word for _, own in held for word in own), *named])
+    words = _vocabulary([*tokens.shared(held), *named])
     return Schema(
         labels=tuple(labels),
         categories=tuple(names),
@@ -133,7 +143,18 @@ def collect_schema(
         words=words,
         tokenizer=tokenizer,
         text_length=round(sum(len(e.sentence.text) for e in examples) / len(examples), 1),
+        candidates=tuple(word for word, _ in counts.most_common()),
     )
+
+
+def unfiltered(schema: Schema) -> Schema:
+    """The schema that a checkpoint of format 1 was trained with: every word, by frequency."""
+    words = (*_RESERVED, *schema.candidates)
+    return replace(schema, words=words, seen=len(words), candidates=())
+
+
+def _vocabulary(words: Iterable[str]) -> tuple[str, ...]:
+    return *_RESERVED, *sorted(set(words).difference(_RESERVED))
 
 
 def initial_vectors(
@@ -145,15 +166,20 @@ def initial_vectors(
     seed: int,
     progress: bool = False,
 ) -> tuple[Schema, Tensor]:
-    """A vector for every word, and the schema grown by the vector file's first `keep` words."""
-    pretrained = (
-        {} if path is None else read_vectors(path, set(schema.words), keep, progress=progress)
-    )
+    """A vector for every word, and the schema grown by the vector file's words.
+
+    Those are the rare training words that the file has, and its first `keep`.
+    """
+    wanted = {*schema.words, *schema.candidates}.difference(_RESERVED)
+    pretrained = {} if path is None else read_vectors(path, wanted, keep, progress=progress)
     for word in _RESERVED:
         pretrained.pop(word, None)
-    found = sum(word in pretrained for word in schema.words)
-    if path is not None and found < (needed := schema.seen - len(_RESERVED)) / 2:
+    found, needed = len(wanted & pretrained.keys()), len(wanted)
+    if path is not None and found < needed / 2:
         log.warning(f"{visible(path)} has vectors for only {found} of the {needed} training words")
+    if supplied := pretrained.keys() & schema.candidates:
+        seen = _vocabulary([*schema.words, *supplied])
+        schema = replace(schema, words=seen, seen=len(seen))
     words = tuple(dict.fromkeys([*schema.words, *pretrained]))
     width = len(next(iter(pretrained.values()))) if pretrained else width
     vectors = np.empty((len(words), width), np.float32)

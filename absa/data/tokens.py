@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from absa.errors import InputError
@@ -79,6 +80,21 @@ class LazyTokens(Sequence[Token]):
 
 def words_of(tokens: Sequence[Token]) -> list[str]:
     return tokens.words if type(tokens) is LazyTokens else [token.word for token in tokens]
+
+
+def shared(held: Iterable[tuple[str, Iterable[str]]], most: int | None = None) -> list[str]:
+    """Given each text with its words or n-grams, the `most` commonest that two texts or more hold.
+
+    Only these may be saved with a model, and they are sorted so that their order tells nothing.
+    Texts that differ only in case, spacing or punctuation count as one.
+    """
+    wording = cache(lambda text: re.sub(r"[\W_]+", "", normalise(text)))
+    distinct: dict[str, set[str]] = defaultdict(set)
+    for text, items in held:
+        distinct[wording(text)].update(items)
+    counts = Counter(chain.from_iterable(distinct.values()))
+    commonest = sorted((-count, item) for item, count in counts.items() if count > 1)
+    return sorted(item for _, item in commonest[:most])
 
 
 def _own_tokens(own: Tokenizer, text: str, start: int, end: int) -> Iterator[Token]:

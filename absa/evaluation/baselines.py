@@ -13,6 +13,7 @@ from torch import Tensor
 from absa.data.datasets import Dataset
 from absa.data.examples import Example
 from absa.data.schema import Schema
+from absa.data.tokens import shared
 from absa.evaluation.pairs import Pairs
 
 BASELINES = {"majority": "the commonest answer", "bag_of_words": "a bag of words"}
@@ -64,7 +65,8 @@ class BagOfWords:
         from scipy import sparse
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        vectorizer = TfidfVectorizer(analyzer=_words, sublinear_tf=True)
+        words = shared((example.sentence.text, _words(example)) for example in examples) or [""]
+        vectorizer = TfidfVectorizer(analyzer=_words, vocabulary=words, sublinear_tf=True)
         x = vectorizer.fit_transform(examples)
         aspects = [(row, a) for row, example in enumerate(examples) for a in example.aspects]
         asked = np.zeros((len(aspects), len(schema.categories)))
@@ -80,7 +82,6 @@ class BagOfWords:
             no, yes = _regress(x, mentioned, 2, class_weight="balanced", solver="liblinear").T
             detection[:, id] = yes - no
         weights = vectorizer.idf_, _regress(inputs, labels, len(schema.labels)), detection
-        words = vectorizer.get_feature_names_out().tolist()
         return cls(words, *(torch.from_numpy(each).float() for each in weights))
 
     def guess(self, examples: Sequence[Example], schema: Schema) -> Guesses:

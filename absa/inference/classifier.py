@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,11 @@ class Classifier:
         self.module = module
         self.report: Report | None = None
         self._settings = settings
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the parts of the report that quote sentences."""
+        report = self.report and replace(self.report, predictions=None, mined=None)
+        return vars(self) | {"report": report}
 
     @property
     def settings(self) -> dict[str, Any]:

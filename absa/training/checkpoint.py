@@ -8,7 +8,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from absa.training.schedule import History
 
 Tensors = dict[str, Tensor]
 
-_FORMAT = 1
+_FORMAT = 2  # the word tables of format 1 have a row for every training word, by frequency
 _SUFFIX, _SCRATCH = ".absa-checkpoint", ".absa-checkpoint-partial"
 _DAMAGE = (OSError, SafetensorError, *BAD_JSON)
 _LOCK = ".absa-lock"
@@ -40,8 +40,7 @@ def exists(folder: Path) -> bool:
 def begun(folder: Path) -> dict[str, Any]:
     """The identity of the run in `folder`, which is empty if there is none."""
     try:
-        with safe_open(min(folder.glob("*" + _SUFFIX)), "pt") as file:
-            return dict(json.loads(file.metadata()["absa"])["identity"])
+        return dict(_about(min(folder.glob("*" + _SUFFIX)))["identity"])
     except _DAMAGE:  # there is none, or `Checkpoint` will say what is wrong with it
         return {}
 
@@ -93,12 +92,21 @@ def _difference(found: dict[str, Any], expected: dict[str, Any]) -> str | None:
     return None
 
 
+def _about(path: Path) -> dict[str, Any]:
+    with safe_open(path, "pt") as file:
+        return json.loads(file.metadata()["absa"])
+
+
 @dataclass(frozen=True)
 class Checkpoint:
-    """`identity` is whatever decides the run's weights. Another run's files are refused."""
+    """`identity` is whatever decides the run's weights. Another run's files are refused.
+
+    `kept` has, by the shape of a word table in format 1, the rows of today's words.
+    """
 
     folder: Path
     identity: dict[str, Any]
+    kept: dict[tuple[int, ...], list[int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         from_first(self._check)
@@ -109,7 +117,7 @@ class Checkpoint:
     def restore(self, stage: str, tensors: Tensors) -> History:
         """Copy into `tensors` those that were saved. The history is empty for a new stage."""
         path = self._path(stage)
-        saved, history = from_first(lambda: self._read(path))
+        saved, history = from_first(lambda: self._read(path, tensors))
         for name, value in saved.items():
             if name not in tensors or tensors[name].shape != value.shape:
                 raise InputError(f"{path} holds another network; {_REMEDY}")
@@ -130,16 +138,19 @@ class Checkpoint:
         for path in self.folder.glob("*" + _SUFFIX):
             self._history(path)
 
-    def _read(self, path: Path) -> tuple[Tensors, History]:
+    def _read(self, path: Path, like: Tensors) -> tuple[Tensors, History]:
         if not path.exists():
             return {}, []
-        return load_file(path), self._history(path)
+        history, saved = self._history(path), load_file(path)
+        for name in saved.keys() & like.keys() if _about(path)["format"] == 1 else ():
+            if (rows := self.kept.get(saved[name].shape)) and len(rows) == len(like[name]):
+                saved[name] = saved[name][rows]
+        return saved, history
 
     def _history(self, path: Path) -> History:
         try:
-            with safe_open(path, "pt") as file:
-                about = json.loads(file.metadata()["absa"])
-            if known := about["format"] == _FORMAT:
+            about = _about(path)
+            if known := about["format"] in (1, _FORMAT):
                 # A setting that is newer than the file had the value that it has by default.
                 newer = {name: getattr(Settings, name) for name in GROUPS if name in self.identity}
                 history = about["history"]

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable
 from contextlib import nullcontext
+from copy import copy
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
@@ -15,7 +16,15 @@ from torch import Tensor, nn
 from absa.data.datasets import CategoryDataset, Dataset
 from absa.data.examples import Example, hold_out, hold_out_bare
 from absa.data.pretrained import Pretrained
-from absa.data.schema import Schema, collect_schema, initial_vectors, pretrained_only
+from absa.data.schema import (
+    MASK,
+    UNKNOWN,
+    Schema,
+    collect_schema,
+    initial_vectors,
+    pretrained_only,
+    unfiltered,
+)
 from absa.data.tagging import TaggedTerms
 from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device, from_first, join, place
@@ -207,15 +216,18 @@ class Run:
             self.progress.warn("word vectors stay random; add --vectors or --no-freeze-vectors")
         self.data = {role: self._encode(role) for role in _ROLES if role in self.parts}
         trainer = Tuner(self.data["dev"], self.settings, self.progress)
+        self._pretrained = pretrained_only(self.schema, table, self.settings.seed)
         if checkpoint is not None or place().size > 1:
-            check_agreement(identity := self._identity(table))
+            check_agreement(identity := self._identity(table) | {"words": "shared"})
+            kept: dict[tuple[int, ...], list[int]] = {}
+            if earlier and "words" not in earlier:
+                identity, table, kept = self._as_unfiltered(unfiltered(schema), sources.vectors)
             if earlier and "blend" not in earlier:
                 identity = {k: v for k, v in identity.items() if v or k not in NETWORK_ALONE}
             if checkpoint is not None:
-                trainer.checkpoint = Checkpoint(Path(checkpoint), identity)
+                trainer.checkpoint = Checkpoint(Path(checkpoint), identity, kept)
         fresh = partial(_fresh, architecture, table, self.schema, self.settings, self.device)
         self.stages = Stages(trainer, fresh, self.data["train"])
-        self._table = table
         self._blended: Fitted | None = None
         self._backends: set[str] = set()  # those that have run
 
@@ -290,8 +302,7 @@ class Run:
     def _blend(self, network: nn.Module) -> Fitted:
         seed, dev = self.settings.seed, self.data["dev"]
         assert isinstance(dev, CategoryDataset)
-        vectors = pretrained_only(self.schema, self._table, seed)
-        vectors = vectors if self._has_vectors else vectors[:, :0]
+        vectors = self._pretrained if self._has_vectors else self._pretrained[:, :0]
         fitted = fit_blend(network, dev, self._learnt, vectors, seed)
         shares = fitted.blend.detection[-1], fitted.blend.polarity[-1]
         self.progress.say(
@@ -332,6 +343,22 @@ class Run:
     def _name_backends(self, ran: Iterable[str]) -> str:
         self._backends.update(ran)
         return "+".join(sorted(self._backends)) or "torch"  # gcae calls no kernel
+
+    def _as_unfiltered(
+        self, schema: Schema, vectors: PathLike | None
+    ) -> tuple[dict[str, Any], Tensor, dict[tuple[int, ...], list[int]]]:
+        """For a run that began with this `schema`: its identity, today's table, and `kept`."""
+        then, today = copy(self), self.schema
+        table = torch.empty(schema.seen, 0)
+        if not today.encoder:
+            _, schema, table = _with_vectors(self.settings, schema, vectors, {})
+        then.schema = replace(schema, encoder=today.encoder)
+        then.data = {role: then._encode(role) for role in ("train", "dev")}
+        rows = [UNKNOWN, MASK, *schema.word_ids(today.words[MASK + 1 :])]
+        seen = rows[: today.seen]
+        self._pretrained = pretrained_only(schema, table, self.settings.seed)[seen]
+        kept = {tuple(table.shape): rows, (schema.seen, table.shape[1]): seen}
+        return then._identity(table), table[rows], kept
 
     def _identity(self, table: Tensor) -> dict[str, Any]:
         """All that decides the weights."""

@@ -101,7 +101,11 @@ def test_features_are_the_tf_idf_of_scikit_learn():
     vectors = torch.zeros(sum(len(example.tokens) for example in examples), 0)
     found = Features(examples, numbering(grams), idf, vectors).similarities()
     split = lambda example: [g for piece in pieces_of(example) for g in grams_of(piece)]  # noqa: E731
-    x = TfidfVectorizer(analyzer=split, sublinear_tf=True).fit_transform(examples).toarray()
+    x = (
+        TfidfVectorizer(analyzer=split, sublinear_tf=True, min_df=2)
+        .fit_transform(examples)
+        .toarray()
+    )
     np.testing.assert_allclose(found, x @ x.T, atol=1e-5)
 
 

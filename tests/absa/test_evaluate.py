@@ -28,9 +28,12 @@ def said(text, **labels):
     return Sentence(text, [Aspect(category=name, label=label) for name, label in labels.items()])
 
 
+TAUGHT = [said(text, food="good", room="bad", staff="bad") for text in ("bad good", "good bad")]
+
+
 def test_every_score_on_a_case_worked_by_hand():
     parrot = absa.Architecture("parrot", "category", Parrot, attends=False, detects=True)
-    classifier = absa.build(parrot, [said("bad good", food="good", room="bad", staff="bad")])
+    classifier = absa.build(parrot, TAUGHT)
     result = classifier.evaluate(
         [
             said("good", food="good"),
@@ -63,7 +66,7 @@ def test_every_score_on_a_case_worked_by_hand():
 
 def test_pairs_are_scored_on_every_sentence():
     parrot = absa.Architecture("parrot", "category", Parrot, attends=False, detects=True)
-    classifier = absa.build(parrot, [said("bad good", food="good", room="bad", staff="bad")])
+    classifier = absa.build(parrot, TAUGHT)
     twice = Sentence("good", [Aspect(category="food", label="good")] * 2)  # one pair, found
     result = classifier.evaluate(
         [

@@ -93,7 +93,7 @@ def test_a_batch_without_terms_teaches_only_tags(finder):
 @pytest.mark.parametrize(("model", "pss"), [("mn", "as"), ("tnet", None), ("tnet-lf", "kt")])
 def test_every_term_model_can_find_terms(model, pss):
     changes = {"pss": pss, "rounds": 2, "round_epochs": 1} if pss else {}
-    trained = toy.train(model, find_terms=True, **changes)
+    trained = toy.train(model, find_terms=True, epochs=6, **changes)
     assert trained.report.metrics["dev"]["detection"]["f1"] > 0.5
     (plain,), served = trained.predict([TEXT]), trained.predict([TEXT] * 100)[-1]
     assert [p.span for p in served] == [p.span for p in plain] != []

@@ -1,5 +1,6 @@
 import runpy
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 import absa
 from absa.data.datasets import encode
 from absa.data.examples import select
-from absa.data.schema import MASK, UNKNOWN
+from absa.data.schema import MASK, UNKNOWN, unfiltered
 from absa.settings import Settings
 from absa.training.loop import Trainer
 from absa.training.pss import mining
@@ -65,7 +66,8 @@ def walk(**changes):
     batches = []
     model = absa.Architecture("scripted", "term", lambda vectors, schema: Scripted(batches))
     settings = {"pss": "as", "rounds": 4, "epochs": 1, "round_epochs": 1} | changes
-    report = absa.train(model, [WALK, OTHER], dev=[WALK], **settings).report
+    with mock.patch("absa.data.tokens.shared", lambda held: held[0][1]):  # keeps the walk's words
+        report = absa.train(model, [WALK, OTHER], dev=[WALK], **settings).report
     own = [slice(0, 12) if batch.lengths[0] == 12 else slice(1, 13) for batch in batches]
     names = "words", "visible", "targets", "supervised"
     return report, [
@@ -120,7 +122,7 @@ def test_kt_trains_on_for_one_more_than_the_rounds_with_nothing_hidden():
 
 
 def dataset(*sentences):
-    schema = absa.build("mn", [*sentences, WALK, OTHER], embedding_size=2).schema
+    schema = unfiltered(absa.build("mn", [*sentences, WALK, OTHER], embedding_size=2).schema)
     return encode(select(sentences, "term")[0], schema, "term")
 
 

@@ -7,8 +7,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
-from safetensors.torch import load_file
 
 import absa
 from absa import aliases
@@ -60,17 +58,20 @@ def test_a_pickled_classifier_predicts_as_it_did():
 @pytest.mark.parametrize(
     ("model", "more"), [("m-can-2ro", ""), ("mn", "--pss as --rounds 2 --round-epochs 1")]
 )
-def test_an_unfinished_run_resumes(tmp_path, capsys, model, more):
+def test_an_unfinished_run_resumes(tmp_path, capsys, monkeypatch, model, more):
+    # With no word left out, it must end exactly as it would have. test_privacy.py has the rest.
+    monkeypatch.setattr("absa.data.tokens.shared", lambda held: [w for _, own in held for w in own])
     data = toy.write_xml(tmp_path / "train.xml", toy.sentences(10))
     small = {k: v for k, v in toy.small(model, 4, epochs=2).items() if k not in ("blend", "select")}
     settings = toy.flags(small) + more.split()
     words = ["train", "--model", model, "--train", str(data), *settings, "--resume", "--out"]
-    folders = shutil.copytree(RELEASED / model, tmp_path / "resumed"), tmp_path / "whole"
-    as_then = ["--no-blend", "--select", "both"] if absa.MODELS[model].detects else []
-    assert main([*words, str(folders[0])]) == main([*words, str(folders[1]), *as_then]) == 0
+    assert main([*words, str(shutil.copytree(RELEASED / model, tmp_path / "resumed"))]) == 0
     assert "resumed after epoch 1" in capsys.readouterr().err
-    weights = [load_file(folder / "model.safetensors") for folder in folders]
-    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)  # another CPU rounds otherwise
+    found = absa.Classifier.from_pretrained(tmp_path / "resumed").predict(toy.sentences(2))
+    answers = [[*p.probabilities.values(), *p.attention] for own in found for p in own]
+    expected = json.loads((RELEASED / "resumed.json").read_text())[model]  # as 431261e ends it
+    for now, then in zip(answers, expected, strict=True):
+        assert now == pytest.approx(then, abs=1e-5)
 
 
 def test_a_folder_of_records_opens():
@@ -112,4 +113,4 @@ def test_pickled_records_batches_and_architectures_open():
     sentences, reader, can, batches = pickle.loads((make.HERE / "records.pickle").read_bytes())
     assert (sentences, reader) == make.records()[:2]
     for model, batch in zip((can, "mn"), batches, strict=True):
-        assert absa.loss(absa.build(model, sentences).module(batch), batch) > 0
+        assert absa.loss(absa.build(model, toy.sentences(20)).module(batch), batch) > 0

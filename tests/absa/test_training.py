@@ -197,6 +197,7 @@ def test_an_unseen_test_label_counts_as_wrong_and_an_unseen_category_is_reported
 @pytest.mark.parametrize("learnt", [False, True])
 def test_a_model_that_detects_few_categories_is_warned_of(monkeypatch, capsys, learnt):
     monkeypatch.setattr(evaluation, "detection_scores", lambda *_: {"recall": learnt, "f1": 0})
+    monkeypatch.setattr(evaluation, "constant_heads", lambda _: ["polarity"])  # never detection
     toy.train("m-at-lstm", 10, progress=True)
     assert ("detects only 0% of dev's categories" in capsys.readouterr().err) != learnt
 
