@@ -63,6 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("absa: error:", visible(error), file=sys.stderr)
         return 2
     finally:
-        if argv is None:  # Python is about to exit, and would first search all of torch for garbage
+        # Python is about to exit, and would first search all of torch for garbage. Triton needs
+        # that search, since its bindings report whatever is left as a leak.
+        if argv is None and "triton" not in sys.modules:
             gc.freeze()
     return 0

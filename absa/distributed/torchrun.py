@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import torch
-from torch import distributed
+from torch import distributed, nn
 
 from absa.errors import InputError
 from absa_kernels import dot_attention, use_backend
@@ -60,6 +60,16 @@ def join(name: str | torch.device) -> torch.device:
 def _leave() -> None:
     if distributed.is_initialized():
         distributed.destroy_process_group()
+
+
+def replicated(module: nn.Module) -> nn.Module:
+    """The module, with its gradients averaged over the processes."""
+    if place().size == 1:
+        return module
+    network = nn.parallel.DistributedDataParallel(module)
+    # Frozen word vectors never change. The argument for this has another name in each torch.
+    network.broadcast_buffers = False
+    return network
 
 
 def from_all(value: T) -> list[T]:

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 
 from absa.data.datasets import Dataset
-from absa.distributed.torchrun import from_all, from_first, place
+from absa.distributed.torchrun import from_all, from_first, place, replicated
 from absa.errors import InputError
 from absa.evaluation.scoring import evaluate
 from absa.models.layers import WordVectors
@@ -63,8 +62,7 @@ class Trainer:
         """Train in place."""
         best = {name: value.clone() for name, value in _weights(module).items()}
         history: History = []
-        alone = place().size == 1
-        network = module if alone else DistributedDataParallel(module, broadcast_buffers=False)
+        network = replicated(module)
         with self._optimising(module, data, stage) as optimiser:
             if self.checkpoint:
                 history = self.checkpoint.restore(stage.name, _state(best, module, optimiser))

@@ -1,5 +1,9 @@
 import re
+import subprocess
+import sys
 from collections import Counter
+
+import pytest
 
 import absa
 from absa import demo
@@ -36,3 +40,11 @@ def test_the_demo_reads_new_sentences_sensibly_and_times_a_step(capsys, monkeypa
     assert sum(one != other for one, other in zip(found, ANSWERS, strict=True)) <= 1
     assert "model-labelled" in out
     assert re.search(r"stock PyTorch +[\d.]+ ms.*\n +absa-kernels +[\d.]+ ms", out)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Triton is only made for Linux")
+def test_a_command_that_has_imported_triton_exits_in_silence():
+    """PyTorch's optimisers import it, as in the demo's timing."""
+    script = "import triton, absa.cli; raise SystemExit(absa.cli.main())"
+    done = subprocess.run([sys.executable, "-c", script, "models"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -1,5 +1,6 @@
 """Two processes against one. Run as a program under torchrun, this file is the two."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -79,6 +80,7 @@ def together(tmp_path_factory):
         "--start-method=fork", "--run-path", __file__, cwd=folder
     )  # imports torch once
     assert result.returncode == 0, result.stderr
+    assert not re.search("deprecated|nanobind", result.stderr), result.stderr
     return folder, result.stdout
 
 

@@ -235,10 +235,10 @@ def test_fx_keeps_the_fused_layer_for_lengths():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dynamo", [False, True])
 def test_onnx_gets_the_stock_layer(kind, dynamo, tmp_path):
-    runtime = pytest.importorskip("onnxruntime")
-    pytest.importorskip("onnxscript" if dynamo else "onnx")
+    import onnxruntime as runtime
+
     stock, model = twins(kind)
     torch.onnx.export(
         model, (X,), path := tmp_path / "model.onnx", input_names=["x"], dynamo=dynamo
@@ -269,7 +269,8 @@ def test_dynamic_quantisation_names_revert():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_opacus_names_revert(kind):
-    opacus = pytest.importorskip("opacus")
+    import opacus
+
     with pytest.raises(RuntimeError, match=r"absa_kernels\.revert"):
         opacus.GradSampleModule(twins(kind)[1].train())
 
