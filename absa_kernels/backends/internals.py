@@ -40,6 +40,7 @@ matmul_precision: Callable[[], str] = functools.partial(
     "cuda",
     "matmul",
 )
+assert_in_graph: Callable[[Tensor, str], None] = _find("_assert_async")
 register_namedtuple = _find("utils._pytree._register_namedtuple", lambda *_, **__: None)
 
 # The tensors that stand in for real ones while a program is traced.

@@ -4,6 +4,7 @@ PyTorch raises RuntimeError for most wrong shapes, dtypes and devices. These err
 RuntimeErrors too, so that code which was written for stock layers still catches them.
 """
 
+import numbers
 import operator
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from torch import Tensor
 
 Lengths = Tensor | Sequence[int]
 
+LARGEST = torch.finfo(torch.float32).max  # kernels take their scalars in float32
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 
@@ -120,3 +122,14 @@ def as_size(name: str, size: int | None) -> int | None:
     if size < 0:
         raise ArgumentValueError(f"{name} must not be negative, but is {size}")
     return size
+
+
+def as_number(name: str, number: object, least: float, most: float = LARGEST) -> float:
+    """A Python or NumPy number, or a tensor of one element, that is within the bounds."""
+    if isinstance(number, Tensor) and number.numel() == 1:
+        number = number.item()
+    if not isinstance(number, float | numbers.Real):  # the first is quick to test
+        raise ArgumentTypeError(f"{name} must be a number, not {type(number).__name__}")
+    if not least <= (value := float(number)) <= most:  # which NaN fails too
+        raise ArgumentValueError(f"{name} must be between {least:.3g} and {most:.3g}, not {value}")
+    return value

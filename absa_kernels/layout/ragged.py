@@ -5,9 +5,12 @@ With lengths on a GPU or under `torch.compile`, pass `max_length` or `total` whe
 size depends on it; otherwise it is read back from the lengths.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
+from absa_kernels.backends.internals import assert_in_graph
 from absa_kernels.layout.checks import (
     ArgumentTypeError,
     ArgumentValueError,
@@ -16,7 +19,14 @@ from absa_kernels.layout.checks import (
     as_size,
     expect_tensor,
 )
-from absa_kernels.layout.spans import check_lengths, lacks_padding, locate, longest_of, readable
+from absa_kernels.layout.spans import (
+    bound,
+    check_lengths,
+    lacks_padding,
+    locate,
+    longest_of,
+    readable,
+)
 
 __all__ = ["expand", "max", "mean", "pad", "unpad"]
 
@@ -195,6 +205,10 @@ def _check(lengths: Tensor, shape: tuple[int, ...], max_length: int | None) -> N
     max_length = as_size("max_length", max_length)
     if readable(lengths):
         check_lengths("lengths", lengths, shape, max_length)
+    elif lengths.is_cpu and torch.compiler.is_compiling():  # where tokens would be cut off unseen
+        longest = bound(shape[-1], max_length)
+        fit = ((lengths >= 0) & (lengths <= longest)).all() & (lengths.sum() <= math.prod(shape))
+        assert_in_graph(fit, "the lengths are negative, or exceed max_length or the rows")
 
 
 def _column(lengths: Tensor, like: Tensor) -> Tensor:

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 import absa_kernels as ak
 from absa_kernels.ops.adam import functional
+from absa_kernels.ops.adam.reference import Rates, Tensors
 
 RATES = {"lr": 0.05, "betas": (0.9, 0.999), "eps": 1e-8}
+BAD = -1.0, 1e39, torch.inf, torch.nan
 
 
 @pytest.fixture
@@ -96,6 +98,21 @@ def test_autograd_notices_the_change(device):
         ({"averages": [torch.ones(3), None]}, ValueError, "average is None"),
         ({"step": 1}, TypeError, "step must be a tensor"),
         ({"betas": (1.0, 0.9)}, ValueError, r"in \[0, 1\)"),
+        ({"decay": 1}, ValueError, r"in \[0, 1\)"),
+        ({"betas": (0.9,)}, ValueError, "betas must be a pair"),
+        ({"betas": (0.9, -0.1)}, ValueError, "beta2 must be between"),
+        ({"averages": []}, ValueError, "equally long"),
+        ({"lr": "0.1"}, TypeError, "lr must be a number"),
+        ({"parameters": [torch.ones(3), torch.ones(3).long()]}, TypeError, "floating point"),
+        *[
+            ({name: x}, ValueError, f"{name} must be between")
+            for name in ("lr", "eps")
+            for x in BAD
+        ],
+        *[
+            ({"step": torch.tensor(x)}, ValueError, "step must be between")
+            for x in (0.0, 0.5, *BAD)
+        ],
     ],
 )
 def test_a_bad_argument_is_named_and_nothing_changes(changes, error, message):
@@ -104,6 +121,17 @@ def test_a_bad_argument_is_named_and_nothing_changes(changes, error, message):
     with pytest.raises(error, match=message):
         ak.adam_step(**arguments | changes)
     assert arguments["parameters"][0].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("step", [0.0, -8.0])
+def test_a_step_that_cannot_be_read_counts_as_at_least_one(device, target, step):
+    """The back ends that run on a GPU, called as they are there."""
+    kernels = functional._kernels("triton" if target.backend == "triton" else "torch")
+    sample, rates, found = torch.rand(5, 9, device=device), Rates(0.1, 0.9, 0.99, 1e-8, 0.9), []
+    for count in step, 1.0:
+        found.append(sample.clone())
+        kernels.update([Tensors(*found[-1])], torch.tensor(count, device=device), rates)
+    assert torch.equal(*found)
 
 
 def test_a_kernel_that_fails_its_probe_is_not_used(monkeypatch):

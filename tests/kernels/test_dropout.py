@@ -77,3 +77,18 @@ def test_nan_passes_and_a_bad_probability_is_refused():
 def test_transforms_get_pytorchs_own():
     rows = torch.vmap(ak.dropout, randomness="different")(torch.ones(2, 100))
     assert not torch.equal(*rows)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize(
+    ("p", "error"), [(-0.1, ValueError), (2, ValueError), (torch.nan, ValueError), ("1", TypeError)]
+)
+def test_a_bad_probability_is_named(p, error, training):
+    with pytest.raises(error, match="p must be"):
+        ak.dropout(torch.ones(3), p, training)
+
+
+def test_the_probability_may_be_a_tensor_and_may_be_compiled():
+    compiled = torch.compile(ak.dropout, backend="eager", fullgraph=True, dynamic=True)
+    for found in ak.dropout(torch.ones(99), torch.tensor(0.75)), compiled(torch.ones(99), 0.75):
+        assert found.unique().tolist() == [0, 4]

@@ -112,3 +112,11 @@ def test_bad_argument(backend, message):
 )
 def test_any_sequence_of_integers_serves_as_lengths(lengths):
     assert (attend(lengths=lengths).weights[:, 0] > 0).sum(1).tolist() == [4, 2]
+
+
+@pytest.mark.parametrize("scale", [torch.nan, torch.inf, -1e39])
+def test_a_scale_that_would_give_nan_is_refused_on_any_call(scale):
+    words = torch.ones(1, 2, 3)
+    ak.dot_attention(words, words, words)
+    with pytest.raises(ValueError, match="scale must be finite"):
+        ak.dot_attention(words, words, words, scale=scale)

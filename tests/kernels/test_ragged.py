@@ -55,3 +55,11 @@ def test_integers_and_masks_keep_their_dtype():
     assert ragged.pad(torch.tensor([5, 6, 7]), [1, 2]).tolist() == [[5, 0], [6, 7]]
     assert ragged.pad(torch.tensor([True]), [1], max_length=2).tolist() == [[True, False]]
     assert ragged.max(torch.tensor([-5, -6, -7]), [1, 0, 2]).tolist() == [-5, 0, -6]
+
+
+@pytest.mark.parametrize("lengths", [[4, 1], [3, 3], [-1, 2]], ids=str)
+def test_a_compiled_helper_refuses_the_lengths_that_an_eager_one_does(lengths):
+    mean = torch.compile(ragged.mean, backend="aot_eager", fullgraph=True)
+    assert mean(torch.arange(5.0), torch.tensor([3, 1]), max_length=3).tolist() == [1, 3]
+    with pytest.raises(RuntimeError, match="exceed max_length or the rows"):
+        mean(torch.arange(5.0), torch.tensor(lengths), max_length=3)

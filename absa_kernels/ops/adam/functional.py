@@ -12,7 +12,7 @@ from torch import Tensor
 from absa_kernels import backends
 from absa_kernels.core import memory, probe, tracing
 from absa_kernels.core.selection import warn_once
-from absa_kernels.layout.checks import ArgumentValueError, expect
+from absa_kernels.layout.checks import ArgumentTypeError, ArgumentValueError, as_number, expect
 from absa_kernels.ops.adam import reference
 from absa_kernels.ops.adam.reference import Rates, Tensors
 
@@ -43,7 +43,8 @@ def adam_step(
             lacks still move with their momentum. None leaves the parameter as it is.
         exp_avgs: each parameter's running mean of gradients, which starts at zero.
         exp_avg_sqs: the same for squared gradients.
-        step: a float32 scalar on that device: the number of this step, counted from 1.
+        step: a float32 scalar on that device: the number of this step, counted from 1. On a
+            GPU or in a trace it cannot be read, and there anything less counts as 1.
         lr: the learning rate.
         betas: the decay of `exp_avgs` and of `exp_avg_sqs`.
         eps: added to the root of the second moment.
@@ -52,7 +53,7 @@ def adam_step(
         decay: of the averages.
 
     Raises:
-        ValueError: a length, a shape, a device or a rate is wrong.
+        ValueError: a length, a shape, a device, a rate or the step is wrong.
         TypeError: an argument has a wrong type or dtype.
 
     Example:
@@ -62,16 +63,20 @@ def adam_step(
         >>> weights
         tensor([0.5000, 1.5000])
     """
-    rates = Rates(lr, *betas, eps, decay)
-    if not (lr >= 0 and eps >= 0 and all(0 <= rate < 1 for rate in (*betas, decay))):
-        raise ArgumentValueError(f"lr and eps must be 0 or more, and the others in [0, 1): {rates}")
-    kept: Any = averages or [None] * len(parameters)
+    if not isinstance(betas, Sequence) or len(betas) != 2:
+        raise ArgumentValueError(f"betas must be a pair of numbers, not {betas!r}")
+    rates = Rates._make(map(as_number, Rates._fields, (lr, *betas, eps, decay), [0] * 5))
+    if max(rates.beta1, rates.beta2, rates.decay) >= 1:
+        raise ArgumentValueError(f"betas and decay must be in [0, 1), not {betas} and {decay}")
+    kept: Any = [None] * len(parameters) if averages is None else averages
     columns: Any = parameters, gradients, exp_avgs, exp_avg_sqs, kept
     if len(counts := {len(column) for column in columns}) > 1:
         raise ArgumentValueError(f"the lists must be equally long, and are {sorted(counts)} long")
     if not parameters:
         return
     expect("step", step, (), parameters[0], torch.float32)
+    if step.is_cpu and not tracing.is_observed():
+        as_number("step", step, 1)
 
     name = _backend(step.device)
     kernels, fused, stock, idle = _kernels(name), list[Any](), list[Any](), list[Any]()
@@ -106,6 +111,8 @@ def _is_plain(x: Tensors, device: torch.device, averages: object) -> bool:
 
 
 def _check(x: Tensors, step: Tensor, averages: object) -> None:
+    if isinstance(x.parameter, Tensor) and not x.parameter.is_floating_point():
+        raise ArgumentTypeError(f"a parameter must be floating point, not {x.parameter.dtype}")
     for name, tensor in itertools.islice(x._asdict().items(), 5 if averages else 4):
         if tensor is None and name != "gradient":
             raise ArgumentValueError(f"a parameter's {name} is None")

@@ -29,7 +29,7 @@ class Rates(NamedTuple):
 
 @torch.no_grad()
 def update(entries: Sequence[Tensors], step: Tensor, rates: Rates) -> None:
-    lr, beta1, beta2, eps, _ = rates
+    (lr, beta1, beta2, eps, _), step = rates, step.clamp(min=1)
     for parameter, gradient, exp_avg, exp_avg_sq, average in entries:
         # PyTorch's kernel takes all four to have the same strides, and does not check.
         given = parameter, gradient.to_dense(), exp_avg, exp_avg_sq
@@ -45,4 +45,4 @@ def update(entries: Sequence[Tensors], step: Tensor, rates: Rates) -> None:
 
 @torch.no_grad()
 def follow(average: Tensor, parameter: Tensor, step: Tensor, rates: Rates) -> None:
-    average.lerp_(parameter, (9 / (8 + step)).clamp_(min=1 - rates.decay))
+    average.lerp_(parameter, (9 / (8 + step.clamp(min=1))).clamp_(min=1 - rates.decay))

@@ -68,7 +68,7 @@ def adam(
     if averages is not None:
         average = tl.load(_pick(averages, which) + at, real, 0.0)
 
-    count = tl.load(step)
+    count = tl.maximum(tl.load(step), 1.0)
     first += weight1 * (gradient - first)
     second = (1.0 - weight2) * second + weight2 * gradient * gradient
     root = tl.sqrt_rn(second) / tl.sqrt_rn(_correction(log_beta2, count))

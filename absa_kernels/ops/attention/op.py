@@ -9,6 +9,7 @@ from torch import Tensor
 from absa_kernels.core.op import Op
 from absa_kernels.core.plan import Tensors
 from absa_kernels.layout.checks import (
+    LARGEST,
     ArgumentValueError,
     Lengths,
     as_lengths,
@@ -60,6 +61,8 @@ class AttentionOp(Op[Inputs]):
         return self.describe(x), x.kind, x.query_lengths is not None and x.max_length
 
     def check_values(self, x: Inputs) -> Inputs:
+        if not abs(x.scale) <= LARGEST:
+            raise ArgumentValueError(f"scale must be finite in float32, not {x.scale}")
         if x.where is not None and x.bias is not None:
             x = x._replace(where=x.where & (x.bias != -torch.inf))
         if x.query_lengths is None:

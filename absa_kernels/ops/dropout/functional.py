@@ -10,7 +10,7 @@ from torch import Tensor
 from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.core import memory, tracing
-from absa_kernels.layout.checks import expect_tensor
+from absa_kernels.layout.checks import as_number, expect_tensor
 
 LEVELS = 1 << 24  # the values of the hash
 
@@ -72,6 +72,7 @@ def dropout(
         tensor([0., 4.])
     """
     expect_tensor("input", input)
+    p = as_number("p", p, 0, 1)
     ours = training and 0 < p < 1 and _is_eager_on_the_cpu(input)
     if ids is not None:
         if ours and _can_look_up(input, ids):
