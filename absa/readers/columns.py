@@ -30,7 +30,9 @@ ROLES = {
             "comment comments content body feedback tweet",
         ),
     ),
-    "id": Role("the sentence's id", ("sentenceid sentid sid", "id", "textid reviewid rid")),
+    "id": Role(
+        "the sentence's id", ("sentenceid sentid sid", "id", "textid reviewid rid responseid docid")
+    ),
     "aspect": Role(
         "a category, or a term beside offsets or for a term model",
         ("aspect aspects", "opinions annotations"),
@@ -101,6 +103,8 @@ def assign(names: Sequence[str], chosen: Chosen) -> dict[str, int]:
         if role and free and i not in taken:
             ranked.setdefault(role, {}).setdefault(rank, []).append(i)
     candidates |= {role: ranks[min(ranks)] for role, ranks in ranked.items()}
+    if "text" not in {*candidates, *chosen} and {"id", "data", "label"} <= {*keys}:  # doccano's
+        candidates["text"] = [keys.index("data")]
     for role, positions in candidates.items():
         if len(positions) > 1:
             both = " and ".join(quoted(names[i]) for i in positions[:2])
@@ -115,10 +119,10 @@ def recognised(names: Sequence[str], chosen: Chosen) -> set[str]:
     return {known[key] for key in map(plain, names) if key in known}
 
 
-def likeness(row: Sequence[str], chosen: Chosen) -> tuple[int, bool, int, int]:
+def likeness(row: Sequence[str], chosen: Chosen) -> tuple[bool, int, bool, int, int]:
     """Greater for a likelier header. A title such as "Reviews" loses by its width."""
     roles = recognised(row, chosen)
-    return len(roles), "text" in roles, width(row), len(row)
+    return {"text"} <= roles & {*chosen}, len(roles), "text" in roles, width(row), len(row)
 
 
 def width(row: Sequence[str]) -> int:

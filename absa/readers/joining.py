@@ -1,13 +1,15 @@
 """Which rows of a file are one sentence."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from absa.readers.records import Sentence
+from absa.readers.records import Aspect, Sentence
 from absa.readers.registry import Joins
 from absa.readers.source import Origin
+from absa.readers.values import normalized
 
 _SPACE = re.compile(r"[^\S ]")
 
@@ -44,7 +46,7 @@ def sentences(rows: Sequence[Row]) -> list[Sentence]:
     found: Iterable[list[Row]] = groups.values()
     if not any(own[0].origin.id and len({r.sentence.aspects for r in own}) > 1 for own in found):
         found = list(_across_ids(found))
-    return [joined([row.sentence for row in own]) for own in found]
+    return _respelled([joined([row.sentence for row in own]) for own in found])
 
 
 def joined(rows: Sequence[Sentence]) -> Sentence:
@@ -56,6 +58,24 @@ def joined(rows: Sequence[Sentence]) -> Sentence:
         id=rows[0].id,
         aspects=[aspect for row in rows for aspect in row.aspects],
         overlapping=any(flags) if flags else None,
+    )
+
+
+def _respelled(sentences: list[Sentence]) -> list[Sentence]:
+    """Categories that differ by a full stop, or by their letters' width, get the commonest form."""
+    counts = Counter(a.category for sentence in sentences for a in sentence.aspects if a.category)
+    usual: dict[str, str] = {}
+    forms = {
+        name: usual.setdefault(normalized("NFKC", name).casefold().removesuffix("."), name)
+        for name in sorted(counts, key=lambda name: (-counts[name], len(name), name))
+    }
+    odd = {name: form for name, form in forms.items() if name.casefold() != form.casefold()}
+
+    def respelled(aspect: Aspect) -> Aspect:
+        return replace(aspect, category=odd[aspect.category]) if aspect.category in odd else aspect
+
+    return (
+        [replace(s, aspects=[*map(respelled, s.aspects)]) for s in sentences] if odd else sentences
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from absa.errors import InputError
-from absa.readers.columns import NAMING
+from absa.readers.columns import NAMING, assign, plain
 from absa.readers.records import MAX_ASPECTS, quoted
 
 Fields = dict[str, Any]  # by role
@@ -16,6 +16,7 @@ ByRole = Callable[[dict[str, Any]], Fields]  # an object's values, by the roles 
 
 _OFFSETS = re.compile(r"[\[(]? ?(\d{1,9})(?: ?[-,:;] ?| )(\d{1,9}) ?[\])]?")
 _LISTED = re.compile(r"""\s*(\[\s*([\]\[({"'\d-]|None|null)|\{\s*["'}])""")
+_PLACES = {"location", "position", "offset", "range", "indices", "charspan"}
 _SEPARATED = re.compile(r"[\[{;|,]")
 
 
@@ -26,7 +27,7 @@ def spread(fields: Fields, by_role: ByRole) -> Iterator[Fields]:
         return
     rest = {}
     for role, cell in fields.items():
-        value = cell if role == "span" and offsets(cell) else _parsed(cell, role)
+        value = cell if role == "span" and offsets(cell) else parsed(cell, role)
         if isinstance(value, dict):  # one aspect, or a label for each
             value = [value] if by_role(value).keys() & {*NAMING, "label"} else list(value.items())
         check_count(value)
@@ -62,6 +63,21 @@ def offsets(value: Any) -> tuple[str, str] | None:
     """The two numbers of a span such as [7, 12] or "7:12"."""
     match = _OFFSETS.fullmatch(str(value).strip()) if isinstance(value, str | list) else None
     return (match[1], match[2]) if match else None
+
+
+def located(item: dict[str, Any]) -> Fields:
+    """Offsets that stand in an object of their own, as in `"location": {"begin": 7, "end": 12}`."""
+    for key, value in item.items():
+        if isinstance(value, dict):
+            inner = {plain(name): number for name, number in value.items() if type(number) is int}
+            own = {role: list(inner.values())[i] for role, i in assign(list(inner), {}).items()}
+            if "start" in own or "offset" in inner:
+                return {"start": own.get("start", inner.get("offset")), "end": own.get("end")}
+        elif plain(key) in _PLACES and isinstance(value, list) and (pair := offsets(value)):
+            return {"start": pair[0], "end": pair[1]}
+        elif plain(key) in ("offset", "beginoffset") and type(value) is int:
+            return {"start": value}
+    return {}
 
 
 def literal(text: str, what: str) -> Any:
@@ -117,7 +133,7 @@ def _record(item: Any, within: str, by_role: ByRole) -> Fields:
     raise InputError(f"{quoted(item)} names no aspect; give its key with --aspect-column")
 
 
-def _parsed(value: Any, role: str) -> Any:
+def parsed(value: Any, role: str) -> Any:
     """A cell that holds a list or an object, as JSON or as pandas writes it, as that."""
     is_written = isinstance(value, str) and _LISTED.match(value)
     return literal(value, f"the {role}") if is_written else value

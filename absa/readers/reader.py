@@ -8,7 +8,8 @@ from typing import Any
 
 from absa.errors import InputError
 from absa.io.archives import name_of, read_blocks
-from absa.io.files import PathLike
+from absa.io.escaping import visible
+from absa.io.files import PathLike, log
 from absa.readers import columns, joining, registry
 from absa.readers.joining import Row
 from absa.readers.opinions import CHECKED_ROWS, looks_annotated
@@ -94,6 +95,10 @@ class Reader(Options):
     def grouped(self) -> list[Sentence]:
         """The whole file, with the rows of each sentence joined, as `read` gives it."""
         rows = [row._replace(origin=row.origin._replace(cells=())) for row in self._rows()]
+        if 0 < (waiting := sum(row.origin.unannotated for row in rows)) < len(rows):
+            rows = [row for row in rows if not row.origin.unannotated]
+            self._source.notes["tasks without an annotation, left out"] = waiting
+            log.warning(visible(f"{self}: tasks without an annotation, left out: {waiting}"))
         try:
             sentences = joining.sentences(rows)
         except InputError as error:

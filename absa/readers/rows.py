@@ -1,6 +1,5 @@
 """A table's row or a JSON object as a sentence."""
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -12,10 +11,10 @@ from absa.readers.opinions import CHECKED_ROWS, POLARITIES, looks_annotated
 from absa.readers.records import Aspect, Sentence, Span, quoted
 from absa.readers.source import Origin, Source
 from absa.readers.terms import first_span, nth_span, occurrences, span_at
+from absa.readers.tools import exports, label_studio, tags
 from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of, scalar_of
 
 _LOCATING = ("start", "end", "ordinal")
-_MISTYPED = re.compile(r"\.$|^[Ａ-Ｚａ-ｚ]{3}")
 _OPINION_WORDS = {"opinion", "opinionterm", "opinionword", "opinionwords", "opinionphrase"}
 
 
@@ -25,6 +24,7 @@ class Rows:
     def __init__(self, source: Source) -> None:
         self.source, self.chosen, self.task = source, source.chosen, source.options.task
         self.roles = lru_cache(64)(self._assign)
+        self._tool = lru_cache(64)(lambda names: exports.reader(names, source))
         self._unmet = {role: columns.plain(name) for role, name in self.chosen.items() if name}
         self._wide: wide.Wide | None = None
         self._checked = 0
@@ -32,6 +32,8 @@ class Rows:
     def may_be_wide(self, names: tuple[str, ...]) -> bool:
         if self.source.options.category_columns is not None:
             return bool(self.source.options.category_columns)
+        if label_studio.is_row(names):
+            return False
         return not columns.recognised(names, self.chosen) & {*columns.NAMING, "start"}
 
     def find_categories(self, sample: Iterable[tuple[tuple[str, ...], Sequence[Any]]]) -> None:
@@ -44,7 +46,14 @@ class Rows:
 
     def describe(self, names: tuple[str, ...]) -> str:
         categories = self._wide.categories if self._wide else []
-        return columns.describe(names, self.roles(names), categories)
+        if self._tool(names) is label_studio.opinions:
+            used = columns.describe(names, self.roles(names), []).partition("; unused")[0]
+            return f"{used} and Label Studio's annotations"
+        listed = [
+            i for i, name in enumerate(names) if exports.is_tuples(name) or name == "entities"
+        ]
+        roles = self.roles(names) | ({"opinions": listed[0]} if listed else {})
+        return columns.describe(names, roles, categories)
 
     def check_chosen(self, names: Sequence[str]) -> None:
         """Refuse a column that the user named, and that no row or list has had so far."""
@@ -66,14 +75,20 @@ class Rows:
         if not text.strip():
             self.source.note("rows without a text")
             return Sentence("", id=id)
+        if tool := self._tool(names):
+            found = exports.opinions(tool, dict(zip(names, cells, strict=False)), self.source)
+            if found is not None:
+                self.source.row = self.source.row._replace(whole=True)
+                return Sentence(text, self._aspects(text, found), id=id)
         if not (fields or self._wide or self._checked < CHECKED_ROWS):
             return Sentence(text, id=id)
         flag = flag_of(scalar_of(fields.pop("overlap"), "overlap")) if "overlap" in fields else None
         for role in fields.keys() & columns.NAMING:
             if columns.is_plural(names[roles[role]]):
                 fields[role] = lists.split(fields[role])
-        each = lists.spread(fields, self._by_role) if fields else ()
-        aspects = [aspect for own in each if (aspect := self._aspect(text, own))]
+        if isinstance(fields.get("term", fields.get("aspect")), str) and dict in map(type, cells):
+            fields = _with_offsets(fields, dict(zip(names, cells, strict=False)))
+        aspects = self._aspects(text, lists.spread(fields, self._by_role) if fields else ())
         if self._wide:
             aspects += self._wide.aspects(self._unused(names, cells))
         elif self._checked < CHECKED_ROWS:
@@ -100,6 +115,10 @@ class Rows:
     def _assign(self, names: tuple[str, ...]) -> dict[str, int]:
         keys = set(map(columns.plain, names))
         self._unmet = {role: key for role, key in self._unmet.items() if key not in keys}
+        if self._tool(names) is label_studio.opinions:  # which reads the other columns itself
+            self._unmet = {role: key for role, key in self._unmet.items() if role in ("text", "id")}
+            off = {role: "" for role in columns.ROLES if role not in ("text", "id")}
+            return columns.assign(names, {**self.chosen, **off})
         return columns.assign(names, self.chosen)
 
     def _by_role(self, item: dict[str, Any]) -> Fields:
@@ -107,7 +126,12 @@ class Rows:
         roles = self.roles(tuple(item))
         if len(roles) < len(item) and not _OPINION_WORDS.isdisjoint(map(columns.plain, item)):
             self.source.note("opinions whose opinion words are left out")
-        return {role: values[i] for role, i in roles.items() if role not in ("id", "overlap")}
+        fields = {role: values[i] for role, i in roles.items() if role not in ("id", "overlap")}
+        return _with_offsets(fields, item)
+
+    def _aspects(self, text: str, each: Iterable[Fields]) -> list[Aspect]:
+        apart = (own for fields in each for own in _apart(fields))
+        return [aspect for own in apart if (aspect := self._aspect(text, own))]
 
     def _aspect(self, text: str, fields: Fields) -> Aspect | None:
         pair = lists.offsets(fields["span"]) if "span" in fields else None
@@ -128,8 +152,6 @@ class Rows:
         span = self._span(text, term, cells) if located or term else None
         if category and either:
             span = next(iter(occurrences(text, either)), None)
-        if category and _MISTYPED.search(category):  # changing it would lose a model's category
-            self.source.note("categories with a full stop or full-width letters, kept as typed")
         if category or span:
             return Aspect(category=category, span=span, label=label)
         if label and (len(cells) > 1 or not self._wide):
@@ -157,3 +179,19 @@ class Rows:
             f"the term {quoted(term)} is not in its text; "
             f"if it is a category, use a category model and {columns.option('category')}"
         )
+
+
+def _with_offsets(fields: Fields, item: dict[str, Any]) -> Fields:
+    if "start" in fields or not (found := lists.located(item)):
+        return fields
+    return {role: x for role, x in fields.items() if role != "span" or isinstance(x, str)} | found
+
+
+def _apart(fields: Fields) -> list[Fields]:
+    """A label such as "screen#positive" gives its category too, and a category its label."""
+    category, label = fields.get("category"), fields.get("label")
+    both = None if category or fields.get("aspect") else label
+    if not label and "#" in str(category):
+        both = category
+    found = tags.pairs(both) if isinstance(both, str) else ()
+    return [fields | {"category": tag.category, "label": tag.label} for tag in found] or [fields]

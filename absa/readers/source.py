@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import PurePath
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from absa.errors import InputError
 from absa.io.escaping import visible
@@ -38,6 +38,14 @@ class Options:
     skip_bad_rows: bool = False
 
 
+class Record(NamedTuple):
+    """An object of JSON or Parquet. `id` serves if it has none of its own."""
+
+    line: int
+    id: object
+    value: Any
+
+
 class Origin(NamedTuple):
     """What the row of a table, or a JSON object, tells beyond its sentence."""
 
@@ -46,6 +54,7 @@ class Origin(NamedTuple):
     id: str = ""  # its own
     whole: bool = False  # it lists the sentence's aspects, where another row would hold one
     category_column: str | None = None
+    unannotated: bool = False  # it waits in an annotation tool, so its opinions are unknown
 
 
 class Source(Place):

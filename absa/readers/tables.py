@@ -1,24 +1,33 @@
 """Reading a table: rows under a header, or records that name their own cells."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, NamedTuple
 
 from absa.errors import InputError
 from absa.readers import columns
 from absa.readers.records import Sentence, quoted
 from absa.readers.rows import Rows
-from absa.readers.source import Source
+from absa.readers.source import Record, Source
+from absa.readers.tools import label_studio
 
 Row = tuple[int, list[str]]  # its first line, and its cells
 
-
-class Record(NamedTuple):
-    """An object of JSON or Parquet. `id` serves if it has none of its own."""
-
-    line: int
-    id: object
-    value: Any
+# Under its header, Qualtrics has a row of questions and, except in a workbook, one of import ids.
+_SURVEY = {
+    "startdate",
+    "enddate",
+    "responseid",
+    "recordeddate",
+    "ipaddress",
+    "progress",
+    "finished",
+}
+_IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
+_TOTAL = re.compile(
+    r"\W*(?P<part>sub-?)?(grand )?(totals?|sum)\b(\W+(of )?(reviews|rows))?[\W\d]*", re.I
+)
+_FIGURE = re.compile(r"[\W\d]*|=[A-Z]+\(.*|=\(a formula.*")
 
 
 def read_records(records: Iterator[Record], source: Source, kind: str) -> Iterator[Sentence]:
@@ -36,6 +45,7 @@ def read_records(records: Iterator[Record], source: Source, kind: str) -> Iterat
             source.layout, names = f"{kind} with {rows.describe(keys)}", keys
         return rows.sentence(keys, list(cells.values()), id)
 
+    records = label_studio.one_for_each_task(records, source)
     top, fault = list(islice(records, 1)), None
     if top and isinstance(top[0].value, dict) and rows.may_be_wide(tuple(top[0].value)):
         # A pipe whose format is named is answered row by row, so it cannot be read ahead.
@@ -68,6 +78,16 @@ def read_table(
     source.line, header = top[index]
     width = columns.width(header)
     names = tuple(header[:width])
+    if extra := _further_headers(header, [cells for _, cells in top[index + 1 : index + 3]]):
+        source.note("further rows of a survey's header, skipped", extra)
+        del top[index + 1 : index + 1 + extra]
+    body = _without_totals(chain(top[index + 1 :], filled), source)
+    if label_studio.is_row(names):
+        records = (
+            Record(n, n, dict(zip(names, [*row, *[""] * width], strict=False))) for n, row in body
+        )
+        yield from read_records(records, source, kind)
+        return
     try:
         roles = rows.roles(names)
         if "text" not in roles:
@@ -98,9 +118,39 @@ def read_table(
             return None
         return rows.sentence(names, cells, source.line)
 
-    for sentence in source.parse(chain(top[index + 1 :], filled), parse):
+    for sentence in source.parse(body, parse):
         if sentence.aspects:
             rows.check_chosen(names)
         yield sentence
     source.line = top[index][0]
     rows.check_chosen(names)
+
+
+def _further_headers(header: list[str], rows: list[list[str]]) -> int:
+    """How many of the first `rows` under a survey's header are no answers."""
+    for count, cells in enumerate(rows, 1):
+        if any(map(_IMPORT_ID.match, cells)):
+            return count
+    second = rows[0] if rows and rows[0] != header else []
+    return any(
+        cell == "Open-Ended Response"  # SurveyMonkey's
+        or (columns.plain(cell) in _SURVEY and columns.plain(name) in (columns.plain(cell), "v1"))
+        for name, cell in zip(header, second, strict=False)
+    )
+
+
+def _without_totals(rows: Iterable[Row], source: Source) -> Iterator[Row]:
+    """A total has only figures after its title. Before the table's end it may be a review."""
+    held: list[Row] = []
+    for row in rows:
+        first, *rest = filter(str.strip, row[1])
+        total = len(first) < 40 and _TOTAL.fullmatch(first)
+        if not (total and all(map(_FIGURE.fullmatch, rest))):
+            yield from (*held, row)
+            held.clear()
+        elif total["part"]:
+            source.note("rows of totals, skipped", line=row[0])
+        else:
+            held.append(row)
+    if held:
+        source.note("rows of totals, skipped", len(held), held[0][0])

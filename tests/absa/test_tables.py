@@ -175,10 +175,9 @@ def test_any_labels_and_the_overlap_flag(reviews):
     assert (first.overlapping, second.overlapping) == (True, False)
 
 
-def test_a_category_that_may_be_mistyped_is_kept_and_pointed_out(reviews):
-    reader = absa.Reader(reviews("text,category\nA,food\nB,food.\nC,ｆｏｏｄ\n"))
-    assert [sentence.aspects[0].category for sentence in reader] == ["food", "food.", "ｆｏｏｄ"]
-    assert reader.notes == {"categories with a full stop or full-width letters, kept as typed": 2}
+def test_a_mistyped_category_is_no_new_one(reviews):
+    found = absa.read(reviews("text,category\nA,food\nB,Food.\nC,ｆｏｏｄ\nD,misc.\n"))
+    assert [sentence.aspects[0].category for sentence in found] == ["food"] * 3 + ["misc."]
 
 
 def test_flags_name_what_is_not_recognised(reviews):

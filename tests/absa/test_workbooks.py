@@ -185,3 +185,15 @@ def test_changing_a_label_never_changes_the_tokens(reviews, words, label):
     (sentence,) = absa.read(reviews(workbook(Data=rows)))
     (example,) = examples_of(sentence, sentence.aspects, TERM)
     assert [token.word for token in example.tokens] == words
+
+
+@pytest.mark.parametrize("corner", [0, 2])
+def test_a_cell_that_is_merged_downwards_serves_each_of_its_rows(reviews, corner):
+    with xlsxwriter.Workbook(content := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        for row, name in enumerate(["category", "food", "room", "staff"], corner):
+            sheet.write(row, corner + 1, name)
+        sheet.write(corner, corner, "text")
+        sheet.merge_range(corner + 1, corner, corner + 2, corner, "Good pie, dim hall")
+    (sentence,) = absa.read(reviews(content.getvalue()))
+    assert [aspect.category for aspect in sentence.aspects] == ["food", "room"]

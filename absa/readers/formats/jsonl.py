@@ -10,8 +10,9 @@ from absa.io.json_scanner import JsonScanner, MalformedJson
 from absa.readers import columns
 from absa.readers.records import Sentence, quoted
 from absa.readers.registry import Format, Match
-from absa.readers.source import Source
-from absa.readers.tables import Record, read_records
+from absa.readers.source import Record, Source
+from absa.readers.tables import read_records
+from absa.readers.tools import label_studio
 
 _START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _LINE = re.compile(r'\s*\{\s*"[^"]*"\s*:')
@@ -74,7 +75,7 @@ class _Document:
 
     def _is_record(self, value: dict[str, Any] | None) -> bool:
         texts = (key for key, cell in (value or {}).items() if isinstance(cell, str))
-        return "text" in self._roles(*texts)
+        return "text" in self._roles(*texts) or label_studio.is_task(value)
 
     def _unwrap(
         self, path: tuple[str, ...], depth: int, *, search: bool

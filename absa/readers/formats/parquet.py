@@ -7,8 +7,8 @@ from absa.errors import InputError
 from absa.io.archives import spooled, unpacking
 from absa.readers.records import Sentence
 from absa.readers.registry import Format
-from absa.readers.source import Source
-from absa.readers.tables import Record, read_records
+from absa.readers.source import Record, Source
+from absa.readers.tables import read_records
 
 _BATCH = 1_000  # rows
 

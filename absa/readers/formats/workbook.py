@@ -124,8 +124,15 @@ def _choose_sheet(book: Any, source: Source) -> str:
 
 def _rows(book: Any, title: str) -> Iterator[Row]:
     sheet = book.get_sheet_by_name(title)
+    merged = {first: last for first, last in sheet.merged_cell_ranges or () if first[1] == last[1]}
+    above: dict[int, tuple[int, object]] = {}  # by column, a merged cell's last row and its value
     for number, cells in enumerate(sheet.iter_rows() if sheet.start else (), 1):
         if cells.count("") < len(cells):
+            for column, cell in enumerate(cells if merged else ()):
+                if last := merged.get((number - 1, column + sheet.start[1])):
+                    above[column] = last[0] + 1, cell
+                elif column in above and number <= above[column][0]:
+                    cells[column] = above[column][1]
             yield number, list(map(_text, cells))
 
 

@@ -1,0 +1,1 @@
+"""Exports whose opinions are not in columns of their own: Label Studio, doccano and DimABSA."""

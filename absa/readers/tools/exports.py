@@ -1,0 +1,105 @@
+"""Recognising a tool's record by its keys, and the records of doccano and DimABSA."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from absa.errors import InputError
+from absa.readers import columns, lists
+from absa.readers.lists import Fields
+from absa.readers.records import quoted
+from absa.readers.source import Source
+from absa.readers.tools import label_studio, tags
+from absa.readers.values import label_of
+
+Cells = dict[str, Any]
+Read = Callable[[Cells, Source], list[Fields] | None]  # None for a record that proves to be plain
+
+_TUPLES = re.compile("(quadruplet|quadruple|quad|triplet|triple)s?|aspectva")
+_VALENCE = re.compile(r"\s*(\d(?:\.\d+)?)#\d(?:\.\d+)?\s*")
+_NEUTRAL = 4.5, 5.5  # of a valence from 1 to 9
+_DOCCANO = ("entities", "cats", "label", "labels")
+
+
+def reader(names: tuple[str, ...], source: Source) -> Read | None:
+    """What finds the opinions in records with these keys, if they may be a tool's."""
+    if source.options.category_columns is not None:
+        return None
+    if label_studio.is_row(names):
+        return label_studio.opinions
+    if any(map(is_tuples, names)):
+        return _dimabsa
+    is_plain = columns.recognised(names, source.chosen) & {*columns.NAMING, "start"}
+    return (
+        None if is_plain or "label" in source.chosen or {*names}.isdisjoint(_DOCCANO) else _doccano
+    )
+
+
+def is_tuples(name: str) -> bool:
+    """Whether it is a name that DimABSA gives its lists."""
+    return bool(_TUPLES.fullmatch(columns.plain(name)))
+
+
+def opinions(read: Read, record: Cells, source: Source) -> list[Fields] | None:
+    try:
+        return read(record, source)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"the annotations are malformed ({quoted(str(error))})") from None
+
+
+def _doccano(record: Cells, source: Source) -> list[Fields] | None:
+    """Tags of the whole text, of spans as triples or as entities, and of relations."""
+    markup, spans = tags.Markup(), {}
+    for key in _DOCCANO:
+        items = lists.parsed(record.get(key), key)
+        lists.check_count(items)
+        for item in items if isinstance(items, list) else ():
+            match item:
+                case str():
+                    markup.whole += tags.read([item])
+                case [int(start), int(end), str(tag)]:
+                    markup.spans[start, end] += tags.read([tag])
+                case {"start_offset": int(start), "end_offset": int(end), "label": str(tag)}:
+                    markup.spans[start, end] += tags.read([tag])
+                    spans[item.get("id")] = start, end
+                case _:
+                    return None
+    for each in lists.parsed(record.get("relations"), "relations") or () if spans else ():
+        ends = spans[each["from_id"]], spans[each["to_id"]]
+        markup.relations.append((*ends, tags.read([each["type"]])))
+    every = [markup.whole, *markup.spans.values(), *(kinds for *_, kinds in markup.relations)]
+    has_polarity = any(tag.label for own in every for tag in own)
+    return markup.opinions(source) if has_polarity or spans else None
+
+
+def _dimabsa(record: Cells, source: Source) -> list[Fields] | None:
+    """An aspect is repeated for each of its opinion words, and here kept once."""
+    key = next(filter(is_tuples, record))
+    items = lists.parsed(record[key], key)
+    if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
+        return None
+    lists.check_count(items)
+    found: list[Fields] = []
+    for item in items:
+        values = list(item.values())
+        fields = {role: values[i] for role, i in columns.assign(list(item), source.chosen).items()}
+        fields.setdefault("term", fields.pop("aspect", None))
+        if "label" not in fields and (score := item.get("VA")) is not None:
+            source.note("valence scores, taken as polarities")
+            fields["label"] = _polarity(str(score))
+        if label_of(str(item.get("Opinion", ""))):
+            source.note("opinions whose opinion words are left out")
+        if fields in found:
+            source.note("repeats of an aspect with the same label, left out")
+        else:
+            found.append(fields)
+    return found
+
+
+def _polarity(score: str) -> str:
+    if not (match := _VALENCE.fullmatch(score)):
+        raise InputError(f"VA must be two scores from 1 to 9, as in 7.25#6.5, not {quoted(score)}")
+    valence = float(match[1])
+    return (
+        "negative" if valence < _NEUTRAL[0] else "positive" if valence > _NEUTRAL[1] else "neutral"
+    )

@@ -1,0 +1,161 @@
+"""Label Studio's JSON, JSON-MIN and CSV.
+
+The last two have a row for each annotation, with a column for each *control* of the labelling
+form. A task of the full JSON is first made into such a row.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+from typing import Any
+
+from absa.errors import InputError
+from absa.readers import columns, lists
+from absa.readers.lists import Fields
+from absa.readers.records import quoted
+from absa.readers.source import Record, Source
+from absa.readers.tools import tags
+from absa.readers.tools.tags import Markup, Tag
+from absa.readers.values import label_of
+
+Cells = dict[str, Any]
+
+_RESULTS = "annotation_results"  # our own column, in a row that was a task
+_POLARITY = re.compile(r"[\W_]*(sentiment|polarity)[\W_\d]*", re.IGNORECASE)
+_CONTROL = re.compile(  # a name that says what is chosen, and not of what
+    r"(?<![a-z])(aspect|categor|topic|theme|label|choice|class|tag|taxonomy|opinion)"
+    r"(s|y|ies|es|ification)?(?![a-z])|^(sentiment|polarity)",
+    re.IGNORECASE,
+)
+_POLAR = re.compile(rf"(.+[#:_/|-] ?)?((very|somewhat) )?{tags.POLARITY.pattern}")
+_JSON = re.compile(r'\[\{"|\["|\{"')
+_GIVEN = ("aspect", "term", "span", "start", "end", "ordinal")  # what a task may ask about
+
+
+def is_task(record: object) -> bool:
+    if not (isinstance(record, dict) and isinstance(record.get("data"), dict)):
+        return False
+    keys = "annotations", "completions", "predictions"
+    return any(isinstance(record.get(key), list) for key in keys)
+
+
+def is_row(names: Collection[str]) -> bool:
+    return "annotation_id" in names and "annotator" in names
+
+
+def one_for_each_task(records: Iterable[Record], source: Source) -> Iterator[Record]:
+    """A row with the ground truth, or else with the annotation that was changed last."""
+
+    def rank(record: Record) -> tuple[bool, str]:
+        return record.value.get("ground_truth") is True, str(record.value.get("updated_at") or "")
+
+    def task(record: Record) -> object:
+        known = isinstance(record.value, dict) and is_row(record.value)
+        return (record.value.get("id"),) if known and record.value.get("id") else object()
+
+    for _, own in groupby((row for record in records for row in _rows(record)), task):
+        first, *others = own
+        if others:
+            source.note("further annotations of a task, left out", len(others), first.line)
+        yield max([*reversed(others), first], key=rank) if others else first
+
+
+def opinions(row: Cells, source: Source) -> list[Fields]:
+    source.row = source.row._replace(unannotated=row["annotation_id"] in ("", None))
+    markup, plain = Markup(), {}
+    _add_results(markup, row.get(_RESULTS) or (), source)
+    for name, cell in row.items():
+        roles = columns.recognised([name], source.chosen)
+        if roles & {"text", "id"} or name == _RESULTS or cell in ("", None, []):
+            continue
+        value = (
+            lists.literal(cell, quoted(name))
+            if isinstance(cell, str) and _JSON.match(cell)
+            else cell
+        )
+        items = value if isinstance(value, list) else [value]
+        if all(isinstance(item, dict) for item in items):
+            for item in items:
+                _add(markup, name, item, source)
+        else:
+            plain[name] = items
+    given = {}
+    for name, items in plain.items() if not (markup.spans and _RESULTS in row) else ():
+        role = min(columns.recognised([name], source.chosen), default=None)
+        if role in _GIVEN and not markup.spans:
+            given[role] = row[name]
+        else:
+            _add_choices(markup, name, items, source)
+    return [
+        given | {k: v for k, v in own.items() if v is not None} for own in markup.opinions(source)
+    ]
+
+
+def _rows(record: Record) -> Iterator[Record]:
+    """A task's annotations, apart from those that were cancelled. Any other record as it is."""
+    if not is_task(task := record.value):
+        yield record
+        return
+    cells = task["data"] | {"id": task.get("id") or record.id, "annotator": None}
+    every = task.get("annotations") or task.get("completions") or ()
+    done = [each for each in every if isinstance(each, dict) and not each.get("was_cancelled")]
+    for number, each in enumerate(done, 1):
+        own = {key: each.get(key) for key in ("ground_truth", "updated_at")}
+        own |= {"annotation_id": number, _RESULTS: each.get("result")}
+        yield record._replace(value=cells | own)
+    if not done:
+        yield record._replace(value=cells | {"annotation_id": None})
+
+
+def _add_results(markup: Markup, results: Collection[Cells], source: Source) -> None:
+    spans = {}
+    for result in (each for each in results if "value" in each):
+        _add(markup, result["from_name"], value := result["value"], source)
+        spans[result.get("id")] = value.get("start"), value.get("end")
+    for result in (each for each in results if each.get("type") == "relation"):
+        ends = spans[result["from_id"]], spans[result["to_id"]]
+        markup.relations.append((*ends, tags.read(result.get("labels") or ())))
+
+
+def _add_choices(markup: Markup, control: str, items: list[Any], source: Source) -> None:
+    """A choice for a span has lost its offsets here, and only its order tells the span."""
+    values = [item if isinstance(item, dict) else {"choices": [item]} for item in items]
+    if not any(_of_whole(control, value.get("choices", ()), source) for value in values):
+        return
+    is_general = _CONTROL.search(control) or control in source.chosen.values()
+    if len(values) == len(markup.spans) and (is_general or len(values) > 1):
+        spans = [{"start": start, "end": end} for start, end in markup.spans]
+        values = [span | value for span, value in zip(spans, values, strict=True)]
+    elif len(values) > 1 and markup.spans:
+        raise InputError(f"{quoted(control)} does not say which span has which choice; export JSON")
+    for value in values:
+        _add(markup, control, value, source)
+
+
+def _add(markup: Markup, control: str, value: Cells, source: Source) -> None:
+    texts = [*value.get("labels", ()), *value.get("choices", ())]
+    texts += ["#".join(path) for path in value.get("taxonomy", ())]
+    if "start" not in value:
+        markup.whole += _of_whole(control, texts, source)
+    elif texts or "labels" in value:
+        span = value["start"], value["end"]
+        markup.spans[span] += _tags(control, texts, source)
+        markup.terms |= {span: value["text"]} if value.get("text") else {}
+
+
+def _tags(control: str, texts: Iterable[object], source: Source) -> list[Tag]:
+    """A control for polarities may name them in any words."""
+    if control == source.chosen.get("label") or _POLARITY.search(control):
+        return [t if t.label else Tag(label=label_of(t.category or "")) for t in tags.read(texts)]
+    return tags.read(texts)
+
+
+def _of_whole(control: str, texts: Iterable[object], source: Source) -> list[Tag]:
+    """A control that is named after a category, as "food" is, gives that one's polarity."""
+    name = _POLARITY.sub("", control)
+    if any(source.chosen.get(role) == "" for role in columns.recognised([control], {})):
+        return []
+    if control in source.chosen.values() or not name or _CONTROL.search(name):
+        return _tags(control, texts, source)
+    polar = [text for text in map(str, texts) if _POLAR.fullmatch(text.lower())]
+    return [tags.named(tag.category or name, tag.label) for tag in tags.read(polar) if tag.label]

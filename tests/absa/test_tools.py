@@ -1,0 +1,253 @@
+"""Exports of annotation and survey tools."""
+
+import json
+
+import pytest
+
+import absa
+from tests.absa.test_corpora import reading
+from tests.absa.test_tables import jsonl, table
+from tests.absa.test_workbooks import workbook
+
+TEXT = "The tent is roomy, but the zip sticks."
+TENT, ROOMY, ZIP, STICKS = (4, 8), (12, 17), (27, 30), (31, 37)
+TERMS = [(None, "tent", "positive"), (None, "zip", "negative")]
+CATEGORIES = [("size", None, "positive"), ("build", None, "negative")]
+BOTH = [("size", "tent", "positive"), ("build", "zip", "negative")]
+
+
+def result(control, kind, tags, span=None):
+    where = {"start": span[0], "end": span[1], "text": TEXT[slice(*span)]} if span else {}
+    value = where | {kind: tags.split(",")}
+    return {"id": str(span), "from_name": control, "to_name": "text", "type": kind, "value": value}
+
+
+def spans(*tags, control="label", kind="labels"):
+    return [
+        result(control, kind, *each) for each in zip(tags, (TENT, ZIP, ROOMY, STICKS), strict=False)
+    ]
+
+
+def task(id, *annotations, **data):
+    own = [each if isinstance(each, dict) else {"result": each} for each in annotations]
+    return {"id": id, "annotations": own, "predictions": [], "data": {"text": TEXT, **data}}
+
+
+def minimal(tasks):
+    """JSON-MIN's rows, where a single choice stands bare, even if it is a span's."""
+    for each in tasks:
+        done = [a for a in each["annotations"] if not a.get("was_cancelled")]
+        for number, annotation in enumerate(done or [{"result": []}], 1):
+            controls = {}
+            for own in annotation["result"]:
+                value = own["value"]
+                bare = len(value.get("choices", ())) == 1
+                controls.setdefault(own["from_name"], []).append(
+                    value["choices"][0] if bare else value
+                )
+            row = {k: v if len(v) > 1 or "labels" in v[0] else v[0] for k, v in controls.items()}
+            about = {"annotator": 1, "annotation_id": number if done else "", "lead_time": 2.5}
+            about["updated_at"] = annotation.get("updated_at", "")
+            yield each["data"] | {"id": each["id"]} | row | about
+
+
+def as_csv(tasks):
+    rows = list(minimal(tasks))
+    names = sorted({name for row in rows for name in row})
+    cells = [[row.get(name, "") for name in names] for row in rows]
+    return table([names, *([x if isinstance(x, str) else json.dumps(x) for x in r] for r in cells)])
+
+
+EXPORTS = {"json": json.dumps, "json-min": lambda t: json.dumps(list(minimal(t))), "csv": as_csv}
+POLARITIES = spans("Positive", "Negative", control="sentiment", kind="choices")
+FORMS = {
+    "polarities on spans": (spans("POS", "NEG"), TERMS),
+    "pairs on spans": (spans("SIZE#Positive", "neg_build"), BOTH),
+    "a choice for each term": (spans("Aspect", "Aspect") + POLARITIES, TERMS),
+    "a choice for each category": (spans("size", "build") + POLARITIES, BOTH),
+    "one span's choice": (spans("size") + POLARITIES[:1], BOTH[:1]),
+    "two choices for each term": (
+        spans("Term", "Term")
+        + POLARITIES
+        + spans("size", "build", control="topic", kind="choices"),
+        BOTH,
+    ),
+    "pairs as choices": ([result("aspects", "choices", "size - positive,build: neg")], CATEGORIES),
+    "a control for each category": (
+        [
+            result("size", "choices", "Positive"),
+            result("build_sentiment", "choices", "Negative"),
+            result("price", "choices", "Not mentioned"),
+        ],
+        CATEGORIES,
+    ),
+    "a category and a polarity": (
+        [result("category", "choices", "size"), result("sentiment", "choices", "Gut")],
+        [("size", None, "gut")],
+    ),
+    "nothing": ([], []),
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+@pytest.mark.parametrize("form", FORMS)
+def test_label_studio(reviews, export, form):
+    results, expected = FORMS[form]
+    content = EXPORTS[export]([task(7, results, title="Good", shop="Hill & Co")])
+    ((text, aspects),) = reading(absa.read(reviews(content)))
+    assert (text, sorted(aspects)) == (TEXT, sorted(expected))
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_a_task_may_name_the_term_that_is_to_be_labelled(reviews, export):
+    content = EXPORTS[export]([task(7, [result("sentiment", "choices", "Negative")], term="zip")])
+    assert reading(absa.read(reviews(content))) == [(TEXT, TERMS[1:])]
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_a_task_gives_its_latest_annotation_and_teaches_nothing_without_one(reviews, export):
+    wrong, right = spans("neutral"), {"result": spans("pos", "neg"), "updated_at": "2031-02"}
+    cancelled = {"result": wrong, "was_cancelled": True, "updated_at": "2031-03"}
+    tasks = [task(1, right, {"result": wrong, "updated_at": "2031-01"}, cancelled)]
+    reader = absa.Reader(reviews(EXPORTS[export]([*tasks, task(2, cancelled), task(3)])))
+    assert [sentence.id for sentence in reader] == ["1", "2", "3"]
+    assert reading(reader.grouped()) == [(TEXT, TERMS)]
+    assert reader.notes == {
+        "further annotations of a task, left out": 1,
+        "tasks without an annotation, left out": 2,
+    }
+
+
+def test_the_ground_truth_wins_and_relations_carry_polarities(reviews):
+    links = [
+        {"type": "relation", "from_id": str(ROOMY), "to_id": str(TENT), "labels": ["POS"]},
+        {"type": "relation", "from_id": str(ZIP), "to_id": str(STICKS), "labels": ["NEG"]},
+    ]
+    truth = {
+        "result": spans("Aspect", "Aspect", "Opinion", "Opinion") + links,
+        "ground_truth": True,
+    }
+    content = json.dumps(task(1, truth, spans("neutral"), category="Camping"))
+    assert reading(absa.read(reviews(content))) == [(TEXT, TERMS)]
+
+
+def entities(*tags, kinds):
+    own = enumerate(zip(tags, (TENT, ZIP, ROOMY, STICKS), strict=False))
+    return {
+        "entities": [
+            {"id": i, "label": tag, "start_offset": a, "end_offset": b} for i, (tag, (a, b)) in own
+        ],
+        "relations": [{"from_id": i, "to_id": i + 2, "type": kind} for i, kind in enumerate(kinds)],
+    }
+
+
+def tuples(key, *values):
+    opinions = ("tent", "roomy", "size"), ("zip", "sticks", "build"), ("zip", "but", "build")
+    names = ["Aspect", "Opinion", "Category"][: {"Quadruplet": 3, "Triplet": 2}.get(key, 1)]
+    label = "VA" if "#" in values[0] else "Polarity"
+    each = zip(opinions, values, strict=False)
+    return {key: [dict(zip(names, own, strict=False)) | {label: value} for own, value in each]}
+
+
+RECORDS = [
+    ({"label": ["size#positive", "build#negative"]}, CATEGORIES),
+    ({"label": "size#positive#build#negative"}, CATEGORIES),
+    ({"label": "negative#build"}, CATEGORIES[1:]),
+    ({"label": ["positive", "size"]}, CATEGORIES[:1]),
+    ({"category": "SIZE#POS"}, CATEGORIES[:1]),
+    ({"label": "FIT#SIZE#positive"}, [("fit#size", None, "positive")]),
+    ({"term": "tent", "label": "size_pos"}, BOTH[:1]),
+    ({"term": "tent", "label": "very_positive"}, [(None, "tent", "very_positive")]),
+    ({"term": "tent", "label": "neutral-positive"}, [(None, "tent", "neutral-positive")]),
+    ({"label": [[*TENT, "SIZE#POSITIVE"], [*ZIP, "Build-Neg"]]}, BOTH),
+    ({"label": [[*TENT, "size"], [*TENT, "positive"]]}, BOTH[:1]),
+    ({"label": [[*TENT, "5"]]}, [(None, "tent", "5")]),
+    ({"entities": [[*TENT, "size"]], "cats": ["positive"]}, BOTH[:1]),
+    (entities("positive", "negative", kinds=[]), TERMS),
+    (entities("Aspect", "Aspect", "Opinion", "Opinion", kinds=["POS", "NEG"]), TERMS),
+    (entities("size", "build", "Positive", "Negative", kinds=["about", "about"]), BOTH),
+    (entities("POS", "NEG", "Opinion", "Opinion", kinds=["about", "about"]), TERMS),
+    (tuples("Quadruplet", "POS", "NEG", "NEG"), BOTH),
+    (tuples("Triplet", "7.12#6.00", "3.5#6", "2.00#7.25"), TERMS),
+    (tuples("Aspect_VA", "5.25#5.00"), [(None, "tent", "neutral")]),
+    ({"Quadruplet": [{"Aspect": "NULL", "Category": "size", "VA": "8#7"}]}, CATEGORIES[:1]),
+]
+
+
+@pytest.mark.parametrize(("fields", "expected"), RECORDS, ids=lambda value: str(value)[:50])
+def test_doccano_and_dimabsa(reviews, fields, expected):
+    record = {"id": 1, "text": TEXT, **fields, "Comments": []}
+    for content in (jsonl(record), table([list(record), record.values()])):
+        assert reading(absa.read(reviews(content))) == [(TEXT, expected)]
+
+
+def test_doccano_may_call_the_text_data(reviews):
+    record = {"id": 1, "data": TEXT, "label": "size#positive"}
+    for content in (jsonl(record), table([list(record), record.values()])):
+        assert reading(absa.read(reviews(content))) == [(TEXT, CATEGORIES[:1])]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"location": {"begin": 9, "end": 12}},
+        {"span": {"start": 9, "end": 12}},
+        {"position": [9, 12]},
+        {"offset": 9, "length": 3},
+        {"mention": {"offset": 9, "length": 3}},
+    ],
+    ids=str,
+)
+def test_offsets_may_stand_in_an_object_of_their_own(reviews, where):
+    (sentence,) = absa.read(
+        reviews(jsonl({"text": "zip, new zip", "targets": [{"text": "zip"} | where]}))
+    )
+    assert sentence.aspects[0].span == (9, 12)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (jsonl({"text": TEXT, "label": ["a", "b", "pos", "neg"]}), "nothing says which"),
+        (jsonl({"text": TEXT, "Triplet": [{"Aspect": "zip", "VA": "high"}]}), "VA must be two"),
+        (json.dumps([task(1, [{"value": 3}])]), "annotations are malformed"),
+        (as_csv([task(1, spans("a", "b", "c") + POLARITIES)]), "which span has which choice"),
+    ],
+    ids=range(4),
+)
+def test_annotations_that_are_ambiguous_or_broken_are_refused(reviews, content, message):
+    with pytest.raises(absa.InputError, match=message):
+        absa.read(reviews(content))
+
+
+ANSWERS = [["2031-01-05", "R_a", "Warm beds."], ["2031-01-06", "R_b", "Cold showers."]]
+NAMES, QUESTIONS = ["EndDate", "ResponseId", "Q4"], ["End Date", "Response ID", "Your stay?"]
+IMPORT_IDS = [json.dumps({"ImportId": name}) for name in ("endDate", "_recordId", "QID4_TEXT")]
+
+
+@pytest.mark.parametrize("save", [table, lambda rows: workbook(Data=rows)], ids=["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("header", "column"),
+    [
+        ([NAMES, QUESTIONS, IMPORT_IDS], "Q4"),
+        ([NAMES, QUESTIONS, IMPORT_IDS], "Your stay?"),
+        ([NAMES, QUESTIONS], "Q4"),
+        ([["V1", "V2", "Q4"], ["StartDate", "ResponseID", "Comments"]], "Q4"),
+        ([["Date", "Respondent ID", "Stay"], ["", "", "Open-Ended Response"]], "Stay"),
+        ([NAMES], "Q4"),
+    ],
+)
+def test_a_surveys_further_headers_are_no_answers(reviews, save, header, column):
+    found = absa.Reader(reviews(save(header + ANSWERS)), columns={"text": column})
+    assert [sentence.text for sentence in found] == ["Warm beds.", "Cold showers."]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [["Total", "", 9], ["TOTAL:", "2", "4.5"], ["", "Grand Total", "9"], ["Total (2)", "", ""]],
+)
+def test_a_total_is_no_review(reviews, last):
+    rows = [["Total", "", 4], ["Subtotal", "", 4], ["Total bliss", "", 5], last]
+    reader = absa.Reader(reviews(table([["text", "shop", "stars"], *rows])))
+    assert [sentence.text for sentence in reader] == ["Total", "Total bliss"]
+    assert reader.notes == {"rows of totals, skipped": 2}
