@@ -38,7 +38,7 @@ def added_columns(arguments: Namespace, classifier: Classifier) -> list[str]:
     task = classifier.architecture.task
     last = [TEXT_START] if task.has_spans else [MENTIONED] if arguments.aspects else []
     own = own_names(classifier.schema.labels, task)
-    taken = set(map(plain, [*own, *added, *last, NUMBER])) - {"id", "text"}
+    taken = set(map(plain, [*own, *added, *last, MENTIONED, NUMBER])) - {"id", "text"}
     if clashes := [name for name in kept(arguments) if plain(name) in taken]:
         raise InputError(f"predictions have their own {clashes[0]!r}; rename the column to keep it")
     return [*added, *kept(arguments), *last, NUMBER]

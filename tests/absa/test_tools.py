@@ -59,6 +59,9 @@ def as_csv(tasks):
 
 
 EXPORTS = {"json": json.dumps, "json-min": lambda t: json.dumps(list(minimal(t))), "csv": as_csv}
+EXPORTS["retyped"] = lambda t: (
+    as_csv(t).replace("annotation_id", "Annotation ID").replace('"[', '" [')
+)
 POLARITIES = spans("Positive", "Negative", control="sentiment", kind="choices")
 FORMS = {
     "polarities on spans": (spans("POS", "NEG"), TERMS),

@@ -6,6 +6,7 @@ form. A task of the full JSON is first made into such a row.
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -24,11 +25,11 @@ _RESULTS = "annotation_results"  # our own column, in a row that was a task
 _POLARITY = re.compile(r"[\W_]*(sentiment|polarity)[\W_\d]*", re.IGNORECASE)
 _CONTROL = re.compile(  # a name that says what is chosen, and not of what
     r"(?<![a-z])(aspect|categor|topic|theme|label|choice|class|tag|taxonomy|opinion)"
-    r"(s|y|ies|es|ification)?(?![a-z])|^(sentiment|polarity)",
+    r"(s|y|ies|es|ification)?(?![a-z])|^\s*(sentiment|polarity)",
     re.IGNORECASE,
 )
 _POLAR = re.compile(rf"(.+[#:_/|-] ?)?((very|somewhat) )?{tags.POLARITY.pattern}")
-_JSON = re.compile(r'\[\{"|\["|\{"')
+_JSON = re.compile(r'\s*(\[\{|\[|\{)"')
 _GIVEN = ("aspect", "term", "span", "start", "end", "ordinal")  # what a task may ask about
 
 
@@ -39,19 +40,25 @@ def is_task(record: object) -> bool:
     return any(isinstance(record.get(key), list) for key in keys)
 
 
-def is_row(names: Collection[str]) -> bool:
-    return "annotation_id" in names and "annotator" in names
+@lru_cache(64)
+def is_row(names: tuple[str, ...]) -> bool:
+    return {"annotationid", "annotator"} <= {*map(columns.plain, names)}
+
+
+def _cell(row: Cells, name: str) -> Any:
+    """However a spreadsheet's user has respelled its name."""
+    return next((cell for key, cell in row.items() if columns.plain(key) == name), None)
 
 
 def one_for_each_task(records: Iterable[Record], source: Source) -> Iterator[Record]:
     """A row with the ground truth, or else with the annotation that was changed last."""
 
     def rank(record: Record) -> tuple[bool, str]:
-        return record.value.get("ground_truth") is True, str(record.value.get("updated_at") or "")
+        return record.value.get("ground_truth") is True, str(_cell(record.value, "updatedat") or "")
 
     def task(record: Record) -> object:
-        known = isinstance(record.value, dict) and is_row(record.value)
-        return (record.value.get("id"),) if known and record.value.get("id") else object()
+        known = isinstance(record.value, dict) and is_row(tuple(record.value))
+        return (known and _cell(record.value, "id")) or object()
 
     for _, own in groupby((row for record in records for row in _rows(record)), task):
         first, *others = own
@@ -61,7 +68,7 @@ def one_for_each_task(records: Iterable[Record], source: Source) -> Iterator[Rec
 
 
 def opinions(row: Cells, source: Source) -> list[Fields]:
-    source.row = source.row._replace(unannotated=row["annotation_id"] in ("", None))
+    source.row = source.row._replace(unannotated=_cell(row, "annotationid") in ("", None))
     markup, plain = Markup(), {}
     _add_results(markup, row.get(_RESULTS) or (), source)
     for name, cell in row.items():
