@@ -76,6 +76,16 @@ class Dataset(ABC, Generic[BatchT]):
         }
 
 
+def mentions(examples: Sequence[Example], schema: Schema) -> np.ndarray:
+    """`[examples, C]` true for the categories of each sentence, whatever their labels."""
+    mentioned = np.zeros((len(examples), len(schema.categories)), bool)
+    for row, example in enumerate(examples):
+        for aspect in example.sentence.aspects:
+            if aspect.category and (id := schema.category_id(aspect.category)) is not None:
+                mentioned[row, id] = True
+    return mentioned
+
+
 class CategoryDataset(Dataset[CategoryBatch]):
     def __init__(self, examples: Sequence[Example], schema: Schema) -> None:
         super().__init__(examples, schema)
@@ -85,11 +95,7 @@ class CategoryDataset(Dataset[CategoryBatch]):
         self.counts = _integers([len(example.aspects) for example in examples])
         self.firsts = starts_of(self.counts)
         self.overlapping = np.array([example.sentence.overlaps for example in examples], bool)
-        self.mentioned = np.zeros((len(examples), len(schema.categories)), bool)
-        for row, example in enumerate(examples):
-            for aspect in example.sentence.aspects:
-                if aspect.category and (id := schema.category_id(aspect.category)) is not None:
-                    self.mentioned[row, id] = True
+        self.mentioned = mentions(examples, schema)
 
     def batch(self, rows: np.ndarray) -> CategoryBatch:
         counts = self.counts[rows]

@@ -1,9 +1,9 @@
 """Sentences as a linear model reads them: character n-grams, and pooled word vectors."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from torch import Tensor
 from absa.data.datasets import ranges, starts_of
 from absa.data.examples import Example
 from absa.data.tokens import shared, words_of
+
+Split = Callable[[Example], list[str]]  # into words or n-grams
 
 _WIDTHS = range(2, 6)
 _LONGEST = 40  # characters of a word that are read
@@ -32,18 +34,26 @@ def pieces_of(example: Example) -> list[str]:
     return pieces or [""]
 
 
+@lru_cache(1 << 12)
 def grams_of(piece: str) -> list[str]:
     padded = f" {piece[:_LONGEST]} "
     return [padded[i : i + n] for n in _WIDTHS for i in range(len(padded) - n + 1)]
 
 
-def collect_grams(examples: Sequence[Example], most: int) -> tuple[list[str], Tensor]:
-    """The `most` commonest shared n-grams, and their inverse document frequencies."""
-    split = lru_cache(None)(grams_of)
-    held = [(e.sentence.text, set(chain(*map(split, pieces_of(e))))) for e in examples]
-    counts, grams = Counter(gram for _, own in held for gram in own), shared(held, most) or [""]
-    found = torch.tensor([counts[gram] for gram in grams])
-    return grams, ((1 + len(examples)) / (1 + found)).log() + 1
+def grams_in(example: Example) -> list[str]:
+    return [gram for piece in pieces_of(example) for gram in grams_of(piece)]
+
+
+def tf_idf(split: Split, vocabulary: Sequence[str]) -> Any:
+    """scikit-learn's vectorizer for examples. Prediction does without it, to start quickly."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return TfidfVectorizer(analyzer=split, vocabulary=vocabulary, sublinear_tf=True)
+
+
+def vocabulary(split: Split, examples: Sequence[Example], most: int | None = None) -> list[str]:
+    """What a linear model may store of these examples. It is never empty."""
+    return shared(((example.sentence.text, split(example)) for example in examples), most) or [""]
 
 
 def numbering(grams: Sequence[str]) -> Callable[[str], list[int]]:
@@ -85,7 +95,7 @@ class Features:
         rows = list(map(pieces_of, examples))
         self.idf, self.vectors, self.lengths = idf, vectors, np.array(list(map(len, rows)))
         self.owners = np.repeat(np.arange(len(rows)), self.lengths)  # [N]
-        share = 3**-0.5 if vectors.shape[1] else 1.0
+        self.share = share = 3**-0.5 if vectors.shape[1] else 1.0  # each part's length
 
         distinct = {piece: i for i, piece in enumerate(dict.fromkeys(chain(*rows)))}
         lists = list(map(number, distinct))
@@ -108,7 +118,7 @@ class Features:
         self.centre = extremes.mean(0) if centre is None else centre
         self._sum_scale = share / total.norm(dim=1, keepdim=True).clamp(min=1e-6)
         extremes = share * F.normalize(extremes - self.centre, eps=1e-4)
-        self._dense = torch.cat([total * self._sum_scale, extremes], 1)
+        self.dense = torch.cat([total * self._sum_scale, extremes], 1)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -129,26 +139,10 @@ class Features:
         """The product with `[G + 3 · D, W]` weights."""
         sizes = np.bincount(self._rows, minlength=len(self))
         sparse = pool(weights, self._columns, sizes, by=self._values)
-        return sparse.addmm_(self._dense, weights[len(self.idf) :])
-
-    def transposed_times(self, other: Tensor) -> Tensor:
-        """The product of the transposed matrix with a `[B, W]` one."""
-        rows, sizes, values = self._by_column
-        return torch.cat([pool(other, rows, sizes, by=values), self._dense.T @ other])
-
-    def similarities(self) -> Tensor:
-        """`[B, B]` the dot products of the rows."""
-        blocks = torch.eye(len(self)).split(128, dim=1)
-        return torch.cat([self.times(self.transposed_times(b.contiguous())) for b in blocks], 1)
+        return sparse.addmm_(self.dense, weights[len(self.idf) :])
 
     def contributions(self, weights: Tensor) -> Tensor:
         """`[N, W]` roughly each token's part in `times`, leaving out the extremes."""
         grams = pool(weights, self._grams, self._sizes, by=self.idf[self._grams])[self._pieces]
         summed = self.vectors @ weights[len(self.idf) :][: self.vectors.shape[1]]
         return grams * self._gram_scale[self.owners, None] + summed * self._sum_scale[self.owners]
-
-    @cached_property
-    def _by_column(self) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        order = np.argsort(self._columns, kind="stable")
-        sizes = np.bincount(self._columns, minlength=len(self.idf))
-        return self._rows[order], sizes, self._values[order]

@@ -101,7 +101,15 @@ class TaggedTerms(TermDataset):
         ]
 
 
-def spans_of(tokens: Sequence[Token], tags: Iterable[int]) -> list[Span]:
+def decode(data: SentenceDataset, logits: Tensor, cut: float = 0.0) -> list[list[Span]]:
+    """Each sentence's terms, from `[N, 3]` logits. A term's tokens have log-odds over `cut`."""
+    inside = logits[:, BEGINS:].logsumexp(1) - logits[:, OUTSIDE] > cut
+    kinds = torch.where(logits[:, BEGINS] > logits[:, CONTINUES], BEGINS, CONTINUES)
+    rows = np.split(kinds.where(inside, OUTSIDE).numpy(), data.starts[1:])
+    return [_spans_of(e.tokens, tags.tolist()) for e, tags in zip(data.examples, rows, strict=True)]
+
+
+def _spans_of(tokens: Sequence[Token], tags: Iterable[int]) -> list[Span]:
     """The terms that the tags mark. After a token outside, either other tag begins a term."""
     spans: list[Span] = []
     previous = OUTSIDE

@@ -11,8 +11,7 @@ from absa.data.tasks import Task
 from absa.errors import InputError
 from absa.evaluation.baselines import BagOfWords, majority
 from absa.evaluation.metrics import detection_scores, label_ids, scores
-from absa.evaluation.pairs import Pairs
-from absa.evaluation.scoring import observe, summarise
+from absa.evaluation.scoring import observe
 from absa.evaluation.significance import ratio_interval, share_interval
 
 
@@ -31,10 +30,9 @@ def assess(
             f"({', '.join(schema.labels)})"
         )
     observed = observe(module, data)
-    whole = observed.detection
-    if whole and observed.pairs and not opinion_free:
-        kept = ~observed.pairs.free
-        observed = observed._replace(detection=(whole[0][kept], whole[1][kept]))
+    detects = observed.detection is not None
+    detected: Any = observed.detection > 0 if detects else None
+    rows = ~observed.pairs.free if detects and not opinion_free else slice(None)
     labels = sorted(found.union(schema.labels))
     (gold, predicted, _), count = label_ids(observed.gold, observed.predicted, labels)
 
@@ -43,7 +41,7 @@ def assess(
         own = scores(gold[chosen], predicted[chosen], count) if chosen.any() else nothing
         return {"aspects": int(chosen.sum()), **own}
 
-    result = summarise(observed._replace(pairs=None), schema.labels)
+    result = observed.scores(rows)
     result["labels"] = {
         label: {"aspects": int((gold == i).sum()), **detection_scores(gold == i, predicted == i)}
         for i, label in enumerate(labels)
@@ -56,41 +54,34 @@ def assess(
     result |= {"single_aspect": part(alone), "multi_aspect": part(~alone), "categories": {}}
     ids = np.array([schema.category_id(str(aspect.category)) for _, aspect in aspects])
     for i, name in enumerate(schema.categories):
-        result["categories"][name] = part(ids == i)
-        if observed.detection:
-            columns = (matrix[:, i] for matrix in observed.detection)
-            result["categories"][name]["detection"] = detection_scores(*columns)
+        result["categories"][name] = own = part(ids == i)
+        if detects:
+            own["detection"] = detection_scores(observed.data.mentioned[rows, i], detected[rows, i])
+            own["pairs"] = observed.pairs.of_category(detected, i)
 
     sizes = np.array([len(example.aspects) for example in data.examples])
     (texts,), _ = label_ids([example.sentence.text for example in data.examples])
     owners = np.repeat(texts, sizes)
     right, asked = np.bincount(owners, gold == predicted), np.bincount(owners)
     result["intervals"] = {"accuracy": ratio_interval(right[asked > 0], asked[asked > 0])}
-    if whole and observed.pairs:
-        _add_pairs(result, observed.pairs, whole[1])
+    if detects:
+        _add_pairs(result, observed.pairs.counts(detected), observed.pairs.free)
+        result["unknown_pairs"] = int(observed.pairs.true[:, -1].sum())
     if observed.terms is not None:
-        _add_terms(result, observed.terms)
+        _add_pairs(result, observed.terms[:, 1], observed.terms[:, 0, 1] == 0)
     result["baselines"] = {
-        "majority": majority(data, detects=bool(whole)),
+        "majority": majority(data, detects),
         "bag_of_words": bag and bag.guess(data.examples, schema).scores(data),
     }
     return result
 
 
-def _add_terms(result: dict[str, Any], counts: np.ndarray) -> None:
-    spans, (right, true, given) = counts[:, 0], counts[:, 1].T
-    free, invented = int((spans[:, 1] == 0).sum()), int(spans[spans[:, 1] == 0, 2].clip(0, 1).sum())
-    result["opinion_free"] = free
-    result["intervals"]["pair_f1"] = ratio_interval(2 * right, true + given)
-    result["intervals"]["invented"] = list(share_interval(invented, free)) if free else None
-
-
-def _add_pairs(result: dict[str, Any], pairs: Pairs, detected: np.ndarray) -> None:
-    right, true, given = pairs.counts(detected).T
-    free, invented = int(pairs.free.sum()), int(detected[pairs.free].any(1).sum())
-    result |= {"pairs": pairs.scores(detected), "opinion_free": free}
-    result["unknown_pairs"] = int(pairs.true[:, -1].sum())
-    result["intervals"]["pair_f1"] = ratio_interval(2 * right, true + given)
-    result["intervals"]["invented"] = list(share_interval(invented, free)) if free else None
-    for id, own in enumerate(result["categories"].values()):
-        own["pairs"] = pairs.of_category(detected, id)
+def _add_pairs(result: dict[str, Any], counts: np.ndarray, free: np.ndarray) -> None:
+    """From each sentence's right, true and given pairs, and whether it has no opinion."""
+    right, true, given = counts.T
+    result["opinion_free"] = total = int(free.sum())
+    invented = list(share_interval(int((given[free] > 0).sum()), total)) if total else None
+    result["intervals"] |= {
+        "pair_f1": ratio_interval(2 * right, true + given),
+        "invented": invented,
+    }

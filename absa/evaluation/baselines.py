@@ -2,18 +2,20 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from absa.data.datasets import Dataset
+from absa.data.datasets import Dataset, mentions
 from absa.data.examples import Example
+from absa.data.features import tf_idf, vocabulary
 from absa.data.schema import Schema
-from absa.data.tokens import shared
+from absa.data.tokens import words_of
 from absa.evaluation.pairs import Pairs
 
 BASELINES = {"majority": "the commonest answer", "bag_of_words": "a bag of words"}
@@ -53,7 +55,7 @@ def majority(data: Dataset, detects: bool) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class BagOfWords:
-    """Logistic regression on the TF-IDF of V words. Only fitting it needs scikit-learn."""
+    """Logistic regression on the TF-IDF of V words."""
 
     words: list[str]
     idf: Tensor  # [V]
@@ -62,78 +64,66 @@ class BagOfWords:
 
     @classmethod
     def fit(cls, examples: Sequence[Example], schema: Schema, detects: bool) -> "BagOfWords":
-        from scipy import sparse
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
-        words = shared((example.sentence.text, _words(example)) for example in examples) or [""]
-        vectorizer = TfidfVectorizer(analyzer=_words, vocabulary=words, sublinear_tf=True)
-        x = vectorizer.fit_transform(examples)
-        aspects = [(row, a) for row, example in enumerate(examples) for a in example.aspects]
-        asked = np.zeros((len(aspects), len(schema.categories)))
-        for i, (_, aspect) in enumerate(aspects if schema.categories else ()):
-            asked[i, schema.category_id(str(aspect.category))] = 1
-        inputs = sparse.hstack([x[[row for row, _ in aspects]], sparse.csr_matrix(asked)])
-        labels = np.array([schema.labels.index(str(aspect.label)) for _, aspect in aspects], int)
-
-        detection = np.zeros((x.shape[1] + 1, len(schema.categories) * detects))
-        names = [{str(a.category).casefold() for a in e.sentence.aspects} for e in examples]
-        for id in range(detection.shape[1]):
-            mentioned = np.array([schema.categories[id].casefold() in own for own in names], int)
-            no, yes = _regress(x, mentioned, 2, class_weight="balanced", solver="liblinear").T
-            detection[:, id] = yes - no
-        weights = vectorizer.idf_, _regress(inputs, labels, len(schema.labels)), detection
+        vectorizer = tf_idf(_words, words := vocabulary(_words, examples))
+        x, labels = (
+            vectorizer.fit_transform(examples),
+            [a.label for e in examples for a in e.aspects],
+        )
+        polarity = _regress(_asking(x, examples, schema), labels, schema.labels)
+        detection = np.zeros((len(words) + 1, len(schema.categories) * detects))
+        for id, mentioned in enumerate(mentions(examples, schema).T if detects else ()):
+            options = {"class_weight": "balanced", "solver": "liblinear"}
+            detection[:, id] = _regress(x, mentioned, (False, True), **options) @ [-1, 1]
+        weights = vectorizer.idf_, polarity, detection
         return cls(words, *(torch.from_numpy(each).float() for each in weights))
 
     def guess(self, examples: Sequence[Example], schema: Schema) -> Guesses:
+        vectorizer = tf_idf(_words, self.words)
+        vectorizer.idf_ = self.idf.numpy()
+        x = vectorizer.transform(examples)
         polarity, detection = self.polarity.numpy(), self.detection.numpy()
-        predicted, detected = [], []
-        for example, (ids, values) in zip(examples, self._rows(examples), strict=True):
-            logits = values @ polarity[ids] + polarity[-1]
-            for aspect in example.aspects:
-                id = schema.category_id(str(aspect.category))
-                own = logits if id is None else logits + polarity[len(self.words) + id]
-                predicted.append(schema.labels[own.argmax()])
-            detected.append(values @ detection[ids] + detection[-1] > 0)
-        return Guesses(predicted, np.array(detected) if detection.shape[1] else None)
-
-    def _rows(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], np.ndarray]]:
-        """Each example's word ids, and their TF-IDF."""
-        ids, idf = {word: i for i, word in enumerate(self.words)}, self.idf.numpy()
-        for example in examples:
-            counts = Counter(ids[word] for word in _words(example) if word in ids)
-            values = (1 + np.log(list(counts.values()))) * idf[list(counts)]
-            yield list(counts), values / (np.linalg.norm(values) or 1)
+        best = (_asking(x, examples, schema) @ polarity[:-1] + polarity[-1]).argmax(1)
+        detected = x @ detection[:-1] + detection[-1] > 0
+        return Guesses([schema.labels[i] for i in best], detected if detected.size else None)
 
 
 def cross_validated(data: Dataset, folds: np.ndarray) -> Guesses:
     """For each sentence, the guesses of a detecting `BagOfWords` that did not learn its fold."""
-    labels: list[list[str]] = [[] for _ in data.examples]
+    owners = folds.repeat([len(example.aspects) for example in data.examples])
+    predicted = np.empty(len(owners), object)
     detected = np.zeros((len(data), len(data.schema.categories)), bool)
     for fold in np.unique(folds):
-        held, rest = np.flatnonzero(folds == fold).tolist(), np.flatnonzero(folds != fold).tolist()
-        model = BagOfWords.fit([data.examples[i] for i in rest], data.schema, detects=True)
-        predicted, detected[held] = model.guess([data.examples[i] for i in held], data.schema)
-        answers = iter(predicted)
-        for i in held:
-            labels[i] = [next(answers) for _ in data.examples[i].aspects]
-    return Guesses([label for own in labels for label in own], detected)
+        held, rest = (list(compress(data.examples, x)) for x in (folds == fold, folds != fold))
+        guesses = BagOfWords.fit(rest, data.schema, detects=True).guess(held, data.schema)
+        predicted[owners == fold], detected[folds == fold] = guesses
+    return Guesses(predicted.tolist(), detected)
 
 
 def _words(example: Example) -> list[str]:
-    return [token.word for token in example.tokens] or [""]
+    return words_of(example.tokens) or [""]
 
 
-def _regress(x: Any, y: np.ndarray, classes: int, **options: Any) -> np.ndarray:
+def _asking(x: Any, examples: Sequence[Example], schema: Schema) -> Any:
+    """A row for each aspect: its example's row of `x`, then a one in its category's column."""
+    from scipy import sparse
+
+    rows = [row for row, example in enumerate(examples) for _ in example.aspects]
+    ids = [schema.category_id(str(a.category)) for example in examples for a in example.aspects]
+    return sparse.hstack([x[rows], np.array(ids)[:, None] == np.arange(len(schema.categories))])
+
+
+def _regress(x: Any, y: Any, classes: Sequence[Any], **options: Any) -> np.ndarray:
     """`[columns + 1, classes]` weights, with the intercepts last."""
     from sklearn.linear_model import LogisticRegression
 
-    weights, present = np.zeros((x.shape[1] + 1, classes)), np.unique(y)
+    ids = [classes.index(each) for each in y]
+    weights, present = np.zeros((x.shape[1] + 1, len(classes))), sorted(set(ids))
     weights[-1] = _NEVER
     weights[-1, present] = 0
     if len(present) > 1:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # its advice is for those who can change its settings
-            model = LogisticRegression(C=_C, max_iter=300, random_state=0, **options).fit(x, y)
+            model = LogisticRegression(C=_C, max_iter=300, random_state=0, **options).fit(x, ids)
         # With two classes there is one row of weights, which is the second's.
         weights[:, present[-len(model.coef_) :]] = np.c_[model.coef_, model.intercept_].T
     return weights

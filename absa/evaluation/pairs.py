@@ -1,12 +1,14 @@
-"""Scoring the whole job: finding a sentence's (category, label) pairs, or that it has none."""
+"""Scoring the whole job: finding a sentence's (aspect, label) pairs, or that it has none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from absa.data.datasets import Dataset
+from absa.data.tagging import TaggedTerms
 from absa.evaluation.metrics import retrieval
+from absa.readers.records import Span
 
 
 class Pairs(NamedTuple):
@@ -47,9 +49,7 @@ class Pairs(NamedTuple):
         return np.stack([part.sum(1) for part in parts], 1)
 
     def scores(self, detected: np.ndarray) -> dict[str, Any]:
-        """Precision, recall and F1, and the share of opinion-free sentences that get an opinion."""
-        invented = float(detected[self.free].any(1).mean()) if self.free.any() else None
-        return retrieval(*self.counts(detected).sum(0).tolist()) | {"invented": invented}
+        return pair_scores(self.counts(detected), self.free)
 
     def of_category(self, detected: np.ndarray, id: int) -> dict[str, Any]:
         parts = self.right & detected, self.true, self.counted & detected
@@ -60,3 +60,37 @@ class Pairs(NamedTuple):
         """The F1 at whichever threshold suits these sentences best."""
         hits = self.right[self.counted][np.argsort(-logits[self.counted], kind="stable")].cumsum()
         return float((2 * hits / (np.arange(1, len(hits) + 1) + self.true.sum())).max(initial=0))
+
+
+def term_counts(
+    data: TaggedTerms, found: Sequence[Sequence[Span]], predicted: Sequence[str]
+) -> np.ndarray:
+    """`[S, 2, 3]` each sentence's right, true and given spans, and the same of labelled spans.
+
+    `predicted` has a label for each row. A term without a usable label, such as conflict, counts
+    as a span, and neither for nor against the labelled spans.
+    """
+    true: list[set[tuple[Span, Any]]] = [set() for _ in found]
+    said: list[dict[Span, str]] = [{} for _ in found]
+    for (row, span), example, label in zip(data.spans(), data.examples, predicted, strict=True):
+        true[row].add((span, example.aspects[0].label))
+        said[row][span] = label
+    counts = []
+    for gold, own, pairs, labels in zip(data.sentences.spans, found, true, said, strict=True):
+        right = sum((span, labels.get(span)) in pairs for span in own)
+        given = sum(span in labels or span not in gold for span in own)
+        spans = len(gold.intersection(own)), len(gold), len(own)
+        counts.append([spans, (right, len(pairs), given)])
+    return np.array(counts)
+
+
+def term_scores(counts: np.ndarray) -> dict[str, Any]:
+    """Finding exact spans as `detection`, and spans with their labels as `pairs`."""
+    pairs = pair_scores(counts[:, 1], free=counts[:, 0, 1] == 0)
+    return {"detection": retrieval(*counts[:, 0].sum(0).tolist()), "pairs": pairs}
+
+
+def pair_scores(counts: np.ndarray, free: np.ndarray) -> dict[str, Any]:
+    """Precision, recall and F1 from `[S, 3]`, and the share of `free` sentences that get a pair."""
+    invented = float((counts[free, 2] > 0).mean()) if free.any() else None
+    return retrieval(*counts.sum(0).tolist()) | {"invented": invented}

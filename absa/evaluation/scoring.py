@@ -1,9 +1,12 @@
 """Running a model over a dataset without training it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +14,9 @@ from torch import Tensor, nn
 
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import BatchT, Dataset
-from absa.data.tagging import SentenceDataset, TaggedTerms
-from absa.evaluation.finding import decode, term_counts, term_scores
+from absa.data.tagging import SentenceDataset, TaggedTerms, decode
 from absa.evaluation.metrics import constant_heads, detection_scores, label_ids, scores
-from absa.evaluation.pairs import Pairs
+from absa.evaluation.pairs import Pairs, term_counts, term_scores
 from absa.models.blend import Blended, blend_of
 from absa.models.output import Output
 from absa.models.transformer import remembering
@@ -56,47 +58,64 @@ def tag(module: nn.Module, data: SentenceDataset) -> Tensor:
     return torch.cat([tags.float().cpu() for tags in outputs if tags is not None])
 
 
-class Observed(NamedTuple):
-    """What a model made of labelled data."""
+@dataclass(frozen=True)
+class Observed:
+    """What a model made of labelled data, which has S sentences."""
 
-    gold: list[str]
-    predicted: list[str]
-    detection: tuple[np.ndarray, np.ndarray] | None  # mentioned and detected, each [sentences, C]
-    attention: dict[str, list[float]]
-    pairs: Pairs | None
-    logits: np.ndarray | None  # of detection
+    data: Any  # a `Dataset`, which is one of categories if there is `detection`
+    predicted: list[str]  # a label for each aspect
+    detection: Any = None  # [S, C] the logits of a model that finds categories
     terms: np.ndarray | None = None  # the `term_counts` of a model that finds terms
+    attention: dict[str, list[float]] | None = None
+
+    @cached_property
+    def gold(self) -> list[str]:
+        return [str(aspect.label) for example in self.data.examples for aspect in example.aspects]
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return Pairs.of(self.data, self.predicted)
+
+    def scores(self, rows: Any = slice(None)) -> dict[str, Any]:
+        """Those of metrics.json. Finding categories is scored on these `rows` alone."""
+        (gold, predicted), count = label_ids(self.gold, self.predicted)
+        result: dict[str, Any] = scores(gold, predicted, count)
+        result["predicted"] = {k: self.predicted.count(k) for k in self.data.schema.labels}
+        if self.detection is not None:
+            mentioned, detected = self.data.mentioned[rows], self.detection[rows] > 0
+            result["detection"] = detection_scores(mentioned, detected)
+            result["pairs"] = self.pairs.scores(self.detection > 0)
+            # One answer is no fault where every sentence does mention the same categories.
+            if (detected == detected[:1]).all() and (detected != mentioned).any():
+                result["constant"] = ["detection"]
+        if heads := constant_heads(result):
+            result["constant"] = heads
+        if self.terms is not None:
+            result |= term_scores(self.terms)
+        if self.attention:
+            result["attention"] = {k: fmean(v) if v else None for k, v in self.attention.items()}
+        return result
 
 
 @remembering()
 def observe(module: nn.Module, data: Dataset) -> Observed:
-    observed = _observe(module, data)
-    if not isinstance(data, TaggedTerms) or getattr(module, "tagger", None) is None:
-        return observed
-    found = decode(data.sentences, tag(module, data.sentences))
-    return observed._replace(terms=term_counts(data, found, observed.predicted))
-
-
-def _observe(module: nn.Module, data: Dataset) -> Observed:
     predicted: list[str] = []
-    mentioned, logits = [], []
+    logits, detection, terms = [], None, None
     attention: dict[str, list[float]] = defaultdict(list)
     for batch, output in infer(module, data, explained=False):
         predicted += [data.schema.labels[i] for i in output.logits.argmax(1).tolist()]
         if output.detection is not None:
-            mentioned.append(batch.mentioned.cpu())
             logits.append(output.detection.float().cpu())
         own = output.network_attention if isinstance(output, Blended) else output.attention
         if own is not None and isinstance(batch, CategoryBatch):
             for name, values in _describe(own, batch).items():
                 attention[name] += values.tolist()
-    gold = [str(aspect.label) for example in data.examples for aspect in example.aspects]
-    if not logits:
-        return Observed(gold, predicted, None, attention, None, None)
-    found = np.concatenate(logits)
-    found[[not example.tokens for example in data.examples]] = -np.inf  # as in prediction
-    detection = np.concatenate(mentioned), found > 0
-    return Observed(gold, predicted, detection, attention, Pairs.of(data, predicted), found)
+    if logits:
+        detection = np.concatenate(logits)
+        detection[[not example.tokens for example in data.examples]] = -np.inf  # as in prediction
+    if isinstance(data, TaggedTerms) and getattr(module, "tagger", None) is not None:
+        terms = term_counts(data, decode(data.sentences, tag(module, data.sentences)), predicted)
+    return Observed(data, predicted, detection, terms, attention)
 
 
 def evaluate(module: nn.Module, data: Dataset, choosing: bool = False) -> dict[str, Any]:
@@ -104,33 +123,11 @@ def evaluate(module: nn.Module, data: Dataset, choosing: bool = False) -> dict[s
 
     For `choosing` an epoch, there is also the pair F1 at the threshold that suits the data best.
     """
-    result = summarise(observed := observe(module, data), data.schema.labels)
-    if choosing and observed.pairs and observed.logits is not None:
-        result["pairs"]["best_f1"] = observed.pairs.best_f1(observed.logits)
+    result = (observed := observe(module, data)).scores()
+    if choosing and observed.detection is not None:
+        result["pairs"]["best_f1"] = observed.pairs.best_f1(observed.detection)
     elif choosing and observed.terms is not None:
         result["pairs"]["best_f1"] = result["pairs"]["f1"]
-    return result
-
-
-def summarise(observed: Observed, labels: Sequence[str]) -> dict[str, Any]:
-    gold, predicted, detection, attention, pairs, _, terms = observed
-    (gold_ids, predicted_ids), count = label_ids(gold, predicted)
-    result: dict[str, Any] = scores(gold_ids, predicted_ids, count)
-    result["predicted"] = {label: predicted.count(label) for label in labels}
-    if detection:
-        result["detection"] = detection_scores(*detection)
-        mentioned, detected = detection
-        # One answer is no fault where every sentence does mention the same categories.
-        if (detected == detected[:1]).all() and (detected != mentioned).any():
-            result["constant"] = ["detection"]
-    if heads := constant_heads(result):
-        result["constant"] = heads
-    if detection and pairs:
-        result["pairs"] = pairs.scores(detection[1])
-    if terms is not None:
-        result |= term_scores(terms)
-    if attention:
-        result["attention"] = {k: float(np.mean(v)) if v else None for k, v in attention.items()}
     return result
 
 

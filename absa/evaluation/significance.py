@@ -48,10 +48,9 @@ def ratio_interval(above: np.ndarray, below: np.ndarray) -> list[float]:
 
 def share_interval(count: int, total: int) -> tuple[float, float]:
     """Wilson's 95% interval for `count` out of a `total` above 0."""
-    z = 1.959964
-    margin = z * (count * (total - count) / total + z * z / 4) ** 0.5
-    low, high = ((count + z * z / 2 + side * margin) / (total + z * z) for side in (-1, 1))
-    return max(low, 0.0), min(high, 1.0)
+    from scipy.stats import binomtest
+
+    return binomtest(count, total).proportion_ci(method="wilson")
 
 
 def interval(sample: Sequence[float]) -> tuple[float, float]:

@@ -11,11 +11,10 @@ from torch import Tensor, nn
 from absa.data.datasets import Dataset, encode, starts_of
 from absa.data.examples import Example, examples_of
 from absa.data.schema import Schema
-from absa.data.tagging import SentenceDataset
+from absa.data.tagging import SentenceDataset, decode
 from absa.data.tasks import Task
 from absa.data.tokens import LazyTokens, Token
 from absa.errors import InputError
-from absa.evaluation.finding import decode
 from absa.evaluation.scoring import infer, tag
 from absa.models.architecture import Architecture
 from absa.models.output import Output

@@ -9,9 +9,8 @@ import numpy as np
 from absa.data.datasets import encode
 from absa.data.examples import Example, examples_of
 from absa.data.lessons import Lesson
-from absa.data.tagging import SentenceDataset
+from absa.data.tagging import SentenceDataset, decode
 from absa.errors import InputError
-from absa.evaluation.finding import decode
 from absa.evaluation.scoring import infer, tag
 from absa.inference.classifier import Classifier
 from absa.inference.questions import Question

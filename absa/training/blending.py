@@ -1,7 +1,8 @@
 """Fitting a `Blend`: ridge regression, then its calibration, mixture and threshold.
 
 All three are chosen on answers to sentences that the answering model has not learnt from. Ridge
-regression gives its cross-validated answers in closed form, so they cost next to nothing.
+regression gives its cross-validated answers in closed form, which scikit-learn has only for single
+rows, so that one regression is solved here.
 """
 
 import random
@@ -16,10 +17,9 @@ from torch import Tensor, nn
 
 from absa.data.datasets import CategoryDataset
 from absa.data.examples import Example
-from absa.data.features import Features, collect_grams, numbering
+from absa.data.features import Features, grams_in, numbering, tf_idf, vocabulary
 from absa.data.schema import name_words
-from absa.evaluation.pairs import Pairs
-from absa.evaluation.scoring import Observed, infer, summarise
+from absa.evaluation.scoring import Observed, infer
 from absa.models.blend import Blend, Mixture, centred, pretrained
 
 FOLDS = 10
@@ -39,18 +39,12 @@ class Answers(NamedTuple):
     polarity: Tensor
 
     @property
-    def predicted(self) -> list[str]:
-        return [self.data.schema.labels[i] for i in self.polarity.argmax(1).tolist()]
-
-    @property
-    def detected(self) -> np.ndarray:
-        return (self.detection > 0).numpy()
+    def observed(self) -> Observed:
+        predicted = [self.data.schema.labels[i] for i in self.polarity.argmax(1).tolist()]
+        return Observed(self.data, predicted, self.detection.numpy())
 
     def scores(self) -> dict[str, Any]:
-        gold = [str(aspect.label) for example in self.data.examples for aspect in example.aspects]
-        detection, pairs = (self.data.mentioned, self.detected), Pairs.of(self.data, self.predicted)
-        observed = Observed(gold, self.predicted, detection, {}, pairs, None)
-        return summarise(observed, self.data.schema.labels)
+        return self.observed.scores()
 
 
 class Fitted(NamedTuple):
@@ -78,8 +72,8 @@ def fit_blend(
     `vectors` has the pretrained vectors of the training words, and no columns if there are none.
     """
     learnt = CategoryDataset(_sample(examples, seed), dev.schema)
-    blend, features = _unfitted(network, learnt, vectors)
-    mentions, labels = _fit_weights(blend, features, learnt)
+    blend, features, grams = _unfitted(network, learnt, vectors)
+    mentions, labels = _fit_weights(blend, features.share * grams, features.dense, learnt)
     clues = blend.clues(mentions, blend.nearness(features))
     blend.calibration = _logistic(clues, learnt)
     temperature = _temperature(labels, learnt)
@@ -94,11 +88,8 @@ def fit_blend(
     polarity = _mixture(linear.polarity, logits, _temperature(logits, dev), 0, dev, _polarity_loss)
 
     found, logits = detection.mix(linear.detection, found), polarity.mix(linear.polarity, logits)
-    every = Answers(
-        CategoryDataset([*dev.examples, *rest.data.examples], dev.schema),
-        torch.cat([found, rest.detection]),
-        torch.cat([logits, rest.polarity]),
-    )
+    both = CategoryDataset([*dev.examples, *rest.data.examples], dev.schema)
+    every = Answers(both, torch.cat([found, rest.detection]), torch.cat([logits, rest.polarity]))
     cut = _threshold(every)  # it moves into the bias, so that a half is the threshold of any model
     blend.detection = list(detection._replace(bias=detection.bias - cut))
     blend.polarity = list(polarity._replace(linear=polarity.linear * temperature))
@@ -112,11 +103,15 @@ def _sample(examples: Sequence[Example], seed: int) -> list[Example]:
     return shuffled[: np.searchsorted(rows, _MOST_ROWS, "right")]
 
 
-def _unfitted(network: nn.Module, data: CategoryDataset, seen: Tensor) -> tuple[Blend, Features]:
-    """A blend that can read text but has no weights yet, and what it reads in `data`."""
+def _unfitted(
+    network: nn.Module, data: CategoryDataset, seen: Tensor
+) -> tuple[Blend, Features, Any]:
+    """A blend that has no weights yet, what it reads in `data`, and the data's sparse TF-IDF."""
     schema = data.schema
     columns = len(schema.categories) * (1 + len(schema.labels))
-    grams, idf = collect_grams(data.examples, min(_MOST_GRAMS, _MOST_WEIGHTS // columns))
+    grams = vocabulary(grams_in, data.examples, min(_MOST_GRAMS, _MOST_WEIGHTS // columns))
+    matrix = (vectorizer := tf_idf(grams_in, grams)).fit_transform(data.examples)
+    idf = torch.from_numpy(vectorizer.idf_).float()
     tokens = pretrained(network, seen, torch.from_numpy(data.words))
     mean = tokens.sum(0) / tokens.any(1).sum().clamp(min=1)
     features = Features(data.examples, numbering(grams), idf, centred(tokens, mean))
@@ -127,12 +122,17 @@ def _unfitted(network: nn.Module, data: CategoryDataset, seen: Tensor) -> tuple[
         grams, idf, seen, mean, features.centre, names, unset, rates, unset, unset, unset, (), ()
     )
     blend.usual = blend.nearness(features).mean(0)
-    return blend, features
+    return blend, features, matrix.astype(np.float32)
 
 
-def _fit_weights(blend: Blend, features: Features, data: CategoryDataset) -> tuple[Tensor, Tensor]:
+def _fit_weights(
+    blend: Blend, grams: Any, dense: Tensor, data: CategoryDataset
+) -> tuple[Tensor, Tensor]:
     """Sets the weights and biases, and returns the cross-validated scores of both tasks."""
-    similar, folds = features.similarities(), torch.from_numpy(folds_of(data.examples))
+    from sklearn.metrics.pairwise import linear_kernel
+
+    similar = torch.from_numpy(linear_kernel(grams)).addmm_(dense, dense.T)
+    folds = torch.from_numpy(folds_of(data.examples))
     targets = torch.from_numpy(np.c_[data.mentioned, ~_is_free(data)]).float()
     dual, mentions = _ridge(similar + _BIAS, targets - targets.mean(0), _DETECTION_RIDGE, folds)
 
@@ -146,8 +146,8 @@ def _fit_weights(blend: Blend, features: Features, data: CategoryDataset) -> tup
     own = torch.zeros(len(data), len(blend.rates), len(rates))
     own.index_put_((owners, categories), shared, accumulate=True)
 
-    both = (own + own.sum(1, keepdim=True)).flatten(1)
-    blend.weights = features.transposed_times(torch.cat([dual, both], 1))
+    duals = torch.cat([dual, (own + own.sum(1, keepdim=True)).flatten(1)], 1)
+    blend.weights = torch.cat([torch.from_numpy(grams.T @ duals.numpy()), dense.T @ duals])
     priors = rates + _BIAS * shared.sum(0) + _CATEGORY_BIAS * own.sum(0)
     blend.biases = torch.cat([_BIAS * dual.sum(0), priors.flatten()])
     return mentions, labels + rates
@@ -192,16 +192,14 @@ def _linear_answers(
 
 
 def _logistic(clues: Tensor, data: CategoryDataset) -> Tensor:
-    """The weights that turn `[B, C, W]` clues into logits of a mention, by Newton's method."""
-    x, y = clues.flatten(0, 1).double(), torch.from_numpy(data.mentioned).flatten().double()
-    importance = _importance(data).repeat_interleave(clues.shape[1])
-    weights, ridge = x.new_zeros(x.shape[1]), 0.1 * torch.eye(x.shape[1], dtype=x.dtype)
-    for _ in range(25):
-        p = (x @ weights).sigmoid()
-        gradient = x.T @ (importance * (p - y)) + ridge @ weights
-        step = torch.linalg.solve((x.T * (importance * p * (1 - p))) @ x + ridge, gradient)
-        weights -= step / (step.norm() / 3).clamp(min=1)  # a long step can overshoot
-    return weights.float()
+    """The weights that turn `[B, C, W]` clues into logits of a mention."""
+    from sklearn.linear_model import LogisticRegression
+
+    # Two rows of zeros change no weight, and give it both classes whatever the data.
+    x, y = F.pad(clues.flatten(0, 1), (0, 0, 0, 2)).double(), [*data.mentioned.flat, False, True]
+    importance = F.pad(_importance(data).repeat_interleave(clues.shape[1]), (0, 2), value=1)
+    model = LogisticRegression(C=10, fit_intercept=False, solver="newton-cholesky", tol=1e-8)
+    return torch.from_numpy(model.fit(x.numpy(), y, importance.numpy()).coef_[0]).float()
 
 
 def _temperature(scores: Tensor, data: CategoryDataset) -> float:
@@ -230,7 +228,7 @@ def _mixture(
 
 def _threshold(answers: Answers) -> float:
     """The logit at which pair F1 is highest, once it is smoothed over neighbouring ones."""
-    pairs, cuts = Pairs.of(answers.data, answers.predicted), np.linspace(-3, 2, 51)
+    pairs, cuts = answers.observed.pairs, np.linspace(-3, 2, 51)
     importance, logits = _importance(answers.data).numpy(), answers.detection.numpy()
     right, true, given = np.array([importance @ pairs.counts(logits > cut) for cut in cuts]).T
     near = np.exp(-0.5 * ((cuts[:, None] - cuts) / 0.5) ** 2)

@@ -3,6 +3,7 @@
 import json
 import pickle
 import random
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import absa
 from absa import Aspect, Classifier, InputError, Sentence
 from absa.data.datasets import encode
 from absa.data.examples import select
-from absa.data.features import Features, collect_grams, grams_of, numbering, pieces_of
+from absa.data.features import Features, grams_in, numbering, pieces_of, tf_idf, vocabulary
 from absa.evaluation.baselines import BagOfWords
 from absa.training import blending
 from tests.absa import toy
@@ -94,19 +95,13 @@ def test_the_frozen_copy_for_many_sentences_answers_as_the_model_does(trained):
 
 
 def test_features_are_the_tf_idf_of_scikit_learn():
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
     examples, _ = select(toy.AWKWARD, "category")
-    grams, idf = collect_grams(examples, 10_000)
+    grams = vocabulary(grams_in, examples)
+    expected = (vectorizer := tf_idf(grams_in, grams)).fit_transform(examples).toarray()
     vectors = torch.zeros(sum(len(example.tokens) for example in examples), 0)
-    found = Features(examples, numbering(grams), idf, vectors).similarities()
-    split = lambda example: [g for piece in pieces_of(example) for g in grams_of(piece)]  # noqa: E731
-    x = (
-        TfidfVectorizer(analyzer=split, sublinear_tf=True, min_df=2)
-        .fit_transform(examples)
-        .toarray()
-    )
-    np.testing.assert_allclose(found, x @ x.T, atol=1e-5)
+    features = Features(examples, numbering(grams), torch.tensor(vectorizer.idf_), vectors)
+    np.testing.assert_allclose(features.times(torch.eye(len(grams))), expected, atol=1e-5)
+    assert len(grams) > 10
 
 
 def test_closed_form_cross_validation_equals_refitting():
@@ -204,10 +199,12 @@ def test_the_saved_baseline_answers_as_scikit_learn_does():
         assert detected[:, id].tolist() == expected.tolist()
 
 
-def test_training_does_not_need_scikit_learn(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sklearn.feature_extraction.text", None)
-    classifier = absa.train("m-can-2ro", reviews(20), **QUICK)
-    assert classifier.report.metrics["baselines"]["bag_of_words"] is None
+def test_predicting_with_a_blend_imports_neither_scikit_learn_nor_scipy(trained, tmp_path):
+    trained.save_pretrained(tmp_path)
+    code = "import sys; sys.modules.update(sklearn=None, scipy=None); from absa.cli import main;"
+    words = "predict", tmp_path, "--text", "meal yummy"
+    command = sys.executable, "-c", code + "sys.exit(main(sys.argv[1:]))", *words
+    assert '"positive"' in subprocess.check_output(command, text=True)
 
 
 def test_a_blend_survives_saving_and_pickling_and_is_never_left_out(trained, tmp_path):

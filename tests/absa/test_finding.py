@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import absa
 from absa import Aspect, InputError, Sentence
 from absa.data.examples import hold_out, hold_out_bare, select
-from absa.data.tagging import SentenceDataset, TaggedTerms
-from absa.evaluation.finding import decode, term_counts, term_scores
+from absa.data.tagging import SentenceDataset, TaggedTerms, decode
+from absa.evaluation.pairs import term_counts, term_scores
 from tests.absa import tiny, toy
 from tests.absa.applying import output, refusal, rows
 
