@@ -85,19 +85,15 @@ def predict_rows(
     cut: float,
     *,
     explained: bool,
-    detection: bool = False,
 ) -> list[list[Row]]:
-    """`predict`, as each prediction's fields. `tokens` and `attention` come only if `explained`.
-
-    With `detection`, a multi-task model also gives the logit that the category is mentioned.
-    """
+    """`predict`, as each prediction's fields. `tokens` and `attention` come only if `explained`."""
     task = architecture.task
     if not architecture.tags or cut == math.inf:
         # Asking about every category and keeping those detected spares a second pass over the text.
         every = tuple(Aspect(category=name) for name in schema.categories if architecture.detects)
         asked = [(each, tuple(each.aspects) or every) for each in sentences]
         with remembering():
-            return _answer(module, schema, task, asked, cut, explained, detection)
+            return _answer(module, schema, task, asked, cut, explained)
     rows = []
     for first in range(0, len(sentences), _TOGETHER):
         own = sentences[first : first + _TOGETHER]
@@ -127,7 +123,6 @@ def _answer(
     asked: Sequence[tuple[Sentence, tuple[Aspect, ...]]],
     cut: float,
     explained: bool,
-    detection: bool = False,
 ) -> list[list[Row]]:
     examples, owners = [], []
     lazy = not (explained or task.has_spans or schema.tokenizer)
@@ -141,9 +136,7 @@ def _answer(
         examples += own
         owners += [place] * len(own)
     found: list[list[Row]] = [[] for _ in asked]
-    for index, row in _rows(
-        module, encode(examples, schema, task), task, cut, explained, detection
-    ):
+    for index, row in _rows(module, encode(examples, schema, task), task, cut, explained):
         found[owners[index]].append(row)
     return found
 
@@ -155,12 +148,7 @@ def classify(module: nn.Module, data: Dataset, task: Task) -> list[Prediction]:
 
 
 def _rows(
-    module: nn.Module,
-    data: Dataset,
-    task: Task,
-    cut: float,
-    explained: bool,
-    detection: bool = False,
+    module: nn.Module, data: Dataset, task: Task, cut: float, explained: bool
 ) -> Iterator[tuple[int, Row]]:
     """The fields of each prediction, with the index of its example."""
     labels, end = data.schema.labels, 0
@@ -173,7 +161,6 @@ def _rows(
         starts, attention = starts_of(batch.host_lengths), None
         if explained and output.attention is not None:
             attention = output.attention.float().cpu().numpy()
-        found = output.detection.tolist() if detection and output.detection is not None else None
         likeliest = chances.argmax(1).tolist()
         for owner, rank, own, best in zip(owners, ranks, chances.tolist(), likeliest, strict=True):
             sentence, aspects, tokens = examples[owner]
@@ -187,8 +174,6 @@ def _rows(
                 "probabilities": dict(zip(labels, own, strict=True)),
                 "gold": aspects[rank].label,
             }
-            if found:
-                row["detection"] = found[owner][data.schema.category_id(name)]
             if explained:
                 where = rank, slice(starts[owner], starts[owner] + len(tokens))
                 row["tokens"] = tokens

@@ -79,24 +79,36 @@ def answer(
     """A row for each aspect, or one for a sentence that has none."""
     asked, explained = list(map(question.apply, chunk)), ATTENDED in format.added
     rows: list[Row] = []
-    detection = MENTIONED in format.added
-    answered = _rows(classifier, question, asked, explained=explained, detection=detection)
-    for sentence, own in zip(asked, answered, strict=True):
+    mentions = _mentions(classifier, question, chunk) if MENTIONED in format.added else None
+    for sentence, own in zip(asked, _rows(classifier, question, asked, explained), strict=True):
+        mentioned = next(mentions) if mentions else None
         columns = {name: x for name, x in columns_of(sentence).items() if name in format.added}
         for place, found in enumerate(own or [None]):
             row = found or unanswered(sentence, sentence.aspects[place] if own else None)
             if explained:
                 tokens, weights = row.pop("tokens", ()), row.pop("attention", None)
                 row[ATTENDED] = attended(sentence.text, tokens, weights)
-            if detection:
-                logit = row.pop("detection", None)
-                row[MENTIONED] = bool(row["gold"]) or (None if logit is None else logit > 0)
+            if mentioned is not None:
+                unsure = None if not classifier.architecture.detects else False
+                row[MENTIONED] = str(row["aspect"]).casefold() in mentioned or unsure
             rows.append((excerpted(row) if TEXT_START in format.added else row) | columns)
     counts = Counter(
         "predictions" if row["label"] else "unknown" if row["aspect"] else "empty" for row in rows
     )
     counts["sentences"] = len(chunk)
     return Answered(format.lines(rows), counts)
+
+
+def _mentions(
+    classifier: Classifier, question: Question, chunk: Sequence[Sentence]
+) -> Iterator[set[str]]:
+    """The categories that the model finds in each sentence, and those that the file labels."""
+    bare = [Sentence(sentence.text) for sentence in chunk]
+    detects = classifier.architecture.detects
+    found = _rows(classifier, question, bare, explained=False) if detects else [()] * len(chunk)
+    for sentence, rows in zip(chunk, found, strict=True):
+        names = [a.category for a in sentence.aspects if a.label]
+        yield {str(name).casefold() for name in names + [row["aspect"] for row in rows if row]}
 
 
 def answers(
@@ -108,11 +120,11 @@ def answers(
 
 
 def _rows(
-    classifier: Classifier, question: Question, sentences: Sequence[Sentence], **details: bool
+    classifier: Classifier, question: Question, sentences: Sequence[Sentence], explained: bool
 ) -> Iterator[Sequence[Row | None]]:
     known = [_known(sentence, question) if sentence.aspects else sentence for sentence in sentences]
     parts = classifier.module, classifier.architecture, classifier.schema
-    found = iter(predict_rows(*parts, list(filter(None, known)), question.cut, **details))
+    found = iter(predict_rows(*parts, list(filter(None, known)), question.cut, explained=explained))
     for sentence, sent in zip(sentences, known, strict=True):
         own = next(found) if sent else []
         if sent is sentence:
