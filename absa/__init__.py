@@ -17,7 +17,6 @@ The examples in the docstrings follow this set-up:
     ... ]
 """
 
-from absa import aliases
 from absa.data.batches import CategoryBatch, TermBatch
 from absa.data.schema import Schema
 from absa.errors import InputError
@@ -31,8 +30,6 @@ from absa.readers.reader import Reader, read
 from absa.readers.records import Aspect, Sentence
 from absa.training.distillation import distil
 from absa.training.run import build, train
-
-aliases.install(aliases.MOVED)
 
 __all__ = [
     "MODELS",

@@ -1,86 +1,83 @@
 """Every setting, once: its type, range and meaning. The flags are made from this."""
 
-import math
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
-from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from absa.errors import InputError
 
+Values = Mapping[str, Any]  # settings by name
+Layer = tuple[str, Values]  # where some values come from, and the values
+
 
 class Kind(NamedTuple):
-    """The values that a setting takes. `type` is what they are stored as."""
+    """The values that a setting takes. The `limits` are those of `msgspec.Meta`."""
 
     type: type
     description: str
-    accepts: Callable[[Any], bool]
+    limits: Mapping[str, Any] = {}
     choices: tuple[str, ...] | None = None
 
     def check(self, name: str, value: Any) -> Any:
-        """The value as a plain Python one, since NumPy's numbers do not fit in JSON."""
-        if not self.accepts(value):
-            raise InputError(f"{name} must be {self.description}, not {value!r}")
-        return tuple(map(int, value)) if self.type is tuple else self.type(value)
+        """The value as a plain Python one, since paths and NumPy's numbers do not fit in JSON."""
+        from msgspec import Meta, ValidationError, convert, to_builtins
+
+        kind: Any = Annotated[self.type, Meta(**self.limits)]
+        if self.type is tuple:  # the limits are those of its items
+            kind = Annotated[tuple[Annotated[int, Meta(**self.limits)], ...], Meta(min_length=1)]
+        try:
+            return convert(to_builtins(value, enc_hook=_plain), kind)
+        except (ValidationError, TypeError):
+            raise InputError(f"{name} must be {self.description}, not {value!r}") from None
 
 
-def _number(type: type, description: str, accepts: Callable[[Any], bool]) -> Kind:
-    family = Integral if type is int else Real
-    return Kind(
-        type,
-        description,
-        lambda v: isinstance(v, family) and not isinstance(v, bool) and accepts(v),
-    )
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 
 def _one_of(*choices: str) -> Kind:
-    return Kind(str, "one of " + ", ".join(choices), lambda v: v in choices, choices)
+    pattern = rf"\A({'|'.join(choices)})\Z"
+    return Kind(str, "one of " + ", ".join(choices), {"pattern": pattern}, choices)
 
 
-COUNT = _number(int, "a whole number above 0", lambda v: v > 0)
-NATURAL = _number(int, "a whole number, 0 or more", lambda v: v >= 0)
-POSITIVE = _number(float, "a number above 0", lambda v: 0 < v < math.inf)
-WEIGHT = _number(float, "a number, 0 or more", lambda v: 0 <= v < math.inf)
-PROBABILITY = _number(float, "at least 0 and under 1", lambda v: 0 <= v < 1)
-FRACTION = _number(float, "between 0 and 1", lambda v: 0 < v < 1)
-SWITCH = Kind(bool, "true or false", lambda v: isinstance(v, bool))
-NAME = Kind(str, "a name or a folder", lambda v: isinstance(v, str | os.PathLike) and v != "")
+_LARGEST = sys.float_info.max
+COUNT = Kind(int, "a whole number above 0", {"gt": 0})
+COUNTS = Kind(tuple, "a list of whole numbers above 0", {"gt": 0})
+NATURAL = Kind(int, "a whole number, 0 or more", {"ge": 0})
+POSITIVE = Kind(float, "a number above 0", {"gt": 0, "le": _LARGEST})
+WEIGHT = Kind(float, "a number, 0 or more", {"ge": 0, "le": _LARGEST})
+PROBABILITY = Kind(float, "at least 0 and under 1", {"ge": 0, "lt": 1})
+FRACTION = Kind(float, "between 0 and 1", {"gt": 0, "lt": 1})
+SWITCH = Kind(bool, "true or false")
+NAME = Kind(str, "a name or a folder", {"min_length": 1})
 RECIPE = _one_of("tuned", "paper")
-COUNTS = Kind(
-    tuple,
-    "a list of whole numbers above 0",
-    lambda v: isinstance(v, list | tuple) and len(v) > 0 and all(map(COUNT.accepts, v)),
-)
-_BY_TYPE = {
-    bool: SWITCH,
-    int: _number(int, "a whole number", lambda v: True),
-    float: _number(float, "a number", math.isfinite),
-    str: Kind(str, "text", lambda v: isinstance(v, str)),
-    tuple: COUNTS,
-}
+_NUMBER = Kind(float, "a number", {"ge": -_LARGEST, "le": _LARGEST})
+_OPTIONS = SWITCH, Kind(int, "a whole number"), _NUMBER, Kind(str, "text"), COUNTS
 
 
 def kind_of(name: str, default: Any) -> Kind:
     """The values that a model's own option takes, judged by its default."""
-    if type(default) not in _BY_TYPE:
-        raise InputError(f"the default of {name} must be a bool, int, float, str or tuple")
-    return _BY_TYPE[type(default)]
+    for kind in _OPTIONS:
+        if type(default) is kind.type:
+            return kind
+    raise InputError(f"the default of {name} must be a bool, int, float, str or tuple")
 
 
 def _setting(group: str, default: Any, kind: Kind, help: str) -> Any:
     return field(default=default, metadata={"group": group, "kind": kind, "help": help})
 
 
-_data, _training, _model, _pss = (
-    partial(_setting, g) for g in ("data", "training", "model", "pss")
+_data, _training, _model, _part, _pss = (
+    partial(_setting, group) for group in ("data", "training", "model", "part", "pss")
 )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The values for one run. Of the "model" group, a model has those that it gives defaults."""
+    """The values for one run. Of "model" and "part", a model has those that it gives defaults."""
 
     binary: bool = _data(False, SWITCH, "drop neutral labels as well as conflict")
     drop: str = _data(
@@ -117,13 +114,14 @@ class Settings:
         "accuracy", _one_of("accuracy", "both", "pairs"), "the dev score; both adds detection's F1"
     )
     opinion_free: bool = _model(False, SWITCH, "learn from sentences that have no opinion")
-    blend: bool = _model(False, SWITCH, "add a linear model, tune the threshold, suit small data")
-    find_terms: bool = _model(False, SWITCH, "also learn to find terms; default with an encoder")
-    encoder: str | None = _model(None, NAME, "a Hugging Face encoder in place of vectors and LSTM")
-    encoder_rate: float = _model(2e-4, WEIGHT, "the encoder's learning rate; 0 freezes it")
-    frozen_layers: int = _model(0, NATURAL, "the encoder's lowest layers to leave untrained")
-    mixed_precision: bool = _model(True, SWITCH, "train the encoder in bfloat16 where that is fast")
-    adversarial: float = _model(0.0, WEIGHT, "size of the adversarial change to encoder input")
+    blend: bool = _model(False, SWITCH, "add a linear model, and tune the threshold")
+
+    find_terms: bool = _part(False, SWITCH, "also learn to find terms; default with an encoder")
+    encoder: str | None = _part(None, NAME, "a Hugging Face encoder in place of vectors and LSTM")
+    encoder_rate: float = _part(2e-4, WEIGHT, "the encoder's learning rate; 0 freezes it")
+    frozen_layers: int = _part(0, NATURAL, "the encoder's lowest layers to leave untrained")
+    mixed_precision: bool = _part(True, SWITCH, "train the encoder in bfloat16 where that is fast")
+    adversarial: float = _part(0.0, WEIGHT, "size of the adversarial change to encoder input")
 
     pss: str | None = _pss(
         None, _one_of("as", "as-active", "as-misleading", "kt"), "how to go on from the baseline"
@@ -141,12 +139,8 @@ class Settings:
         "share", _one_of("share", "one"), "each of n active words aims at 1/n, or at 1"
     )
 
+    least_dev: int = 0  # rows; with fewer, the last epoch is kept. No flag sets it
     own: tuple[tuple[str, Any], ...] = ()  # the names and values of the model's own options
-
-    def __post_init__(self) -> None:
-        for name, about in STANDARD.items():
-            if (value := getattr(self, name)) is not None or getattr(Settings, name) is not None:
-                object.__setattr__(self, name, about["kind"].check(name, value))
 
 
 STANDARD = {setting.name: setting.metadata for setting in fields(Settings) if setting.metadata}

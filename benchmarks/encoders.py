@@ -25,9 +25,10 @@ import torch
 import absa
 from absa.evaluation.significance import bootstrap
 from absa.inference.saving import load_metrics, load_predictions
+from absa.models.corpus import Sources
 from absa.reproduction.papers import CAN, PSS
 from absa.training.loop import Fit
-from absa.training.run import Run, Sources
+from absa.training.run import Run
 from benchmarks import stock_encoders
 from benchmarks.small_data import cut
 

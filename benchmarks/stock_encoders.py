@@ -15,10 +15,11 @@ from transformers import AutoModel, AutoTokenizer
 import absa
 from absa.data.datasets import Dataset
 from absa.evaluation.pairs import Pairs
+from absa.models.corpus import Sources
 from absa.models.selection import load
-from absa.training.run import Run, Sources
+from absa.training.optimiser import AdamW
+from absa.training.run import Run
 from absa.training.steps import Steps
-from absa.training.tuning import AdamW
 
 
 class Attention(nn.Module):
@@ -60,9 +61,9 @@ def epochs(model: str, name: str, train: Path, every: int) -> dict[str, Callable
     """Ways to train a category model on one in `every` batch of an epoch. Each is warmed up."""
     run = Run(model, {"encoder": name}, Sources(train), "cpu")
     data, tokenizer = run.data["train"], AutoTokenizer.from_pretrained(name)
-    chosen = data.batch_rows(run.settings.batch_size, seed=0)[::every]
+    chosen = data.batch_rows(run.config.settings.batch_size, seed=0)[::every]
     module: Any = run.stages.fresh().train()
-    optimiser = AdamW(module, run.settings, total=1000)
+    optimiser = AdamW(module, run.config.settings, total=1000)
     plain, adversarial = Steps(module, optimiser), run.stages.trainer.steps(module, optimiser, data)
     stock = StockCAN(name, len(run.schema.categories), len(run.schema.labels))
     adam = torch.optim.AdamW(stock.parameters(), 1e-4, fused=True)
@@ -70,7 +71,7 @@ def epochs(model: str, name: str, train: Path, every: int) -> dict[str, Callable
     def ours(halved: bool, batches: list[np.ndarray], steps: Steps = plain) -> None:
         module.encoder.mixed_precision = halved
         for rows in batches:
-            steps.run(data.batch(rows), run.settings.penalty_weight)
+            steps.run(data.batch(rows), run.config.settings.penalty_weight)
 
     def theirs(halved: bool, batches: list[np.ndarray]) -> None:
         for rows in batches:
@@ -105,7 +106,7 @@ def regression(
 
     @torch.no_grad()
     def read(sentences: Sequence[absa.Sentence]) -> tuple[Any, np.ndarray, np.ndarray]:
-        chosen = load(sentences, "given", like.architecture, like._settings, like.schema)
+        chosen = load(sentences, "given", like.config, like.schema)
         data: Dataset = chosen.encoded(like.architecture, like.schema)
         own: Any = data
         x = np.empty((len(data), encoder.config.hidden_size))

@@ -20,9 +20,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import absa
 from absa.demo import stock
+from absa.models.corpus import Sources
 from absa.settings import Settings
 from absa.training.optimiser import optimising
-from absa.training.run import Run, Sources
+from absa.training.run import Run
 from absa.training.schedule import Stage
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree, review_lengths
 from absa_kernels.ops.recurrent.inputs import Inputs
@@ -124,7 +125,7 @@ def epochs(name: str, device: torch.device, vectors: bool = False) -> Iterator[W
             print(word, *random.normal(0, 0.3, 300).round(2), file=file)
         file.flush()
         run = Run(name, {}, Sources(corpus(), vectors=file.name if vectors else None), device)
-    settings, data, trainer = run.settings, run.data["train"], run.stages.trainer
+    settings, data, trainer = run.config.settings, run.data["train"], run.stages.trainer
     ours, weight = run.stages.fresh(), settings.penalty_weight
     models = {label: model.to(device) for label, model in peers(name, ours).items()}
 

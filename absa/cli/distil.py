@@ -1,12 +1,12 @@
 """Train a fast student on a saved model's probabilities over unlabelled texts."""
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
 
 from absa.cli import reading, train
+from absa.distributed.torchrun import join
 from absa.inference.serving import PRECISIONS
 from absa.readers.reader import Reader
-from absa.training.distillation import Distillation
+from absa.training.distillation import Distilled
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,5 +24,6 @@ def run(arguments: Namespace) -> None:
     texts = reading.reader(arguments.texts, arguments)
     if arguments.train:  # then the flags describe the labelled files, whose layout is another
         texts = Reader(texts.path, encoding=texts.encoding, skip_bad_rows=texts.skip_bad_rows)
-    taught = arguments.teacher, texts, arguments.precision, arguments.model
-    train.carry_out(arguments, partial(Distillation, *taught))
+    real, device = train.sources(arguments), join(arguments.device)
+    data = Distilled.of(real, arguments.teacher, texts, arguments.precision, device)
+    train.carry_out(arguments, arguments.model or data.teacher.architecture.task.model, data)

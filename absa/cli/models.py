@@ -1,31 +1,51 @@
-"""List the models, or show one model's default settings."""
+"""List the models, or show one model's settings and where each value comes from."""
 
 from argparse import ArgumentParser, Namespace
 
-from absa.cli.flags import add_recipe, flag
+from absa.cli import train
+from absa.cli.flags import flag
+from absa.errors import InputError
+from absa.io.escaping import visible
+from absa.io.progress import Progress
 from absa.models.architecture import Architecture
-from absa.models.registry import MODELS, resolve
+from absa.models.config import resolve_config
+from absa.models.corpus import prepare
+from absa.models.registry import MODELS
 from absa.settings import GROUPS
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="the model whose defaults to show")
-    add_recipe(parser)
+    add = parser.add_argument
+    add("name", nargs="?", metavar="NAME", help="the model whose settings to show")
+    add("--train", metavar="FILE", help="show what `absa train` would use on this file")
+    add("--dev", metavar="FILE", help="as for absa train")
+    add("--vectors", metavar="FILE", help="as for absa train")
+    parser.set_defaults(test=None)
+    train.add_settings(parser)
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.name is None:
+    name, flags = arguments.name, train.flags(arguments)
+    if not arguments.train and (arguments.dev or arguments.vectors):
+        raise InputError("--dev and --vectors go with --train")
+    if name is None and (arguments.train or flags.keys() - {"recipe"}):
+        raise InputError("name the model whose settings to show, as in: absa models m-can-2ro")
+    if name is None:
         print(*map(_headline, MODELS.values()), sep="\n")
         return
-    model = resolve(arguments.name)
-    print(_headline(model))
-    pss = {"pss": "kt"} if model.task.has_spans else {}
-    shown = model.values(model.settings({"recipe": arguments.recipe, **pss}))
-    for name, value in shown.items():
-        if name == "pss":
+    config = resolve_config(name, flags)
+    if arguments.train:
+        config = prepare(name, flags, train.sources(arguments), Progress(True)).config
+    print(_headline(model := config.architecture))
+    if offers_pss := model.task.has_spans and not config.settings.pss:
+        config = config.changed(pss="kt")
+    for key, value in config.values.items():
+        if key == "pss" and offers_pss:
             print("with --pss:")
-        elif GROUPS.get(name) != "pss" or model.attends or name in ("rounds", "round_epochs"):
-            print(f"  {flag(name):<20} {_spelled(value)}")
+        elif GROUPS.get(key) != "pss" or model.attends or key in ("pss", "rounds", "round_epochs"):
+            print(
+                f"  {flag(key):<20} {_spelled(value):<10} {config.origins.get(key, 'the default')}"
+            )
 
 
 def _headline(model: Architecture) -> str:
@@ -37,4 +57,4 @@ def _spelled(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, tuple):
         return " ".join(map(str, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:g}" if isinstance(value, float) else visible(str(value))

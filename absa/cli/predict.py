@@ -26,8 +26,8 @@ from absa.inference.classifier import Classifier
 from absa.inference.rows import Csv, Jsonl
 from absa.inference.serving import PRECISIONS, is_built_in, served
 from absa.io.files import log
+from absa.io.progress import Progress
 from absa.settings import COUNT
-from absa.training.progress import Progress
 
 _OVERLAPPED_CHUNK = 250  # sentences, at least
 

@@ -2,12 +2,9 @@
 
 import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from absa.cli import reading
 from absa.cli.flags import add_device, add_recipe, flag
@@ -18,16 +15,18 @@ from absa.inference.classifier import Classifier
 from absa.inference.saving import FILES, WEIGHTS, Report, save_report
 from absa.io.escaping import visible
 from absa.io.folder import check_writable, find
+from absa.models.corpus import Sources
 from absa.models.registry import MODELS
 from absa.settings import STANDARD
 from absa.training import checkpoint
-from absa.training.run import Run, Sources
+from absa.training.run import Run
 from absa.training.verdict import comparison
 
 _TITLES = {
     "data": "data settings",
     "training": "training settings",
     "model": "model settings (`absa models NAME` shows which apply, and all defaults)",
+    "part": "a pretrained encoder, and finding terms",
     "pss": "progressive self-supervised attention, for term models",
 }
 
@@ -51,9 +50,13 @@ def add_run(parser: ArgumentParser) -> None:
     add_device(parser)
     add("--backend", metavar="B", help="force auto, native, triton, cuda or torch kernels")
     add("--quiet", action="store_true", help="show no progress")
+    add_settings(parser)
+
+
+def add_settings(parser: ArgumentParser) -> None:
+    """The flags that decide a configuration, apart from those that name files."""
     add_recipe(parser)
     reading.configure(parser)
-
     groups = {name: parser.add_argument_group(title) for name, title in _TITLES.items()}
     for name, about in _settings().items():
         shapes: dict[type, dict[str, Any]] = {
@@ -81,16 +84,28 @@ def _settings() -> dict[str, Mapping[str, Any]]:
 
 
 def run(arguments: Namespace) -> None:
-    carry_out(arguments, partial(Run, arguments.model))
+    carry_out(arguments, arguments.model, sources(arguments))
 
 
-def carry_out(arguments: Namespace, kind: Callable[..., Run]) -> None:
-    """Trains, saves and reports. `kind` takes the arguments of `Run` that follow the model."""
+def flags(arguments: Namespace) -> dict[str, Any]:
+    names = {*_settings(), "recipe"}
+    return {name: value for name, value in vars(arguments).items() if name in names}
+
+
+def sources(arguments: Namespace) -> Sources:
+    files = arguments.train, arguments.dev, arguments.test
+    train, dev, test = (file and reading.reader(file, arguments) for file in files)
+    return Sources(train, dev, test, arguments.vectors)
+
+
+def carry_out(arguments: Namespace, model: str, data: Sources) -> None:
+    """Trains, saves and reports."""
     device, out = join(arguments.device), arguments.out
     with checkpoint.claimed(out):
         overwrite = from_first(lambda: _may_replace(out, arguments.overwrite, arguments.resume))
         try:
-            training = _prepare(arguments, device, kind)
+            how = device, arguments.backend, not arguments.quiet, out
+            training = Run(model, flags(arguments), data, *how)
             classifier = training.fit()
             if place().rank > 0:
                 return
@@ -119,20 +134,11 @@ def _may_replace(out: Path, overwrite: bool, resume: bool) -> bool:
     return overwrite
 
 
-def _prepare(arguments: Namespace, device: torch.device, kind: Callable[..., Run]) -> Run:
-    files = arguments.train, arguments.dev, arguments.test
-    train, dev, test = (file and reading.reader(file, arguments) for file in files)
-    names = {*_settings(), "recipe"}
-    changes = {name: value for name, value in vars(arguments).items() if name in names}
-    sources = Sources(train, dev, test, arguments.vectors)
-    return kind(changes, sources, device, arguments.backend, not arguments.quiet, arguments.out)
-
-
 def _score(training: Run, classifier: Classifier, out: Path) -> Report:
     """Adds the report to the saved model, which no failure here can take away."""
     try:
         report = training.score(classifier)
-        save_report(out, report, classifier._baseline)
+        save_report(out, report, classifier.baseline)
     except Exception as error:
         cause = error if isinstance(error, InputError) else repr(error)
         raise InputError(

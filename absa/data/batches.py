@@ -3,7 +3,7 @@
 Shapes: B rows, N tokens, A aspects, K aspects in the fullest row, C categories, T term tokens.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from absa.data.examples import Example
 from absa.data.pretrained import Reading
 from absa_kernels import Supervised
 
@@ -29,6 +30,7 @@ class Batch:
     indices: Mapping[str, Tensor] = field(default_factory=dict)  # a model's own, if built ahead
     pieces: list[Reading] | None = None  # each row as a pretrained encoder reads it
     chances: Tensor | None = None  # [A, labels] from a teacher, to learn in place of `labels`
+    examples: Sequence[Example] = field(default=(), repr=False)  # the rows, outside training
 
     def __len__(self) -> int:
         return len(self.host_lengths)
@@ -85,6 +87,7 @@ class CategoryBatch(Batch):
     overlapping: Tensor
     host_owners: np.ndarray
     mention_chances: Tensor | None = None
+    mix: Callable[[Tensor], Tensor] | None = None  # turns a network's detection into its blend's
 
 
 @dataclass(frozen=True, kw_only=True)

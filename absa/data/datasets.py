@@ -7,16 +7,18 @@ from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from torch import from_numpy
+from torch import Tensor, from_numpy
 
 from absa.data.batches import Batch, CategoryBatch, TermBatch
-from absa.data.examples import Example
+from absa.data.examples import Example, SoftLabels
 from absa.data.schema import MASK, UNKNOWN, Schema
 from absa.data.tasks import CATEGORY, TERM
 from absa.data.tokens import words_of
 from absa.errors import InputError
 
 BatchT = TypeVar("BatchT", bound=Batch, covariant=True)
+
+_REAL_SHARE = 0.2  # an epoch has about this many real sentences for each model-labelled one
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
@@ -32,8 +34,18 @@ def _integers(values: Sequence[Any]) -> np.ndarray:
     return np.array(values, dtype=np.int64)
 
 
+def rows_at(values: np.ndarray | None, rows: np.ndarray) -> Tensor | None:
+    return None if values is None else from_numpy(values[rows])
+
+
+def repeats_of(is_real: np.ndarray) -> np.ndarray:
+    times = round(_REAL_SHARE * (~is_real).sum() / max(is_real.sum(), 1))
+    return np.where(is_real, min(max(times, 1), 10), 1)
+
+
 class Dataset(ABC, Generic[BatchT]):
     repeats: np.ndarray | int = 1  # how often each example comes in an epoch
+    chances: np.ndarray | None = None  # [A, labels] to learn in place of `labels`
 
     def __init__(self, examples: Sequence[Example], schema: Schema) -> None:
         self.examples = examples
@@ -63,6 +75,24 @@ class Dataset(ABC, Generic[BatchT]):
     @abstractmethod
     def batch(self, rows: np.ndarray) -> BatchT: ...
 
+    def for_training(self) -> "Dataset":
+        """The same data in the rows that a training batch is made of."""
+        return self
+
+    def soften(self, soft: Sequence[SoftLabels]) -> None:
+        """Makes batches carry a teacher's probabilities. The last examples are those of `soft`."""
+        real = len(self) - sum(len(each.examples) for each in soft)
+        self.chances, self.repeats = self._chances(soft), repeats_of(np.arange(len(self)) < real)
+
+    def _chances(self, soft: Sequence[SoftLabels]) -> np.ndarray:
+        """A real label is certain."""
+        taught, ids = (
+            np.concatenate([each.chances for each in soft]),
+            range(len(self.schema.labels)),
+        )
+        real = self.labels[: len(self.labels) - len(taught), None] == np.array(ids)
+        return np.concatenate([real, taught], dtype=np.float32)
+
     def _text(self, rows: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         """The indices of the rows' tokens, and the batch fields that follow from them."""
         lengths = self.lengths[rows]
@@ -87,6 +117,8 @@ def mentions(examples: Sequence[Example], schema: Schema) -> np.ndarray:
 
 
 class CategoryDataset(Dataset[CategoryBatch]):
+    mention_chances: np.ndarray | None = None
+
     def __init__(self, examples: Sequence[Example], schema: Schema) -> None:
         super().__init__(examples, schema)
         names = [str(aspect.category) for example in examples for aspect in example.aspects]
@@ -96,6 +128,13 @@ class CategoryDataset(Dataset[CategoryBatch]):
         self.firsts = starts_of(self.counts)
         self.overlapping = np.array([example.sentence.overlaps for example in examples], bool)
         self.mentioned = mentions(examples, schema)
+
+    def soften(self, soft: Sequence[SoftLabels]) -> None:
+        real = len(self) - len(soft)
+        self.chances, self.mention_chances = self._chances(soft), self.mentioned.astype(np.float32)
+        for row, each in enumerate(soft, real):
+            self.mention_chances[row] = -1 if each.finding is None else each.finding
+        self.repeats = repeats_of(np.arange(len(self)) < real)
 
     def batch(self, rows: np.ndarray) -> CategoryBatch:
         counts = self.counts[rows]
@@ -112,6 +151,8 @@ class CategoryDataset(Dataset[CategoryBatch]):
             mentioned=from_numpy(self.mentioned[rows]),
             overlapping=from_numpy(self.overlapping[rows]),
             host_owners=owners,
+            chances=rows_at(self.chances, aspects),
+            mention_chances=rows_at(self.mention_chances, rows),
         )
 
 
@@ -161,6 +202,7 @@ class TermDataset(Dataset[TermBatch]):
         return TermBatch(
             **fields,
             labels=from_numpy(self.labels[rows]),
+            chances=rows_at(self.chances, rows),
             term_words=from_numpy(self.words[tokens[in_term]]),
             term_lengths=from_numpy(term_lengths),
             max_term_length=int(term_lengths.max()),

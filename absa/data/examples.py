@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from absa.data.tasks import TASKS, Task
 from absa.data.tokens import Token, Tokenizer
 from absa.errors import InputError
@@ -17,6 +19,15 @@ class Example(NamedTuple):
     sentence: Sentence
     aspects: tuple[Aspect, ...]
     tokens: Sequence[Token]
+
+
+class SoftLabels(NamedTuple):
+    """What a teacher says of one text, with A aspects and N tokens."""
+
+    sentence: Sentence  # with the likeliest aspects and labels
+    examples: list[Example]
+    chances: np.ndarray  # [A, labels]
+    finding: np.ndarray | None  # the probabilities of categories [C] or tags [N, 3], if it has any
 
 
 def examples_of(
@@ -93,11 +104,11 @@ def hold_out(
     return train, [example for example in examples if example.sentence.text in held]
 
 
-def hold_out_bare(
-    bare: Sequence[Sentence], train: Sequence[Example], dev: Sequence[Example], seed: int
+def hold_out_no_aspect(
+    no_aspect: Sequence[Sentence], train: Sequence[Example], dev: Sequence[Example], seed: int
 ) -> tuple[list[Sentence], list[Sentence]]:
     """Split the sentences that gave no example in the same share, again by text."""
     kept, held = ({example.sentence.text for example in part} for part in (train, dev))
-    free = sorted({sentence.text for sentence in bare} - kept - held)
+    free = sorted({sentence.text for sentence in no_aspect} - kept - held)
     held.update(random.Random(seed).sample(free, len(free) * len(held) // len(kept | held)))
-    return [s for s in bare if s.text not in held], [s for s in bare if s.text in held]
+    return [s for s in no_aspect if s.text not in held], [s for s in no_aspect if s.text in held]

@@ -147,12 +147,6 @@ def collect_schema(
     )
 
 
-def unfiltered(schema: Schema) -> Schema:
-    """The schema that a checkpoint of format 1 was trained with: every word, by frequency."""
-    words = (*_RESERVED, *schema.candidates)
-    return replace(schema, words=words, seen=len(words), candidates=())
-
-
 def _vocabulary(words: Iterable[str]) -> tuple[str, ...]:
     return *_RESERVED, *sorted(set(words).difference(_RESERVED))
 

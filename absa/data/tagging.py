@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, from_numpy
 
 from absa.data.batches import Batch, TermBatch
-from absa.data.datasets import Dataset, TermDataset
-from absa.data.examples import Example
+from absa.data.datasets import Dataset, TermDataset, repeats_of, rows_at
+from absa.data.examples import Example, SoftLabels
 from absa.data.schema import Schema
 from absa.data.tokens import Token, tokenize
 from absa.readers.records import Sentence, Span
@@ -38,7 +38,6 @@ class SentenceDataset(Dataset[SentenceBatch]):
     """Each distinct text once. Its tokens are split without regard to its terms."""
 
     terms: TermDataset | None = None
-    chances: np.ndarray | None = None  # [terms, labels] what a teacher says of each term
 
     def __init__(self, sentences: Iterable[Sentence], schema: Schema) -> None:
         spans: dict[str, set[Span]] = {}
@@ -73,7 +72,7 @@ class SentenceDataset(Dataset[SentenceBatch]):
         own = np.array([*chain.from_iterable(members)] or [0])
         owners = [place for place, each in enumerate(members) for _ in each]
         terms = self.terms.batch(own)
-        chances = None if self.chances is None else from_numpy(self.chances[own])
+        chances = rows_at(self.chances, own)
         if not owners:  # every weight needs a gradient, so a term stands in that teaches nothing
             unasked = None if terms.supervised is None else torch.zeros_like(terms.supervised)
             terms = replace(terms, labels=torch.tensor([-1]), supervised=unasked)
@@ -91,6 +90,20 @@ class TaggedTerms(TermDataset):
     ) -> None:
         super().__init__(examples, schema)
         self.sentences = SentenceDataset([*(e.sentence for e in examples), *bare], schema)
+
+    def for_training(self) -> SentenceDataset:
+        return self.sentences.holding(self)
+
+    def soften(self, soft: Sequence[SoftLabels]) -> None:
+        sentences, is_real = self.sentences, np.ones(len(self.sentences), bool)
+        for each in soft:
+            row = sentences.rows[each.sentence.text]
+            tokens = slice(sentences.starts[row], sentences.starts[row] + sentences.lengths[row])
+            sentences.tags[tokens], is_real[row] = (
+                0 if each.finding is None else each.finding,
+                False,
+            )
+        sentences.chances, sentences.repeats = self._chances(soft), repeats_of(is_real)
 
     def spans(self) -> list[tuple[int, Span]]:
         """For each row, its sentence and its term's offsets."""

@@ -12,7 +12,7 @@ from absa.models.can import CAN
 from absa.readers.records import Sentence
 from absa.training.optimiser import optimising
 from absa.training.run import build
-from absa.training.steps import step
+from absa.training.steps import Steps
 
 PASSES = 3
 
@@ -23,14 +23,14 @@ def time_steps(sentences: Sequence[Sentence]) -> dict[str, float]:
     Each is the median of several passes, taken in turns after one pass to warm up.
     """
     classifier = build(PAPER, sentences, recipe="paper")
-    module, settings = classifier.module, PAPER.settings({"recipe": "paper"})
+    module, settings = classifier.module, classifier.config.settings
     assert isinstance(module, CAN)
     batches = [b for b in classifier.batches(sentences, seed=0) if isinstance(b, CategoryBatch)]
     padded = [stock.pad(batch) for batch in batches]
 
     with optimising(module, settings) as ours:
         runs: dict[str, tuple[Callable[..., Any], Sequence[Any]]] = {
-            "ours": (partial(step, module, optimiser=ours), batches)
+            "ours": (Steps(module, ours).run, batches)
         }
         for name in ("padded", "packed"):
             peer = stock.StockCAN(module, packed=name == "packed")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from statistics import fmean
@@ -17,7 +17,6 @@ from absa.data.datasets import BatchT, Dataset
 from absa.data.tagging import SentenceDataset, TaggedTerms, decode
 from absa.evaluation.metrics import constant_heads, detection_scores, label_ids, scores
 from absa.evaluation.pairs import Pairs, term_counts, term_scores
-from absa.models.blend import Blended, blend_of
 from absa.models.output import Output
 from absa.models.transformer import remembering
 from absa_kernels import Orthogonal, Sparse, attention_penalty, ragged
@@ -35,19 +34,17 @@ def infer(
 ) -> Iterator[tuple[BatchT, Output]]:
     """Batches in the data's order, each with the model's output in evaluation mode.
 
-    If the module has a blend, the output is that of both, with attention only if `explained`.
+    A blend's attention is that of its network alone, unless it is `explained`.
     """
-    was_training, device, blend = module.training, device_of(module), blend_of(module)
+    was_training, device = module.training, device_of(module)
     module.eval()
-    tokens = _BATCH_TOKENS * getattr(module, "_batch_scale", 1)
+    tokens = _BATCH_TOKENS * getattr(module, "batch_scale", 1)
     firsts = np.unique(data.starts // tokens, return_index=True)[1]
     try:
         for first, end in pairwise([*firsts, len(data)]):
             batch = data.batch(np.arange(first, end)).to(device)
-            if blend and isinstance(batch, CategoryBatch):
-                yield batch, blend.answer(module, batch, data.examples[first:end], explained)
-            else:
-                yield batch, module(batch)
+            output = module(replace(batch, examples=data.examples[first:end]))
+            yield batch, output.explained() if explained else output
     finally:
         module.train(was_training)
 
@@ -106,9 +103,8 @@ def observe(module: nn.Module, data: Dataset) -> Observed:
         predicted += [data.schema.labels[i] for i in output.logits.argmax(1).tolist()]
         if output.detection is not None:
             logits.append(output.detection.float().cpu())
-        own = output.network_attention if isinstance(output, Blended) else output.attention
-        if own is not None and isinstance(batch, CategoryBatch):
-            for name, values in _describe(own, batch).items():
+        if output.attention is not None and isinstance(batch, CategoryBatch):
+            for name, values in _describe(output.attention, batch).items():
                 attention[name] += values.tolist()
     if logits:
         detection = np.concatenate(logits)

@@ -118,7 +118,7 @@ def _detect(classifier: Classifier, sentences: Sequence[Sentence]) -> Iterator[l
     rows = [e for s in sentences for e in examples_of(s, (), CATEGORY, schema.tokenizer)]
     data = encode(rows, schema, CATEGORY)
     examples = iter(data.examples)
-    for batch, output in infer(classifier.module, data):
+    for batch, output in infer(classifier.whole, data):
         assert output.detection is not None
         chances, attention = output.detection.sigmoid().tolist(), output.detection_attention
         for start, own in zip(starts_of(batch.host_lengths), chances, strict=True):

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from absa import migration
 from absa.data.batches import Batch
 from absa.data.schema import Schema
-from absa.data.tagging import TaggedTerms
 from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device
 from absa.errors import InputError
@@ -25,9 +25,10 @@ from absa.inference.saving import Report
 from absa.inference.serving import Precision, served
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
+from absa.models.blend import Blend, blended
+from absa.models.config import Config
 from absa.models.selection import Source, check_kind, keeps_opinion_free, load
 from absa.readers.records import Sentence
-from absa.settings import Settings
 
 _REPAYS_SERVING = 100  # sentences; for fewer, packing the weights takes longer than it saves
 
@@ -37,7 +38,7 @@ class Classifier:
 
     Attributes:
         architecture: The model's `Architecture`.
-        module: The `nn.Module`.
+        module: The network, an `nn.Module`.
         schema: Its words, categories and labels.
         report: What `train` found, as `metrics`, `predictions` and `mined`; otherwise None.
 
@@ -47,16 +48,24 @@ class Classifier:
         ('at-lstm', 1)
     """
 
-    _baseline: BagOfWords | None = None  # fitted on the same data, for `evaluate`
-
     def __init__(
-        self, architecture: Architecture, settings: Settings, schema: Schema, module: nn.Module
+        self,
+        config: Config,
+        schema: Schema,
+        module: nn.Module,
+        blend: Blend | None = None,
+        baseline: BagOfWords | None = None,
     ) -> None:
-        self.architecture = architecture
-        self.schema = schema
-        self.module = module
+        self.config, self.schema, self.module, self.blend = config, schema, module, blend
+        self.baseline = baseline  # fitted on the same data, for `evaluate`
         self.report: Report | None = None
-        self._settings = settings
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(migration.classifier(state))
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.config.architecture
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the parts of the report that quote sentences."""
@@ -66,7 +75,12 @@ class Classifier:
     @property
     def settings(self) -> dict[str, Any]:
         """The value of each setting that has an effect on this model."""
-        return self.architecture.values(self._settings)
+        return self.config.values
+
+    @property
+    def whole(self) -> nn.Module:
+        """What answers: the network, with its linear model if it has one."""
+        return blended(self.module, self.blend)
 
     def predict(
         self,
@@ -114,9 +128,9 @@ class Classifier:
         for aspect in (aspect for sentence in asked for aspect in sentence.aspects):
             if not question.knows(aspect):
                 raise question.unknown_category_error(aspect.category)
-        module = self.module
+        module = self.whole
         if precision != "float32" or len(asked) >= _REPAYS_SERVING:
-            module = served(module, precision, question.cut)
+            module = blended(served(self.module, precision, question.cut), self.blend)
         return predict(module, self.architecture, self.schema, asked, question.cut)
 
     def evaluate(self, data: Source) -> dict[str, Any]:
@@ -136,12 +150,11 @@ class Classifier:
             >>> scores["aspects"], scores["labels"]["negative"]["aspects"]
             (6, 2)
         """
-        settings, task = self._settings, self.architecture.task
-        selection = load(data, "given", self.architecture, settings, self.schema, opinion_free=True)
+        selection = load(data, "given", self.config, self.schema, opinion_free=True)
         encoded = selection.encoded(self.architecture, self.schema)
-        free = keeps_opinion_free(settings)
+        free = keeps_opinion_free(self.config.settings)
         summary = (selection if free else selection.opinionated()).summary()
-        return summary | assess(self.module, encoded, task, self._baseline, free)
+        return summary | assess(self.whole, encoded, self.architecture.task, self.baseline, free)
 
     def batches(self, data: Source, *, seed: int | None = None) -> Iterator[Batch]:
         """Makes one pass over labelled data, for a training loop of your own.
@@ -161,11 +174,11 @@ class Classifier:
             >>> [len(batch) for batch in absa.build("mn", reviews, batch_size=4).batches(reviews)]
             [4, 2]
         """
-        selection = load(data, "given", self.architecture, self._settings, self.schema)
+        selection = load(data, "given", self.config, self.schema)
         encoded = selection.encoded(self.architecture, self.schema)
-        if isinstance(encoded, TaggedTerms) and self.architecture.tags:
-            encoded = encoded.sentences.holding(encoded)
-        batches = encoded.batches(self._settings.batch_size, seed)
+        if self.architecture.tags:
+            encoded = encoded.for_training()
+        batches = encoded.batches(self.config.settings.batch_size, seed)
         return (batch.to(device_of(self.module)) for batch in batches)
 
     def save_pretrained(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -181,8 +194,8 @@ class Classifier:
         Example:
             >>> absa.build("mn", reviews).save_pretrained("runs/mn")
         """
-        model = saving.Saved(self.architecture, self._settings, self.schema, self.module)
-        saving.save(Path(path), model, self.report, self._baseline, overwrite)
+        model = saving.Saved(self.config, self.schema, self.module, self.blend)
+        saving.save(Path(path), model, self.report, self.baseline, overwrite)
 
     @classmethod
     def from_pretrained(
@@ -213,6 +226,6 @@ class Classifier:
             'mn'
         """
         classifier = cls(*saving.load(Path(path), architecture, tokenizer))
-        classifier._baseline = saving.load_baseline(Path(path), classifier.schema)
+        classifier.baseline = saving.load_baseline(Path(path), classifier.schema)
         classifier.module.to(check_device(device))
         return classifier

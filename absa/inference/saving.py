@@ -18,6 +18,7 @@ from safetensors.torch import save as serialise
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from absa import migration
 from absa.data.pretrained import Pretrained
 from absa.data.schema import Schema
 from absa.data.tokens import Tokenizer
@@ -27,11 +28,10 @@ from absa.inference.prediction import Prediction
 from absa.io import folder
 from absa.io.files import accessing, at_line, read_text
 from absa.models.architecture import Architecture
-from absa.models.blend import Blend, attach, blend_of
-from absa.models.recipes import FORMERLY_FIXED, NETWORK_ALONE
-from absa.models.registry import MODELS
-from absa.models.variants import Variant, varied
-from absa.settings import GROUPS, Settings
+from absa.models.blend import Blend
+from absa.models.config import Config
+from absa.models.registry import MODELS, is_listed
+from absa.settings import GROUPS
 from absa_kernels import __version__
 
 FORMAT_VERSION = 3
@@ -57,25 +57,23 @@ class Report:
 
 
 class Saved(NamedTuple):
-    architecture: Architecture
-    settings: Settings
+    config: Config
     schema: Schema
     module: nn.Module
+    blend: Blend | None
 
 
 def save(
     path: Path, model: Saved, report: Report | None, baseline: BagOfWords | None, overwrite: bool
 ) -> None:
-    base = (
-        model.architecture.base if isinstance(model.architecture, Variant) else model.architecture
-    )
+    architecture = model.config.architecture
     config = {
-        "format_version": _PLAIN_VERSION if base is model.architecture else FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if architecture.base else _PLAIN_VERSION,
         "written_by": f"absa-kernels {__version__}",
-        "model": model.architecture.name,
-        "built_in": MODELS.get(base.name) is base,
+        "model": architecture.name,
+        "built_in": is_listed(architecture.base or architecture),
         "tokenizer": model.schema.tokenizer_name,
-        "settings": model.architecture.values(model.settings),
+        "settings": model.config.values,
         "schema": {
             name: getattr(model.schema, name)
             for name in ("labels", "categories", "text_length", "seen", "words")
@@ -87,8 +85,8 @@ def save(
         except SafetensorError as error:  # a full disk, for one
             raise InputError(f"cannot save to {path}: {error}") from None
         config["weights_crc32"] = _checksum(scratch / WEIGHTS)
-        if blend := blend_of(model.module):
-            _write_part(scratch / BLEND, blend)
+        if model.blend:
+            _write_part(scratch / BLEND, model.blend)
             config["blend_crc32"] = _checksum(scratch / BLEND)
         if model.schema.encoder:
             _write(scratch / ENCODER, [model.schema.encoder.to_json()])
@@ -150,11 +148,10 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
     config = _parse(read_text(config_path), config_path)
     with interpreting(config_path):
         _check_version(config)
-        architecture, _ = varied(_architecture(config, architecture), config["settings"])
+        architecture = _architecture(config, architecture)
         if unknown := config["settings"].keys() - GROUPS.keys() - architecture.options.keys():
             raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
-        lacking = FORMERLY_FIXED | (NETWORK_ALONE if config["format_version"] < 2 else {})
-        settings = architecture.restore({**architecture.defaults, **lacking, **config["settings"]})
+        restored = Config.restore(architecture, migration.saved_settings(config["settings"]))
         lists: dict[str, Any] = {
             name: tuple(config["schema"][name]) for name in ("labels", "categories", "words")
         }
@@ -164,7 +161,7 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         schema = Schema(seen=config["schema"]["seen"], text_length=length, **lists)
         schema = schema.with_tokenizer(config["tokenizer"], tokenizer)
 
-    if isinstance(architecture, Variant) and settings.encoder:
+    if restored.settings.encoder:
         _check_checksum(file := _require(path, ENCODER), config.get("encoder_crc32"))
         with interpreting(file):
             schema = replace(schema, encoder=Pretrained.from_json(_parse(read_text(file), file)))
@@ -172,11 +169,10 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
     try:
         # Beyond the saved tensors, allow for the starting vectors, which not every model keeps.
         budget = _Budget(2 * _count_numbers(weights) + 1024 * len(schema.words))
-        width = 0 if schema.encoder else settings.embedding_size
         # The weights drawn here are about to be replaced.
         with interpreting(config_path), torch.random.fork_rng([]), budget:
-            vectors = torch.empty(len(schema.words), width).zero_()
-            module = architecture.build(vectors, schema, settings)
+            vectors = torch.empty(len(schema.words), restored.settings.embedding_size).zero_()
+            module = restored.build(vectors, schema)
         load_model(module, weights)
     except (OSError, SafetensorError) as error:
         raise InputError(f"{weights} is truncated, damaged or unreadable: {error}") from None
@@ -185,10 +181,11 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
     # A copy that was cut short can have its full length, with zeros for the rest.
     if "weights_crc32" in config:
         _check_checksum(weights, config["weights_crc32"])
+    blend = None
     if "blend_crc32" in config:
         _check_checksum(file := _require(path, BLEND), config["blend_crc32"])
-        attach(module, _read_part(file, Blend))
-    return Saved(architecture, settings, schema, module.eval())
+        blend = _read_part(file, Blend)
+    return Saved(restored, schema, module.eval(), blend)
 
 
 class _Budget(TorchFunctionMode):

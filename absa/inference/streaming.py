@@ -123,7 +123,7 @@ def _rows(
     classifier: Classifier, question: Question, sentences: Sequence[Sentence], explained: bool
 ) -> Iterator[Sequence[Row | None]]:
     known = [_known(sentence, question) if sentence.aspects else sentence for sentence in sentences]
-    parts = classifier.module, classifier.architecture, classifier.schema
+    parts = classifier.whole, classifier.architecture, classifier.schema
     found = iter(predict_rows(*parts, list(filter(None, known)), question.cut, explained=explained))
     for sentence, sent in zip(sentences, known, strict=True):
         own = next(found) if sent else []

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 
 from absa.data.datasets import encode
-from absa.data.examples import Example, examples_of
-from absa.data.lessons import Lesson
+from absa.data.examples import Example, SoftLabels, examples_of
 from absa.data.tagging import SentenceDataset, decode
 from absa.errors import InputError
 from absa.evaluation.scoring import infer, tag
 from absa.inference.classifier import Classifier
 from absa.inference.questions import Question
 from absa.inference.serving import Precision, served
+from absa.models.blend import blended
 from absa.models.transformer import remembering
 from absa.readers.records import MAX_ASPECTS, Aspect, Sentence
 
@@ -28,12 +28,12 @@ class Teacher:
 
     def __init__(self, model: Classifier, precision: Precision, known: Sequence[str]) -> None:
         self.architecture, self.schema = model.architecture, model.schema
-        self.module = served(model.module, precision)
+        self.module = blended(served(model.module, precision), model.blend)
         self.task = model.architecture.task
         wanted = (known or None) if self.task.has_spans else "all"
         self.question = Question(self.architecture, self.schema, wanted)
 
-    def lessons(self, sentences: Sequence[Sentence]) -> Iterator[Lesson]:
+    def label(self, sentences: Sequence[Sentence]) -> Iterator[SoftLabels]:
         """One for each sentence. Their texts must differ, and be few enough to hold the states."""
         with remembering():
             asked, findings = self._aspects(sentences)
@@ -46,7 +46,7 @@ class Teacher:
         for sentence, aspects, own, examples, finding in every:
             if mentions:
                 aspects, own = list(compress(aspects, finding > 0.5)), own[finding > 0.5]
-            yield self._lesson(sentence, aspects, own, examples, finding)
+            yield self._soft_labels(sentence, aspects, own, examples, finding)
 
     def _aspects(self, sentences: Sequence[Sentence]) -> tuple[list[Sequence[Aspect]], list]:
         """What to classify in each sentence, and the probabilities of its tags if there are any."""
@@ -79,19 +79,23 @@ class Teacher:
             raise InputError("the teacher's outputs are not numbers, so its weights are unusable")
         return every, mentions
 
-    def _lesson(
+    def _soft_labels(
         self,
         sentence: Sentence,
         aspects: Sequence[Aspect],
         chances: np.ndarray,
         examples: list[Example],
         finding: np.ndarray | None,
-    ) -> Lesson:
+    ) -> SoftLabels:
         labels = [self.schema.labels[best] for best in chances.argmax(1)]
         labelled = tuple(replace(a, label=label) for a, label in zip(aspects, labels, strict=True))
         # Categories that were merely asked about need not have words of their own, as Ro assumes.
         overlapping = True if finding is None else None
         sentence = Sentence(sentence.text, labelled, id=sentence.id, overlapping=overlapping)
-        rows = [(aspect,) for aspect in labelled] if self.task.has_spans else [labelled]
-        examples = [Example(sentence, own, e.tokens) for own, e in zip(rows, examples, strict=True)]
-        return Lesson(sentence, examples, chances, finding)
+        rest = iter(
+            labelled
+        )  # each row takes as many as it was asked about, or all that were found
+        examples = [
+            Example(sentence, tuple(islice(rest, len(e.aspects))), e.tokens) for e in examples
+        ]
+        return SoftLabels(sentence, examples, chances, finding)

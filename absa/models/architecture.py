@@ -2,25 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from absa.data.schema import Schema
 from absa.data.tasks import TASKS, Task
 from absa.errors import InputError
-from absa.settings import GROUPS, RECIPE, Kind, Settings, kind_of
-
-# A user's model may have had options of these names before they became standard settings.
-_LATER = (
-    "find_terms",
-    "encoder",
-    "encoder_rate",
-    "frozen_layers",
-    "mixed_precision",
-    "adversarial",
-)
+from absa.models.encoders import WORD_VECTORS, Data, Encoder
+from absa.settings import GROUPS, STANDARD, Kind, Layer, Settings, Values, kind_of
 
 
 @dataclass(frozen=True)
@@ -42,6 +32,9 @@ class Architecture:
         tags: Whether the output has `tags`, as that of a model with `find_terms` does.
         summary: A line for `absa models`.
         paper: What `recipe="paper"` changes in `defaults`.
+        for_data: Returns the defaults that follow from the data, with a name for their cause. It
+            gets the settings so far, those that were given, and the `Data`.
+        encoder, base: Set by `compose`: what reads the words, and the model that it began from.
 
     Raises:
         InputError: The task is unknown, or a default is unknown or out of range.
@@ -71,15 +64,17 @@ class Architecture:
     tags: bool = False
     summary: str = ""
     paper: Mapping[str, Any] = field(default_factory=dict)
+    for_data: Callable[[Settings, Values, Data], Layer] | None = None
+    encoder: Encoder = field(default=WORD_VECTORS, repr=False)
+    base: "Architecture | None" = field(default=None, repr=False)
+    _check: InitVar[bool] = True  # the tests check the built-in models, so that no import has to
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _check: bool) -> None:
         if self.task not in list(TASKS):
             raise InputError(f"task must be category or term, not {self.task!r}")
-        object.__setattr__(self, "task", TASKS[self.task])
-        self.settings({})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, task=TASKS[state["task"]])  # release 0.1.0 pickled a plain string
+        vars(self).update(task=TASKS[self.task])
+        if _check:
+            vars(self).update(defaults=self.checked(self.defaults), paper=self.checked(self.paper))
 
     @property
     def finds(self) -> bool:
@@ -87,43 +82,22 @@ class Architecture:
         return self.detects or self.tags
 
     @property
+    def keywords(self) -> list[str]:
+        """The settings that `module` is called with."""
+        taken = inspect.signature((self.base or self).module).parameters
+        return [name for name in self.defaults if name in taken or name in self.encoder.keywords]
+
+    @property
     def options(self) -> dict[str, Kind]:
-        """The model's own options, and the values that each takes."""
-        own = [name for name in self._keywords() if name not in GROUPS or name in _LATER]
-        return {name: kind_of(name, self.defaults[name]) for name in own}
+        """The model's own options and their kinds. It may have its own use for a part's names."""
+        base = self.base or self
+        own = [name for name in base.keywords if GROUPS.get(name, "part") == "part"]
+        return {name: kind_of(name, self.defaults[name]) for name in own if name in self.defaults}
 
-    def settings(self, changes: Mapping[str, Any]) -> Settings:
-        """A recipe's values with `changes`. One that this model would ignore is refused."""
-        changes = dict(changes)
-        RECIPE.check("recipe", recipe := changes.pop("recipe", "tuned"))
-        published = self.paper if recipe == "paper" else {}
-        settings = self.restore({**self.defaults, **published, **changes})
-        for name in changes:
-            if name != "pss" and name not in self.values(settings):
-                needs = " without pss" if GROUPS[name] == "pss" else ""
-                raise InputError(f"{name} does not apply to {self.name}{needs}")
-        return settings
-
-    def restore(self, values: Mapping[str, Any]) -> Settings:
-        """The settings whose `values` these are."""
-        values = {name: self.defaults[name] for name in self.options} | dict(values)
-        own = [(name, kind.check(name, values.pop(name))) for name, kind in self.options.items()]
-        if unknown := [name for name in values if name not in GROUPS]:
+    def checked(self, values: Values) -> dict[str, Any]:
+        """The same values in plain Python, if each is that of a setting and is in its range."""
+        kinds = {name: about["kind"] for name, about in STANDARD.items()} | self.options
+        if unknown := [name for name in values if name not in kinds]:
             raise InputError(f"there is no setting {unknown[0]!r}")
-        return Settings(**values, own=tuple(own))
-
-    def values(self, settings: Settings) -> dict[str, Any]:
-        """Those of the settings that have an effect."""
-        return {
-            name: getattr(settings, name)
-            for name, group in GROUPS.items()
-            if (group != "model" or name in self.defaults) and (group != "pss" or settings.pss)
-        } | dict(settings.own)
-
-    def build(self, vectors: Tensor, schema: Schema, settings: Settings) -> nn.Module:
-        values = vars(settings) | dict(settings.own)
-        return self.module(vectors, schema, **{name: values[name] for name in self._keywords()})
-
-    def _keywords(self) -> list[str]:
-        taken = inspect.signature(self.module).parameters
-        return [name for name in self.defaults if name in taken]
+        unset = {name for name in ("pss", "encoder") if values.get(name) is None}
+        return {k: v if k in unset else kinds[k].check(k, v) for k, v in values.items()}

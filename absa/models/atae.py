@@ -11,9 +11,12 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import Schema
-from absa.models.can import PENALISED, PLAIN, CategoryAttention, Constraint, Polarity, constraint
+from absa.models.can import PENALISED, PLAIN
+from absa.models.frozen import WordTable
+from absa.models.heads import CategoryAttention, Constraint, Polarity, TransformerCAN, constraint
 from absa.models.layers import (
     Dropout,
+    Part,
     WordVectors,
     fast_linear,
     indexed,
@@ -22,13 +25,13 @@ from absa.models.layers import (
     rows_of,
 )
 from absa.models.output import Output
-from absa_kernels import attention_penalty, lstm_recurrence
+from absa_kernels import FrozenLinear, FrozenRecurrence, attention_penalty, lstm_recurrence
 
 
-class ATAE(nn.Module):
+class ATAE(Part):
     """The LSTM reads [word; category], so each aspect has its own copy of its sentence."""
 
-    takes_padding = True
+    takes_padding, on_encoder = True, TransformerCAN
 
     def __init__(
         self,
@@ -77,7 +80,8 @@ class ATAE(nn.Module):
         index = indexed(self, batch).indices
         layout: dict[str, Any] = batch.layout | {"lengths": index["lengths"]}
         categories = batch.categories.index_select(0, index["aspects"])
-        states = self.dropout(self.read(batch.words, index["tokens"], categories, **layout))
+        read = getattr(self, "frozen", self.read)
+        states = self.dropout(read(batch.words, index["tokens"], categories, **layout))
         ids = batch.categories[:, None]
         context, weights, _ = self.attention(self.categories, ids, states, **layout)
         logits = self.polarity(context.squeeze(1), states.index_select(0, index["last"]))
@@ -96,6 +100,28 @@ class ATAE(nn.Module):
         gates = rows_of(fast_linear(self.word_gates, words), tokens)
         gates += rows_of(fast_linear(self.category_gates, self.categories), categories)
         return lstm_recurrence(gates.unsqueeze(1), self.weight_hh, **layout)[0]
+
+    def freeze(self, dtype: torch.dtype, cut: float) -> None:
+        self.frozen, self.penalty = AspectLSTM(self, dtype), None
+
+
+class AspectLSTM(nn.Module):
+    """`ATAE.read`, with one row of gates for each pair of a word and a category in the batch."""
+
+    @torch.no_grad()
+    def __init__(self, model: ATAE, dtype: torch.dtype) -> None:
+        super().__init__()
+        layer = FrozenLinear(model.word_gates.weight, model.word_gates.bias, dtype)
+        self.word_gates = WordTable(model.words, layer)
+        self.category_gates = model.category_gates(model.categories)
+        self.recurrence = FrozenRecurrence(model.weight_hh[0], dtype)
+
+    def forward(self, ids: Tensor, tokens: Tensor, categories: Tensor, **layout: Any) -> Tensor:
+        count = len(self.category_gates)
+        pairs, rows = (ids[tokens] * count + categories).unique(return_inverse=True)
+        table = self.word_gates(pairs // count)
+        table += self.category_gates.index_select(0, pairs % count)
+        return self.recurrence(table, rows, layout["lengths"])
 
 
 _RS, _RO = partial(ATAE, penalty="rs"), partial(ATAE, penalty="ro")

@@ -4,7 +4,7 @@ Shapes: B sentences, N tokens, A aspects, C categories, L labels, G n-grams, D t
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -20,10 +20,13 @@ from absa.models.output import Output
 
 
 @dataclass(frozen=True, kw_only=True)
-class Blended(Output):
-    """An output whose `attention` also shows the words that the linear model relied on."""
+class _Mixed(Output):
+    """It has the network's attention until it is `explained`, since the rest takes time."""
 
-    network_attention: Tensor | None
+    explain: Callable[["_Mixed"], Output]
+
+    def explained(self) -> Output:
+        return self.explain(self)
 
 
 class Mixture(NamedTuple):
@@ -40,7 +43,7 @@ class Mixture(NamedTuple):
 
 @dataclass
 class Blend:
-    """It lives on the CPU, as the `blend` attribute of its network, and takes no gradient."""
+    """The linear model, and how it is mixed in. It lives on the CPU, and takes no gradient."""
 
     grams: list[str]
     idf: Tensor  # [G]
@@ -85,31 +88,25 @@ class Blend:
         every = *clues, opinion, rival, nearness - self.usual, torch.ones(())
         return torch.stack(torch.broadcast_tensors(*every), 2)
 
-    def answer(
-        self, network: nn.Module, batch: CategoryBatch, examples: Sequence[Example], explained: bool
-    ) -> Blended:
-        """Both models' answer to a batch of these `examples`. It has attention if `explained`."""
+    def answer(self, network: nn.Module, batch: CategoryBatch) -> Output:
         device, host = batch.words.device, batch.to("cpu")
         detection, polarity = Mixture(*self.detection), Mixture(*self.polarity)
         with torch.autocast("cpu", enabled=False):
-            features = self.read(network, examples, host.words)
+            features = self.read(network, batch.examples, host.words)
             mentions, labels = self.scores(features)
             found = (self.clues(mentions, self.nearness(features)) @ self.calibration).to(device)
-        mixed = partial(detection.mix, found)
-        # A network that labels only the categories that are found must know what is found.
-        output = network(batch, mixed) if hasattr(network, "detects_first") else network(batch)
+
+        def explain(own: Output) -> Output:
+            both, naming = self._evidence(features, host, own.logits)
+            alpha = _mixed_attention(both, own.attention, polarity.share)
+            beta = _mixed_attention(naming, own.detection_attention, detection.share)
+            return Output(own.logits, alpha, detection=own.detection, detection_attention=beta)
+
+        mix = partial(detection.mix, found)
+        output = network(replace(batch, mix=mix))
         logits = polarity.mix(labels[host.owners, host.categories].to(device), output.logits)
-        both, naming = self._evidence(features, host, logits) if explained else (None, None)
-        return Blended(
-            logits,
-            _mixed_attention(both, output.attention, polarity.share),
-            penalty=output.penalty,
-            detection=None if output.detection is None else mixed(output.detection),
-            detection_attention=_mixed_attention(
-                naming, output.detection_attention, detection.share
-            ),
-            network_attention=output.attention,
-        )
+        mixed = None if output.detection is None else mix(output.detection)
+        return _Mixed(**vars(output) | {"logits": logits, "detection": mixed}, explain=explain)
 
     def _evidence(
         self, features: Features, batch: CategoryBatch, logits: Tensor
@@ -132,13 +129,20 @@ class Blend:
         return columns[:, : count + 1], columns[:, count + 1 :].unflatten(1, (count, -1))
 
 
-def blend_of(network: nn.Module) -> Blend | None:
-    found = vars(network).get("blend")
-    return found if isinstance(found, Blend) else None
+class Blended(nn.Module):
+    """A network and its linear model as one module, for batches that have their `examples`."""
+
+    def __init__(self, network: nn.Module, blend: Blend) -> None:
+        super().__init__()
+        self.network, self.blend, self.training = network, blend, network.training
+        self.batch_scale = getattr(network, "batch_scale", 1)
+
+    def forward(self, batch: CategoryBatch) -> Output:
+        return self.blend.answer(self.network, batch)
 
 
-def attach(network: nn.Module, blend: Blend) -> None:
-    vars(network)["blend"] = blend
+def blended(network: nn.Module, blend: Blend | None) -> nn.Module:
+    return Blended(network, blend) if blend else network
 
 
 def pretrained(network: nn.Module, seen: Tensor, words: Tensor) -> Tensor:
@@ -162,7 +166,5 @@ def _shares(contributions: Tensor, features: Features) -> Tensor:
     return weights / features.by_sentence(weights, "sum")[features.owners]
 
 
-def _mixed_attention(linear: Tensor | None, network: Tensor | None, share: float) -> Tensor | None:
-    if linear is None or network is None:
-        return None
-    return linear.to(network.device).lerp(network.float(), share)
+def _mixed_attention(linear: Tensor, network: Tensor | None, share: float) -> Tensor | None:
+    return None if network is None else linear.to(network.device).lerp(network.float(), share)

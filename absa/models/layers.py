@@ -1,4 +1,4 @@
-"""Pieces that several models share."""
+"""Layers that several models share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +13,33 @@ from torch import Tensor, nn
 from absa.data.batches import Batch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import UNKNOWN
+from absa.settings import Settings
 from absa_kernels import dropout, linear
 
 
-class WordVectors(nn.Module):
+class Part(nn.Module):
+    """A layer or a whole network that has a say in how it is trained and frozen."""
+
+    is_pretrained = False  # whether it holds another library's layers
+
+    def learning_rate(self, settings: Settings) -> float | None:
+        """That of its weights, if they have one of their own."""
+        return None
+
+    def unchanging(self) -> list[Tensor]:
+        """The large tensors that training leaves as they are, and that no checkpoint needs."""
+        return []
+
+    def freeze(self, dtype: torch.dtype, cut: float) -> None:
+        """Takes the form that only predicts, in a copy of the model. `served` describes it."""
+
+
+def parts_of(model: nn.Module) -> list[Part]:
+    """A part comes before those that it holds."""
+    return [each for each in model.modules() if isinstance(each, Part)]
+
+
+class WordVectors(Part):
     """Word embeddings whose first `trained` rows learn, in `tables` copies; the rest are frozen.
 
     The optimiser thus skips the rows that only prediction needs. `sparse` gives sparse gradients.
@@ -42,6 +65,9 @@ class WordVectors(nn.Module):
         own = ids.masked_fill(ids >= self.trained, UNKNOWN)
         vectors = F.embedding(own, self.tables[table], padding_idx=UNKNOWN, sparse=self.sparse)
         return vectors.add_(F.embedding((ids - (self.trained - 1)).clamp_(min=0), self.frozen))
+
+    def unchanging(self) -> list[Tensor]:
+        return [self.frozen]
 
 
 @contextmanager

@@ -42,6 +42,10 @@ class Output:
     detection_weight: float = 1.0
     tags: Tensor | None = None
 
+    def explained(self) -> "Output":
+        """The output with all of its attention, for a model that puts some of that off."""
+        return self
+
 
 def loss(output: Output, batch: Batch, penalty_weight: float = 0.0) -> Tensor:
     """The training loss: CAN's Eq. 9 and PSS's Eq. 3.

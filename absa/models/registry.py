@@ -31,3 +31,8 @@ def resolve(model: str | Architecture) -> Architecture:
 def names(fits: Callable[[Architecture], object]) -> str:
     """The models that fit, listed for a message."""
     return ", ".join(model.name for model in _ALL if fits(model))
+
+
+def is_listed(model: Architecture) -> bool:
+    """Whether its name alone builds its module. A copy from a pickle counts."""
+    return model.name in MODELS and repr(MODELS[model.name].module) == repr(model.module)

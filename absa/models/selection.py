@@ -8,7 +8,7 @@ from typing import Any
 
 from absa.data.batches import Batch
 from absa.data.datasets import Dataset, encode
-from absa.data.examples import Example, select
+from absa.data.examples import Example, SoftLabels, select
 from absa.data.schema import Schema
 from absa.data.tagging import TaggedTerms
 from absa.data.tasks import TASKS
@@ -16,6 +16,7 @@ from absa.data.tokens import Tokenizer
 from absa.errors import InputError
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
+from absa.models.config import Config
 from absa.models.registry import names
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence
@@ -31,14 +32,21 @@ class Selection:
     examples: list[Example]
     dropped: dict[str, int]
     notes: dict[str, int] = field(default_factory=dict)  # what its reader skipped or assumed
-    bare: Sequence[
-        Sentence
-    ] = ()  # without a usable term; a model that finds terms learns from them
+    no_aspect: Sequence[Sentence] = ()  # those without a usable term, for a model that finds terms
+    soft: Sequence[SoftLabels] = ()  # what a student learns beside the examples
 
     def encoded(self, architecture: Architecture, schema: Schema) -> Dataset[Batch]:
-        if reads_sentences(architecture, schema):
-            return TaggedTerms(self.examples, self.bare, schema)
-        return encode(self.examples, schema, architecture.task)
+        examples = [*self.examples, *(e for each in self.soft for e in each.examples)]
+        data: Dataset[Batch]
+        if architecture.tags or architecture.task in architecture.encoder.whole_sentences:
+            data = TaggedTerms(
+                examples, [*self.no_aspect, *(s.sentence for s in self.soft)], schema
+            )
+        else:
+            data = encode(examples, schema, architecture.task)
+        if self.soft:
+            data.soften(self.soft)
+        return data
 
     def opinionated(self) -> "Selection":
         """With the sentences that have no opinion dropped after all."""
@@ -47,9 +55,10 @@ class Selection:
         return replace(self, examples=kept, dropped=dict(Counter(self.dropped) + free))
 
     def summary(self) -> dict[str, Any]:
-        free = sum(not example.sentence.aspects for example in self.examples) + len(self.bare)
+        free = sum(not example.sentence.aspects for example in self.examples) + len(self.no_aspect)
         return {
-            "sentences": len({id(example.sentence) for example in self.examples}) + len(self.bare),
+            "sentences": len({id(example.sentence) for example in self.examples})
+            + len(self.no_aspect),
             "aspects": sum(len(example.aspects) for example in self.examples),
             **({"opinion_free": free} if free else {}),
             "dropped": self.dropped,
@@ -60,8 +69,7 @@ class Selection:
 def load(
     source: Source,
     role: str,
-    architecture: Architecture,
-    settings: Settings,
+    config: Config,
     schema: Schema | None = None,
     *,
     tokenizer: Tokenizer | None = None,
@@ -71,6 +79,7 @@ def load(
 
     `opinion_free` overrides what the settings say about sentences without an opinion.
     """
+    architecture, settings = config.architecture, config.settings
     if opinion_free is None:
         opinion_free = keeps_opinion_free(settings)
     if tokenizer is not None and not callable(tokenizer):
@@ -101,17 +110,12 @@ def load(
         raise InputError(
             f"{name} has no usable aspects: {listed(dropped) or 'it is empty'}{layout}"
         )
-    bare = []
+    no_aspect = []
     if architecture.tags:
         used = {id(example.sentence) for example in examples}
-        bare = [each for each in sentences if id(each) not in used and each.text.strip()]
+        no_aspect = [each for each in sentences if id(each) not in used and each.text.strip()]
         del dropped["sentences without a term"]
-    return Selection(examples, dict(dropped), notes, bare)
-
-
-def reads_sentences(architecture: Architecture, schema: Schema) -> bool:
-    """Whether it is a term model that trains on whole sentences, each with all of its terms."""
-    return architecture.task.has_spans and (architecture.tags or schema.encoder is not None)
+    return Selection(examples, dict(dropped), notes, no_aspect)
 
 
 def keeps_opinion_free(settings: Settings) -> bool:

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from absa.data.batches import TermBatch
 from absa.data.schema import Schema
 from absa.data.tagging import TAGS, SentenceBatch
 from absa.errors import InputError
-from absa.models.layers import Dropout, WordVectors, read_words
+from absa.models.frozen import WordLSTM
+from absa.models.layers import Dropout, Part, WordVectors, read_words
 from absa.models.output import Output, penalty_of
 from absa_kernels import LSTM
 
@@ -25,8 +27,10 @@ def with_tags(batch: SentenceBatch, tags: Tensor | None, terms: Output | None) -
     return Output(terms.logits, penalty=penalty, tags=tags)
 
 
-class Tagged(nn.Module):
+class Tagged(Part):
     """A term model beside a BiLSTM that tags whole sentences. They share only the word vectors."""
+
+    frozen = False
 
     def __init__(
         self, vectors: Tensor, schema: Schema, *, network: Callable[..., nn.Module], **keywords: Any
@@ -36,16 +40,17 @@ class Tagged(nn.Module):
         if not isinstance(getattr(self.network, "words", None), WordVectors):
             raise InputError("find_terms needs a built-in term model, whose word vectors it shares")
         self.dropout = Dropout(keywords.get("dropout", 0.0))
-        self.lstm = LSTM(vectors.shape[1], _HIDDEN_SIZE, bidirectional=True)
+        self.lstm: Any = LSTM(vectors.shape[1], _HIDDEN_SIZE, bidirectional=True)
         self.tagger = nn.Linear(2 * _HIDDEN_SIZE, len(TAGS))
 
     def forward(self, batch: TermBatch | SentenceBatch) -> Output:
         if isinstance(batch, TermBatch):
             return self.network(batch)
-        states, _ = self.lstm(self.read(batch.words), **batch.layout)
+        ids = batch.words
+        words = ids if self.frozen else read_words(self.network.words, self.dropout, ids)
+        states, _ = self.lstm(words, **batch.layout)
         tags = self.tagger(self.dropout(states))
         return with_tags(batch, tags, self.network(batch.terms) if batch.terms else None)
 
-    def read(self, ids: Tensor) -> Tensor:
-        """The input of the tagger's LSTM."""
-        return read_words(self.network.words, self.dropout, ids)
+    def freeze(self, dtype: torch.dtype, cut: float) -> None:
+        self.lstm, self.frozen = WordLSTM(self.network.words, self.lstm, dtype), True

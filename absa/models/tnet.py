@@ -10,8 +10,11 @@ from torch import Tensor, nn
 
 from absa.data.batches import TermBatch
 from absa.data.schema import Schema
+from absa.models.frozen import WordLSTM
+from absa.models.heads import TransformerTerms
 from absa.models.layers import (
     Dropout,
+    Part,
     WordVectors,
     can_fuse,
     fast_linear,
@@ -63,10 +66,10 @@ class Transformation(nn.Module):
         return h, final.transpose(0, 1).flatten(1)
 
 
-class TNet(nn.Module):
+class TNet(Part):
     """With `filters` and `widths` the head is a convolution; without, attention (TNet-ATT)."""
 
-    takes_padding = True
+    takes_padding, on_encoder = True, TransformerTerms
 
     def __init__(
         self,
@@ -103,6 +106,11 @@ class TNet(nn.Module):
             query.unsqueeze(1), h, h, mask=batch.visible, penalty=batch.supervision, **batch.layout
         )
         return Output(self.polarity(self.dropout(context.squeeze(1))), alpha, penalty=penalty)
+
+    def freeze(self, dtype: torch.dtype, cut: float) -> None:
+        lstms = self.body.sentence, self.body.term
+        frozen: Any = *(WordLSTM(self.words, lstm, dtype) for lstm in lstms), nn.Identity()
+        self.body.sentence, self.body.term, self.words = frozen
 
     def index(self, batch: TermBatch) -> dict[str, np.ndarray]:
         found = {}

@@ -16,7 +16,8 @@ from absa.data.batches import Batch
 from absa.data.datasets import ranges, starts_of
 from absa.data.pretrained import Pretrained, Window
 from absa.errors import InputError
-from absa.models.layers import Dropout
+from absa.models.layers import Dropout, Part
+from absa.settings import Settings
 from absa_kernels import linear
 
 # These kinds take their positions and their mask from the caller, so windows can share a row.
@@ -86,13 +87,14 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
-class TransformerEncoder(nn.Module):
+class TransformerEncoder(Part):
     """A word's state is the mean of its pieces' last states.
 
     The table of pieces never learns: few of its rows occur in a small corpus, and updating them
     all would take longer than the rest of a step.
     """
 
+    is_pretrained = True
     # If set, it replaces the pieces' vectors `[R, L, D]`. It also gets their windows `[R, L]`.
     alter: Callable[[Tensor, Tensor], Tensor] | None = None
 
@@ -121,8 +123,10 @@ class TransformerEncoder(nn.Module):
         self.transformer.train(mode and self.learns)
         return self
 
+    def learning_rate(self, settings: Settings) -> float:
+        return settings.encoder_rate
+
     def unchanging(self) -> list[Tensor]:
-        """The tensors that training leaves as they are."""
         frozen = [weight for weight in self.parameters() if not weight.requires_grad]
         return [*frozen, *self.buffers()]
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from absa.errors import InputError
-from absa.models.recipes import network_alone
+from absa.models.config import Config, resolve_config
+from absa.models.recipes import NETWORK_ALONE
 from absa.models.registry import resolve
 from absa.reproduction.papers import Paper
-from absa.settings import GROUPS, Settings
+from absa.settings import GROUPS
 
 PAIR_SEEDS = 5
 SWEPT_CORPUS = "laptop"  # the smallest
@@ -19,32 +20,30 @@ class Trial:
     """One run. Unless it is `tested`, it never reads the test set."""
 
     corpus: str
-    model: str
-    settings: Settings
+    config: Config
     tested: bool = True
 
     @property
-    def system(self) -> str:
-        return "+".join(filter(None, (self.model, self.settings.pss)))
+    def model(self) -> str:
+        return self.config.architecture.name
 
     @property
-    def values(self) -> dict[str, Any]:
-        """The settings that have an effect."""
-        return resolve(self.model).values(self.settings)
+    def system(self) -> str:
+        return "+".join(filter(None, (self.model, self.config.settings.pss)))
 
     @property
     def key(self) -> Hashable:
         """Equal for trials that train alike."""
-        return self.corpus, self.model, *self.values.items()
+        return self.corpus, self.model, *self.config.values.items()
 
     @property
     def baseline_key(self) -> Hashable:
         """Equal for trials that can share a baseline."""
-        shared = (item for item in self.values.items() if GROUPS.get(item[0]) != "pss")
+        shared = (item for item in self.config.values.items() if GROUPS.get(item[0]) != "pss")
         return self.corpus, self.model, self.tested, *shared
 
     def __str__(self) -> str:
-        return f"{self.system} on {self.corpus}, seed {self.settings.seed}"
+        return f"{self.system} on {self.corpus}, seed {self.config.settings.seed}"
 
 
 @dataclass(frozen=True)
@@ -58,13 +57,13 @@ class Plan:
         model, _, mode = system.partition("+")
         own = self.paper.corpora[corpus]
         changes = {**own.settings, **({"pss": mode, **own.pss} if mode else {}), **changes}
-        changes = network_alone(resolve(model), {**self.changes, **changes})
-        return Trial(corpus, model, resolve(model).settings(changes), tested)
+        alone = NETWORK_ALONE if resolve(model).detects else {}
+        return Trial(corpus, resolve_config(model, {**alone, **self.changes, **changes}), tested)
 
     def default(self, corpus: str, model: str, **changes: Any) -> Trial:
         """The model as `absa train` runs it: blended, and on all the sentences."""
         changes = {**self.changes, "recipe": "tuned", **changes}
-        return Trial(corpus, model, resolve(model).settings(changes))
+        return Trial(corpus, resolve_config(model, changes))
 
     def trials(self, only: Collection[str] = (), seeds: int | None = None) -> list[Trial]:
         """Every first seed before any second. `only` names corpora, systems and studies."""
@@ -91,7 +90,7 @@ class Plan:
         unique: dict[Hashable, Trial] = {}
         for trial in trials:
             unique.setdefault(trial.key, trial)
-        return sorted(unique.values(), key=lambda trial: trial.settings.seed)
+        return sorted(unique.values(), key=lambda trial: trial.config.settings.seed)
 
     def pairs(self) -> Iterator[tuple[str, str, str]]:
         """Corpus, baseline and method."""

@@ -1,7 +1,6 @@
 """A folder with a line of JSON for each finished run, in a file for each corpus.
 
-It holds scores, never any data. Release 0.1.0 wrote each run to a file in a folder for its corpus,
-and those are read too.
+It holds scores, never any data.
 """
 
 import json
@@ -10,18 +9,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from absa import migration
 from absa.errors import BAD_JSON, InputError
 from absa.io.files import accessing
 from absa.io.folder import atomic
 from absa.io.locks import locked
-from absa.models.registry import resolve
+from absa.models.config import Config
 from absa.reproduction.plan import Trial
 
 Record = dict[str, Any]
 
 
 def write(folder: Path, trial: Trial, results: Record) -> None:
-    record = {"corpus": trial.corpus, "model": trial.model, "settings": trial.values, **results}
+    record = {
+        "corpus": trial.corpus,
+        "model": trial.model,
+        "settings": trial.config.values,
+        **results,
+    }
     path = folder / f"{trial.corpus}.jsonl"
     with locked(folder / ".records.lock", path, wait=True), atomic(path) as scratch:
         lines = path.read_bytes().splitlines() if path.exists() else []
@@ -43,14 +48,14 @@ class Records:
 
     def seeds(self, trial: Trial) -> dict[int, Record]:
         """The records of `trial` with whichever seeds it has been run."""
-        seeds = sorted({other.settings.seed for other, _ in self.all})
-        trials = {s: replace(trial, settings=replace(trial.settings, seed=s)) for s in seeds}
+        seeds = sorted({other.config.settings.seed for other, _ in self.all})
+        trials = {s: replace(trial, config=trial.config.changed(seed=s)) for s in seeds}
         return {seed: found for seed, each in trials.items() if (found := self.find(each))}
 
 
 def _texts(folder: Path, corpus: str) -> Iterator[tuple[bytes, str]]:
     """Each of a corpus's records, and its place for a message."""
-    yield from ((path.read_bytes(), str(path)) for path in sorted(folder.glob(f"{corpus}/*.json")))
+    yield from ((path.read_bytes(), str(path)) for path in migration.records(folder, corpus))
     for path in folder.glob(f"{corpus}.jsonl"):
         lines = enumerate(path.read_bytes().splitlines(), 1)
         yield from ((line, f"{path}, line {number}") for number, line in lines if line.strip())
@@ -59,8 +64,8 @@ def _texts(folder: Path, corpus: str) -> Iterator[tuple[bytes, str]]:
 def _parse(text: bytes, place: str) -> tuple[Trial, Record]:
     try:
         record = json.loads(text)
-        settings = resolve(record["model"]).restore(record["settings"])
-        trial = Trial(record["corpus"], record["model"], settings, bool(record["test"]))
+        config = Config.restore(record["model"], migration.completed(record["settings"]))
+        trial = Trial(record["corpus"], config, bool(record["test"]))
         hash((trial.key, record["dev"]["accuracy"], record["cpu_seconds"]))
     except BAD_JSON as error:
         raise InputError(f"{place} is not a record ({error!r}); remove it to rerun it") from None

@@ -21,11 +21,12 @@ from absa.evaluation.metrics import constant_note
 from absa.evaluation.significance import bootstrap
 from absa.inference.saving import Report
 from absa.io.folder import check_writable
+from absa.models.corpus import Sources
 from absa.reproduction import records
 from absa.reproduction.papers import Paper
 from absa.reproduction.plan import Trial
 from absa.settings import GROUPS
-from absa.training.run import Run, Sources
+from absa.training.run import Run
 from absa_kernels import __version__
 
 
@@ -71,13 +72,19 @@ class Runner:
     def _run_group(self, trials: list[Trial]) -> list[str]:
         """Trials with one baseline. Each is charged the time that it adds to those before it."""
         start, first, lines = time.process_time(), trials[0], []
-        values = {name: value for name, value in first.values.items() if name != "embedding_size"}
+        values = {
+            name: value for name, value in first.config.values.items() if name != "embedding_size"
+        }
         run = Run(first.model, values, Sources(*self._files(first), self.vectors), self.device)
         for trial in trials:
-            pss = {name: getattr(trial.settings, name) for name in GROUPS if GROUPS[name] == "pss"}
+            pss = {
+                name: getattr(trial.config.settings, name)
+                for name in GROUPS
+                if GROUPS[name] == "pss"
+            }
             report = run.score(run.fit(**pss))
             results = _results(report.metrics)
-            if trial.tested and trial.settings.pss:
+            if trial.tested and trial.config.settings.pss:
                 results["pss"]["p_value"] = _p_values(run.score(run.fit(pss=None)), report)
             seconds, start = time.process_time() - start, time.process_time()
             results = json.loads(json.dumps(results), parse_float=lambda x: round(float(x), 6))

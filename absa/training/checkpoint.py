@@ -7,26 +7,27 @@ by its number, so there is no random state to keep. Under torchrun only rank 0 t
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from absa import migration
 from absa.distributed.torchrun import from_all, from_first
 from absa.errors import BAD_JSON, InputError
 from absa.io.files import accessing
 from absa.io.folder import atomic, check_writable
 from absa.io.locks import locked
-from absa.settings import GROUPS, Settings
+from absa.settings import Values
 from absa.training.schedule import History
 
 Tensors = dict[str, Tensor]
 
-_FORMAT = 2  # the word tables of format 1 have a row for every training word, by frequency
+_FORMAT = 2
 _SUFFIX, _SCRATCH = ".absa-checkpoint", ".absa-checkpoint-partial"
 _DAMAGE = (OSError, SafetensorError, *BAD_JSON)
 _LOCK = ".absa-lock"
@@ -37,12 +38,24 @@ def exists(folder: Path) -> bool:
     return any(folder.glob("*" + _SUFFIX))
 
 
-def begun(folder: Path) -> dict[str, Any]:
-    """The identity of the run in `folder`, which is empty if there is none."""
-    try:
-        return dict(_about(min(folder.glob("*" + _SUFFIX)))["identity"])
-    except _DAMAGE:  # there is none, or `Checkpoint` will say what is wrong with it
-        return {}
+class Begun(NamedTuple):
+    """The format that a folder's run began in, and the defaults that it keeps from then."""
+
+    format: int = _FORMAT
+    defaults: Values | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> "Begun":
+        with suppress(*_DAMAGE):  # there is no run, or `Checkpoint` will say what is wrong with it
+            about = _about(min(folder.glob("*" + _SUFFIX)))
+            if about.get("began", about["format"]) == 1:
+                return cls(1, migration.defaults_of(about["identity"]))
+        return cls()
+
+
+def _about(path: Path) -> dict[str, Any]:
+    with safe_open(path, "pt") as file:
+        return json.loads(file.metadata()["absa"])
 
 
 def remove(folder: Path) -> None:
@@ -92,21 +105,13 @@ def _difference(found: dict[str, Any], expected: dict[str, Any]) -> str | None:
     return None
 
 
-def _about(path: Path) -> dict[str, Any]:
-    with safe_open(path, "pt") as file:
-        return json.loads(file.metadata()["absa"])
-
-
 @dataclass(frozen=True)
 class Checkpoint:
-    """`identity` is whatever decides the run's weights. Another run's files are refused.
-
-    `kept` has, by the shape of a word table in format 1, the rows of today's words.
-    """
+    """`identity` is whatever decides the run's weights. Another run's files are refused."""
 
     folder: Path
     identity: dict[str, Any]
-    kept: dict[tuple[int, ...], list[int]] = field(default_factory=dict)
+    former: migration.FormerRun | None = None
 
     def __post_init__(self) -> None:
         from_first(self._check)
@@ -128,7 +133,8 @@ class Checkpoint:
         return self.folder / (stage.replace(" ", "-") + _SUFFIX)
 
     def _write(self, path: Path, tensors: Tensors, history: History) -> None:
-        about = json.dumps({"format": _FORMAT, "identity": self.identity, "history": history})
+        formats = {"format": _FORMAT, "began": 1 if self.former else _FORMAT}
+        about = json.dumps(formats | {"identity": self.identity, "history": history})
         with atomic(path, self.folder / _SCRATCH) as scratch:
             scratch.write_bytes(
                 save({k: v.contiguous() for k, v in tensors.items()}, {"absa": about})
@@ -142,19 +148,17 @@ class Checkpoint:
         if not path.exists():
             return {}, []
         history, saved = self._history(path), load_file(path)
-        for name in saved.keys() & like.keys() if _about(path)["format"] == 1 else ():
-            if (rows := self.kept.get(saved[name].shape)) and len(rows) == len(like[name]):
-                saved[name] = saved[name][rows]
+        if self.former and _about(path)["format"] < _FORMAT:
+            saved = {k: self.former.tensor(v, like.get(k, v)) for k, v in saved.items()}
         return saved, history
 
     def _history(self, path: Path) -> History:
         try:
             about = _about(path)
             if known := about["format"] in (1, _FORMAT):
-                # A setting that is newer than the file had the value that it has by default.
-                newer = {name: getattr(Settings, name) for name in GROUPS if name in self.identity}
-                history = about["history"]
-                change = _difference(newer | about["identity"], self.identity)
+                found, history = about["identity"], about["history"]
+                found = migration.completed(found, self.identity) if self.former else found
+                change = _difference(found, self.identity)
         except _DAMAGE as error:
             raise InputError(f"{path} is damaged or unreadable ({error}); {_REMEDY}") from None
         if not known:

@@ -2,42 +2,36 @@
 
 import os
 import random
+from collections import Counter
 from collections.abc import Iterable
-from contextlib import nullcontext
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from absa.data.datasets import Dataset
-from absa.data.lessons import Lesson, TaughtCategories, TaughtTerms, taught_sentences
+from absa.data.examples import SoftLabels
 from absa.data.schema import Schema, collect_schema
 from absa.data.tokens import words
 from absa.distributed.torchrun import from_all, join, place
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
-from absa.inference.saving import Report
 from absa.inference.serving import Precision
 from absa.inference.streaming import chunks
 from absa.inference.teaching import Teacher
 from absa.io.files import PathLike
+from absa.io.progress import Progress
 from absa.models.architecture import Architecture
-from absa.models.registry import names
-from absa.models.selection import Selection, Source, reads_sentences
-from absa.models.variants import varied
+from absa.models.config import Config, resolve_config
+from absa.models.corpus import Parts, Sources
+from absa.models.registry import names, resolve
+from absa.models.selection import Selection, Source
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence
-from absa.settings import Settings
-from absa.training.checkpoint import claimed
-from absa.training.run import MODEL_LABELLED, Run, Sources
+from absa.settings import Values
+from absa.training.run import carry_out
 
 Texts = PathLike | Iterable[str | Sentence]
 
-# With so many rows a student needs few epochs, and little to keep it from learning them by heart.
-_STUDENT: dict[str, Any] = {"epochs": 20, "patience": 3, "batch_size": 64, "dropout": 0.3}
-_STUDENT |= {"penalty_weight": 0.01, "warmup": 1, "select": "both", "blend": False}
-_SPLIT = ("seed", "dev_fraction", "binary", "drop")  # these decide which sentences are held out
 _CHUNK = 500  # sentences
 _STAND_INS = 2_000  # the most texts that take the place of real labels, where there are none
 
@@ -93,139 +87,108 @@ def distil(
         2
     """
     device = join(device)
-    with nullcontext() if checkpoint is None else claimed(Path(checkpoint)):
-        sources = Sources(train or (), dev, test, vectors)
-        how = device, backend, progress, checkpoint
-        run = Distillation(teacher, texts, precision, model, settings, sources, *how)
-        student = run.fit()
-    return run.reported(student)
+    taught = Distilled.of(
+        Sources(train or (), dev, test, vectors), teacher, texts, precision, device
+    )
+    student = model or taught.teacher.architecture.task.model
+    return carry_out(student, settings, taught, device, backend, progress, checkpoint=checkpoint)
 
 
-class Distillation(Run):
-    """A run whose training data also has what a teacher makes of the `texts`."""
+@dataclass(frozen=True, kw_only=True)
+class Distilled(Sources):
+    """Sources whose training data also has what a teacher makes of the `texts`."""
 
-    def __init__(
-        self,
+    teacher: Classifier
+    texts: list[Sentence]
+    precision: Precision
+
+    @classmethod
+    def of(
+        cls,
+        real: Sources,
         teacher: Classifier | PathLike,
         texts: Texts,
         precision: Precision,
-        model: str | Architecture | None,
-        changes: dict[str, Any],
-        sources: Sources,
         device: str | torch.device,
-        *how: Any,
-    ) -> None:
+    ) -> "Distilled":
         if not isinstance(teacher, Classifier):
             teacher = Classifier.from_pretrained(teacher, device=device)
-        self._teacher, self._precision, self._texts = teacher, precision, _distinct(texts)
-        student, changes = _student(teacher, model, changes, sources)
-        sources = sources._replace(tokenizer=teacher.schema.tokenizer)
-        super().__init__(student, changes, sources, device, *how)
+        own: dict[str, Any] = vars(real) | {"tokenizer": teacher.schema.tokenizer}
+        return cls(**own, teacher=teacher, texts=_distinct(texts), precision=precision)
 
-    def fit(self, **pss_settings: Any) -> Classifier:
-        student = super().fit(**pss_settings)
-        assert student.report is not None
-        encoder = self._teacher.settings.get("encoder")
-        teacher = {"model": self._teacher.architecture.name, "encoder": encoder}
-        student.report.metrics["teacher"] = teacher | {"precision": self._precision}
-        return student
+    def configure(self, model: str | Architecture, flags: Values, **known: Any) -> Config:
+        if resolve(model).task != (task := self.teacher.architecture.task):
+            raise InputError(
+                f"the teacher classifies {task.plural}, and {resolve(model).name} does not; "
+                f"students that fit: {names(lambda model: model.task == task)}"
+            )
+        return resolve_config(model, flags, teacher=self.teacher.config, **known)
 
-    def advice(self, report: Report) -> str | None:
-        return super().advice(report) and (
-            "the student does not beat the baselines; check that its teacher does, "
-            "and give it more texts, --vectors or more --epochs"
-        )
-
-    def _read(self, settings: Settings, sources: Sources) -> tuple[Schema, dict[str, Selection]]:
-        taught = self._teacher.schema
-        if settings.binary and "neutral" in taught.labels:
+    def read(self, config: Config, progress: Progress) -> tuple[Schema, Parts]:
+        known, student = self.teacher.schema, config.architecture
+        if config.settings.binary and "neutral" in known.labels:
             raise InputError("the teacher gives the label neutral, so its student cannot be binary")
-        if not sources.train:
-            sources = sources._replace(train=self._stand_ins(settings.seed))
-        schema, parts = super()._read(settings, sources)
-        _check_known(schema, taught)
-        real = [e.sentence for part in parts.values() for e in part.examples]
-        used = {s.text.strip() for s in [*real, *(s for p in parts.values() for s in p.bare)]}
-        texts = [sentence for sentence in self._texts if sentence.text.strip() not in used]
-        if not texts:
+        labelled = replace(self, train=self.train or self._stand_ins(config, progress))
+        schema, parts = Sources.read(labelled, config, progress)
+        _check_known(schema, known)
+        real = [
+            s for p in parts.values() for s in (*(e.sentence for e in p.examples), *p.no_aspect)
+        ]
+        used, train = {sentence.text.strip() for sentence in real}, parts["train"]
+        if not (texts := [each for each in self.texts if each.text.strip() not in used]):
             raise InputError("the labelled data already has every one of the texts; give others")
-        lessons = self._ask(texts, self._known_terms(parts["train"]))
-        finds = self.architecture.finds and self._teacher.architecture.finds
-        self._lessons = [lesson for lesson in lessons if finds or lesson.sentence.aspects]
-        examples = [example for lesson in self._lessons for example in lesson.examples]
+
+        soft = self._ask(texts, self._known_terms(train), progress)
+        if not (student.finds and self.teacher.architecture.finds):
+            soft = [each for each in soft if each.sentence.aspects]
+        examples = [example for each in soft for example in each.examples]
         if not any(example.aspects for example in examples):
             raise InputError("the teacher finds no aspect in the texts, so they teach nothing")
-        bare = [lesson.sentence for lesson in self._lessons if not lesson.examples]
-        repeated = {"texts that the labelled data has": len(self._texts) - len(texts)}
-        parts[MODEL_LABELLED] = Selection(
-            examples, {k: n for k, n in repeated.items() if n}, bare=bare
-        )
-        train, task = parts["train"], self.architecture.task
-        whole = collect_schema(
-            [*train.examples, *examples], [], task, taught.tokenizer, [*train.bare, *bare]
-        )
-        return replace(whole, labels=taught.labels, categories=taught.categories), parts
+        no_aspect = [each.sentence for each in soft if not each.examples]
+        dropped = +Counter({"texts that the labelled data has": len(self.texts) - len(texts)})
+        parts["train"] = replace(train, soft=soft)
+        parts["model-labelled"] = Selection(examples, dict(dropped), no_aspect=no_aspect)
+        examples, no_aspect = [*train.examples, *examples], [*train.no_aspect, *no_aspect]
+        schema = collect_schema(examples, [], student.task, self.tokenizer, no_aspect)
+        return replace(schema, labels=known.labels, categories=known.categories), parts
 
-    def _encode(self, role: str) -> Dataset:
-        if role != "train":
-            return super()._encode(role)
-        real = self.parts[role]
-        if reads_sentences(self.architecture, self.schema):
-            return taught_sentences(real.examples, real.bare, self._lessons, self.schema)
-        kind = TaughtTerms if self.architecture.task.has_spans else TaughtCategories
-        return kind(real.examples, self._lessons, self.schema)
+    def describe(self) -> dict[str, Any]:
+        name, encoder = self.teacher.architecture.name, self.teacher.settings.get("encoder")
+        return {"teacher": {"model": name, "encoder": encoder, "precision": self.precision}}
 
-    def _stand_ins(self, seed: int) -> list[Sentence]:
+    def remedies(self, config: Config) -> list[str]:
+        return ["check that its teacher does", "give it more texts, --vectors or more --epochs"]
+
+    def _stand_ins(self, config: Config, progress: Progress) -> list[Sentence]:
         """Some of the texts with the teacher's likeliest labels, in place of real ones."""
-        if self.architecture.finds and not self._teacher.architecture.finds:
+        if config.architecture.finds and not self.teacher.architecture.finds:
             raise InputError(
                 "the teacher finds no aspects, so only real labels can teach the student that; "
                 "give --train (train=)"
             )
-        self.progress.warn("there are no real labels to learn from; give them with --train")
-        count = min(max(len(self._texts) // 2, 1), _STAND_INS)
-        lessons = self._ask(random.Random(seed).sample(self._texts, count), [])
-        if not any(lesson.sentence.aspects for lesson in lessons):
+        progress.warn("there are no real labels to learn from; give them with --train")
+        count = min(max(len(self.texts) // 2, 1), _STAND_INS)
+        texts = random.Random(config.settings.seed).sample(self.texts, count)
+        sentences = [each.sentence for each in self._ask(texts, [], progress)]
+        if not any(sentence.aspects for sentence in sentences):
             raise InputError("the teacher finds no aspect in the texts; give --train (train=)")
-        return [lesson.sentence for lesson in lessons]
+        return sentences
 
     def _known_terms(self, train: Selection) -> list[str]:
         """The real terms, which a teacher that finds none looks for."""
-        task = self.architecture.task
-        if self._teacher.architecture.tags or not task.has_spans:
-            return []
-        terms = {task.locate(e.aspects[0], e.sentence.text)[0] for e in train.examples}
-        return sorted(term for term in terms if words(term, self._teacher.schema.tokenizer))
+        model = self.teacher.architecture
+        found = (model.task.locate(a, e.sentence.text) for e in train.examples for a in e.aspects)
+        terms = {name for name, span in found if span and not model.tags}
+        return sorted(term for term in terms if words(term, self.tokenizer))
 
-    def _ask(self, texts: list[Sentence], known: list[str]) -> list[Lesson]:
+    def _ask(self, texts: list[Sentence], known: list[str], progress: Progress) -> list[SoftLabels]:
         """Under torchrun, each process labels a run of the chunks."""
-        teacher, (rank, size, _) = Teacher(self._teacher, self._precision, known), place()
+        teacher, (rank, size, _) = Teacher(self.teacher, self.precision, known), place()
         every = list(chunks(texts, _CHUNK))
         own = every[len(every) * rank // size : len(every) * (rank + 1) // size]
-        shown = self.progress.bar(own, len(own), "the teacher labels the texts")
-        lessons = [lesson for chunk in shown for lesson in teacher.lessons(chunk)]
-        return [lesson for each in from_all(lessons) for lesson in each]
-
-
-def _student(
-    teacher: Classifier, model: str | Architecture | None, given: dict[str, Any], sources: Sources
-) -> tuple[Architecture, dict[str, Any]]:
-    """The student's model, and its settings: those `given`, then those that suit a student."""
-    task = teacher.architecture.task
-    model = model or ("tnet-att" if task.has_spans else "m-can-2ro")
-    if (base := varied(model, {})[0]).task != task:
-        raise InputError(
-            f"the teacher classifies {task.plural}, and {base.name} does not; "
-            f"students that fit: {names(lambda model: model.task == task)}"
-        )
-    student, given = varied(
-        base, ({"find_terms": True} if teacher.architecture.tags else {}) | given
-    )
-    suited = {name: teacher.settings[name] for name in _SPLIT}
-    if "encoder" not in student.defaults and given.get("recipe") != "paper":
-        suited |= _STUDENT | {"freeze_vectors": sources.vectors is not None}
-    applies = student.values(student.settings({}))
-    return student, {name: value for name, value in suited.items() if name in applies} | given
+        shown = progress.bar(own, len(own), "the teacher labels the texts")
+        soft = [each for chunk in shown for each in teacher.label(chunk)]
+        return [each for own in from_all(soft) for each in own]
 
 
 def _distinct(texts: Texts) -> list[Sentence]:

@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +15,14 @@ from absa.data.datasets import Dataset
 from absa.distributed.torchrun import from_all, from_first, place, replicated
 from absa.errors import InputError
 from absa.evaluation.scoring import evaluate
-from absa.models.layers import WordVectors
-from absa.models.transformer import TransformerEncoder
+from absa.io.progress import Progress
+from absa.models.layers import parts_of
 from absa.settings import Settings
 from absa.training.checkpoint import Checkpoint, Tensors
 from absa.training.optimiser import Optimiser, optimising
-from absa.training.progress import Progress
 from absa.training.replay import Replayed, can_replay
 from absa.training.schedule import History, Stage
-from absa.training.steps import Steps
-from absa.training.steps import step as step
+from absa.training.steps import AdversarialSteps, Steps
 
 
 @contextmanager
@@ -60,10 +58,13 @@ class Trainer:
 
     def fit(self, module: nn.Module, data: Dataset, stage: Stage) -> Fit:
         """Train in place."""
+        data, keep_best = data.for_training(), len(self.dev) >= self.settings.least_dev
+        stage = replace(stage, keep_best=stage.keep_best and keep_best)
+        total = stage.epochs * len(data.batch_rows(self.settings.batch_size))
         best = {name: value.clone() for name, value in _weights(module).items()}
         history: History = []
         network = replicated(module)
-        with self._optimising(module, data, stage) as optimiser:
+        with optimising(module, self.settings, place().size == 1, total) as optimiser:
             if self.checkpoint:
                 history = self.checkpoint.restore(stage.name, _state(best, module, optimiser))
             if history:
@@ -86,13 +87,10 @@ class Trainer:
         _copy(best, _weights(module))
         return Fit(module, stage.best(history), history)
 
-    def _optimising(
-        self, module: nn.Module, data: Dataset, stage: Stage
-    ) -> AbstractContextManager[Optimiser]:
-        return optimising(module, self.settings, sparse=place().size == 1)
-
     def steps(self, network: nn.Module, optimiser: Optimiser, data: Dataset) -> Steps:
-        """The fastest way to run the steps of `network`."""
+        """The steps that the settings ask for, run in the fastest way."""
+        if self.settings.adversarial and self.settings.encoder_rate:
+            return AdversarialSteps(network, optimiser, self.settings.adversarial)
         if optimiser.steps.is_cuda and can_replay(network, optimiser):
             return Replayed(network, optimiser, data, self.settings.batch_size)
         return Steps(network, optimiser)
@@ -128,9 +126,7 @@ class Trainer:
 
 def _weights(module: nn.Module) -> Tensors:
     """The module's own tensors, less frozen vectors and layers, which are large and constant."""
-    frozen = {id(each.frozen) for each in module.modules() if isinstance(each, WordVectors)}
-    encoders = (each for each in module.modules() if isinstance(each, TransformerEncoder))
-    frozen |= {id(tensor) for each in encoders for tensor in each.unchanging()}
+    frozen = {id(tensor) for part in parts_of(module) for tensor in part.unchanging()}
     named = [*module.named_parameters(), *module.named_buffers()]
     return {name: value.detach() for name, value in named if id(value) not in frozen}
 

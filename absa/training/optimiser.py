@@ -12,18 +12,23 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from absa.models.layers import WordVectors
+from absa.models.layers import WordVectors, parts_of
 from absa.settings import Settings
 from absa_kernels import adam_step
 
+_WARM_UP = 0.1  # of AdamW's steps
+_WEIGHT_DECAY = 0.01
+_LARGEST_NORM = 5.0  # of the whole gradient
+
 
 class Optimiser(ABC):
-    """With `averaging`, it keeps a running mean of the weights."""
+    """With `averaging`, it keeps a running mean of the weights. It takes up to `total` steps."""
 
     kinds_of_moment: ClassVar[int]
     capturable: ClassVar[bool] = False  # whether a step reads nothing that changes on the host
 
-    def __init__(self, module: nn.Module, settings: Settings) -> None:
+    def __init__(self, module: nn.Module, settings: Settings, total: int) -> None:
+        self.total = total
         self.learning_rate, self.averaging = settings.learning_rate, settings.averaging
         self.parameters = [p for p in module.parameters() if p.requires_grad]
         self.steps = self.parameters[0].new_zeros((), dtype=torch.float32)
@@ -111,11 +116,52 @@ class Adam(Optimiser):
     def _update(self, gradients: list[Tensor | None]) -> None:
         firsts, seconds = zip(*self.moments, strict=True)
         tensors = self.parameters, gradients, firsts, seconds, self.steps
-        adam_step(*tensors, lr=self.learning_rate, averages=self.means, decay=self.averaging)
+        adam_step(
+            *tensors, lr=self.learning_rate, averages=self.means or None, decay=self.averaging
+        )
+
+
+class AdamW(Optimiser):
+    """A part may have a rate of its own. All rates rise linearly and then fall to zero."""
+
+    kinds_of_moment = 2
+
+    def __init__(self, module: nn.Module, settings: Settings, total: int) -> None:
+        super().__init__(module, settings, total)
+        self.rates: dict[Tensor, float] = dict.fromkeys(self.parameters, settings.learning_rate)
+        for part in parts_of(module):
+            if (rate := part.learning_rate(settings)) is not None:
+                self.rates |= dict.fromkeys(part.parameters(), rate)
+
+    def _update(self, gradients: list[Tensor | None]) -> None:
+        every = zip(self.parameters, gradients, self.moments, strict=True)
+        updates = [(weight, grad, *moments) for weight, grad, moments in every if grad is not None]
+        step, rising = int(self.steps), max(_WARM_UP * self.total, 1)
+        share = min(step / rising, (self.total + 1 - step) / (self.total + 1 - rising))
+        norm = nn.utils.get_total_norm([update[1] for update in updates], foreach=True)
+        for rate in set(self.rates.values()):
+            if own := [each for each in updates if self.rates[each[0]] == rate]:
+                weights, grads, means, squares = zip(*own, strict=True)
+                torch._fused_adamw_(
+                    *(weights, grads, means, squares, (), (self.steps,) * len(own)),
+                    lr=rate * share,
+                    beta1=0.9,
+                    beta2=0.999,
+                    weight_decay=_WEIGHT_DECAY,
+                    eps=1e-8,
+                    amsgrad=False,
+                    maximize=False,
+                    grad_scale=(norm / _LARGEST_NORM).clamp(min=1),  # it divides the gradients
+                )
+
+
+_OPTIMISERS: dict[str, type[Optimiser]] = {"adagrad": Adagrad, "adam": Adam, "adamw": AdamW}
 
 
 @contextmanager
-def optimising(module: nn.Module, settings: Settings, sparse: bool = True) -> Iterator[Optimiser]:
+def optimising(
+    module: nn.Module, settings: Settings, sparse: bool = True, total: int = 1
+) -> Iterator[Optimiser]:
     """An optimiser for `module`, whose word vectors have `sparse` gradients inside the block.
 
     That is on the CPU only: on a GPU, counting the rows would wait for the device.
@@ -124,7 +170,7 @@ def optimising(module: nn.Module, settings: Settings, sparse: bool = True) -> It
     try:
         for each in words:
             each.sparse = sparse
-        yield (Adagrad if settings.optimizer == "adagrad" else Adam)(module, settings)
+        yield _OPTIMISERS[settings.optimizer](module, settings, total)
     finally:
         for each in words:
             each.sparse = False

@@ -9,11 +9,6 @@ from absa.evaluation.metrics import constant_heads
 History = list[dict[str, Any]]  # an entry for each epoch
 
 
-def on_plateau(scores: dict[str, Any]) -> bool:
-    """Whether a model gave every aspect the same label."""
-    return "polarity" in constant_heads(scores)
-
-
 @dataclass(frozen=True)
 class Stage:
     """One stretch of training, from a fresh optimiser. Its history decides all that it does."""
@@ -43,7 +38,8 @@ class Stage:
 
     def _has_begun(self, scores: dict[str, Any]) -> bool:
         """Whether every head that is selected on has begun to learn, so that patience counts."""
-        return not (constant_heads(scores) if self.select == "both" else on_plateau(scores))
+        constant = constant_heads(scores)
+        return not (constant if self.select == "both" else "polarity" in constant)
 
     def _score(self, entry: dict[str, Any]) -> float:
         if self.select == "pairs" and "pairs" in entry["dev"]:

@@ -1,27 +1,15 @@
 """The updates of one stage of training, and the sums of their losses and penalties."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from absa.data.batches import Batch
 from absa.evaluation.scoring import device_of
-from absa.models.output import Output, loss, penalty_of
+from absa.models.layers import parts_of
+from absa.models.output import loss, penalty_of
 from absa.training.optimiser import Optimiser
-
-
-def step(
-    module: nn.Module, batch: Batch, optimiser: Optimiser, penalty_weight: float, scale: float = 1.0
-) -> Tensor:
-    """Updates the weights once, and returns the loss."""
-    value = _backward(module(batch), batch, penalty_weight, scale)
-    optimiser.step()
-    return value
-
-
-def _backward(output: Output, batch: Batch, penalty_weight: float, scale: float) -> Tensor:
-    value = loss(output, batch, penalty_weight)
-    (value if scale == 1 else value * scale).backward()
-    return value.detach()
 
 
 class Steps:
@@ -48,10 +36,53 @@ class Steps:
             if (penalty := penalty_of(output, batch)) is not None:
                 self._penalised = True
                 self._penalty.add_(penalty.mean(), alpha=share)
-        self._loss.add_(_backward(output, batch, penalty_weight, share * processes), alpha=share)
+        value, scale = loss(output, batch, penalty_weight), share * processes
+        (value if scale == 1 else value * scale).backward()
+        self._loss.add_(value.detach(), alpha=share)
 
     def take_sums(self) -> tuple[float, float | None]:
         """Of the losses and of the mean penalties, since the last call."""
         losses, penalties = self._sums.tolist()
         self._sums.zero_()
         return losses, penalties if self._penalised else None
+
+
+class AdversarialSteps(Steps):
+    """Learns from each batch as it is, and again with its subwords' vectors moved up the gradient.
+
+    That is the fast gradient method (Miyato et al. 2017). A window's subwords move together, by
+    `size` times the length of a mean subword's vector.
+    """
+
+    def __init__(self, network: nn.Module, optimiser: Optimiser, size: float) -> None:
+        super().__init__(network, optimiser)
+        encoder: Any = next(part for part in parts_of(network) if part.is_pretrained)
+        table = encoder.transformer.get_input_embeddings().weight
+        self.encoder, self.distance = encoder, size * table.norm(dim=1).mean()
+
+    def accumulate(self, batch: Batch, penalty_weight: float, share: float, processes: int) -> None:
+        watched: list[Tensor] = []  # one for each call of the transformer
+
+        def watch(vectors: Tensor, owners: Tensor) -> Tensor:
+            watched.append(vectors.detach().requires_grad_())
+            return watched[-1]
+
+        def move(vectors: Tensor, owners: Tensor) -> Tensor:
+            gradient = watched.pop(0).grad
+            assert gradient is not None
+            return vectors + self.distance * unit_windows(gradient, owners)
+
+        try:
+            self.encoder.alter = watch
+            super().accumulate(batch, penalty_weight, share, processes)
+            self.encoder.alter = move
+            (loss(self.network(batch), batch, penalty_weight) * (share * processes)).backward()
+        finally:
+            self.encoder.alter = None
+
+
+def unit_windows(gradient: Tensor, owners: Tensor) -> Tensor:
+    """`[R, L, D]` scaled so that each window has a length of 1. `owners [R, L]` numbers them."""
+    together = owners[:, :, None] == owners[:, None]  # no window leaves its row
+    squares = (together * gradient.float().square().sum(2)[:, None]).sum(2, keepdim=True)
+    return gradient * squares.clamp(min=torch.finfo(squares.dtype).tiny).rsqrt()

@@ -1,35 +1,35 @@
 """Whether a trained model beats the baselines on sentences that it did not learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from absa.data.datasets import Dataset
 from absa.data.examples import Example
 from absa.evaluation.baselines import BASELINES, BagOfWords, cross_validated, majority
+from absa.evaluation.metrics import constant_heads
+from absa.models.architecture import Architecture
 from absa.training.blending import Answers, folds_of
 
 _ENOUGH_DEV = 200  # sentences; on fewer, F1 is uncertain by 0.06 or more
 
 
 def judge(
-    scores: dict[str, Any], train: Sequence[Example], dev: Dataset, every: Answers | None, bag: bool
+    scores: dict[str, Any],
+    model: Architecture,
+    train: Sequence[Example],
+    dev: Dataset,
+    every: Answers | None,
 ) -> dict[str, Any]:
     """The `baselines` of metrics.json, from the model's dev `scores`.
 
-    A blend's answers for `every` sentence serve in place of a small dev set. Without `bag`, the
-    bag of words is left out.
+    A blend's answers for `every` sentence serve in place of a small dev set. The baselines find no
+    terms, so a model that does is compared by accuracy.
     """
-    detects, on, guesses = "pairs" in scores, "dev", None
-    if (
-        every is not None
-        and len(dev) < _ENOUGH_DEV
-        and (folds := folds_of(every.data.examples)).any()
-    ):
-        dev, on = every.data, "cross-validation"
-        scores = every.scores()
-        if bag:
-            guesses = cross_validated(dev, folds)
-    elif bag:
+    detects, on = "pairs" in scores and not model.tags, "dev"
+    if every and len(dev) < _ENOUGH_DEV and (folds := folds_of(every.data.examples)).any():
+        dev, scores, on = every.data, every.scores(), "cross-validation"
+        guesses = cross_validated(dev, folds)
+    else:
         guesses = BagOfWords.fit(train, dev.schema, detects).guess(dev.examples, dev.schema)
 
     def figure(own: dict[str, Any]) -> float:
@@ -40,26 +40,36 @@ def judge(
         "measure": "pair F1" if detects else "accuracy",
         "model": figure(scores),
         "majority": figure(majority(dev, detects)),
-        "bag_of_words": guesses and figure(guesses.scores(dev)),
+        "bag_of_words": figure(guesses.scores(dev)),
     }
 
 
 def comparison(verdict: dict[str, Any]) -> str:
-    others = [
-        f"{name} {verdict[key]:.2%}" for key, name in BASELINES.items() if verdict[key] is not None
-    ]
+    others = [f"{name} {verdict[key]:.2%}" for key, name in BASELINES.items()]
     return "{measure} in {on}: this model {model:.2%}, ".format(**verdict) + ", ".join(others)
 
 
 def advice(verdict: dict[str, Any], remedies: Sequence[str]) -> str | None:
     """What to tell the user, unless the model beats both baselines or makes no mistake."""
     model = verdict["model"]
-    unbeaten = [
-        n for key, n in BASELINES.items() if verdict[key] is not None and verdict[key] >= model
-    ]
+    unbeaten = [name for key, name in BASELINES.items() if verdict[key] >= model]
     if not unbeaten or model == 1:
         return None
     return f"the model does not beat {' or '.join(unbeaten)}; things to try: {'; '.join(remedies)}"
+
+
+def problems(dev: dict[str, Any], model: Architecture) -> Iterator[str]:
+    """What a network has failed to learn, by its `dev` scores."""
+    longer = "train it for longer"
+    if "polarity" in constant_heads(dev):
+        yield f"the model gives every dev aspect the same label; {longer}"
+    if "detection" in constant_heads(dev):
+        yield f"the model detects the same categories, or none, in every dev sentence; {longer}"
+    elif (recall := dev.get("detection", {}).get("recall", 1)) < 0.5:
+        yield (
+            f"the model detects only {recall:.0%} of dev's {model.task.plural}, so it will "
+            "miss many in plain text; raise --patience, or give it more data"
+        )
 
 
 def doubt(examples: Sequence[Example]) -> str | None:

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import absa
-from absa.training.adversary import AdversarialSteps, unit_windows
-from absa.training.tuning import AdamW
+from absa.training.optimiser import AdamW
+from absa.training.steps import AdversarialSteps, unit_windows
 from tests.absa import tiny, toy
 
 pytest.importorskip("transformers")
@@ -27,14 +27,14 @@ def test_the_second_pass_meets_a_higher_loss_and_adds_its_gradient(kind, name, t
     sentences = toy.sentences(6)
     model = absa.build(name, sentences, encoder=tiny.save_encoder(tmp_path, kind))
     module, batch, losses = model.module.eval(), next(model.batches(sentences)), []
-    optimiser = AdamW(module, model._settings, total=1)
+    optimiser = AdamW(module, model.config.settings, total=1)
     plain = absa.loss(module(batch), batch)
     once = torch.autograd.grad(plain, optimiser.parameters)
     module.register_forward_hook(lambda _, __, out: losses.append(absa.loss(out, batch).item()))
 
-    AdversarialSteps(module, optimiser, module.encoder, 0.0).accumulate(batch, 0.0, 1, 1)
+    AdversarialSteps(module, optimiser, 0.0).accumulate(batch, 0.0, 1, 1)
     torch.testing.assert_close([p.grad for p in optimiser.parameters], [2 * g for g in once])
-    steps = AdversarialSteps(module, optimiser, module.encoder, 0.05)
+    steps = AdversarialSteps(module, optimiser, 0.05)
     steps.accumulate(batch, 0.0, 1, 1)
     assert losses[:3] == pytest.approx([plain.item()] * 3)
     assert losses[3] > plain.item() + 1e-3

@@ -128,7 +128,7 @@ def test_dev_scores_are_held_out_even_where_the_linear_model_learnt_dev(capsys, 
 def test_a_given_dev_set_is_never_learnt_and_scores_as_evaluate_does():
     dev = [*reviews(12, 1), Sentence("zebra", [Aspect(category="room", label="positive")])]
     classifier = absa.train("m-can-2ro", reviews(40), dev=dev, **QUICK)
-    assert "zebra" not in classifier.module.blend.grams
+    assert "zebra" not in classifier.blend.grams
     assert classifier.evaluate(dev).items() >= classifier.report.metrics["dev"].items()
 
 
@@ -173,7 +173,7 @@ def test_small_data_changes_only_the_settings_that_are_not_given(trained):
         >= 100
     )
     paper = absa.train("m-can-2ro", reviews(8), recipe="paper", **QUICK)
-    assert (paper.settings["batch_size"], hasattr(paper.module, "blend")) == (25, False)
+    assert (paper.settings["batch_size"], paper.blend) == (25, None)
 
 
 def test_a_model_that_loses_is_told_so(tmp_path, capsys):

@@ -106,7 +106,7 @@ def test_models_lists_them_all_and_shows_defaults(capsys):
         ("tnet-att", ["--entropy-threshold 4", "--freeze-vectors yes", "--hidden-size 50"]),
     ):
         assert main(["models", model, "--recipe", "paper"]) == 0
-        shown = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
+        shown = {" ".join(line.split()[:2]) for line in capsys.readouterr().out.splitlines()}
         assert shown >= set(expected)
 
 

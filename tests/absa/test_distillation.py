@@ -7,8 +7,9 @@ import torch
 
 import absa
 from absa import InputError
-from absa.training.distillation import Distillation
-from absa.training.run import Sources
+from absa.models.corpus import Sources
+from absa.training.distillation import Distilled
+from absa.training.run import Run
 from tests.absa import tiny, toy
 from tests.absa.applying import output
 
@@ -24,7 +25,9 @@ def teacher():
 
 def prepared(teacher, model, texts=TEXTS[:40], train=FEW, **changes):
     settings = toy.small(model, **changes)
-    return Distillation(teacher, texts, "float32", model, settings, Sources(train), "cpu")
+    return Run(
+        model, settings, Distilled.of(Sources(train), teacher, texts, "float32", "cpu"), "cpu"
+    )
 
 
 @pytest.mark.parametrize(("name", "model"), [("teacher", "m-can-2ro"), ("finder", "tnet-att")])
@@ -66,7 +69,7 @@ def test_real_rows_come_more_often_and_no_labelled_text_is_taught(teacher):
 def test_the_student_holds_out_what_its_teacher_did():
     teacher = toy.train("at-lstm", seed=3, dev_fraction=0.3, epochs=1)
     run = prepared(teacher, "at-lstm", train=toy.sentences(40))
-    assert (run.settings.seed, run.settings.dev_fraction) == (3, 0.3)
+    assert (run.config.settings.seed, run.config.settings.dev_fraction) == (3, 0.3)
     assert run.parts["dev"].summary() == teacher.report.metrics["data"]["dev"]
 
 

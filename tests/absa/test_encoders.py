@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 import absa
 from absa import Aspect, InputError, Sentence
 from absa.data.datasets import encode
-from absa.data.examples import examples_of
+from absa.data.examples import Example, examples_of
 from absa.data.pretrained import Pretrained
 from absa.data.tasks import CATEGORY
 from absa.models import transformer
-from absa.models.variants import gently
+from absa.models.config import resolve_config
+from absa.models.encoders import Data
 from absa.settings import Settings
-from absa.training.tuning import AdamW
+from absa.training.optimiser import AdamW
 from tests.absa import tiny, toy
 from tests.absa.applying import output, refusal, rows
 from tests.absa.launching import torchrun
@@ -196,12 +197,17 @@ def test_only_the_chosen_layers_learn(encoder, changes, learning):
 
 
 def test_defaults_follow_the_encoders_width_and_the_amount_of_data():
-    usual = Settings(epochs=4, batch_size=16, encoder_rate=2e-4, adversarial=0.1)
-    assert gently(usual, {}, 384, 5000) == usual
-    assert gently(usual, {}, 768, 5000).encoder_rate == 5e-5
-    assert gently(usual, {}, 384, 200).epochs > 4
-    assert gently(usual, {}, 384, 200).adversarial == 0
-    assert gently(usual, {"epochs": 4, "encoder_rate": 2e-4, "adversarial": 0.1}, 768, 200) == usual
+    def found(width, count, **flags):
+        rows = [Example(Sentence(str(i)), (), []) for i in range(count)]
+        values = resolve_config(
+            "at-lstm", {"encoder": "x", **flags}, Data(rows, [], width, False)
+        ).values
+        return values["encoder_rate"], values["epochs"], values["adversarial"]
+
+    assert found(384, 5000) == (2e-4, 4, 0.15)
+    assert found(768, 5000) == (5e-5, 4, 0.15)
+    assert found(384, 200) == (2e-4, 20, 0)
+    assert found(768, 200, epochs=4, encoder_rate=2e-4, adversarial=0.1) == (2e-4, 4, 0.1)
 
 
 def test_pss_cannot_mine_an_encoder_by_gradient(encoder):

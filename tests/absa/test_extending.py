@@ -11,7 +11,7 @@ from torch.nn.modules.module import register_module_forward_hook
 import absa
 from absa.cli import main, models, train
 from absa.models import registry
-from absa.models.can import CategoryHead
+from absa.models.heads import CategoryHead
 from absa.models.layers import WordVectors
 from tests.absa import toy
 
@@ -49,9 +49,9 @@ def test_own_options_are_set_saved_and_guard_a_checkpoint(tmp_path):
 
 def test_a_bad_option_is_named():
     with pytest.raises(absa.InputError, match="gain must be a number, not 'high'"):
-        OWN.settings({"gain": "high"})
+        absa.build(OWN, toy.AWKWARD, gain="high")
     with pytest.raises(absa.InputError, match="no setting 'gain'"):
-        absa.MODELS["mn"].settings({"gain": 1})
+        absa.build("mn", toy.AWKWARD, gain=1)
     with pytest.raises(absa.InputError, match="no setting 'gains'"):
         replace(OWN, defaults=DEFAULTS | {"gains": 1})
     with pytest.raises(absa.InputError, match="default of gain must be a bool, int"):
@@ -68,7 +68,7 @@ def test_a_built_in_models_options_become_flags(tmp_path, monkeypatch, capsys):
     module = absa.Classifier.from_pretrained("run", architecture=OWN).module
     assert (module.gain, module.squash) == (0.5, True)
     assert main(["models", "words"]) == 0
-    assert ["--gain", "1"] in [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["--gain", "1"] in [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
 
 
 @pytest.mark.parametrize("model", absa.MODELS)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import absa
 from absa import Aspect, InputError, Sentence
-from absa.data.examples import hold_out, hold_out_bare, select
+from absa.data.examples import hold_out, hold_out_no_aspect, select
 from absa.data.tagging import SentenceDataset, TaggedTerms, decode
 from absa.evaluation.pairs import term_counts, term_scores
 from tests.absa import tiny, toy
@@ -74,9 +74,9 @@ def test_evaluate_scores_what_predict_finds(finder):
 
 def test_sentences_without_terms_are_held_out_by_text():
     train, dev = hold_out(select(toy.sentences(40), "term")[0], 0.25, seed=0)
-    bare = [Sentence(dev[0].sentence.text), *(Sentence(f"day {n // 2}") for n in range(40))]
-    kept, held = hold_out_bare(bare, train, dev, seed=0)
-    assert bare[0] in held
+    no_aspect = [Sentence(dev[0].sentence.text), *(Sentence(f"day {n // 2}") for n in range(40))]
+    kept, held = hold_out_no_aspect(no_aspect, train, dev, seed=0)
+    assert no_aspect[0] in held
     assert len(held) == 11
     assert not {s.text for s in kept} & {s.text for s in held}
 

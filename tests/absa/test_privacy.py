@@ -79,7 +79,7 @@ def test_a_rare_word_is_learnt_if_the_vector_file_has_it(tmp_path):
 
 def test_the_order_of_words_and_n_grams_tells_nothing():
     model = absa.train("m-can-2ro", reviews(), **TINY)
-    for stored in (model.schema.words[2:], model.module.blend.grams, model._baseline.words):
+    for stored in (model.schema.words[2:], model.blend.grams, model.baseline.words):
         assert len(stored) > 10
         assert list(stored) == sorted(stored)
 

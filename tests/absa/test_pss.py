@@ -9,7 +9,8 @@ import torch
 import absa
 from absa.data.datasets import encode
 from absa.data.examples import select
-from absa.data.schema import MASK, UNKNOWN, unfiltered
+from absa.data.schema import MASK, UNKNOWN
+from absa.migration import unfiltered
 from absa.settings import Settings
 from absa.training.loop import Trainer
 from absa.training.pss import mining

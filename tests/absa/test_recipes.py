@@ -11,9 +11,8 @@ from absa.cli import main
 from absa.data.datasets import encode
 from absa.data.examples import select
 from absa.evaluation.scoring import evaluate
-from absa.models.recipes import suited
-from absa.training.checkpoint import Checkpoint
-from absa.training.run import Run
+from absa.models.config import resolve_config
+from absa.models.encoders import Data
 from absa.training.schedule import Stage
 from tests.absa import toy
 
@@ -44,14 +43,14 @@ def test_only_detection_and_the_categories_start_beyond_the_papers_range():
         ({}, 3_000, False, (300, False, 0.002)),
         ({}, 10_000, True, (300, False, 0.002)),
         ({}, 500, False, (100, False, 0.005)),
-        ({"blend": False}, 500, False, (300, False, 0.002)),
+        ({"blend": False}, 500, False, (100, False, 0.005)),
         ({"hidden_size": 8, "freeze_vectors": True}, 3_000, False, (8, True, 0.002)),
         ({"recipe": "paper"}, 10_000, True, (300, True, 0.01)),
         ({"recipe": "paper"}, 3_000, False, (300, False, 0.01)),
     ],
 )
 def test_the_network_suits_the_data(given, sentences, vectors, expected):
-    found = suited(CAN, CAN.settings(given), given, sentences, vectors)
+    found = resolve_config(CAN, given, Data([None] * sentences, [], 300, vectors)).settings
     assert (found.hidden_size, found.freeze_vectors, found.learning_rate) == expected
 
 
@@ -60,42 +59,6 @@ def test_the_network_suits_the_data(given, sentences, vectors, expected):
 def test_random_word_vectors_are_never_frozen_unasked(model, recipe):
     built = absa.build(model, toy.AWKWARD, recipe=recipe, hidden_size=2, embedding_size=2)
     assert built.module.words.trained
-
-
-@pytest.mark.parametrize(
-    ("recipe", "former"),
-    [
-        ("tuned", {"hidden_size": 300, "learning_rate": 0.002, "patience": 5}),
-        ("paper", {"category_range": 0.01, "select": "accuracy", "warmup": 0}),
-    ],
-)
-def test_a_run_begun_under_former_defaults_ends_under_them(tmp_path, monkeypatch, recipe, former):
-    newer = {"detection_range": 0, "divide_penalty": False}
-    former = former | newer | {"freeze_vectors": False}
-    (vectors := tmp_path / "glove.txt").write_text("food 1 2 3\n")
-
-    def train(**changes):
-        settings = {"recipe": recipe, "epochs": 2, "blend": False, "vectors": vectors}
-        return absa.train("m-can-2ro", toy.sentences(6), **settings, **changes)
-
-    def as_written_then(run, table, identity=Run._identity):
-        return {name: value for name, value in identity(run, table).items() if name not in newer}
-
-    def save_and_stop(*given, save=Checkpoint.save):
-        save(*given)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Run, "_identity", as_written_then)
-        patch.setattr(Checkpoint, "save", save_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            train(checkpoint=tmp_path / "run", **former)
-    with pytest.raises(absa.InputError, match="from a run with divide_penalty False, not True"):
-        train(checkpoint=tmp_path / "run", divide_penalty=True)
-    resumed, unbroken = train(checkpoint=tmp_path / "run"), train(**former)
-    assert resumed.settings == unbroken.settings
-    weights = resumed.module.state_dict(), unbroken.module.state_dict()
-    torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
 def test_a_model_saved_before_the_penalty_was_divided_keeps_its_loss():

@@ -1,6 +1,5 @@
 """What users stored with earlier releases. Never regenerate `released/`."""
 
-import importlib
 import json
 import pickle
 import shutil
@@ -9,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import absa
-from absa import aliases
 from absa.cli import main
 from absa.reproduction.papers import PSS
 from absa.reproduction.plan import Plan
@@ -18,33 +16,6 @@ from tests.absa import toy
 from tests.absa.released import make
 
 RELEASED = Path(__file__).with_name("released")
-
-HOMES = {
-    "classifier": "Classifier",
-    "comparison": "compare",
-    "data.batches": "CategoryBatch TermBatch",
-    "data.readers": "Reader read",
-    "data.records": "Aspect Sentence",
-    "data.schema": "Schema",
-    "errors": "InputError",
-    "models.architecture": "Architecture",
-    "models.output": "Output loss",
-    "models.registry": "MODELS",
-    "prediction": "Prediction",
-    "run": "build train",
-}
-
-
-@pytest.mark.parametrize("path", HOMES)
-def test_a_public_name_is_still_in_the_module_that_held_it(path):
-    module = importlib.import_module(f"absa.{path}")
-    for name in HOMES[path].split():
-        assert getattr(module, name) is getattr(absa, name)
-
-
-def test_every_moved_module_imports():
-    for path in aliases.MOVED:
-        assert [name for name in vars(importlib.import_module(path)) if name[0] != "_"], path
 
 
 def test_a_pickled_classifier_predicts_as_it_did():

@@ -31,11 +31,17 @@ FAMILIES = "lstm", "m-can-2ro", "atae-can-ro", "gcae", "mn", "tnet", "tnet-att"
 needs_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="it needs a GPU")
 
 
+@pytest.fixture(autouse=True)
+def unchecked_settings(monkeypatch):
+    """The GPU command runs this file on machines that lack msgspec."""
+    monkeypatch.setattr("absa.settings.Kind.check", lambda kind, name, value: value)
+
+
 def prepare(model, **changes):
     changes = toy.small(model, optimizer="adam", learning_rate=0.01, averaging=0.9, **changes)
     classifier = absa.build(model, SENTENCES, **changes)
-    architecture, settings = classifier.architecture, classifier.architecture.settings(changes)
-    examples = load(SENTENCES, "train", architecture, settings).examples
+    architecture, settings = classifier.architecture, classifier.config.settings
+    examples = load(SENTENCES, "train", classifier.config).examples
     data = encode(examples, classifier.schema, architecture.task)
     if architecture.task.has_spans and architecture.attends:
         where = np.arange(len(data.words)) % 3 == 0

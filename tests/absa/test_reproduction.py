@@ -9,6 +9,7 @@ import torch
 import absa
 from absa.cli import main, reproduce
 from absa.evaluation.significance import interval
+from absa.models.config import resolve_config
 from absa.reproduction import records
 from absa.reproduction.papers import CAN, PAPERS, PSS
 from absa.reproduction.plan import Plan
@@ -100,7 +101,7 @@ def test_the_plan_has_every_cell_and_five_seeds_of_the_pairs():
     assert len(Plan(CAN, {"recipe": "paper"}).trials()) == 13 * 4 + 3 + 4 * (4 * 2 + 2)
     assert len(Plan(PSS, {}).trials()) == 13 * 3 + 4 * 4 * 3 + 2 * 6 + 2 * 5
     (trial,) = Plan(PSS, {}).trials(["rest", "mn+as", "tables"])
-    assert (trial.settings.batch_size, trial.settings.gamma) == (25, 0.5)
+    assert (trial.config.settings.batch_size, trial.config.settings.gamma) == (25, 0.5)
 
 
 def test_tables_give_the_mean_the_spread_and_the_paired_gain(tmp_path):
@@ -150,7 +151,7 @@ def test_tables_tell_a_constant_head_and_a_missing_run_from_a_score(tmp_path):
 
 def test_the_default_study_trains_as_absa_train_does():
     (trial,) = Plan(CAN, {}).trials(["default", "rest15"], seeds=1)
-    assert trial.settings == absa.MODELS["m-can-2ro"].settings({})
+    assert trial.config == resolve_config("m-can-2ro", {})
 
 
 def test_the_sweep_compares_thresholds_on_the_same_dev_sets(tmp_path):
@@ -216,8 +217,8 @@ def test_records_written_at_once_are_all_kept(tmp_path):
     results = {"dev": {"accuracy": 1}, "test": None, "cpu_seconds": 1}
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda trial: records.write(tmp_path, trial, results), trials))
-    assert {trial for trial, _ in Records(tmp_path, ["rest15"]).all} == {
-        replace(trial, tested=False) for trial in trials
+    assert {trial.key for trial, _ in Records(tmp_path, ["rest15"]).all} == {
+        trial.key for trial in trials
     }
 
 

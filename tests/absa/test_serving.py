@@ -19,6 +19,7 @@ from absa.cli import main
 from absa.data.tokens import LazyTokens, tokenize, words_of
 from absa.inference import serving, streaming
 from absa.inference.prediction import predict
+from absa.models import frozen
 from absa_kernels import GRU, LSTM, FrozenLinear
 from tests.absa import toy
 from tests.absa.applying import output, rows
@@ -45,7 +46,7 @@ def assert_same(found, expected, tolerance=1e-5):
 @pytest.mark.parametrize("model", absa.MODELS)
 def test_every_model_answers_as_it_does_unfrozen(model, monkeypatch):
     monkeypatch.setattr(serving, "_WIDE", 1)
-    monkeypatch.setattr(serving, "_TABLE_FLOATS", 1)
+    monkeypatch.setattr(frozen, "_TABLE_FLOATS", 1)
     monkeypatch.setattr("absa.evaluation.scoring._BATCH_TOKENS", 300)
     classifier = built(model)
     served = serving.served(classifier.module, "float32")
@@ -114,9 +115,9 @@ def test_a_change_to_the_model_still_acts(change, precision):
 @given(st.lists(st.lists(st.integers(0, 29), min_size=1, max_size=20), max_size=8))
 def test_the_table_gives_each_word_its_row_and_stays_small(batches):
     words, layer = nn.Embedding(30, 4), FrozenLinear(torch.randn(3, 4))
-    table = serving.WordTable(words, layer)
+    table = frozen.WordTable(words, layer)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(serving, "_TABLE_FLOATS", 3 * 10)
+        patch.setattr(frozen, "_TABLE_FLOATS", 3 * 10)
         for ids in map(torch.tensor, batches):
             assert torch.equal(table(ids), layer(words(ids)))
             assert len(table.locate(ids)[0]) <= 20

@@ -3,7 +3,7 @@ import torch
 
 import absa
 from absa.demo import stock
-from absa.training.loop import step
+from absa.models.config import resolve_config
 from absa.training.optimiser import optimising
 from tests.absa import toy
 
@@ -18,9 +18,11 @@ def test_stock_pytorch_follows_our_loss_step_for_step(packed):
     padded = stock.pad(batch)
     padded = padded._replace(mentioned=padded.mentioned.double())
 
-    settings = ours.architecture.settings({"recipe": "paper"})
+    settings = resolve_config("m-can-2ro", {"recipe": "paper"}).settings
     theirs = stock.optimiser(peer, settings.learning_rate)
     with optimising(ours.module, settings) as optimiser:
-        losses = [step(ours.module, batch, optimiser, 0.1) for _ in range(5)]
-    torch.testing.assert_close(losses, [stock.step(peer, padded, theirs, 0.1) for _ in range(5)])
+        losses = [toy.step(ours.module, batch, optimiser, 0.1) for _ in range(5)]
+    torch.testing.assert_close(
+        losses, [stock.step(peer, padded, theirs, 0.1).item() for _ in range(5)]
+    )
     assert losses[-1] < losses[0]

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 import absa
 from absa.cli import main
 from absa.distributed.torchrun import place
+from absa.models.config import resolve_config
 from absa.training.steps import Steps
 from tests.absa import toy
 from tests.absa.launching import torchrun
@@ -29,10 +30,8 @@ CASES = {
 def in_double(model):
     """Both optimisers turn a gradient that is only rounding into a whole step, in float32."""
     own = absa.MODELS[model]
-    settings = own.settings(toy.small(model, 8))
-    return replace(
-        own, module=lambda vectors, schema: own.build(vectors, schema, settings).double()
-    )
+    config = resolve_config(own, toy.small(model, 8))
+    return replace(own, module=lambda vectors, schema: config.build(vectors, schema).double())
 
 
 def train(model, **more):

@@ -11,9 +11,10 @@ from absa.data.examples import select
 from absa.evaluation import scoring as evaluation
 from absa.evaluation.metrics import detection_scores, scores
 from absa.evaluation.scoring import evaluate
+from absa.io.progress import Progress
+from absa.models.config import resolve_config
 from absa.training import loop
 from absa.training.optimiser import optimising
-from absa.training.progress import Progress
 from absa.training.schedule import Stage
 from absa_kernels import info, use_backend
 from tests.absa import toy
@@ -33,12 +34,12 @@ def weights(classifier):
 def test_updating_touched_rows_equals_the_dense_optimiser(model, stock):
     sentences = toy.sentences(12)
     classifier = absa.build(model, sentences, **toy.small(model, batch_size=2))
-    ours, settings = classifier.module.double(), classifier.architecture.settings(PAPER)
+    ours, settings = classifier.module.double(), resolve_config(model, PAPER).settings
     theirs = deepcopy(ours)
     dense = getattr(torch.optim, stock)(theirs.parameters(), settings.learning_rate)
     with optimising(ours, settings) as optimiser:
         for batch in classifier.batches(sentences):
-            loop.step(ours, batch, optimiser, 0)
+            toy.step(ours, batch, optimiser, 0)
             absa.loss(theirs(batch), batch).backward()
             dense.step()
             dense.zero_grad()
@@ -49,11 +50,11 @@ def test_updating_touched_rows_equals_the_dense_optimiser(model, stock):
 def test_averaging_shows_the_running_mean_and_leaves_training_alone():
     classifier = absa.build("at-lstm", toy.AWKWARD, **toy.small("at-lstm", 4))
     (batch,), weight = classifier.batches(toy.AWKWARD), classifier.module.categories
-    settings = classifier.architecture.settings({"averaging": 0.2, "learning_rate": 0.1})
+    settings = resolve_config("at-lstm", {"averaging": 0.2, "learning_rate": 0.1}).settings
     mean = 0
     with optimising(classifier.module, settings) as optimiser:
         for share in (1, 9 / 10, 9 / 11, 0.8, 0.8):
-            loop.step(classifier.module, batch, optimiser, 0)
+            toy.step(classifier.module, batch, optimiser, 0)
             latest = weight.detach().clone()
             mean += share * (latest - mean)
             with optimiser.averaged():
@@ -79,7 +80,7 @@ def test_the_papers_recipe_has_the_papers_values_and_gives_way_to_a_setting():
     expected = {"optimizer": "adagrad", "learning_rate": 0.01, "dropout": 0.7, "patience": 10}
     expected |= {"warmup": 0, "averaging": 0, "init_range": 0.01, "hidden_size": 4}
     assert can.items() >= expected.items()
-    assert absa.MODELS["mn"].settings({"dropout": 0.1, **PAPER}).dropout == 0.1
+    assert resolve_config("mn", {"dropout": 0.1, **PAPER}).settings.dropout == 0.1
 
 
 @needs_native
@@ -88,12 +89,13 @@ def test_native_and_torch_follow_the_same_loss_curve_for_50_steps(size):
     sentences = absa.read(absa.demo.REVIEWS)
     curves = {}
     for backend in ("native", "torch"):
-        classifier = absa.build("m-can-2ro", sentences, hidden_size=size, embedding_size=size)
-        module, settings = classifier.module, classifier.architecture.settings({})
+        sizes = {"hidden_size": size, "embedding_size": size, "batch_size": 25}
+        classifier = absa.build("m-can-2ro", sentences, divide_penalty=True, **sizes)
+        module, settings = classifier.module, resolve_config(classifier.architecture, {}).settings
         batches = [b for seed in range(4) for b in classifier.batches(sentences, seed=seed)][:50]
         torch.manual_seed(0)
         with use_backend(backend), optimising(module, settings) as optimiser:
-            curves[backend] = torch.stack([loop.step(module, b, optimiser, 0.1) for b in batches])
+            curves[backend] = torch.tensor([toy.step(module, b, optimiser, 0.1) for b in batches])
     assert len(curves["native"]) == 50
     torch.testing.assert_close(curves["native"], curves["torch"], rtol=1e-4, atol=0)
 
@@ -145,7 +147,9 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run(
         return {"accuracy": accuracy or 0.5, "predicted": {"a": 1, "b": int(bool(accuracy))}}
 
     monkeypatch.setattr(loop, "evaluate", scripted)
-    trainer = loop.Trainer(data, classifier.architecture.settings({}), Progress(False))
+    trainer = loop.Trainer(
+        data, resolve_config(classifier.architecture, {}).settings, Progress(False)
+    )
     stage = Stage("test", len(accuracies), patience=2, penalty_weight=0.1, warmup=warmup)
     fit = trainer.fit(classifier.module, data, stage)
     assert (fit.epoch, len(fit.history)) == (best, last)
@@ -199,7 +203,7 @@ def test_a_model_that_detects_few_categories_is_warned_of(monkeypatch, capsys, l
     monkeypatch.setattr(evaluation, "detection_scores", lambda *_: {"recall": learnt, "f1": 0})
     monkeypatch.setattr(evaluation, "constant_heads", lambda _: ["polarity"])  # never detection
     toy.train("m-at-lstm", 10, progress=True)
-    assert ("detects only 0% of dev's categories" in capsys.readouterr().err) != learnt
+    assert ("detects only 0% of dev's aspect categories" in capsys.readouterr().err) != learnt
 
 
 def test_binary_leaves_two_labels():

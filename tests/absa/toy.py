@@ -6,8 +6,9 @@ from xml.sax.saxutils import escape
 
 import absa
 from absa import Aspect, Sentence
-from absa.training.run import Sources
+from absa.models.corpus import Sources
 from absa.training.schedule import Stage
+from absa.training.steps import Steps
 
 OPINIONS = {
     "food": {"positive": "tasty", "negative": "bland"},
@@ -97,7 +98,7 @@ def lesson(model, **changes):
 
 def learn(model, **changes):
     settings, sources = lesson(model, **changes)
-    return absa.train(model, **sources._asdict(), **settings)
+    return absa.train(model, **vars(sources), **settings)
 
 
 def stopping(when):
@@ -118,6 +119,13 @@ def unbeatable(stage, history):
         and len(history) > stage.unpenalised
         and stage._score(history[-1]) == perfect
     )
+
+
+def step(module, batch, optimiser, penalty_weight):
+    """Updates the weights once, and returns the loss."""
+    steps = Steps(module, optimiser)
+    steps.run(batch, penalty_weight)
+    return steps.take_sums()[0]
 
 
 def flags(settings):

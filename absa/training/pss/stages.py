@@ -9,10 +9,7 @@ from typing import Any
 from torch import nn
 
 from absa.data.datasets import Dataset, TermDataset
-from absa.errors import InputError
 from absa.evaluation.scoring import evaluate
-from absa.models.architecture import Architecture
-from absa.models.registry import names
 from absa.settings import Settings
 from absa.training.loop import Fit, Trainer
 from absa.training.pss import mining
@@ -108,15 +105,3 @@ class Stages:
                 module, stage = self.fresh(), replace(self.first, name=stage.name, stream=round)
             history += self.trainer.fit(module, mining.hide(data, words, settings), stage).history
         return words, history
-
-
-def check_pss(architecture: Architecture, mode: str | None) -> None:
-    def fits(model: Architecture) -> bool:
-        return model.task.has_spans and (model.attends or mode == "kt")
-
-    if mode and not fits(architecture):
-        needs = "a term model" if mode == "kt" else "a term model with attention"
-        raise InputError(
-            f"pss {mode} needs {needs}, which {architecture.name} is not; "
-            f"models that fit: {names(fits)}"
-        )

@@ -13,6 +13,7 @@ class Progress:
     """Lines of progress, and a bar where there is a terminal to draw it on."""
 
     def __init__(self, shown: bool) -> None:
+        self.shown = shown
         self.console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
 
     def say(self, line: str) -> None:
@@ -22,6 +23,6 @@ class Progress:
         self.say(f"warning: {problem}")
 
     def bar(self, items: Iterable[T], total: int, title: str) -> Iterator[T]:
-        if self.console.is_terminal and not self.console.quiet:
+        if self.console.is_terminal and self.shown:
             items = track(items, title, total, console=self.console, transient=True)
         return iter(items)
