@@ -20,7 +20,7 @@ from absa.evaluation.pairs import Pairs
 
 BASELINES = {"majority": "the commonest answer", "bag_of_words": "a bag of words"}
 
-_C = 10  # the best on dev of the variants that docs/small-data.md lists
+_C = 3  # the best on dev of the variants that docs/small-data.md lists
 _NEVER = -1e4  # the logit of what training never saw
 
 

@@ -194,7 +194,7 @@ def test_the_saved_baseline_answers_as_scikit_learn_does():
     words = TfidfVectorizer(sublinear_tf=True)
     x = words.fit_transform(e.sentence.text for e in train)
     for id, mentioned in enumerate(encode(train, schema, "category").mentioned.T):
-        model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear")
+        model = LogisticRegression(C=3, class_weight="balanced", solver="liblinear")
         expected = model.fit(x, mentioned).predict(words.transform(e.sentence.text for e in test))
         assert detected[:, id].tolist() == expected.tolist()
 
