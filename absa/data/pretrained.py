@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,10 +89,12 @@ class Pretrained:
                 min(own.model_max_length, positions, _LONGEST),
                 marked.input_ids[: inside[0]],
                 marked.input_ids[inside[-1] + 1 :],
-                own.mask_token_id or own.unk_token_id or 0,
+                (own.unk_token_id or 0) if own.mask_token_id is None else own.mask_token_id,
                 origin=name,
             )
         checksum, network = 0, found.network()
+        with _opening(name), torch.no_grad():  # some kinds need more than text, and say so here
+            network(input_ids=torch.tensor([marked.input_ids]))
         for name, weight in network.named_parameters():
             if not name.startswith("pooler."):
                 checksum = zlib.crc32(weight.detach().contiguous().numpy().data, checksum)
@@ -132,8 +134,12 @@ class Pretrained:
 
     def read(self, examples: Sequence[Example]) -> list[Reading]:
         """The rows of one text get equal windows, so that a batch need encode those only once."""
-        split = cache(self._split)  # it keeps a long text's windows too, so that rows share them
-        return [self._align(example.tokens, *split(example.sentence.text)) for example in examples]
+        return [self._align(e.tokens, *self._split_last(e.sentence.text)) for e in examples]
+
+    @cached_property
+    def _split_last(self) -> Callable[[str], tuple[Callable[[int], Window], np.ndarray]]:
+        """A text's rows come one after another, and share its pieces and windows."""
+        return lru_cache(1)(self._split)
 
     def _config(self, library: Any) -> Any:
         plain = {k: v for k, v in self.config.items() if not k.startswith(_NAMES_CODE)}

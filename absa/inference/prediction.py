@@ -24,6 +24,7 @@ from absa.readers.records import Aspect, Sentence, Span
 Row = dict[str, Any]
 
 _TOGETHER = 1000  # sentences whose states an encoder keeps from finding terms to classifying them
+_ROWS = 1000  # encoded at once. Each term of a long text is a row of up to a thousand tokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,8 +137,10 @@ def _answer(
         examples += own
         owners += [place] * len(own)
     found: list[list[Row]] = [[] for _ in asked]
-    for index, row in _rows(module, encode(examples, schema, task), task, cut, explained):
-        found[owners[index]].append(row)
+    for first in range(0, len(examples), _ROWS):
+        data = encode(examples[first : first + _ROWS], schema, task)
+        for index, row in _rows(module, data, task, cut, explained):
+            found[owners[first + index]].append(row)
     return found
 
 

@@ -53,6 +53,11 @@ def test_an_encoder_trains_saves_opens_and_predicts(kind, tmp_path, monkeypatch)
         assert alone.probabilities == pytest.approx(found[0][0].probabilities, abs=1e-5)
 
 
+def test_an_encoder_that_needs_more_than_text_is_refused_before_training(tmp_path):
+    with pytest.raises(absa.InputError, match=r"cannot open the encoder.*language unknown"):
+        Pretrained.open(tiny.save_encoder(tmp_path, "xmod"))
+
+
 def test_a_repository_with_only_bin_weights_opens_and_is_sent_nowhere(
     encoder, tmp_path, monkeypatch
 ):

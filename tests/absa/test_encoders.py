@@ -15,6 +15,7 @@ from absa.data.datasets import encode
 from absa.data.examples import Example, examples_of
 from absa.data.pretrained import Pretrained
 from absa.data.tasks import CATEGORY
+from absa.inference import prediction
 from absa.models import transformer
 from absa.models.config import resolve_config
 from absa.models.encoders import Data
@@ -95,9 +96,9 @@ def test_windows_hold_every_word_of_a_long_text(can, words):
 
 @given(st.text(st.characters() | st.sampled_from(" \x00\u200b\ud800é好"), max_size=60))
 def test_any_text_gets_attention_on_its_own_words(can, text):
-    for prediction in can.predict([text, "[SEP] [MASK]"], aspects="food")[0]:
-        assert len(prediction.attention) == len(prediction.tokens)
-        assert not prediction.tokens or sum(prediction.attention) == pytest.approx(1, abs=1e-4)
+    for found in can.predict([text, "[SEP] [MASK]"], aspects="food")[0]:
+        assert len(found.attention) == len(found.tokens)
+        assert not found.tokens or sum(found.attention) == pytest.approx(1, abs=1e-4)
 
 
 def test_the_end_of_a_long_text_is_read(terms):
@@ -144,6 +145,18 @@ def test_a_long_text_is_encoded_once_however_many_terms_are_named(terms, monkeyp
     read.clear()
     terms.evaluate([Sentence(text, [Aspect(span=p.span, label="positive") for p in found])])
     assert max(map(read.count, read)) == (1 if spacious else 2)  # to label, then to find
+
+
+def test_a_long_texts_terms_are_answered_a_few_at_a_time(terms, monkeypatch):
+    texts = [" ".join(sentence.text for sentence in toy.sentences(30)), "food bland"]
+    whole, sizes = answers(terms, texts, aspects="food"), []
+    monkeypatch.setattr(prediction, "_ROWS", 8)
+    monkeypatch.setattr(
+        prediction, "encode", lambda x, *rest: sizes.append(len(x)) or encode(x, *rest)
+    )
+    for part, (*term, chances) in zip(answers(terms, texts, aspects="food"), whole, strict=True):
+        assert part == (*term, pytest.approx(chances, abs=1e-5))
+    assert max(sizes) == 8 < sum(sizes) == len(whole)
 
 
 def test_serving_gives_the_same_answers(can):
