@@ -28,7 +28,7 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "tnet-attention": ATTENTION,
     "every-option": ATTENTION,
     "heads": ATTENTION,
-    "atae-penalty": "penalty_forward penalty_backward",
+    "atae-penalty": "2×penalty_pass",
     "linear": "3×product sum",
     "highway": "cat mm highway_forward highway_backward 2×addmm_ 2×mm sum",
     "tnet-lstm": f"{RESIDENT} 2×mm",

@@ -12,15 +12,10 @@ from absa_kernels.backends.triton.cells import TOKENS, Cells, clear_cells, flagg
 from absa_kernels.backends.triton.launch import kernel
 from absa_kernels.backends.triton.numerics import store
 from absa_kernels.backends.triton.sentences import clear_padding, locate
-from absa_kernels.ops.attention.triton.gradients import (
-    add_additive_to_keys,
-    add_query_rows,
-    additive_queries,
-    dot_queries,
-    logit_gradients,
-)
-from absa_kernels.ops.attention.triton.rows import CHUNK, Rows, rows_of, store_rows
-from absa_kernels.ops.penalty.triton.terms import Terms, penalty_gradient
+from absa_kernels.ops.attention.triton import gradients, rows
+from absa_kernels.ops.attention.triton.gradients import add_product
+from absa_kernels.ops.attention.triton.rows import CHUNK, Rows, Sentence, dense_rows, rows_of
+from absa_kernels.ops.penalty.triton.terms import Terms, penalise
 
 SUMMED = tl.constexpr(64)  # elements for each program of `sum_sentences`
 
@@ -95,23 +90,20 @@ def attention_backward(
     queries_at = queries, sentence, heads, query_batch, query_head
     keys_at = tokens, sentence, heads, key_batch, key_head
     values_at = tokens, sentence, heads, value_batch, value_head
-    query_rows = rows_of(query_data, *queries_at, QUERY_STRIDE, UNIT, RAGGED_QUERIES)
-    key_rows = rows_of(key_data, *keys_at, KEY_STRIDE, UNIT, RAGGED)
-    values = (
-        key_rows
-        if value_data is None
-        else rows_of(value_data, *values_at, VALUE_STRIDE, UNIT, RAGGED)
-    )
-    d_contexts = None if d_context is None else Rows(d_context + queries.start * DV, DV)
+    query_rows = rows_of(query_data, *queries_at, QUERY_STRIDE, D, UNIT, RAGGED_QUERIES)
+    keys = rows_of(key_data, *keys_at, KEY_STRIDE, D, UNIT, RAGGED)
+    values = keys
+    if value_data is not None:
+        values = rows_of(value_data, *values_at, VALUE_STRIDE, DV, UNIT, RAGGED)
+    x = Sentence(cells, query_rows, keys, values, score, scale)
+    d_contexts = None if d_context is None else dense_rows(d_context, queries, DV)
 
     PENALISED: tl.constexpr = d_penalty is not None
     if PENALISED:
         attended = Cells(queries, tokens, query_mask, mask, None, *placement)
-        terms = Terms(weights, pooled, overlapping, target, where)
-        penalty_gradient(attended, terms, sentence, tl.load(d_penalty + sentence), d_logits, KIND)
-    logit_gradients(
-        d_logits, d_bias, weights, cells, values, d_contexts, d_weights, PENALISED, DV, PRECISION
-    )
+        terms = Terms(attended, weights, pooled, overlapping, target, where)
+        penalise(terms, tl.load(d_penalty + sentence), d_logits, KIND)
+    gradients.of_logits(d_logits, d_bias, weights, x, d_contexts, d_weights, PENALISED, PRECISION)
 
     if d_value is not None:
         for first in range(part * CHUNK, DV, parts * CHUNK):
@@ -119,52 +111,41 @@ def attention_backward(
             for first_token in range(0, tokens.length, TOKENS):
                 token = first_token + tl.arange(0, TOKENS)
                 total = tl.full([TOKENS, CHUNK], 0, tl.float32)
-                total = add_query_rows(
-                    total, weights, cells, d_contexts, token, column, DV, PRECISION
-                )
-                _store_tokens(d_value, cells, token, column, total, DV)
+                total = add_product(total, weights, cells, d_contexts, token, column, PRECISION)
+                _store_tokens(dense_rows(d_value, tokens, DV), cells, token, column, total)
 
     for first in range(part * CHUNK, D, parts * CHUNK):
         column = first + tl.arange(0, CHUNK)
         if d_key is not None:
             for first_token in range(0, tokens.length, TOKENS):
                 token = first_token + tl.arange(0, TOKENS)
-                total = tl.full([TOKENS, CHUNK], 0, tl.float32)
                 if score is None:
-                    total = scale * add_query_rows(
-                        total, d_logits, cells, query_rows, token, column, D, PRECISION
-                    )
+                    tile = tl.full([TOKENS, CHUNK], 0, tl.float32)
+                    tile = add_product(tile, d_logits, cells, query_rows, token, column, PRECISION)
+                    tile *= scale
                 else:
-                    total = add_additive_to_keys(
-                        total, d_logits, cells, query_rows, key_rows, score, token, column, D
-                    )
+                    tile = gradients.of_additive_keys(d_logits, x, token, column)
                 if value_data is None:
-                    total = add_query_rows(
-                        total, weights, cells, d_contexts, token, column, D, PRECISION
-                    )
-                _store_tokens(d_key, cells, token, column, total, D)
+                    tile = add_product(tile, weights, cells, d_contexts, token, column, PRECISION)
+                _store_tokens(dense_rows(d_key, tokens, D), cells, token, column, tile)
 
+        d_queries = None if d_query is None else dense_rows(d_query, queries, D)
         if score is None:
             if d_query is not None:
-                dot_queries(d_query, d_logits, cells, key_rows, scale, column, D, PRECISION)
+                gradients.of_dot_queries(d_queries, d_logits, x, column, PRECISION)
         elif d_query is not None or d_score is not None:
-            own = additive_queries(d_query, d_logits, cells, query_rows, key_rows, score, column, D)
+            own = gradients.of_additive_queries(d_queries, d_logits, x, column)
             if d_score is not None:
                 tl.store(d_score + sentence.to(tl.int64) * D + column, own, column < D)
 
 
 @triton.jit
 def _store_tokens(
-    rows: tl.tensor,
-    cells: Cells,
-    token: tl.tensor,
-    column: tl.tensor,
-    tile: tl.tensor,
-    WIDTH: tl.constexpr,
+    into: Rows, cells: Cells, token: tl.tensor, column: tl.tensor, tile: tl.tensor
 ) -> None:
     """A masked token gets zero, even if NaN has reached the rest of its sentence."""
     tile = tl.where(flagged(cells.tokens, cells.mask, token)[:, None], tile, 0.0)
-    store_rows(rows + cells.tokens.start * WIDTH, token, cells.tokens.length, column, tile, WIDTH)
+    rows.store_rows(into, cells.tokens, token, column, tile)
 
 
 @kernel

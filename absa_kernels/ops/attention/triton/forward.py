@@ -22,17 +22,9 @@ from absa_kernels.backends.triton.cells import (
 from absa_kernels.backends.triton.launch import kernel
 from absa_kernels.backends.triton.numerics import any_of, dot, store, tanh
 from absa_kernels.backends.triton.sentences import clear_padding, locate
-from absa_kernels.ops.attention.triton.rows import (
-    CHUNK,
-    Rows,
-    inner_products,
-    load_row,
-    load_rows,
-    row_at,
-    rows_of,
-    store_rows,
-)
-from absa_kernels.ops.penalty.triton.terms import Terms, penalty_value
+from absa_kernels.ops.attention.triton import rows
+from absa_kernels.ops.attention.triton.rows import CHUNK, Rows, Sentence, rows_of
+from absa_kernels.ops.penalty.triton.terms import Terms, penalise
 
 
 @kernel
@@ -90,76 +82,53 @@ def attention_forward(
         if rounded is not None:
             clear_cells(rounded, cells)
 
-    context += queries.start * DV
     queries_at = queries, sentence, heads, query_batch, query_head
     keys_at = tokens, sentence, heads, key_batch, key_head
     values_at = tokens, sentence, heads, value_batch, value_head
-    query_rows = rows_of(query_data, *queries_at, QUERY_STRIDE, UNIT, RAGGED_QUERIES)
-    key_rows = rows_of(key_data, *keys_at, KEY_STRIDE, UNIT, RAGGED)
-    values = (
-        key_rows
-        if value_data is None
-        else rows_of(value_data, *values_at, VALUE_STRIDE, UNIT, RAGGED)
-    )
+    query_rows = rows_of(query_data, *queries_at, QUERY_STRIDE, D, UNIT, RAGGED_QUERIES)
+    keys = rows_of(key_data, *keys_at, KEY_STRIDE, D, UNIT, RAGGED)
+    values = keys
+    if value_data is not None:
+        values = rows_of(value_data, *values_at, VALUE_STRIDE, DV, UNIT, RAGGED)
+    x = Sentence(cells, query_rows, keys, values, score, scale)
 
     for first_query in range(part * QUERIES, queries.length, parts * QUERIES):
         query = first_query + tl.arange(0, QUERIES)
         if score is None:
-            _dot_logits(weights, cells, query_rows, key_rows, scale, query, D, PRECISION)
+            for first in range(0, tokens.length, TOKENS):
+                token = first + tl.arange(0, TOKENS)
+                tile = scale * rows.inner_products(cells, query_rows, keys, query, token, PRECISION)
+                tl.store(weights + offsets(cells, query, token), tile, inside(cells, query, token))
         else:
-            _additive_logits(weights, cells, query_rows, key_rows, score, first_query, D)
+            _additive_logits(weights, x, first_query)
         tl.debug_barrier()
         attends = _softmax(weights, rounded, cells, query)
         tl.debug_barrier()
-        _context(context, weights, cells, values, query, attends, DV, PRECISION)
+        _context(rows.dense_rows(context, queries, DV), weights, x, query, attends, PRECISION)
 
     if penalty is not None:
         # The bias is left out, since the weights are already zero wherever it masks them.
         attended = Cells(queries, tokens, query_mask, mask, None, *placement)
-        terms = Terms(weights, pooled, overlapping, target, where)
-        tl.store(penalty + sentence, penalty_value(attended, terms, sentence, KIND))
+        terms = Terms(attended, weights, pooled, overlapping, target, where)
+        tl.store(penalty + sentence, penalise(terms, None, None, KIND))
 
 
 @triton.jit
-def _dot_logits(
-    logits: tl.tensor,
-    cells: Cells,
-    query_rows: Rows,
-    key_rows: Rows,
-    scale: tl.tensor,
-    query: tl.tensor,
-    D: tl.constexpr,
-    PRECISION: tl.constexpr,
-) -> None:
-    for first in range(0, cells.tokens.length, TOKENS):
-        token = first + tl.arange(0, TOKENS)
-        tile = inner_products(cells, query_rows, key_rows, query, token, D, PRECISION)
-        tl.store(logits + offsets(cells, query, token), scale * tile, inside(cells, query, token))
-
-
-@triton.jit
-def _additive_logits(
-    logits: tl.tensor,
-    cells: Cells,
-    query_rows: Rows,
-    key_rows: Rows,
-    score: tl.tensor,
-    first_query: tl.tensor,
-    D: tl.constexpr,
-) -> None:
+def _additive_logits(logits: tl.tensor, x: Sentence, first_query: tl.tensor) -> None:
     """Query by query, since tanh is the cost and most tiles hold only a few real queries."""
+    cells, width = x.cells, x.key.width
     for query in range(first_query, tl.minimum(first_query + QUERIES, cells.queries.length)):
         if flagged(cells.queries, cells.query_mask, query):
-            query_row = row_at(query_rows, query)
+            query_row = rows.row_at(x.query, query)
             for first_token in range(0, cells.tokens.length, TOKENS):
                 token = first_token + tl.arange(0, TOKENS)
                 real = flagged(cells.tokens, cells.mask, token)
                 total = tl.full([TOKENS, CHUNK], 0, tl.float32)
-                for first in range(0, D, CHUNK):
+                for first in range(0, width, CHUNK):
                     column = first + tl.arange(0, CHUNK)
-                    keys = load_rows(key_rows, token, real, column, D).to(tl.float32)
-                    hidden = tanh(keys + load_row(query_row, column, D))
-                    total += hidden * load_row(score, column, D)
+                    keys = rows.load_rows(x.key, token, real, column).to(tl.float32)
+                    hidden = tanh(keys + rows.load_row(query_row, column, width))
+                    total += hidden * rows.load_row(x.score, column, width)
                 row = logits + cells.origin + query * cells.pitch
                 tl.store(row + token, tl.sum(total, 1), real)
 
@@ -205,22 +174,20 @@ def _softmax(weights: tl.tensor, rounded: tl.tensor, cells: Cells, query: tl.ten
 
 @triton.jit
 def _context(
-    context: tl.tensor,
+    context: Rows,
     weights: tl.tensor,
-    cells: Cells,
-    value_rows: Rows,
+    x: Sentence,
     query: tl.tensor,
     attends: tl.tensor,
-    DV: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> None:
-    for first in range(0, DV, CHUNK):
+    cells = x.cells
+    for first in range(0, context.width, CHUNK):
         column = first + tl.arange(0, CHUNK)
         total = tl.full([QUERIES, CHUNK], 0, tl.float32)
         for first_token in range(0, cells.tokens.length, TOKENS):
             token = first_token + tl.arange(0, TOKENS)
             tile = tl.load(weights + offsets(cells, query, token), inside(cells, query, token), 0.0)
-            real = flagged(cells.tokens, cells.mask, token)
-            total = dot(tile, load_rows(value_rows, token, real, column, DV), total, PRECISION)
+            total = dot(tile, rows.load_tokens(x.value, cells, token, column), total, PRECISION)
         total = tl.where(attends[:, None], total, 0.0)  # zero weights would pass a value's NaN on
-        store_rows(context, query, cells.queries.length, column, total, DV)
+        rows.store_rows(context, cells.queries, query, column, total)

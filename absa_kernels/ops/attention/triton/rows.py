@@ -13,10 +13,22 @@ CHUNK = tl.constexpr(64)  # columns in a tile
 
 
 class Rows(NamedTuple):
-    """One sentence's rows of a tensor."""
+    """One sentence's rows of a tensor. The two sizes are constants once the code is inlined."""
 
     first: tl.tensor
     stride: tl.tensor
+    width: tl.tensor
+
+
+class Sentence(NamedTuple):
+    """All that a program reads of the inputs, apart from the penalty's."""
+
+    cells: Cells
+    query: Rows
+    key: Rows
+    value: Rows
+    score: tl.tensor  # None for dot attention
+    scale: tl.tensor
 
 
 @triton.jit
@@ -28,6 +40,7 @@ def rows_of(
     batch_stride: tl.tensor,  # this and the next are multiples of UNIT, and are given in UNITs,
     head_stride: tl.tensor,  # so that the compiler knows how the rows are aligned
     STRIDE: tl.constexpr,
+    WIDTH: tl.constexpr,
     UNIT: tl.constexpr,
     RAGGED: tl.constexpr,
 ) -> Rows:
@@ -36,7 +49,13 @@ def rows_of(
     else:
         batch, head = (sentence // heads).to(tl.int64), (sentence % heads).to(tl.int64)
         offset = (batch * batch_stride + head * head_stride) * UNIT
-    return Rows(operand + offset, STRIDE)
+    return Rows(operand + offset, STRIDE, WIDTH)
+
+
+@triton.jit
+def dense_rows(tensor: tl.tensor, span: Span, WIDTH: tl.constexpr) -> Rows:
+    """Of a result or a gradient, which is contiguous."""
+    return Rows(tensor + span.start * WIDTH, WIDTH, WIDTH)
 
 
 @triton.jit
@@ -45,31 +64,27 @@ def row_at(rows: Rows, index: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def load_row(row: tl.tensor, column: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
+def load_row(row: tl.tensor, column: tl.tensor, width: tl.tensor) -> tl.tensor:
     """`[1, CHUNK]`, in float32."""
-    return tl.load(row + column[None, :], column[None, :] < WIDTH, 0.0).to(tl.float32)
+    return tl.load(row + column[None, :], column[None, :] < width, 0.0).to(tl.float32)
 
 
 @triton.jit
-def load_rows(
-    rows: Rows, index: tl.tensor, real: tl.tensor, column: tl.tensor, WIDTH: tl.constexpr
-) -> tl.tensor:
+def load_tokens(rows: Rows, cells: Cells, token: tl.tensor, column: tl.tensor) -> tl.tensor:
+    return load_rows(rows, token, flagged(cells.tokens, cells.mask, token), column)
+
+
+@triton.jit
+def load_rows(rows: Rows, index: tl.tensor, real: tl.tensor, column: tl.tensor) -> tl.tensor:
     """Rows that are not `real` may hold NaN, and are read as zeros."""
     pointers = row_at(rows, index[:, None]) + column[None, :]
-    return tl.load(pointers, real[:, None] & (column < WIDTH)[None, :], 0.0)
+    return tl.load(pointers, real[:, None] & (column < rows.width)[None, :], 0.0)
 
 
 @triton.jit
-def store_rows(
-    rows: tl.tensor,
-    index: tl.tensor,
-    length: tl.tensor,
-    column: tl.tensor,
-    tile: tl.tensor,
-    WIDTH: tl.constexpr,
-) -> None:
-    pointers = rows + index[:, None].to(tl.int64) * WIDTH + column[None, :]
-    store(pointers, tile, (index < length)[:, None] & (column < WIDTH)[None, :])
+def store_rows(rows: Rows, span: Span, index: tl.tensor, column: tl.tensor, x: tl.tensor) -> None:
+    pointers = row_at(rows, index[:, None]) + column[None, :]
+    store(pointers, x, (index < span.length)[:, None] & (column < rows.width)[None, :])
 
 
 @triton.jit
@@ -79,18 +94,17 @@ def inner_products(
     token_rows: Rows,
     query: tl.tensor,
     token: tl.tensor,
-    WIDTH: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> tl.tensor:
     """`query_rows[query] @ token_rows[token].T`."""
     real_query = flagged(cells.queries, cells.query_mask, query)
     real_token = flagged(cells.tokens, cells.mask, token)
     total = tl.full([TOKENS, QUERIES], 0, tl.float32)
-    for first in range(0, WIDTH, CHUNK):
+    for first in range(0, token_rows.width, CHUNK):
         column = first + tl.arange(0, CHUNK)
-        left = load_rows(token_rows, token, real_token, column, WIDTH)
+        left = load_rows(token_rows, token, real_token, column)
         pointers = row_at(query_rows, query[None, :]) + column[:, None]
-        real = real_query[None, :] & (column < WIDTH)[:, None]
+        real = real_query[None, :] & (column < token_rows.width)[:, None]
         if PRECISION == "ieee" and left.dtype == tl.float32:
             # Without tensor cores, shared memory is not swizzled. Unless the queries are made to
             # lie side by side there, all of a warp's threads read from one bank.

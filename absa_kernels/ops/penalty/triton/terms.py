@@ -26,8 +26,9 @@ SUPERVISED = tl.constexpr(kinds.SUPERVISED)
 
 
 class Terms(NamedTuple):
-    """Pointers to whole tensors. All but the first may be None."""
+    """A sentence's cells, and pointers to whole tensors. Those after `weights` may be None."""
 
+    cells: Cells
     weights: tl.tensor
     pooled: tl.tensor
     overlapping: tl.tensor
@@ -36,94 +37,81 @@ class Terms(NamedTuple):
 
 
 @triton.jit
-def penalty_value(cells: Cells, terms: Terms, sentence: tl.tensor, KIND: tl.constexpr) -> tl.tensor:
+def penalise(terms: Terms, upstream: tl.tensor, into: tl.tensor, KIND: tl.constexpr) -> tl.tensor:
+    """The penalty of the sentence that is this program's.
+
+    Unless `into` is None, the sentence's cells of that float32 tensor get the penalty's gradient
+    times `upstream`, for all threads. Masked cells get anything.
+    """
     if KIND == SUPERVISED:
-        value = _supervised(cells, terms)
+        value = _supervised(terms, upstream, into)
     else:
-        pooled_share = _pooled_share(cells, terms)
-        if KIND == SPARSE or _overlaps(terms, sentence):
-            value = _sparse(cells, terms, pooled_share)
+        share = _pooled_share(terms)
+        if KIND == SPARSE or _overlaps(terms):
+            value = _sparse(terms, share, upstream, into)
         else:
-            value = _orthogonal(cells, terms, pooled_share)
+            value = _orthogonal(terms, share)
+            if into is not None:
+                _mix_rows(terms, share, tl.where(value == 0, 0.0, 2.0 * upstream / value), into)
+    if into is not None:
+        tl.debug_barrier()
     return value
 
 
 @triton.jit
-def penalty_gradient(
-    cells: Cells,
-    terms: Terms,
-    sentence: tl.tensor,
-    upstream: tl.tensor,
-    into: tl.tensor,
-    KIND: tl.constexpr,
-) -> None:
-    """Fills the sentence's cells of `into`, float32, for all threads; masked ones with anything."""
-    if KIND == SUPERVISED:
-        _supervised_gradient(cells, terms, upstream, into)
-    else:
-        pooled_share = _pooled_share(cells, terms)
-        if KIND == SPARSE or _overlaps(terms, sentence):
-            _sparse_gradient(cells, terms, pooled_share, upstream, into)
-        else:
-            _orthogonal_gradient(cells, terms, pooled_share, upstream, into)
-    tl.debug_barrier()
-
-
-@triton.jit
-def _overlaps(terms: Terms, sentence: tl.tensor) -> tl.tensor:
-    return terms.overlapping is not None and tl.load(terms.overlapping + sentence) != 0
+def _overlaps(terms: Terms) -> tl.tensor:
+    return terms.overlapping is not None and tl.load(terms.overlapping + tl.program_id(0)) != 0
 
 
 # The rows of M.
 
 
 @triton.jit
-def _weights(cells: Cells, terms: Terms, query: tl.tensor, token: tl.tensor) -> tl.tensor:
-    real = unmasked(cells, query, token)
-    return tl.load(terms.weights + offsets(cells, query, token), real, 0.0).to(tl.float32)
+def _weights(terms: Terms, query: tl.tensor, token: tl.tensor) -> tl.tensor:
+    real = unmasked(terms.cells, query, token)
+    return tl.load(terms.weights + offsets(terms.cells, query, token), real, 0.0).to(tl.float32)
 
 
 @triton.jit
-def _present(cells: Cells, terms: Terms, query: tl.tensor) -> tl.tensor:
+def _present(terms: Terms, query: tl.tensor) -> tl.tensor:
     """Whether each query has any weight that is not zero."""
     nonzero = tl.full([QUERIES, TOKENS], False, tl.int1)
-    for first in range(0, cells.tokens.length, TOKENS):
-        nonzero |= _weights(cells, terms, query, first + tl.arange(0, TOKENS)) != 0
+    for first in range(0, terms.cells.tokens.length, TOKENS):
+        nonzero |= _weights(terms, query, first + tl.arange(0, TOKENS)) != 0
     return any_of(nonzero, 1)
 
 
 @triton.jit
-def _pooled_share(cells: Cells, terms: Terms) -> tl.tensor:
+def _pooled_share(terms: Terms) -> tl.tensor:
+    """1/n, which the other functions take as `share`."""
     count = tl.full([QUERIES], 0, tl.float32)
     if terms.pooled is not None:
-        for first in range(0, cells.queries.length, QUERIES):
+        for first in range(0, terms.cells.queries.length, QUERIES):
             query = first + tl.arange(0, QUERIES)
-            pooled = flagged(cells.queries, terms.pooled, query)
-            count += (pooled & _present(cells, terms, query)).to(tl.float32)
+            pooled = flagged(terms.cells.queries, terms.pooled, query)
+            count += (pooled & _present(terms, query)).to(tl.float32)
     return 1.0 / tl.maximum(tl.sum(count, 0), 1.0)
 
 
 @triton.jit
-def _shares(cells: Cells, terms: Terms, pooled_share: tl.tensor, query: tl.tensor) -> tl.tensor:
-    shares = _present(cells, terms, query).to(tl.float32)
+def _shares(terms: Terms, share: tl.tensor, query: tl.tensor) -> tl.tensor:
+    shares = _present(terms, query).to(tl.float32)
     if terms.pooled is not None:
-        shares *= tl.where(flagged(cells.queries, terms.pooled, query), pooled_share, 1.0)
+        shares *= tl.where(flagged(terms.cells.queries, terms.pooled, query), share, 1.0)
     return shares
 
 
 @triton.jit
-def _rows(
-    cells: Cells, terms: Terms, pooled_share: tl.tensor, query: tl.tensor, token: tl.tensor
-) -> tl.tensor:
-    rows = _weights(cells, terms, query, token)
+def _rows(terms: Terms, share: tl.tensor, query: tl.tensor, token: tl.tensor) -> tl.tensor:
+    rows = _weights(terms, query, token)
     if terms.pooled is not None:
         pool = tl.full([QUERIES, TOKENS], 0, tl.float32)
-        for first in range(0, cells.queries.length, QUERIES):
+        for first in range(0, terms.cells.queries.length, QUERIES):
             other = first + tl.arange(0, QUERIES)
-            member = flagged(cells.queries, terms.pooled, other)
-            pool += tl.where(member[:, None], _weights(cells, terms, other, token), 0.0)
-        pooled = flagged(cells.queries, terms.pooled, query)
-        rows = tl.where(pooled[:, None], tl.sum(pool, 0)[None, :] * pooled_share, rows)
+            member = flagged(terms.cells.queries, terms.pooled, other)
+            pool += tl.where(member[:, None], _weights(terms, other, token), 0.0)
+        pooled = flagged(terms.cells.queries, terms.pooled, query)
+        rows = tl.where(pooled[:, None], tl.sum(pool, 0)[None, :] * share, rows)
     return rows
 
 
@@ -131,94 +119,75 @@ def _rows(
 
 
 @triton.jit
-def _excess(cells: Cells, terms: Terms, pooled_share: tl.tensor, query: tl.tensor) -> tl.tensor:
-    """Σ α² − 1 for each row."""
-    squares = tl.full([QUERIES, TOKENS], 0, tl.float32)
-    for first in range(0, cells.tokens.length, TOKENS):
-        rows = _rows(cells, terms, pooled_share, query, first + tl.arange(0, TOKENS))
-        squares += rows * rows
-    return tl.sum(squares, 1) - 1.0
-
-
-@triton.jit
-def _sparse(cells: Cells, terms: Terms, pooled_share: tl.tensor) -> tl.tensor:
-    total = tl.full([QUERIES], 0, tl.float32)
-    for first in range(0, cells.queries.length, QUERIES):
-        query = first + tl.arange(0, QUERIES)
-        excess = _excess(cells, terms, pooled_share, query)
-        total += _shares(cells, terms, pooled_share, query) * tl.abs(excess)
-    return tl.sum(total, 0)
-
-
-@triton.jit
-def _sparse_gradient(
-    cells: Cells, terms: Terms, pooled_share: tl.tensor, upstream: tl.tensor, into: tl.tensor
-) -> None:
+def _sparse(terms: Terms, share: tl.tensor, upstream: tl.tensor, into: tl.tensor) -> tl.tensor:
+    cells, total = terms.cells, tl.full([QUERIES], 0, tl.float32)
     for first_query in range(0, cells.queries.length, QUERIES):
         query = first_query + tl.arange(0, QUERIES)
-        excess = _excess(cells, terms, pooled_share, query)
-        sign = (excess > 0).to(tl.float32) - (excess < 0).to(tl.float32)
-        factor = 2.0 * upstream * sign * _shares(cells, terms, pooled_share, query)
+        squares = tl.full([QUERIES, TOKENS], 0, tl.float32)
         for first in range(0, cells.tokens.length, TOKENS):
-            token = first + tl.arange(0, TOKENS)
-            gradient = factor[:, None] * _rows(cells, terms, pooled_share, query, token)
-            tl.store(into + offsets(cells, query, token), gradient, inside(cells, query, token))
+            rows = _rows(terms, share, query, first + tl.arange(0, TOKENS))
+            squares += rows * rows
+        excess, shares = tl.sum(squares, 1) - 1.0, _shares(terms, share, query)
+        total += shares * tl.abs(excess)
+        if into is not None:
+            sign = (excess > 0).to(tl.float32) - (excess < 0).to(tl.float32)
+            factor = 2.0 * upstream * sign * shares
+            for first in range(0, cells.tokens.length, TOKENS):
+                token = first + tl.arange(0, TOKENS)
+                gradient = factor[:, None] * _rows(terms, share, query, token)
+                tl.store(into + offsets(cells, query, token), gradient, inside(cells, query, token))
+    return tl.sum(total, 0)
 
 
 # Orthogonal. Its products are small and M Mᵀ − I cancels, so they never use TF32.
 
 
 @triton.jit
-def _residual(
-    cells: Cells, terms: Terms, pooled_share: tl.tensor, query: tl.tensor, other: tl.tensor
-) -> tl.tensor:
+def _residual(terms: Terms, share: tl.tensor, query: tl.tensor, other: tl.tensor) -> tl.tensor:
     """A tile of M Mᵀ − I."""
     gram = tl.full([QUERIES, QUERIES], 0, tl.float32)
-    for first in range(0, cells.tokens.length, TOKENS):
+    for first in range(0, terms.cells.tokens.length, TOKENS):
         token = first + tl.arange(0, TOKENS)
-        rows = _rows(cells, terms, pooled_share, query, token)
-        columns = tl.trans(_rows(cells, terms, pooled_share, other, token))
+        rows = _rows(terms, share, query, token)
+        columns = tl.trans(_rows(terms, share, other, token))
         gram = tl.dot(rows, columns, gram, input_precision="ieee")
     same = query[:, None] == other[None, :]
     if terms.pooled is not None:
-        pooled = flagged(cells.queries, terms.pooled, query)
-        same |= pooled[:, None] & flagged(cells.queries, terms.pooled, other)[None, :]
+        pooled = flagged(terms.cells.queries, terms.pooled, query)
+        same |= pooled[:, None] & flagged(terms.cells.queries, terms.pooled, other)[None, :]
     return gram - same.to(tl.float32)
 
 
 @triton.jit
-def _orthogonal(cells: Cells, terms: Terms, pooled_share: tl.tensor) -> tl.tensor:
+def _orthogonal(terms: Terms, share: tl.tensor) -> tl.tensor:
     total = tl.full([QUERIES], 0, tl.float32)
-    for first_query in range(0, cells.queries.length, QUERIES):
+    for first_query in range(0, terms.cells.queries.length, QUERIES):
         query = first_query + tl.arange(0, QUERIES)
         squares = tl.full([QUERIES, QUERIES], 0, tl.float32)
-        for first_other in range(0, cells.queries.length, QUERIES):
+        for first_other in range(0, terms.cells.queries.length, QUERIES):
             other = first_other + tl.arange(0, QUERIES)
-            residual = _residual(cells, terms, pooled_share, query, other)
-            squares += residual * residual * _shares(cells, terms, pooled_share, other)[None, :]
-        total += tl.sum(squares, 1) * _shares(cells, terms, pooled_share, query)
+            residual = _residual(terms, share, query, other)
+            squares += residual * residual * _shares(terms, share, other)[None, :]
+        total += tl.sum(squares, 1) * _shares(terms, share, query)
     return tl.sqrt_rn(tl.sum(total, 0))
 
 
 @triton.jit
-def _orthogonal_gradient(
-    cells: Cells, terms: Terms, pooled_share: tl.tensor, upstream: tl.tensor, into: tl.tensor
-) -> None:
-    """2 G M / |G|, for G = M Mᵀ − I."""
-    norm = _orthogonal(cells, terms, pooled_share)
-    scale = tl.where(norm == 0, 0.0, 2.0 * upstream / norm)
+def _mix_rows(terms: Terms, share: tl.tensor, scale: tl.tensor, into: tl.tensor) -> None:
+    """`scale` · G M, for G = M Mᵀ − I. The gradient of |G| is 2 G M / |G|."""
+    cells = terms.cells
     for first_query in range(0, cells.queries.length, QUERIES):
         query = first_query + tl.arange(0, QUERIES)
-        factor = scale * _shares(cells, terms, pooled_share, query)
+        factor = scale * _shares(terms, share, query)
         for first_other in range(0, cells.queries.length, QUERIES):
             other = first_other + tl.arange(0, QUERIES)
-            mixture = _residual(cells, terms, pooled_share, query, other)
-            mixture *= factor[:, None] * _shares(cells, terms, pooled_share, other)[None, :]
+            mixture = _residual(terms, share, query, other)
+            mixture *= factor[:, None] * _shares(terms, share, other)[None, :]
             for first in range(0, cells.tokens.length, TOKENS):
                 token = first + tl.arange(0, TOKENS)
                 pointers, own = into + offsets(cells, query, token), inside(cells, query, token)
                 total = tl.load(pointers, only_if(first_other > 0, own), 0.0)
-                rows = _rows(cells, terms, pooled_share, other, token)
+                rows = _rows(terms, share, other, token)
                 total = tl.dot(mixture, rows, total, input_precision="ieee")
                 tl.debug_barrier()
                 tl.store(pointers, total, own)
@@ -229,35 +198,19 @@ def _orthogonal_gradient(
 
 
 @triton.jit
-def _error(
-    cells: Cells, terms: Terms, present: tl.tensor, query: tl.tensor, token: tl.tensor
-) -> tl.tensor:
-    """α − target where that counts, and zero elsewhere."""
-    at = offsets(cells, query, token)
-    counted = unmasked(cells, query, token) & present[:, None]
-    counted &= tl.load(terms.where + at, counted, 0) != 0
-    weights = tl.load(terms.weights + at, counted, 0.0).to(tl.float32)
-    return weights - tl.load(terms.target + at, counted, 0.0)
-
-
-@triton.jit
-def _supervised(cells: Cells, terms: Terms) -> tl.tensor:
-    squares = tl.full([QUERIES, TOKENS], 0, tl.float32)
+def _supervised(terms: Terms, upstream: tl.tensor, into: tl.tensor) -> tl.tensor:
+    cells, squares = terms.cells, tl.full([QUERIES, TOKENS], 0, tl.float32)
     for first_query in range(0, cells.queries.length, QUERIES):
         query = first_query + tl.arange(0, QUERIES)
-        present = _present(cells, terms, query)
-        for first in range(0, cells.tokens.length, TOKENS):
-            error = _error(cells, terms, present, query, first + tl.arange(0, TOKENS))
-            squares += error * error
-    return tl.sum(tl.sum(squares, 1), 0)
-
-
-@triton.jit
-def _supervised_gradient(cells: Cells, terms: Terms, upstream: tl.tensor, into: tl.tensor) -> None:
-    for first_query in range(0, cells.queries.length, QUERIES):
-        query = first_query + tl.arange(0, QUERIES)
-        present = _present(cells, terms, query)
+        present = _present(terms, query)
         for first in range(0, cells.tokens.length, TOKENS):
             token = first + tl.arange(0, TOKENS)
-            gradient = 2.0 * upstream * _error(cells, terms, present, query, token)
-            tl.store(into + offsets(cells, query, token), gradient, inside(cells, query, token))
+            at = offsets(cells, query, token)
+            counted = unmasked(cells, query, token) & present[:, None]
+            counted &= tl.load(terms.where + at, counted, 0) != 0
+            weights = tl.load(terms.weights + at, counted, 0.0).to(tl.float32)
+            error = weights - tl.load(terms.target + at, counted, 0.0)
+            squares += error * error
+            if into is not None:
+                tl.store(into + at, 2.0 * upstream * error, inside(cells, query, token))
+    return tl.sum(tl.sum(squares, 1), 0)
