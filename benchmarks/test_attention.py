@@ -7,15 +7,33 @@ import torch
 from absa_kernels.diagnostics.timings.attention import (
     additive_orthogonal,
     dot,
-    in_a_step,
     orthogonal,
 )
-from absa_kernels.diagnostics.timings.workload import OURS
+from absa_kernels.diagnostics.timings.workload import OURS, Workload, elapsed
 from benchmarks import machine
 from benchmarks.conftest import Race
 from benchmarks.report import Report
 
 both_passes = pytest.mark.parametrize("backward", [False, True], ids=["forward", "both"])
+
+
+class Alternating(Workload):
+    """Each timed call follows one of eager PyTorch, or of ours."""
+
+    def _round(self, name: str) -> float:
+        seconds = 0.0
+        for batch in self.batches:
+            self.contenders["eager" if name == OURS else OURS](batch)
+            seconds += elapsed(partial(self.contenders[name], batch), self.device)
+        return seconds
+
+
+def in_a_step(workload: Workload) -> Workload:
+    """The same work as a training step meets it: given `mask=`, and with other work in between."""
+    for batch in workload.batches:
+        batch.layout.clear()
+        batch.layout["mask"] = ~batch.padding.squeeze(1)
+    return Alternating(**vars(workload) | {"name": f"{workload.name}, masked and alternating"})
 
 
 def name(backward: bool) -> str:

@@ -19,7 +19,7 @@ DEVICES: tuple[str, ...] = ("cuda",)  # the types of device whose kernels are pr
 _SLACK = 4  # the probe looks for wrong results, and leaves imprecise ones to `check`
 _CAPTURING = "its parity probe cannot run during graph capture: make such a call before capturing"
 
-_verdicts: dict[tuple[str, str, torch.device, Variant, bool], str | None] = {}
+_verdicts: dict[tuple[Any, ...], str | None] = {}
 _lock = threading.Lock()
 
 
@@ -28,39 +28,42 @@ class Postponed(Exception):
 
 
 def objection(op: Definition[Any], backend: str, x: Any, must_last: bool) -> str | None:
-    """Why `backend` is not to be trusted with calls of this variant on this device.
+    """Why `backend` is not to be trusted with calls of this variant on this device."""
+    device, sentences = x[0].device, op.kernels(backend).sample_size(x)
+    variant = op.samples.variant(x)._replace(sentences=sentences)
+    tf32 = uses_tf32(variant.dtype)  # which has kernels of its own
+    return verdict(_probe, device, op, backend, variant, tf32, must_last=must_last)
+
+
+def verdict(
+    test: Callable[..., str | None], device: torch.device, *arguments: Any, must_last: bool = False
+) -> str | None:
+    """What `test(device, *arguments)` has against a kernel. It is asked once.
 
     Graph capture and a lack of memory say nothing about the kernels, so they raise `Postponed`.
     A traced backward asks again and has to get the same answer, though. So if the answer
     `must_last`, capture counts as an objection, and a lack of memory raises its own error.
     """
-    device, sentences = x[0].device, op.kernels(backend).sample_size(x)
-    variant = op.samples.variant(x)._replace(sentences=sentences)
-    tf32 = uses_tf32(variant.dtype)  # which has kernels of its own
-    key = op.name, backend, device, variant, tf32
-    if key in _verdicts:
+    if (key := (test, device, *arguments)) in _verdicts:
         return _verdicts[key]
     if capturing(device):
         if must_last:
             return _verdicts.setdefault(key, _CAPTURING)
         raise Postponed(_CAPTURING)
 
-    shortages: list[Exception] = []
-
-    def decide() -> None:
+    def decide() -> Exception | None:
         with _lock:
             try:
                 if key not in _verdicts:
-                    _verdicts[key] = _probe(op, backend, variant, device, tf32)
+                    _verdicts[key] = test(device, *arguments)
             except Exception as error:  # a compiler, a driver or a launch
                 if _is_out_of_memory(error):
-                    shortages.append(error.with_traceback(None))  # whose frames hold the sample
-                else:
-                    _verdicts[key] = f"its parity probe raised {type(error).__name__}: {error}"
+                    return error.with_traceback(None)  # whose frames hold the sample
+                _verdicts[key] = f"its parity probe raised {type(error).__name__}: {error}"
+        return None
 
-    isolated(decide)
-    if shortages:
-        raise shortages[0] if must_last else Postponed("its parity probe ran out of memory")
+    if shortage := isolated(decide):
+        raise shortage if must_last else Postponed("its parity probe ran out of memory")
     return _verdicts[key]
 
 
@@ -84,7 +87,7 @@ def isolated(function: Callable[[], T]) -> T:
 
 
 def _probe(
-    op: Definition[Any], backend: str, variant: Variant, device: torch.device, tf32: bool
+    device: torch.device, op: Definition[Any], backend: str, variant: Variant, tf32: bool
 ) -> str | None:
     worst = worst_error(op, backend, variant, device)
     if worst.error <= _SLACK * LIMITS[torch.float16 if tf32 else variant.dtype]:

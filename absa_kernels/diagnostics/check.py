@@ -49,13 +49,11 @@ def check(
     with without_tf32():
         show(f"{'back end':10}{'call':32}{'dtype':10}{'error':>9}{'limit':>9}")
         for name in report["backends"]:
-            reason = backends.unavailable(name, device)
-            if reason and not (name in required or _is_broken(name, device)):
+            reason, needed = backends.unavailable(name, device), name in required
+            if reason and not (needed or _is_broken(name, device)):
                 show(f"{name:10}not checked: {reason}")
                 continue
-            for row in (
-                [_not_run(name, reason)] if reason else parity(name, device, name in required)
-            ):
+            for row in [_not_run(name, reason)] if reason else parity(name, device, needed):
                 report["parity"].append(row)
                 show(_parity_line(row))
 
@@ -82,14 +80,8 @@ def _is_broken(backend: str, device: torch.device) -> bool:
     return meant and isinstance(backends.runtime(backend).status(), Broken)
 
 
-def _not_run(backend: str, reason: str) -> Row:
-    return {
-        "backend": backend,
-        "call": "any",
-        "dtype": "any",
-        "outcome": "failed",
-        "reason": reason,
-    }
+def _not_run(backend: str, reason: str, call: str = "any") -> Row:
+    return {"backend": backend, "call": call, "dtype": "any", "outcome": "failed", "reason": reason}
 
 
 def parity(backend: str, device: torch.device, required: bool = False) -> Iterator[Row]:
@@ -100,7 +92,7 @@ def parity(backend: str, device: torch.device, required: bool = False) -> Iterat
             if backend != "torch" and not op.kernels(backend):
                 continue
         except Exception as error:  # its module does not import
-            yield _not_run(backend, _failure(error)["reason"]) | {"call": op.name}
+            yield _not_run(backend, _failure(error)["reason"], op.name)
             continue
         for call, dtype in itertools.product(op.samples.named, op.samples.dtypes):
             row = {"backend": backend, "call": call, "dtype": str(dtype).removeprefix("torch.")}

@@ -135,7 +135,7 @@ def test_a_step_that_cannot_be_read_counts_as_at_least_one(device, target, step)
 
 
 def test_a_kernel_that_fails_its_probe_is_not_used(monkeypatch):
-    monkeypatch.setattr(functional, "_trusted", {})
+    monkeypatch.setattr(functional.probe, "_verdicts", {})
     monkeypatch.setattr(functional._kernels("native"), "update", lambda *_: None)
     with pytest.warns(RuntimeWarning, match="not using 'native' for adam_step"):
         assert not functional._is_trusted("native", torch.device("cpu"))

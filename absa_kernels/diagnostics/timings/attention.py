@@ -4,11 +4,10 @@ The peers are given their mask ready-made, and no sentence is empty, so they nee
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, randn
 from torch.nn.functional import scaled_dot_product_attention
 
 import absa_kernels as ak
@@ -18,18 +17,20 @@ from absa_kernels.diagnostics.timings.workload import (
     assert_agree,
     passes,
     review_lengths,
+    seeded,
 )
 
 
 class Batch(NamedTuple):
     layout: dict[str, Any]  # `lengths` on the device, or `mask`
     padding: Tensor  # [B, 1, L]
-    leaves: tuple[Tensor, ...]
-    constants: tuple[Tensor, ...]
-    cotangents: tuple[Tensor, ...]
+    leaves: Sequence[Tensor]
+    constants: Sequence[Tensor]
+    cotangents: Sequence[Tensor]
 
 
-Function = Callable[..., Sequence[Tensor]]
+# Each takes a batch's leaves and constants: ours before its layout, and a peer after its padding.
+Function = Callable[..., Sequence[Any]]
 
 
 def additive_orthogonal(
@@ -37,25 +38,21 @@ def additive_orthogonal(
 ) -> Workload:
     """CAN's attention."""
 
-    def ours(batch: Batch) -> Sequence[Any]:
-        query, key, value, score = batch.leaves
-        return ak.additive_attention(
-            query, key, value, score, **batch.layout, penalty=ak.Orthogonal()
-        )[::2]
+    def ours(*leaves: Any, **layout: Any) -> Any:
+        return ak.additive_attention(*leaves, **layout, penalty=ak.Orthogonal())[::2]
 
     def stock(padding: Tensor, query: Tensor, key: Tensor, value: Tensor, score: Tensor) -> Any:
-        logits = torch.tanh(query[:, :, None] + key[:, None]) @ score
-        weights = logits.masked_fill(padding, -torch.inf).softmax(-1)
+        weights = _softmax(torch.tanh(query[:, :, None] + key[:, None]) @ score, padding)
         return weights @ value, _orthogonal(weights)
 
-    def draw(random: _Random, length: int) -> tuple[Any, ...]:
-        tokens, rows = (sentences, length, width), (sentences, queries, width)
-        leaves = *random.normal(rows, tokens, tokens), random.normal((width,))[0] / width**0.5
-        return leaves, (), random.normal(rows, (sentences,))
+    def draw(padding: Tensor) -> tuple[Any, ...]:
+        tokens, rows = (sentences, padding.shape[2], width), (sentences, queries, width)
+        leaves = randn(rows), randn(tokens), randn(tokens), randn(width) / width**0.5
+        return leaves, (), (randn(rows), randn(sentences))
 
     name = f"Additive + Orthogonal, batch {sentences}, {queries} queries, width {width}"
-    work = 2 * queries * width
-    return _workload(name, sentences, work, draw, ours, stock, backward, device, compiled)
+    batches = _batches(sentences, draw, device)
+    return _workload(name, batches, 2 * queries * width, ours, stock, backward, compiled)
 
 
 def dot(
@@ -69,36 +66,35 @@ def dot(
 ) -> Workload:
     """One query a sentence. MN's has values of its own and width 300; TNet-ATT's has width 100."""
 
-    def ours(batch: Batch) -> Sequence[Any]:
-        query, key, value = batch.leaves[0], batch.leaves[1], batch.leaves[-1]
-        if not supervised:
-            return ak.dot_attention(query, key, value, **batch.layout)[:1]
-        penalty = ak.Supervised(*batch.constants)
-        return ak.dot_attention(query, key, value, **batch.layout, penalty=penalty)[::2]
+    def ours(query: Tensor, key: Tensor, *rest: Tensor, **layout: Any) -> Any:
+        penalty = ak.Supervised(*rest[-2:]) if supervised else None
+        value = rest[0] if own_values else key
+        found = ak.dot_attention(query, key, value, **layout, penalty=penalty)
+        return found[::2] if supervised else found[:1]
 
-    def stock(padding: Tensor, query: Tensor, key: Tensor, *rest: Tensor) -> Sequence[Tensor]:
-        weights = (query @ key.mT).masked_fill(padding, -torch.inf).softmax(-1)
+    def stock(padding: Tensor, query: Tensor, key: Tensor, *rest: Tensor) -> Any:
+        weights = _softmax(query @ key.mT, padding)
         context = weights @ (rest[0] if own_values else key)
         if not supervised:
             return (context,)
         return context, ((weights - rest[-2]) * rest[-1]).square().sum((1, 2))
 
-    def fused(padding: Tensor, query: Tensor, *tokens: Tensor) -> Sequence[Tensor]:
+    def fused(padding: Tensor, query: Tensor, *tokens: Tensor) -> Any:
         query, key, value, mask = (x[:, None] for x in (query, tokens[0], tokens[-1], ~padding))
         return (scaled_dot_product_attention(query, key, value, mask, scale=1.0).squeeze(1),)
 
-    def draw(random: _Random, length: int) -> tuple[Any, ...]:
-        rows = sentences, 1, width
-        tokens = random.normal(*[(sentences, length, width)] * (1 + own_values))
-        leaves = random.normal(rows)[0] / width**0.5, *tokens
+    def draw(padding: Tensor) -> tuple[Any, ...]:
+        tokens, rows = (sentences, padding.shape[2], width), (sentences, 1, width)
+        keys = [randn(tokens) for _ in range(1 + own_values)]
+        leaves = randn(rows) / width**0.5, *keys
         if not supervised:
-            return leaves, (), random.normal(rows)
-        (noise,) = random.normal((sentences, 1, length))
-        where = (noise > 1) & ~random.padding
-        return leaves, (where / 2, where), random.normal(rows, (sentences,))
+            return leaves, (), (randn(rows),)
+        where = (randn(padding.shape) > 1) & ~padding
+        return leaves, (where / 2, where), (randn(rows), randn(sentences))
 
     name = f"Dot{' + Supervised' if supervised else ''}, batch {sentences}, width {width}"
-    workload = _workload(name, sentences, 2 * width, draw, ours, stock, backward, device, compiled)
+    batches = _batches(sentences, draw, device)
+    workload = _workload(name, batches, 2 * width, ours, stock, backward, compiled)
     if not supervised:  # it gives no weights to penalise
         workload.contenders["scaled_dot_product_attention"] = _peer(fused, backward)
     return workload
@@ -109,27 +105,23 @@ def orthogonal(
 ) -> Workload:
     """`attention_penalty` alone, as ATAE calls it."""
 
-    def ours(batch: Batch) -> Sequence[Tensor]:
-        return (ak.attention_penalty(batch.leaves[0], ak.Orthogonal(), **batch.layout),)
+    def ours(weights: Tensor, **layout: Any) -> Any:
+        return (ak.attention_penalty(weights, ak.Orthogonal(), **layout),)
 
-    def stock(padding: Tensor, weights: Tensor) -> Sequence[Tensor]:
+    def stock(padding: Tensor, weights: Tensor) -> Any:
         return (_orthogonal(weights),)
 
-    def draw(random: _Random, length: int) -> tuple[Any, ...]:
-        (logits,) = random.normal((sentences, queries, length))
-        weights = logits.masked_fill(random.padding, -torch.inf).softmax(-1)
-        return (weights,), (), random.normal((sentences,))
+    def draw(padding: Tensor) -> tuple[Any, ...]:
+        weights = _softmax(randn(sentences, queries, padding.shape[2]), padding)
+        return (weights,), (), (randn(sentences),)
 
     name = f"Orthogonal alone, batch {sentences}, {queries} queries"
-    return _workload(name, sentences, queries**2, draw, ours, stock, backward, device, compiled)
+    batches = _batches(sentences, draw, device)
+    return _workload(name, batches, queries**2, ours, stock, backward, compiled)
 
 
-def in_a_step(workload: Workload) -> Workload:
-    """The same work as a training step meets it: given `mask=`, and with other work in between."""
-    for batch in workload.batches:
-        batch.layout.clear()
-        batch.layout["mask"] = ~batch.padding.squeeze(1)
-    return replace(workload, name=f"{workload.name}, masked and alternating", alternating=True)
+def _softmax(logits: Tensor, padding: Tensor) -> Tensor:
+    return logits.masked_fill(padding, -torch.inf).softmax(-1)
 
 
 def _orthogonal(weights: Tensor) -> Tensor:
@@ -137,39 +129,29 @@ def _orthogonal(weights: Tensor) -> Tensor:
     return torch.linalg.matrix_norm(weights @ weights.mT - identity)
 
 
-class _Random(NamedTuple):
-    generator: torch.Generator
-    padding: Tensor
-
-    def normal(self, *shapes: tuple[int, ...]) -> tuple[Tensor, ...]:
-        device = self.padding.device
-        return tuple(torch.randn(shape, generator=self.generator).to(device) for shape in shapes)
+@seeded()
+def _batches(sentences: int, draw: Function, device: torch.device) -> list[Batch]:
+    """`draw(padding)` gives a batch's leaves, constants and cotangents, on the CPU."""
+    batches = []
+    for lengths in review_lengths(sentences):
+        padding = torch.arange(int(lengths.max())) >= lengths[:, None, None]
+        leaves, *rest = ([x.to(device) for x in part] for part in draw(padding))
+        leaves = [leaf.requires_grad_() for leaf in leaves]
+        batches.append(Batch({"lengths": lengths.to(device)}, padding.to(device), leaves, *rest))
+    return batches
 
 
 def _workload(
     name: str,
-    sentences: int,
+    batches: list[Batch],
     multiply_adds: int,  # for each token, forward
-    draw: Callable[[_Random, int], tuple[Any, ...]],
-    ours: Callable[[Batch], Sequence[Tensor]],
+    ours: Function,
     stock: Function,
     backward: bool,
-    device: torch.device,
     compiled: bool,
 ) -> Workload:
-    generator = torch.Generator().manual_seed(0)
-    batches = []
-    for lengths in review_lengths(sentences):
-        longest = int(lengths.max())
-        padding = (torch.arange(longest) >= lengths[:, None, None]).to(device)
-        leaves, constants, cotangents = draw(_Random(generator, padding), longest)
-        leaves = tuple(leaf.requires_grad_() for leaf in leaves)
-        batches.append(
-            Batch({"lengths": lengths.to(device)}, padding, leaves, constants, cotangents)
-        )
-
     contenders = {
-        OURS: passes(ours, _differentiate if backward else None),
+        OURS: _passes(lambda b: ours(*b.leaves, *b.constants, **b.layout), backward),
         "eager": _peer(stock, backward),
     }
     if compiled:
@@ -181,15 +163,12 @@ def _workload(
 
     tokens = sum(int(batch.layout["lengths"].sum()) for batch in batches)
     flops = 2 * tokens * multiply_adds * (3 if backward else 1)
-    return Workload(name, device, batches, contenders, check, tokens, flops)
+    return Workload(name, batches[0].padding.device, batches, contenders, check, tokens, flops)
 
 
 def _peer(stock: Function, backward: bool) -> Any:
-    return passes(
-        lambda batch: stock(batch.padding, *batch.leaves, *batch.constants),
-        _differentiate if backward else None,
-    )
+    return _passes(lambda b: stock(b.padding, *b.leaves, *b.constants), backward)
 
 
-def _differentiate(batch: Batch) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-    return batch.leaves, batch.cotangents
+def _passes(function: Function, backward: bool) -> Any:
+    return passes(function, (lambda b: (b.leaves, b.cotangents)) if backward else None)

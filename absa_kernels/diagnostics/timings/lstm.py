@@ -17,6 +17,7 @@ from absa_kernels.diagnostics.timings.workload import (
     assert_agree,
     passes,
     review_lengths,
+    seeded,
 )
 
 
@@ -28,13 +29,12 @@ class Batch(NamedTuple):
     d_packed: Tensor
 
 
+@seeded()
 def stock_lstm(width: int, hidden: int, directions: int, cell: str = "LSTM") -> Any:
-    """The same weights every time."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        return getattr(nn, cell)(width, hidden, batch_first=True, bidirectional=directions == 2)
+    return getattr(nn, cell)(width, hidden, batch_first=True, bidirectional=directions == 2)
 
 
+@seeded()
 def lstm(
     sentences: int,
     width: int,
@@ -51,12 +51,11 @@ def lstm(
     ours.load_state_dict({k: v.clone() for k, v in stock.state_dict().items()}, assign=True)
     our_weights, stock_weights = list(ours.parameters()), list(stock.parameters())
 
-    generator = torch.Generator().manual_seed(0)
     batches = []
     for lengths in review_lengths(sentences):
         shape = sentences, int(lengths.max())
-        padded = torch.randn(*shape, width, generator=generator).to(device)
-        d_padded = torch.randn(*shape, directions * hidden, generator=generator).to(device)
+        padded = torch.randn(*shape, width).to(device)
+        d_padded = torch.randn(*shape, directions * hidden).to(device)
         packed, d_packed = _pack(padded, lengths), _pack(d_padded, lengths).data
         packed.data.requires_grad_()
         batches.append(Batch(lengths, padded.requires_grad_(), d_padded, packed, d_packed))
@@ -83,14 +82,8 @@ def lstm(
         assert_agree(results, contenders[f"nn.{cell}, packed"](batch))
 
     tokens = sum(int(batch.lengths.sum()) for batch in batches)
-    flops = (
-        tokens
-        * directions
-        * 2
-        * len(stock.weight_hh_l0)
-        * (width + hidden)
-        * (3 if backward else 1)
-    )
+    weights = directions * len(stock.weight_hh_l0) * (width + hidden)
+    flops = 2 * tokens * weights * (3 if backward else 1)
     name = f"{cell}, batch {sentences}, {width}→{'2×' if directions == 2 else ''}{hidden}"
     return Workload(name, device, batches, contenders, check, tokens, flops)
 

@@ -38,7 +38,6 @@ class Workload:
     tokens: int  # over all batches
     flops: float  # in matrix products on real tokens, over all batches
     seconds: dict[str, list[float]] = field(default_factory=dict)  # by contender, then round
-    alternating: bool = False  # whether each timed call follows one of eager PyTorch, or of ours
 
     def warm_up(self) -> None:
         """Lets every contender compile, and cache what it needs for each shape."""
@@ -58,13 +57,9 @@ class Workload:
         """Adds a round of one contender to `seconds`."""
         gc.disable()
         try:
-            if self.alternating:
-                seconds = sum(self._time_cold(name, batch) for batch in self.batches)
-            else:
-                seconds = elapsed(lambda: self._run(name), self.device)
+            self.seconds.setdefault(name, []).append(self._round(name))
         finally:
             gc.enable()
-        self.seconds.setdefault(name, []).append(seconds)
 
     def race(self, rounds: int) -> None:
         """Checks, warms up, and times the contenders in turn, so that drift falls on all alike."""
@@ -86,9 +81,8 @@ class Workload:
         """How many times faster OURS was in each round."""
         return [a / b for a, b in zip(self.seconds[peer], self.seconds[OURS], strict=True)]
 
-    def _time_cold(self, name: str, batch: Any) -> float:
-        self.contenders["eager" if name == OURS else OURS](batch)
-        return elapsed(lambda: self.contenders[name](batch), self.device)
+    def _round(self, name: str) -> float:
+        return elapsed(lambda: self._run(name), self.device)
 
     def _run(self, name: str) -> None:
         contender = self.contenders[name]
@@ -102,16 +96,22 @@ def passes(
 ) -> Contender:
     """Forward alone, or with backward if `differentiate(batch)` gives leaves and cotangents."""
 
-    def forward(batch: Any) -> Sequence[Tensor]:
-        with torch.no_grad():
-            return function(batch)
-
-    def both(batch: Any) -> Sequence[Tensor]:
-        assert differentiate is not None
+    def run(batch: Any) -> Sequence[Tensor]:
+        if differentiate is None:
+            with torch.no_grad():
+                return function(batch)
         results, (leaves, cotangents) = function(batch), differentiate(batch)
         return *results, *torch.autograd.grad(results, leaves, cotangents)
 
-    return forward if differentiate is None else both
+    return run
+
+
+@contextlib.contextmanager
+def seeded() -> Iterator[None]:
+    """Draws the same numbers on the CPU every time, and leaves PyTorch's generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
 
 
 def assert_agree(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:

@@ -139,29 +139,24 @@ def _kernels(name: str) -> Any:
     return reference if name == "torch" else importlib.import_module(f"{__package__}.{name}")
 
 
-_trusted: dict[torch.device, bool] = {}
-
-
 def _is_trusted(name: str, device: torch.device) -> bool:
     """As `auto` does for every op, it tries the kernel before it gives it real work."""
-    if name != "torch" and device not in _trusted and not probe.capturing(device):
-        try:
-            right = probe.isolated(lambda: agrees(name, device))
-            reason = None if right else "it failed its parity probe"
-        except Exception as error:  # a compiler, a driver or a launch
-            reason = f"its parity probe raised {type(error).__name__}: {error}"
-        if reason:
-            warn_once(f"absa_kernels is not using {name!r} for adam_step on {device}: {reason}")
-        _trusted[device] = not reason
-    return _trusted.get(device, False)
+    try:
+        reason = probe.verdict(objection, device, name)
+    except probe.Postponed:
+        return False
+    if reason:
+        warn_once(f"absa_kernels is not using {name!r} for adam_step on {device}: {reason}")
+    return not reason
 
 
-def agrees(name: str, device: torch.device) -> bool:
-    """Whether a back end updates a small sample as the CPU's stock kernel does."""
+def objection(device: torch.device, name: str) -> str | None:
+    """None if a back end updates a small sample as the CPU's stock kernel does."""
     random, results = torch.Generator().manual_seed(0), []
     sample = [torch.rand(5, size, generator=random, device="cpu") for size in (1500, 7)]
     for kernels, place in (_kernels(name), device), (reference, torch.device("cpu")):
         entries = [Tensors(*(row.to(place, copy=True) for row in rows)) for rows in sample]
         kernels.update(entries, torch.tensor(3.0, device=place), Rates(0.1, 0.9, 0.99, 1e-8, 0.9))
         results.append(torch.cat([tensor for x in entries for tensor in x if tensor is not None]))
-    return torch.allclose(results[0].cpu(), results[1], rtol=1e-4, atol=1e-6)
+    right = torch.allclose(results[0].cpu(), results[1], rtol=1e-4, atol=1e-6)
+    return None if right else "it failed its parity probe"

@@ -89,7 +89,7 @@ def additive_attention(
     """
     expect_tensor("score", score)
     layout = lengths, mask, query_lengths, query_mask
-    return _attend(query, key, value, score, 1.0, bias, layout, penalty, max_length)
+    return _attend([query, key, value, score, bias], layout, penalty, 1.0, max_length)
 
 
 def dot_attention(
@@ -140,30 +140,22 @@ def dot_attention(
     if not isinstance(scale, (float, int, torch.SymFloat)):
         scale = _as_scale(scale)
     layout = lengths, mask, query_lengths, query_mask
-    return _attend(query, key, value, None, scale, bias, layout, penalty, max_length)
+    return _attend([query, key, value, None, bias], layout, penalty, scale, max_length)
 
 
 def _attend(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    score: Tensor | None,
-    scale: float,
-    bias: Tensor | None,
-    layout: tuple[Any, Any, Any, Any],
-    penalty: kinds.Penalty | None,
-    max_length: int | None,
+    floats: list[Any], layout: tuple[Any, ...], penalty: Any, scale: float, max_length: int | None
 ) -> AttentionOutput:
-    own_value = None
-    if value is not key:
+    """`floats` and `layout` are the first five of the op's inputs, and the next four."""
+    query, key, value = floats[:3]
+    if value is key:
+        floats[2] = None
+    else:
         expect_tensor("value", value)
-        own_value = value
     if any_autocast():
-        query, key, own_value = autocast(query), autocast(key), autocast(own_value)
-        score, bias = autocast(score), autocast(bias)
+        floats = list(map(autocast, floats))
     terms = kinds.ABSENT if penalty is None else kinds.flatten(penalty)
-    max_length = as_size("max_length", max_length)
-    x = Inputs._make((query, key, own_value, score, bias, *layout, *terms, scale, max_length))
+    x = Inputs._make((*floats, *layout, *terms, scale, as_size("max_length", max_length)))
     context, weights, penalties = heads.attend(x) if has_heads(query) else attention_op(x)
     return AttentionOutput(context, weights, None if penalty is None else penalties)
 

@@ -13,7 +13,31 @@ from absa_kernels.ops.attention.functional import AttentionOutput, additive_atte
 from absa_kernels.ops.attention.op import Layout, check_layout, has_heads
 
 
-class AdditiveAttention(nn.Module):
+class _Attention(nn.Module):
+    """Keeps the widths as attributes, and checks calls against them."""
+
+    query_dim: int
+    key_dim: int
+
+    def __init__(self, **widths: int) -> None:
+        super().__init__()
+        for name, width in widths.items():
+            if width <= 0:
+                raise ValueError(f"{name} must be positive, not {width}")
+            setattr(self, name, width)
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={n}" for name, n in vars(self).items() if name.endswith("_dim"))
+
+    def _check(self, like: Tensor, query: Tensor, key: Tensor, keywords: dict[str, Any]) -> Layout:
+        layout = check_layout(query, key, *[keywords.get(name) for name in Layout._fields])
+        for name, tensor, width in ("query", query, self.query_dim), ("key", key, self.key_dim):
+            dtype = tensor.dtype if autocasting(like) else like.dtype
+            expect(name, tensor, (*tensor.shape[:-1], width), like, dtype)
+        return layout
+
+
+class AdditiveAttention(_Attention):
     """Attention with the logits `z · tanh(W₁ key + W₂ query)`.
 
     Call it as `module(query, key, value=None, **keywords)`, with the shapes, keywords, result and
@@ -50,9 +74,7 @@ class AdditiveAttention(nn.Module):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__()
-        _check_sizes(query_dim=query_dim, key_dim=key_dim, hidden_dim=hidden_dim)
-        self.query_dim, self.key_dim, self.hidden_dim = query_dim, key_dim, hidden_dim
+        super().__init__(query_dim=query_dim, key_dim=key_dim, hidden_dim=hidden_dim)
         self.key_weight = nn.Parameter(torch.empty(hidden_dim, key_dim, device=device, dtype=dtype))
         self.query_weight = nn.Parameter(self.key_weight.new_empty(hidden_dim, query_dim))
         self.score = nn.Parameter(self.key_weight.new_empty(hidden_dim))
@@ -65,7 +87,7 @@ class AdditiveAttention(nn.Module):
     def forward(
         self, query: Tensor, key: Tensor, value: Tensor | None = None, **keywords: Any
     ) -> AttentionOutput:
-        layout = _check(self.query_dim, self.key_dim, self.score, query, key, keywords)
+        layout = self._check(self.score, query, key, keywords)
         return additive_attention(
             linear(_clear_queries(query, layout), self.query_weight),
             linear(_clear(key, layout.lengths, layout.mask, has_heads(query)), self.key_weight),
@@ -74,11 +96,8 @@ class AdditiveAttention(nn.Module):
             **keywords,
         )
 
-    def extra_repr(self) -> str:
-        return f"query_dim={self.query_dim}, key_dim={self.key_dim}, hidden_dim={self.hidden_dim}"
 
-
-class BilinearAttention(nn.Module):
+class BilinearAttention(_Attention):
     """Attention with the logits `queryᵀ M key`.
 
     Call it as `module(query, key, value=None, **keywords)`, with the shapes, keywords, result and
@@ -111,9 +130,7 @@ class BilinearAttention(nn.Module):
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__()
-        _check_sizes(query_dim=query_dim, key_dim=key_dim)
-        self.query_dim, self.key_dim = query_dim, key_dim
+        super().__init__(query_dim=query_dim, key_dim=key_dim)
         self.weight = nn.Parameter(torch.empty(query_dim, key_dim, device=device, dtype=dtype))
         self.reset_parameters()
 
@@ -123,33 +140,14 @@ class BilinearAttention(nn.Module):
     def forward(
         self, query: Tensor, key: Tensor, value: Tensor | None = None, **keywords: Any
     ) -> AttentionOutput:
-        layout = _check(self.query_dim, self.key_dim, self.weight, query, key, keywords)
+        layout = self._check(self.weight, query, key, keywords)
         query = _clear_queries(query, layout) @ self.weight  # there are fewer queries than keys
         return dot_attention(query, key, key if value is None else value, **keywords)
-
-    def extra_repr(self) -> str:
-        return f"query_dim={self.query_dim}, key_dim={self.key_dim}"
-
-
-def _check_sizes(**sizes: int) -> None:
-    for name, size in sizes.items():
-        if size <= 0:
-            raise ValueError(f"{name} must be positive, not {size}")
 
 
 def _initialise(weight: Tensor, fan_in: int) -> None:
     """As `nn.Linear` does."""
     nn.init.uniform_(weight, -(fan_in**-0.5), fan_in**-0.5)
-
-
-def _check(
-    query_dim: int, key_dim: int, like: Tensor, query: Tensor, key: Tensor, keywords: dict[str, Any]
-) -> Layout:
-    layout = check_layout(query, key, *[keywords.get(name) for name in Layout._fields])
-    for name, tensor, width in ("query", query, query_dim), ("key", key, key_dim):
-        dtype = tensor.dtype if autocasting(like) else like.dtype
-        expect(name, tensor, (*tensor.shape[:-1], width), like, dtype)
-    return layout
 
 
 def _clear_queries(query: Tensor, layout: Layout) -> Tensor:

@@ -1,7 +1,5 @@
 """`linear` on the CPU, through csrc/cpu/linear.cpp."""
 
-from typing import NamedTuple
-
 from torch import Tensor
 
 from absa_kernels.backends import native
@@ -10,31 +8,27 @@ from absa_kernels.core.plan import Gradients, Names, Tensors, empty, empty_gradi
 from absa_kernels.ops.linear.op import Inputs
 
 
-class Sizes(NamedTuple):
-    rows: int
-    width: int
-    columns: int
-
-
 @native.kernel("LinearForward")
-def absa_linear_forward(sizes: Sizes, x: Inputs, output: Tensor) -> None: ...
+def absa_linear_forward(rows: int, width: int, columns: int, x: Inputs, output: Tensor) -> None: ...
 
 
 @native.kernel("LinearBackward", unused="bias")
-def absa_linear_backward(sizes: Sizes, x: Inputs, d_output: Tensor, found: Gradients) -> None: ...
+def absa_linear_backward(
+    rows: int, width: int, columns: int, x: Inputs, d_output: Tensor, found: Gradients
+) -> None: ...
 
 
 class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         columns, width = x.weight.shape
-        self.output, self.sizes = x.output_shape(), Sizes(x.input.numel() // width, width, columns)
+        self.output, self.sizes = x.output_shape(), (x.input.numel() // width, width, columns)
 
     def forward(self, x: Inputs, keep: bool) -> Tensors:
         output = empty(self.output, x.input)
-        absa_linear_forward(self.sizes, x, output)
+        absa_linear_forward(*self.sizes, x, output)
         return (output,)
 
     def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         found = empty_gradients(x, wanted)
-        absa_linear_backward(self.sizes, x, grads[0], found)
+        absa_linear_backward(*self.sizes, x, grads[0], found)
         return found

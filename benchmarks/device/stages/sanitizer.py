@@ -11,7 +11,7 @@ from functools import partial
 
 import torch
 
-from absa_kernels.ops.adam.functional import agrees
+from absa_kernels.ops.adam.functional import objection
 from benchmarks.device import ROOT
 from benchmarks.device.results import Result, failed, skipped
 from benchmarks.device.stages import parity
@@ -60,7 +60,7 @@ def _watch(tool: str, backend: str, op: str, device: str) -> Result:
 
 
 def _main(backend: str, op: str) -> None:
-    if op == "adam" and not agrees(backend, torch.device("cuda")):
+    if op == "adam" and objection(torch.device("cuda"), backend):
         sys.exit("adam_step differs from PyTorch's")
     for call in parity.calls("cuda"):
         if (call.backend, call.op.name) == (backend, op):
