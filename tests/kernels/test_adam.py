@@ -27,7 +27,7 @@ def compare(starts, steps, device, averaging=True, rates=RATES, atol=2e-6):
     for count, gradients in enumerate(steps, 1):
         given = [g if g is None else g.to(device) for g in gradients]
         step = torch.tensor(float(count), device=device)
-        averages = means if averaging else None
+        averages = means if averaging else [None, []][count % 2]
         ak.adam_step(ours, given, firsts, seconds, step, **rates, averages=averages, decay=0.2)
         for weight, g in zip(theirs, gradients, strict=True):
             weight.grad = g if g is None else g.to_dense().double()
@@ -101,7 +101,6 @@ def test_autograd_notices_the_change(device):
         ({"decay": 1}, ValueError, r"in \[0, 1\)"),
         ({"betas": (0.9,)}, ValueError, "betas must be a pair"),
         ({"betas": (0.9, -0.1)}, ValueError, "beta2 must be between"),
-        ({"averages": []}, ValueError, "equally long"),
         ({"lr": "0.1"}, TypeError, "lr must be a number"),
         ({"parameters": [torch.ones(3), torch.ones(3).long()]}, TypeError, "floating point"),
         *[

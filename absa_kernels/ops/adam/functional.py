@@ -68,7 +68,7 @@ def adam_step(
     rates = Rates._make(map(as_number, Rates._fields, (lr, *betas, eps, decay), [0] * 5))
     if max(rates.beta1, rates.beta2, rates.decay) >= 1:
         raise ArgumentValueError(f"betas and decay must be in [0, 1), not {betas} and {decay}")
-    kept: Any = [None] * len(parameters) if averages is None else averages
+    kept: Any = averages or [None] * len(parameters)
     columns: Any = parameters, gradients, exp_avgs, exp_avg_sqs, kept
     if len(counts := {len(column) for column in columns}) > 1:
         raise ArgumentValueError(f"the lists must be equally long, and are {sorted(counts)} long")
