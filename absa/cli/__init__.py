@@ -50,16 +50,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         arguments.run(arguments)
         sys.stdout.flush()
-    except InputError as error:
-        print("absa: error:", visible(error), file=sys.stderr)
-        return 2
     except KeyboardInterrupt:
         print("absa: interrupted", file=sys.stderr)
         return 130
     except BrokenPipeError:  # `absa models | head`; Python would complain again on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except OSError as error:  # standard output on a full disk, for one
+    except (InputError, OSError) as error:  # or standard output on a full disk
         print("absa: error:", visible(error), file=sys.stderr)
         return 2
     finally:

@@ -18,12 +18,8 @@ def add_questions(parser: ArgumentParser) -> None:
     about = "a sentence, in place of FILE; may be repeated"
     parser.add_argument("--text", action="append", metavar="TEXT", help=about)
     add = parser.add_mutually_exclusive_group().add_argument
-    add(
-        "--aspects",
-        type=_listed,
-        metavar="A,B|all",
-        help="the categories to classify in every sentence, or a term model's terms to look for",
-    )
+    about = "the categories to classify in every sentence, or a term model's terms to look for"
+    add("--aspects", type=reading.listed, metavar="A,B|all", help=about)
     add("--detect", action="store_true", help="ignore FILE's aspects; the model finds its own")
 
 
@@ -62,13 +58,9 @@ def question(
     classifier: Classifier, arguments: Namespace, threshold: float | None = None
 ) -> Question:
     wanted = arguments.aspects
-    if isinstance(wanted, list):
-        wanted = _rejoined(wanted, classifier.schema)
+    if wanted:
+        wanted = ALL if wanted == [ALL] else _rejoined(wanted, classifier.schema)
     return Question(classifier.architecture, classifier.schema, wanted, threshold)
-
-
-def _listed(text: str) -> str | list[str]:
-    return ALL if text == ALL else reading.listed(text)
 
 
 def _rejoined(parts: list[str], schema: Schema) -> list[str]:

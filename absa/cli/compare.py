@@ -3,7 +3,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from absa.cli.tables import print_table
+from absa.cli.streams import print_table
 from absa.evaluation.significance import SAMPLES
 from absa.inference.comparison import compare
 

@@ -1,15 +1,13 @@
 """Write a file of reviews in any format as CSV or JSON Lines."""
 
-import codecs
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from absa.cli import reading
 from absa.cli.flags import add_output, output_format
 from absa.cli.streams import output
-from absa.data.export import write_csv, write_jsonl
-from absa.io.escaping import visible
+from absa.data.export import as_csv, as_jsonl
+from absa.io.escaping import BOM, visible
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,9 +23,8 @@ def run(arguments: Namespace) -> None:
     reader = reading.reader(arguments.file, arguments, arguments.task)
     with output(out, arguments.overwrite, [arguments.file]) as file:
         sentences = reader.grouped()
-        # Without a byte-order mark, Excel would not take the file for UTF-8.
-        text: Any = codecs.getwriter("utf-8-sig" if is_csv and out else "utf-8")(file)
-        (write_csv if is_csv else write_jsonl)(sentences, text)
+        file.write(BOM.encode() if is_csv and out else b"")
+        file.writelines(map(str.encode, (as_csv if is_csv else as_jsonl)(sentences)))
     aspects = sum(len(sentence.aspects) for sentence in sentences)
     totals = f"sentences: {len(sentences):,}, aspects: {aspects:,}; read as {reader.layout}"
     print(visible(totals), file=sys.stderr)

@@ -6,7 +6,7 @@ from typing import Any
 
 from absa.cli import reading
 from absa.cli.flags import add_device
-from absa.cli.tables import print_table
+from absa.cli.streams import print_table
 from absa.evaluation.baselines import BASELINES
 from absa.evaluation.metrics import constant_heads
 from absa.inference.classifier import Classifier

@@ -13,9 +13,9 @@ from rich.console import Console
 from absa.cli import applying, reading
 from absa.cli.flags import add_device
 from absa.errors import InputError
-from absa.explain import curves, page, terminal
+from absa.explain import curves, terminal
 from absa.explain.cases import Case, cases
-from absa.explain.runs import Run, histories, open_run
+from absa.explain.runs import Run, histories, open_run, page
 from absa.inference.classifier import Classifier
 from absa.inference.streaming import answerable, chunks
 from absa.io.escaping import visible
@@ -72,7 +72,7 @@ def _explain(
             raise InputError(f"{folders[0]} has no metrics.json, so there are no curves to draw")
         outputs["curves"].write(curves.draw(histories(runs), arguments.curves.suffix[1:].lower()))
     if arguments.html:
-        outputs["html"].write(page.render(runs, shown, detection=arguments.detection).encode())
+        outputs["html"].write(page(runs, shown, detection=arguments.detection).encode())
     else:
         _print(runs, shown, arguments)
 

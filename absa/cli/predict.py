@@ -14,19 +14,22 @@ from typing import BinaryIO
 
 from rich.console import Console
 
-from absa.cli import applying, reading, shaping
+from absa.cli import applying, reading
 from absa.cli.flags import add_device, add_output, output_format
 from absa.cli.streams import output
 from absa.distributed import torchrun
 from absa.distributed.sharding import Shards
 from absa.distributed.threads import overlapped
 from absa.errors import InputError
-from absa.inference import streaming
+from absa.inference import passages, streaming
 from absa.inference.classifier import Classifier
-from absa.inference.rows import Csv, Jsonl
+from absa.inference.reviews import NUMBER
+from absa.inference.rows import ATTENDED, MENTIONED, TEXT_START, Format, own_columns
 from absa.inference.serving import PRECISIONS, is_built_in, served
+from absa.io.escaping import BOM, csv_header
 from absa.io.files import log
 from absa.io.progress import Progress
+from absa.readers.columns import plain
 from absa.settings import COUNT
 
 _OVERLAPPED_CHUNK = 250  # sentences, at least
@@ -39,7 +42,11 @@ def configure(parser: ArgumentParser) -> None:
     applying.add_questions(parser)
     about = "the probability over which an aspect is found (default: 0.5)"
     add("--threshold", type=float, metavar="P", help=about)
-    shaping.configure(parser)
+    add("--split", action="store_true", help="cut reviews into sentences; implies --attended")
+    add("--language", help="whose abbreviations --split knows, as a code (default: en)")
+    add("--attended", action="store_true", help="add the words that each label rests on most")
+    about = "columns of FILE to carry along; may be repeated"
+    add("--keep", type=reading.listed, action="extend", default=[], metavar="A,B", help=about)
     add_output(parser)
     add("--chunk", type=int, metavar="N", help="sentences to read before answering (default: 1000)")
     about = "of the large products; int8 is faster on a CPU, and less exact (default: float32)"
@@ -71,8 +78,8 @@ def run(arguments: Namespace) -> None:
     device = torchrun.join(arguments.device)
     classifier = Classifier.from_pretrained(arguments.model, device=device)
     question = applying.question(classifier, arguments, arguments.threshold)
-    task, added = classifier.architecture.task, shaping.added_columns(arguments, classifier)
-    format = Csv(classifier.schema.labels, task, added) if is_csv else Jsonl(added)
+    task, added = classifier.architecture.task, _added_columns(arguments, classifier)
+    format = Format(added, [*own_columns(classifier.schema.labels, task), *added] if is_csv else ())
     # Reading ahead would hold back the answers to a pipe, and small chunks are nearly all Python.
     overlaps = os.path.isfile(path) and path != "-" and size >= _OVERLAPPED_CHUNK
     overlaps = overlaps and device.type == "cpu" and is_built_in(classifier.module)
@@ -85,27 +92,55 @@ def run(arguments: Namespace) -> None:
     if typed:
         console.print("Type one review a line; Ctrl-D ends.")
     out = arguments.out
-    # Without a byte-order mark, Excel would not take the file for UTF-8.
-    header = "\ufeff" * bool(is_csv and out) + format.header
-    with (
-        shards.coordinating(),
-        output(out, arguments.overwrite, [] if arguments.text else [path]) as file,
-    ):
+    header = BOM * bool(out) + csv_header(format.columns) if is_csv else ""
+    inputs = [] if arguments.text else [path]
+    with shards.coordinating(), output(out, arguments.overwrite, inputs) as file:
         shown = not (arguments.quiet or file.isatty())
         bar = "predicting" if shown and os.path.isfile(path) else None
-        keep = shaping.kept(arguments)
-        sentences, source = applying.sentences(path, arguments, classifier, keep, bar)
-        sentences = shaping.shaped(sentences, arguments, classifier)
+        sentences, source = applying.sentences(path, arguments, classifier, _kept(arguments), bar)
+        if arguments.split:
+            language = passages.language_code(arguments.language) if arguments.language else "en"
+            sentences = passages.split(sentences, task, language)
         chunks = streaming.chunks(streaming.answerable(sentences, question, source), size)
+        first = list(islice(chunks, 1))  # input that is refused from the start gets no header
+        if first and not (arguments.split or arguments.quiet or task.has_spans):
+            passages.suggest_split(first[0], classifier.schema.text_length)
+        file.write(header.encode())
+        chunks = chain(first, chunks)
         alone = overlaps and shards.size == 1
         with closing(overlapped(shards.work, chunks) if alone else shards.map(chunks)) as answers:
-            counts = _write(file, header, answers, console, live=shown and not bar)
+            counts = _write(file, answers, console, live=shown and not bar)
     if unknown := counts["unknown"]:
         log.warning(f"{unknown:,} of the rows got no label, since the model lacks their category")
 
 
+def _kept(arguments: Namespace) -> list[str]:
+    """The columns to carry along. The id and the text are carried anyway."""
+    return [name for name in dict.fromkeys(arguments.keep) if name not in ("id", "text")]
+
+
+def _added_columns(arguments: Namespace, classifier: Classifier) -> list[str]:
+    """What the flags add to each row, in order."""
+    if arguments.language and not arguments.split:
+        raise InputError("--language applies only to --split")
+    if arguments.keep and arguments.text:
+        raise InputError("--keep needs a FILE with columns, not --text")
+    added = [ATTENDED] if arguments.attended or arguments.split else []
+    added += passages.OFFSETS if arguments.split else ()
+    task = classifier.architecture.task
+    last = [TEXT_START] if task.has_spans else [MENTIONED] if arguments.aspects else []
+    own = own_columns(classifier.schema.labels, task)
+    taken = set(map(plain, [*own, "span", "probabilities", *added, *last, MENTIONED, NUMBER])) - {
+        "id",
+        "text",
+    }
+    if clashes := [name for name in _kept(arguments) if plain(name) in taken]:
+        raise InputError(f"predictions have their own {clashes[0]!r}; rename the column to keep it")
+    return [*added, *_kept(arguments), *last, NUMBER]
+
+
 def _write(
-    file: BinaryIO, header: str, answers: Iterator[streaming.Answered], console: Console, live: bool
+    file: BinaryIO, answers: Iterator[streaming.Answered], console: Console, live: bool
 ) -> Counter[str]:
     """Writes the answers and their totals, which are also shown on the way if `live`."""
     counts: Counter[str] = Counter()
@@ -116,11 +151,8 @@ def _write(
         found = "sentences: {sentences:,}, predictions: {predictions:,}, with no aspect: {empty:,}"
         return f"{found.format_map(counts)} ({rate:,.0f}/s)"
 
-    # Input that is refused from the start gets no header either.
-    first = list(islice(answers, 1))
-    file.write(header.encode())
     with console.status("") if live else nullcontext() as status:
-        for lines, more in chain(first, answers):
+        for lines, more in answers:
             file.write(lines.encode())
             file.flush()
             counts += more

@@ -9,6 +9,8 @@ from absa.readers.reader import Reader
 from absa.readers.records import Task
 from absa.readers.registry import FORMATS
 
+_OPTIONS = "encoding", "separator", "sheet", "category_columns", "skip_bad_rows"
+
 
 def configure(parser: ArgumentParser) -> None:
     about = "Formats and usual column names are recognised. An empty NAME turns a column off."
@@ -32,14 +34,6 @@ def listed(text: str) -> list[str]:
 
 def reader(path: PathLike, arguments: Namespace, task: Task | None = None) -> Reader:
     names = {role: getattr(arguments, f"{role}_column") for role in ROLES}
-    return Reader(
-        path,
-        task=task,
-        format=arguments.input_format,
-        encoding=arguments.encoding,
-        separator=arguments.separator,
-        sheet=arguments.sheet,
-        columns={role: name for role, name in names.items() if name is not None},
-        category_columns=arguments.category_columns,
-        skip_bad_rows=arguments.skip_bad_rows,
-    )
+    columns = {role: name for role, name in names.items() if name is not None}
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
+    return Reader(path, task=task, format=arguments.input_format, columns=columns, **options)

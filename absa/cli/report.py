@@ -13,7 +13,7 @@ from absa.io.files import log
 from absa.io.folder import numbered, writing
 from absa.readers.columns import ROLES
 from absa.readers.values import label_of
-from absa.report import page, sheet
+from absa.report.rendering import is_sheet, page, sheet
 from absa.report.tally import COMPLAINTS, PRAISE, Tally
 
 _OWN_COLUMNS = {"text": "text", "id": None, "category": "aspect", "label": "label"}
@@ -51,8 +51,8 @@ def run(arguments: Namespace) -> None:
                 raise InputError(f"{error}; carry it along with absa predict --keep") from None
             raise
         _check_labels(tally, arguments)
-        html.write(page.render(tally, arguments.title).encode())
-        figures.write(sheet.render(tally).encode())
+        html.write(page(tally, arguments.title).encode())
+        figures.write(sheet(tally).encode())
     print(visible(f"reviews: {tally.all.reviews:,}; wrote {out} and {csv}"))
 
 
@@ -62,7 +62,7 @@ def _paths(arguments: Namespace) -> tuple[Path, Path]:
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names the page, so end {out} in .html; --csv names the figures")
     names = chain([out.with_suffix(".csv")], numbered(out.with_name(f"{out.stem}-figures.csv")))
-    csv = arguments.csv or next(p for p in names if not os.path.lexists(p) or sheet.is_sheet(p))
+    csv = arguments.csv or next(p for p in names if not os.path.lexists(p) or is_sheet(p))
     if os.path.realpath(out) == os.path.realpath(csv):
         raise InputError("--out and --csv must be different files")
     return out, csv

@@ -3,12 +3,16 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn
+from typing import BinaryIO, NoReturn
+
+from rich.console import Console
+from rich.table import Column, Table
 
 from absa.errors import InputError
+from absa.io.escaping import visible
 from absa.io.folder import check_apart, writing
 
 
@@ -22,27 +26,34 @@ def output(
     return nullcontext(sys.stdout.buffer)
 
 
-class _Closed(io.RawIOBase):
+def print_table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Prints names on the left and figures on the right, never cut to the terminal's width."""
+    columns = [
+        Column(visible(name), justify="right" if i else "left") for i, name in enumerate(head)
+    ]
+    table = Table(*columns, box=None, pad_edge=False, header_style=None)
+    for row in rows:
+        table.add_row(*map(visible, row))
+    console = Console(width=1 << 20, markup=False, emoji=False, highlight=False)
+    with console.capture() as text:
+        console.print(table)
+    print(text.get(), end="")
+
+
+class _Closed(io.TextIOBase):
     """Refuses only when it is used, so that a command which does not need it still runs."""
 
     def __init__(self, title: str) -> None:
         self.title = title
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, data: Any) -> NoReturn:
+    def write(self, text: str = "") -> NoReturn:
         raise InputError(f"{self.title} is closed")
 
-    writable, write = readable, readinto
+    buffer = property(write)
 
 
 def stand_in_for_closed() -> None:
     """Python leaves None for a closed stream, which every use of it would trip over."""
-    if sys.stdin is None:
-        sys.stdin = io.TextIOWrapper(io.BufferedReader(_Closed("standard input")))
-    if sys.stdout is None:
-        closed: Any = _Closed("standard output")
-        sys.stdout = io.TextIOWrapper(closed, write_through=True)
-    if sys.stderr is None:
-        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    sys.stdin = sys.stdin or _Closed("standard input")
+    sys.stdout = sys.stdout or _Closed("standard output")
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115

@@ -2,19 +2,56 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from operator import attrgetter
 from typing import NamedTuple
 
 from absa.data.datasets import encode, starts_of
 from absa.data.examples import examples_of
+from absa.data.schema import UNKNOWN, Schema
 from absa.data.tasks import CATEGORY
+from absa.data.tokens import Token
 from absa.evaluation.scoring import infer
-from absa.explain.shading import Piece, pieces
 from absa.inference.classifier import Classifier
-from absa.inference.prediction import Prediction, find_terms
+from absa.inference.prediction import Prediction
 from absa.inference.questions import Question
 from absa.inference.streaming import answers
-from absa.readers.records import MAX_ASPECTS, Aspect, Sentence
+from absa.io.escaping import visible
+from absa.readers.records import MAX_ASPECTS, Aspect, Sentence, Span
+
+FULL = 0.6  # the weight that gets the deepest shade
+
+
+class Piece(NamedTuple):
+    """A token, or what lies between two. `text` has no control characters."""
+
+    text: str
+    weight: float | None = None
+    in_term: bool = False
+    unknown: bool = False
+
+
+def pieces(
+    text: str,
+    tokens: Sequence[Token],
+    weights: Sequence[float] | None,
+    schema: Schema,
+    term: Span | None = None,
+) -> list[Piece]:
+    ids = schema.word_ids(token.word for token in tokens)
+    first, last = term or (0, 0)
+    result, done = [], 0
+    for i, (_, start, end) in enumerate(tokens):
+        weight, in_term = weights[i] if weights else None, first <= start < last
+        result.append(Piece(visible(text[done:start]), in_term=in_term and start > first))
+        unknown = ids[i] == UNKNOWN and not schema.encoder
+        result.append(Piece(visible(text[start:end]), weight, in_term, unknown))
+        done = end
+    result.append(Piece(visible(text[done:])))
+    return [piece for piece in result if piece.text]
+
+
+def depth(weight: float) -> float:
+    """From 0 to 1, on one scale for every row, so that diffuse attention looks pale."""
+    return min(weight / FULL, 1) ** 0.75
 
 
 class Verdict(NamedTuple):
@@ -61,9 +98,10 @@ def cases(
 ) -> Iterator[Case]:
     """Every model is asked about every aspect that is named, or that any of them finds."""
     detections = list(zip(*(_detect(each, sentences) for each in classifiers), strict=True))
-    asked = [_pooled(s, questions, found) for s, found in zip(sentences, detections, strict=True)]
     models = list(zip(classifiers, questions, strict=True))
-    asked = _with_terms(asked, [each for each, question in models if not question.terms])
+    bare = [Sentence(sentence.text) for sentence in sentences]
+    finds = zip(*(answers(*model, bare) for model in models), strict=True)
+    asked = [_pooled(s, questions, own) for s, own in zip(sentences, finds, strict=True)]
     predictions = zip(*(answers(*model, asked) for model in models), strict=True)
     for sentence, by_model, found in zip(asked, predictions, detections, strict=True):
         lines = []
@@ -78,23 +116,13 @@ def cases(
 
 
 def _pooled(
-    sentence: Sentence, questions: Sequence[Question], detections: Sequence[list[Detection]]
+    sentence: Sentence, questions: Sequence[Question], found: Sequence[Sequence[Prediction | None]]
 ) -> Sentence:
+    """With the aspects that are named, or else with those that any model has `found`."""
     named = [aspect for question in questions for aspect in question.apply(sentence).aspects]
-    found = [Aspect(category=d.category) for own in detections for d in own if d.probability > 0.5]
-    return replace(sentence, aspects=tuple(dict.fromkeys(named or found)))
-
-
-def _with_terms(sentences: list[Sentence], classifiers: Sequence[Classifier]) -> list[Sentence]:
-    """Where a sentence names no term, it gets those that any of the models finds."""
-    plain = [sentence for sentence in sentences if not sentence.aspects]
-    found = [find_terms(c.module, c.schema, plain) for c in classifiers if c.architecture.tags]
-
-    def filled(sentence: Sentence) -> Sentence:
-        terms = {aspect for own in found for aspect in own[sentence.text]}
-        return replace(sentence, aspects=sorted(terms, key=attrgetter("span"))[:MAX_ASPECTS])
-
-    return [sentence if sentence.aspects else filled(sentence) for sentence in sentences]
+    own = sorted((p for each in found for p in each if p), key=lambda p: p.span or ())
+    aspects = named or [Aspect(span=p.span) if p.span else Aspect(category=p.aspect) for p in own]
+    return replace(sentence, aspects=[*dict.fromkeys(aspects)][:MAX_ASPECTS])
 
 
 def _verdict(

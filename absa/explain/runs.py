@@ -1,14 +1,16 @@
-"""A saved model, with what its folder tells of its training."""
+"""Saved models with what their folders tell of their training, and the page that shows them."""
 
+import base64
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from absa.explain.curves import Curves, from_metrics
+from absa.explain import cases
+from absa.explain.curves import Curves, draw, from_metrics
 from absa.explain.mined import Mined, summarise
 from absa.inference import saving
 from absa.inference.classifier import Classifier
-from absa.io.escaping import visible
+from absa.io.escaping import fill, visible
 
 
 class Run(NamedTuple):
@@ -41,3 +43,15 @@ def open_run(path: Path, classifier: Classifier, texts: Collection[str], limit: 
 
 def histories(runs: Sequence[Run]) -> dict[str, Curves]:
     return {run.name: run.curves for run in runs if run.curves}
+
+
+def page(runs: Sequence[Run], shown: Sequence[cases.Case], *, detection: bool) -> str:
+    """One HTML page, which has no script and fetches nothing.
+
+    With `detection`, its attention starts unfolded.
+    """
+    drawn = histories(runs)
+    image = base64.b64encode(draw(drawn, "svg")).decode() if drawn else None
+    return fill(
+        "absa.explain", runs=runs, cases=shown, detection=detection, image=image, shading=cases
+    )

@@ -6,9 +6,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from absa.explain.cases import Case, Verdict
+from absa.explain.cases import Case, Piece, Verdict, depth
 from absa.explain.mined import EFFECTS, Mined, Round
-from absa.explain.shading import Piece, depth
 from absa.io.escaping import visible
 
 _COLOURS = {"positive": "green", "negative": "red", "active": "green", "misleading": "red"}

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from html.entities import html5
 from itertools import pairwise
+from statistics import fmean
 from typing import NamedTuple
 
 from absa.data.tasks import Task
@@ -156,24 +157,13 @@ def _around(spans: Iterable[Span], terms: Sequence[Aspect]) -> list[Span]:
     return joined
 
 
-def suggesting_split(sentences: Iterable[Sentence], trained: float | None) -> Iterator[Sentence]:
-    """The same sentences, with a warning if they are far longer than the `trained` mean."""
-    count = length = 0
-
-    def judge() -> None:
-        if length > _FAR_LONGER * count * (trained or _SENTENCE_LENGTH):
-            usual = f"the model was trained on texts of {trained:.0f}" if trained else None
-            log.warning(
-                f"these texts average {length / count:,.0f} characters, and "
-                f"{usual or f'a sentence has about {_SENTENCE_LENGTH}'}; "
-                "--split cuts them into sentences, which usually finds more"
-            )
-
-    for sentence in sentences:
-        if count < _SAMPLE and sentence.text and not sentence.aspects:
-            count, length = count + 1, length + len(sentence.text)
-            if count == _SAMPLE:
-                judge()
-        yield sentence
-    if count < _SAMPLE:
-        judge()
+def suggest_split(first: Sequence[Sentence], trained: float | None) -> None:
+    """Warns if the `first` texts are far longer than the `trained` mean."""
+    lengths = [len(each.text) for each in first if each.text and not each.aspects][:_SAMPLE]
+    if (mean := fmean(lengths or [0])) > _FAR_LONGER * (trained or _SENTENCE_LENGTH):
+        usual = f"the model was trained on texts of {trained:.0f}" if trained else None
+        log.warning(
+            f"these texts average {mean:,.0f} characters, and "
+            f"{usual or f'a sentence has about {_SENTENCE_LENGTH}'}; "
+            "--split cuts them into sentences, which usually finds more"
+        )

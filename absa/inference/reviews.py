@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from absa.errors import InputError
@@ -47,15 +48,8 @@ def numbered(rows: Iterable[tuple[Row, Cells]], knows: Knows) -> Iterator[Passag
 
 def joined(passages: Iterable[Passage]) -> Iterator[Sentence]:
     """A text once, however many rows its review has for it. One without aspects is not held up."""
-    held: Sentence | None = None
-    for passage in passages:
-        if held and (held.text, columns_of(held)) == (passage.text, passage.columns):
-            held = joining.joined([held, passage])
-            continue
-        yield from [held] if held else ()
-        held = passage if passage.aspects else None
-        yield from () if held else [passage]
-    yield from [held] if held else ()
+    for key, run in groupby(passages, lambda p: (p.text, p.columns) if p.aspects else None):
+        yield from [joining.joined([*run])] if key else run  # noqa: B031
 
 
 def checking_categories(

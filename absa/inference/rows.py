@@ -1,14 +1,12 @@
 """Predictions as lines of JSONL or CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from absa.data.tasks import Task
 from absa.data.tokens import Token
 from absa.inference.prediction import Row
-from absa.io.escaping import cell, json_line
+from absa.io.escaping import csv_lines, json_line
 from absa.readers.records import Aspect, Sentence
 
 ATTENDED, MENTIONED, TEXT_START = "attended", "mentioned", "text_start"
@@ -16,12 +14,7 @@ _MOST_ATTENDED = 3
 _LONG, _MARGIN = 5_000, 200  # characters
 
 
-def own_names(labels: Sequence[str], task: Task) -> list[str]:
-    """The keys and columns that every row has, in either format."""
-    return [*unanswered(Sentence("")), *_header(labels, task)]
-
-
-def _header(labels: Sequence[str], task: Task) -> list[str]:
+def own_columns(labels: Sequence[str], task: Task) -> list[str]:
     offsets = ("start", "end") if task.has_spans else ()
     return ["id", "text", "aspect", *offsets, "label", *(f"p_{name}" for name in labels), "gold"]
 
@@ -61,66 +54,23 @@ def unanswered(sentence: Sentence, aspect: Aspect | None = None) -> Row:
     }
 
 
-class Jsonl:
-    """`added` names the keys that follow a row's own."""
+class Format(NamedTuple):
+    """`added` names the keys that follow a row's own. Only CSV has `columns`."""
 
-    header = ""
+    added: Sequence[str]
+    columns: Sequence[str] = ()
 
-    def __init__(self, added: Sequence[str] = ()) -> None:
-        self.added = added
-
-    def lines(self, rows: Iterable[Row]) -> str:
-        rows = list(rows)
+    def lines(self, rows: Sequence[Row]) -> str:
+        if self.columns:
+            return csv_lines(map(_flat(row).get, self.columns) for row in rows)
         # One list is encoded in half the time. Quotes in text are escaped, so this sequence stands
         # only between its rows, unless a kept cell holds a list of objects.
         lines = json_line(rows)[1:-2].split('}, {"id": ')
-        if len(lines) != len(rows) or not rows:
+        if len(lines) != len(rows):
             return "".join(map(json_line, rows))
         return '}\n{"id": '.join(lines) + "\n"
 
 
-class Csv:
-    """Text is always quoted, so that no separator in a review can start a cell."""
-
-    def __init__(self, labels: Sequence[str], task: Task, added: Sequence[str] = ()) -> None:
-        self.labels, self.added = labels, added
-        self.offsets = ("start", "end") if task.has_spans else ()
-        names = [*_header(labels, task), *added]
-        self.header = self._written([list(map(cell, names))], quote_text=False)
-
-    def lines(self, rows: Iterable[Row]) -> str:
-        return self._written(map(self._cells, rows), quote_text=True)
-
-    def _cells(self, row: Row) -> list[Any]:
-        id, text, aspect, label, gold = (
-            cell(row[key] or "") for key in ("id", "text", "aspect", "label", "gold")
-        )
-        span = row["span"] or [""] * len(self.offsets)
-        known = row["probabilities"]
-        chances = [round(known[name], 7) if known else "" for name in self.labels]
-        return [
-            id,
-            text,
-            aspect,
-            *span,
-            label,
-            *chances,
-            gold,
-            *(_cell(row[n]) for n in self.added),
-        ]
-
-    @staticmethod
-    def _written(rows: Iterable[list[Any]], *, quote_text: bool) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL)
-        writer.writerows(rows)
-        return text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    if type(value) in (int, float):
-        return value
-    if isinstance(value, bool):
-        return str(value).lower()
-    words = value if isinstance(value, list) else [] if value is None else [value]
-    return cell(" ".join(map(str, words)))
+def _flat(row: Row) -> Row:
+    chances = {f"p_{name}": round(p, 7) for name, p in (row["probabilities"] or {}).items()}
+    return row | chances | dict(zip(("start", "end"), row["span"] or (), strict=False))

@@ -7,20 +7,10 @@ from typing import NamedTuple
 
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
-from absa.inference.prediction import Prediction, predict_rows
+from absa.inference.prediction import Prediction, Row, predict_rows
 from absa.inference.questions import Question
 from absa.inference.reviews import columns_of
-from absa.inference.rows import (
-    ATTENDED,
-    MENTIONED,
-    TEXT_START,
-    Csv,
-    Jsonl,
-    Row,
-    attended,
-    excerpted,
-    unanswered,
-)
+from absa.inference.rows import ATTENDED, MENTIONED, Format, attended, excerpted, unanswered
 from absa.models.selection import check_kind
 from absa.readers.records import Sentence
 
@@ -74,7 +64,7 @@ def answerable(
 
 
 def answer(
-    classifier: Classifier, question: Question, format: Csv | Jsonl, chunk: list[Sentence]
+    classifier: Classifier, question: Question, format: Format, chunk: list[Sentence]
 ) -> Answered:
     """A row for each aspect, or one for a sentence that has none."""
     asked, explained = list(map(question.apply, chunk)), ATTENDED in format.added
@@ -91,7 +81,9 @@ def answer(
             if mentioned is not None:
                 unsure = None if not classifier.architecture.detects else False
                 row[MENTIONED] = str(row["aspect"]).casefold() in mentioned or unsure
-            rows.append((excerpted(row) if TEXT_START in format.added else row) | columns)
+            rows.append(
+                (excerpted(row) if classifier.architecture.task.has_spans else row) | columns
+            )
     counts = Counter(
         "predictions" if row["label"] else "unknown" if row["aspect"] else "empty" for row in rows
     )

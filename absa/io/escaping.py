@@ -1,8 +1,13 @@
 """Keeping other people's text from acting on whatever shows it."""
 
+import csv
+import io
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
+
+BOM = "\ufeff"  # without it, Excel would not take a CSV file for UTF-8
 
 # C1 controls, line separators, overrides of writing direction, and surrogates, which have no UTF-8.
 _UNSEEN = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
@@ -31,12 +36,46 @@ def uncell(text: str) -> str:
     return text[1:] if text[:1] == "'" and _FORMULA.match(text, 1) else text
 
 
+def csv_header(names: Iterable[str]) -> str:
+    return csv_lines([names], csv.QUOTE_MINIMAL)
+
+
+def csv_lines(rows: Iterable[Iterable[Any]], quoting: Any = csv.QUOTE_NONNUMERIC) -> str:
+    """Text is always quoted, so that no separator in it can start a cell."""
+    text = io.StringIO()
+    csv.writer(text, quoting=quoting).writerows(map(_as_cell, row) for row in rows)
+    return text.getvalue()
+
+
 def json_line(value: Any) -> str:
     """JSON that is readable in any script and safe on a terminal."""
     text = _encode(value)
     if not text.isascii() or "\x7f" in text:
         text = _IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     return text + "\n"
+
+
+def fill(package: str, **values: Any) -> str:
+    """The `page.html` of a package, with these values."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(package, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: visible(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(values)
+
+
+def _as_cell(value: Any) -> Any:
+    if value is None or type(value) in (int, float):
+        return value
+    if isinstance(value, bool):
+        return str(value).lower()
+    return cell(" ".join(map(str, value)) if isinstance(value, list) else str(value))
 
 
 def _spelled(match: re.Match[str]) -> str:

@@ -19,7 +19,6 @@ from typing import BinaryIO
 from absa.errors import InputError
 from absa.io.archives import archive_of
 from absa.io.files import PathLike, accessing
-from absa.io.locks import locked
 
 _COMMITTED = ".saved"
 _REMOVED = ".removed"  # the suffix of an empty file that stands for its namesake's removal
@@ -116,6 +115,37 @@ def writing(path: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Ite
                     raise InputError(f"{error}; the output so far is in {partial}") from None
                 raise
         partial.replace(target)
+
+
+@contextmanager
+def locked(lock: Path, target: Path, *, wait: bool = False) -> Iterator[None]:
+    """Holds the file `lock` on behalf of `target`. If it is taken, refuses at once or `wait`s.
+
+    The system frees the lock when its process dies, so a killed command blocks no later one.
+    Afterwards the lock file goes, and so do the folders made for it if they are still empty.
+    """
+    from filelock import FileLock, Timeout
+
+    made = [folder for folder in lock.absolute().parents if not os.path.lexists(folder)]
+    with accessing(target, "write"):
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(lock).acquire(timeout=-1 if wait else 0)
+        except Timeout:
+            raise InputError(
+                f"another command is writing to {target}; let it finish, or choose another name"
+            ) from None
+    try:
+        with held:
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # Windows cannot remove a file that is open
+                    lock.unlink()
+    finally:
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
 
 
 def check_apart(output: PathLike, inputs: Iterable[PathLike]) -> None:

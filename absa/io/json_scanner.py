@@ -11,25 +11,21 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from absa.errors import InputError
 from absa.io.files import MAX_RECORD
 
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 _SHORT = 10_000  # characters
 
 
-class MalformedJson(InputError):
-    """The next value cannot be read. `problem` is the message without the file and line."""
-
-    problem = ""
+class MalformedJson(Exception):
+    """The value at the scanner's `line` cannot be read."""
 
 
 class JsonScanner:
     """A position in JSON text. Commas between values are optional."""
 
-    def __init__(self, pieces: Iterator[str], name: str) -> None:
-        self.line = 1
-        self._pieces, self._name = pieces, name
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self.line, self._pieces = 1, pieces
         self._text, self._at, self._ended = "", 0, False
         self._decode = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).raw_decode
 
@@ -47,7 +43,7 @@ class JsonScanner:
         """Takes the next value."""
         self.peek()
         if not (found := self._next()):
-            raise self._malformed(f"an object is over the limit of {MAX_RECORD:,} characters")
+            raise MalformedJson(f"an object is over the limit of {MAX_RECORD:,} characters")
         self._move(found[1])
         return found[0]
 
@@ -69,9 +65,9 @@ class JsonScanner:
                 yield index
                 continue
             if not isinstance(key := self.value(), str) or self.peek() != ":":
-                raise self._malformed("malformed or truncated JSON (expecting a key and a colon)")
+                raise MalformedJson("malformed or truncated JSON (expecting a key and a colon)")
             if key in keys:
-                raise self._malformed(f"an object has the key {key[:60]!r} twice")
+                raise MalformedJson(f"an object has the key {key[:60]!r} twice")
             keys.add(key)
             self._at += 1
             self.peek()
@@ -98,11 +94,11 @@ class JsonScanner:
             except json.JSONDecodeError as error:
                 if self._ended or not (error.pos > near_end or error.msg.startswith("Unterm")):
                     cause = error.msg.removesuffix(" at").removesuffix(" starting")
-                    raise self._malformed(f"malformed or truncated JSON ({cause})") from None
+                    raise MalformedJson(f"malformed or truncated JSON ({cause})") from None
             except RecursionError:
-                raise self._malformed("the JSON is nested too deeply") from None
+                raise MalformedJson("the JSON is nested too deeply") from None
             except ValueError as error:
-                raise self._malformed(str(error).partition(";")[0]) from None
+                raise MalformedJson(str(error).partition(";")[0]) from None
             if len(self._text) - self._at > MAX_RECORD:
                 return None
             self._fill()
@@ -110,9 +106,8 @@ class JsonScanner:
     def _fill(self) -> None:
         """Reads on. A long unfinished value doubles, so that it is parsed only a few times."""
         parts = [self._text[self._at :]]
-        missing = (
-            min(len(parts[0]), MAX_RECORD + 1 - len(parts[0])) if len(parts[0]) > _SHORT else 1
-        )
+        held = len(parts[0])
+        missing = min(held, MAX_RECORD + 1 - held) if held > _SHORT else 1
         while missing > 0 and not self._ended:
             piece = next(self._pieces, None)
             self._ended = piece is None
@@ -123,11 +118,6 @@ class JsonScanner:
     def _move(self, end: int) -> None:
         self.line += self._text.count("\n", self._at, end)
         self._at = end
-
-    def _malformed(self, problem: str) -> MalformedJson:
-        error = MalformedJson(f"{self._name}, line {self.line}: {problem}")
-        error.problem = problem
-        return error
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

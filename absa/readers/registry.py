@@ -48,6 +48,12 @@ class Format(NamedTuple):
         FORMATS[self.name] = self, read
         return read
 
+    def register_lines(self, parse: Callable[[str, Source], Sentence]) -> Read:
+        """For a format with a sentence on each line that is not blank."""
+        return self.register(
+            lambda source: source.parse(source.lines(), lambda x: parse(x, source))
+        )
+
 
 FORMATS: dict[str, tuple[Format, Read]] = {}
 

@@ -7,7 +7,7 @@ from typing import Any
 from absa.errors import InputError
 from absa.readers import columns, lists, wide
 from absa.readers.lists import Fields
-from absa.readers.opinions import CHECKED_ROWS, POLARITIES, looks_annotated
+from absa.readers.opinions import CHECKED_ROWS, POLARITIES, looks_annotated, without_opinion_words
 from absa.readers.records import Aspect, Sentence, Span, quoted
 from absa.readers.source import Origin, Source
 from absa.readers.terms import first_span, nth_span, occurrences, span_at
@@ -79,7 +79,8 @@ class Rows:
             found = exports.opinions(tool, dict(zip(names, cells, strict=False)), self.source)
             if found is not None:
                 self.source.row = self.source.row._replace(whole=True)
-                return Sentence(text, self._aspects(text, found), id=id)
+                aspects = without_opinion_words(self._aspects(text, found), 0, self.source)
+                return Sentence(text, aspects, id=id)
         if not (fields or self._wide or self._checked < CHECKED_ROWS):
             return Sentence(text, id=id)
         flag = flag_of(scalar_of(fields.pop("overlap"), "overlap")) if "overlap" in fields else None

@@ -14,15 +14,7 @@ from absa.readers.tools import label_studio
 Row = tuple[int, list[str]]  # its first line, and its cells
 
 # Under its header, Qualtrics has a row of questions and, except in a workbook, one of import ids.
-_SURVEY = {
-    "startdate",
-    "enddate",
-    "responseid",
-    "recordeddate",
-    "ipaddress",
-    "progress",
-    "finished",
-}
+_SURVEY = {"startdate", "enddate", "responseid", "recordeddate", "ipaddress", "progress"}
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
 _TOTAL = re.compile(
     r"\W*(?P<part>sub-?)?(grand )?(totals?|sum)\b(\W+(of )?(reviews|rows))?[\W\d]*", re.I

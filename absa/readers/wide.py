@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from absa.errors import InputError
-from absa.readers.columns import plain
+from absa.readers.columns import plain, shown
 from absa.readers.opinions import POLARITIES
 from absa.readers.records import Aspect, quoted
 from absa.readers.values import UNCALCULATED, category_of, label_of, scalar_of
@@ -56,7 +56,7 @@ def find(sample: Iterable[Mapping[str, object]], named: Iterable[str] | None) ->
     if named is not None:
         spellings = {plain(name): name for name in labels}
         if missing := [name for name in named if plain(name) not in spellings]:
-            found = ", ".join(map(quoted, list(labels)[:12])) or "nothing"
+            found = shown(list(labels))
             raise InputError(f"no column {missing[0]!r} for --category-columns among {found}")
         categories, others = [spellings[plain(name)] for name in named], None
     else:

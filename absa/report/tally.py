@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ BLANK = "(blank)"
 MAX_GROUPS = 20_000
 MAX_TEXTS = 40  # under one id, where nothing else tells the reviews apart
 
+_interval = lru_cache(1 << 16)(share_interval)  # small groups have the same few counts
 _DATE = re.compile(r"(\d{4})[-/](0[1-9]|1[0-2])[-/]\d\d(?:[T ]\d\d?:.*)?")
 
 
@@ -39,7 +41,7 @@ class Share(NamedTuple):
 
     @property
     def interval(self) -> tuple[float, float]:
-        return share_interval(self.some, self.reviews)
+        return _interval(self.some, self.reviews)
 
 
 class Group:

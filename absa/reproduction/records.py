@@ -12,8 +12,7 @@ from typing import Any
 from absa import migration
 from absa.errors import BAD_JSON, InputError
 from absa.io.files import accessing
-from absa.io.folder import atomic
-from absa.io.locks import locked
+from absa.io.folder import atomic, locked
 from absa.models.config import Config
 from absa.reproduction.plan import Trial
 

@@ -20,8 +20,7 @@ from absa import migration
 from absa.distributed.torchrun import from_all, from_first
 from absa.errors import BAD_JSON, InputError
 from absa.io.files import accessing
-from absa.io.folder import atomic, check_writable
-from absa.io.locks import locked
+from absa.io.folder import atomic, check_writable, locked
 from absa.settings import Values
 from absa.training.schedule import History
 

@@ -11,8 +11,7 @@ import absa
 from absa import Aspect, Classifier, Sentence
 from absa.data.tokens import tokenize
 from absa.explain import curves, mined
-from absa.explain.cases import cases
-from absa.explain.shading import pieces
+from absa.explain.cases import cases, pieces
 from absa.inference import saving
 from absa.inference.questions import Question
 from absa.io.escaping import visible

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import absa
 from absa import Aspect, InputError, Sentence
 from absa.cli import main
-from absa.data.export import write_csv, write_jsonl
+from absa.data.export import as_csv, as_jsonl
 from absa.readers.formats import separated
 from tests.absa import toy
 from tests.absa.test_corpora import CORPORA, reading
@@ -206,11 +206,9 @@ def sentences(draw):
 @given(st.lists(sentences(), min_size=1, max_size=3))
 def test_converted_sentences_are_read_back(reviews, drawn):
     given = [Sentence(t, own, id=f"s{n}", overlapping=o) for n, (t, own, o) in enumerate(drawn)]
-    write_jsonl(given, text := io.StringIO())
-    assert absa.read(reviews(text.getvalue())) == given
+    assert absa.read(reviews("".join(as_jsonl(given)))) == given
 
-    write_csv(given, text := io.StringIO())
-    found = absa.read(reviews(text.getvalue()))
+    found = absa.read(reviews("".join(as_csv(given))))
     assert [(s.id, s.overlapping) for s in found] == [(s.id, s.overlapping) for s in given]
     for (old, own), (new, aspects) in zip(reading(given), reading(found), strict=True):
         assert not new.lstrip().startswith(("=", "-"))

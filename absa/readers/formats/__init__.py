@@ -1,4 +1,4 @@
-"""One file a format. Each registers itself, so a new file here is all that a new format needs."""
+"""Each format registers itself, so a new file here is all that a new format needs."""
 
 import importlib
 import pkgutil

@@ -32,31 +32,36 @@ def read(source: Source) -> Iterator[Sentence]:
 
 class _Document:
     def __init__(self, source: Source) -> None:
-        self._source, self._json = source, JsonScanner(source.pieces, source.name)
+        self._source, self._json = source, JsonScanner(source.pieces)
         self._roles = lru_cache(64)(lambda *keys: columns.recognised(keys, source.chosen))
         self._count = 0
         self._holder: tuple[str, ...] | None = None  # the keys that lead to the records
 
     def records(self) -> Iterator[Record]:
         json = self._json
-        if json.peek() == "[":
-            for number, _ in enumerate(json.members(), 1):
-                yield self._record(json.line, number, json.value())
-        elif json.peek() == "{" and self._is_wrapper():
-            rest = yield from self._unwrap((), 0, search=True)
-            if not self._count and (wanted := self._source.options.sheet):
-                raise InputError(f"{self._source.name} has no records under the key {wanted!r}")
-            for id, value in () if self._count else self._by_column(rest):
-                self._source.unit = "record"
-                yield Record(self._count + 1, id, value)
-                self._count += 1
+        try:
+            if json.peek() == "[":
+                for number, _ in enumerate(json.members(), 1):
+                    yield self._record(json.line, number, json.value())
+            elif json.peek() == "{" and self._is_wrapper():
+                yield from self._wrapped()
+        except MalformedJson as error:
+            raise InputError(f"{self._source.name}, line {json.line}: {error}") from None
         while json.peek():
             line = json.line
             try:
                 yield Record(line, line, json.value())
             except MalformedJson as error:
-                self._source.bad_row(error.problem, line)
+                self._source.bad_row(error, line)
                 json.skip_to("\n{")
+
+    def _wrapped(self) -> Iterator[Record]:
+        rest = yield from self._unwrap((), 0, search=True)
+        if not self._count and (wanted := self._source.options.sheet):
+            raise InputError(f"{self._source.name} has no records under the key {wanted!r}")
+        for number, (id, value) in enumerate(() if self._count else self._by_column(rest), 1):
+            self._source.unit = "record"
+            yield Record(number, id, value)
 
     def _record(self, line: int, id: object, value: Any) -> Record:
         """In a file of one line, a record's position says more than its line."""

@@ -1,7 +1,12 @@
-"""A text, `####`, and a Python list of its opinions: ASTE, ASQP, M-ABSA and OATS."""
+"""A line with a text and then its opinions.
+
+- `####` and a Python list: ASTE, ASQP, M-ABSA and OATS.
+- A cell "first,end CATEGORY polarity first,end" for each opinion: ACOS.
+- `####` and the words, tagged as `word=O` or `word=T-POS`: E2E-TBSA and the first ASTE.
+"""
 
 import re
-from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from absa.errors import InputError
@@ -14,14 +19,19 @@ from absa.readers.terms import first_span, span_of_words, word_spans
 from absa.readers.values import category_of, label_of
 
 _SEPARATOR = re.compile(r"(?:#### #### )?####\s*(?=\[)")
+# A spreadsheet may have saved the cells with quotes, or with another separator.
+_QUAD = r'"?(-?\d{1,9}),(-?\d{1,9}) ([^\t]{1,200}?) ([012]) -?\d{1,9},-?\d{1,9}"?'
+_CELL = re.compile(rf"[\t;,|] ?{_QUAD}")
+_QUOTED = re.compile(
+    r'"((?:[^" ]|"")(?:[^"]|"")*)"'
+)  # a quote that is a token has a space after it
+_LABELS = {"0": "negative", "1": "neutral", "2": "positive"}
+_TAG = r"O|T+-(?:POS|NEG|NEU)"  # ASTE's second term has TT, its third TTT
+_WORD = re.compile(rf"(.+)=({_TAG})")
 
 
-@Format("tuples", "text with tuples after ####", most_lines(r"####\s*\[\s*[][(]")).register
-def read(source: Source) -> Iterator[Sentence]:
-    return source.parse(source.lines(), lambda line: _sentence(line, source))
-
-
-def _sentence(line: str, source: Source) -> Sentence:
+@Format("tuples", "text with tuples after ####", most_lines(r"####\s*\[\s*[][(]")).register_lines
+def read_tuples(line: str, source: Source) -> Sentence:
     if not (separator := _SEPARATOR.search(line)):
         raise InputError(f"expected a text, #### and a list, found {quoted(line)}")
     text = line[: separator.start()].rstrip()
@@ -56,3 +66,44 @@ def _aspect(item: Any, text: str, words: list[Span], source: Source) -> Aspect |
         return Aspect(category=name, span=span, label=label_of(label))
     source.note("labels without an aspect, skipped")
     return None
+
+
+@Format("acos", "ACOS quadruples", most_lines(_CELL.pattern)).register_lines
+def read_acos(line: str, source: Source) -> Sentence:
+    quads = list(_CELL.finditer(line))
+    end = quads[0].start() if quads else len(line)
+    text, _, unread = line[:end].partition("\t")
+    if unread := (unread + _CELL.sub("", line[end:])).strip('\t;,|" '):
+        raise InputError(f"expected a cell such as '1,2 FOOD#QUALITY 0 3,4', not {quoted(unread)}")
+    if not quads:
+        raise InputError(f"expected a text, a tab and a quadruple, found {quoted(line)}")
+    if cell := _QUOTED.fullmatch(text := text.strip()):
+        text = cell[1].replace('""', '"')
+    words = word_spans(text)
+    aspects = [_acos_aspect(quad, words) for quad in quads]
+    return Sentence(text, without_opinion_words(aspects, len(quads), source), id=str(source.line))
+
+
+def _acos_aspect(quad: re.Match[str], words: list[Span]) -> Aspect:
+    first, end = int(quad[1]), int(quad[2])
+    span = None if first == end == -1 else span_of_words(words, first, end)
+    return Aspect(category=category_of(quad[3]), span=span, label=_LABELS[quad[4]])
+
+
+@Format(
+    "unified", "text with word=tag after ####", most_lines(rf"####\S+=({_TAG})\b")
+).register_lines
+def read_unified(line: str, source: Source) -> Sentence:
+    _, tagged, *opinion_words = line.split("####") if "####" in line else ("", line)
+    matches = list(filter(None, map(_WORD.fullmatch, tagged.split())))
+    if not matches or len(matches) < len(tagged.split()):
+        raise InputError(f"expected words such as soup=T-POS after ####, found {quoted(tagged)}")
+    text = " ".join(match[1] for match in matches)
+    words, aspects = word_spans(text), []
+    for tag, run in groupby(range(len(matches)), key=lambda i: matches[i][2]):
+        if tag != "O":
+            indices = list(run)
+            span = span_of_words(words, indices[0], indices[-1] + 1)
+            aspects.append(Aspect(span=span, label=label_of(tag[-3:])))
+    worded = len(aspects) if opinion_words else 0
+    return Sentence(text, without_opinion_words(aspects, worded, source), id=str(source.line))

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from io import BytesIO
 from itertools import islice
@@ -105,7 +105,7 @@ def _choose_sheet(book: Any, source: Source) -> str:
         for title in titles:
             if title.casefold() == wanted.strip().casefold():
                 return title
-        raise InputError(f"{name} has no sheet {wanted!r}; it has {_listed(titles)}")
+        raise InputError(f"{name} has no sheet {wanted!r}; it has {columns.shown(titles)}")
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     if not visible:
         raise InputError(f"{name} has no visible sheet; choose one with --sheet")
@@ -116,9 +116,8 @@ def _choose_sheet(book: Any, source: Source) -> str:
 
     found = list(filter(has_text, visible)) if len(visible) > 1 else []
     if len(found) > 1:
-        raise InputError(
-            f"{name} has a text column in the sheets {_listed(found)}; choose one with --sheet"
-        )
+        both = columns.shown(found)
+        raise InputError(f"{name} has a text column in the sheets {both}; choose one with --sheet")
     return (found or visible)[0]
 
 
@@ -141,7 +140,3 @@ def _text(cell: object) -> str:
         return str(int(cell))
     text = str(cell).replace("\r\n", "\n").replace("\r", "\n")
     return text.lower() if isinstance(cell, bool) else text
-
-
-def _listed(titles: Iterable[str]) -> str:
-    return ", ".join(map(quoted, islice(titles, 12)))

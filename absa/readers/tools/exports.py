@@ -73,7 +73,6 @@ def _doccano(record: Cells, source: Source) -> list[Fields] | None:
 
 
 def _dimabsa(record: Cells, source: Source) -> list[Fields] | None:
-    """An aspect is repeated for each of its opinion words, and here kept once."""
     key = next(filter(is_tuples, record))
     items = lists.parsed(record[key], key)
     if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
@@ -89,10 +88,7 @@ def _dimabsa(record: Cells, source: Source) -> list[Fields] | None:
             fields["label"] = _polarity(str(score))
         if label_of(str(item.get("Opinion", ""))):
             source.note("opinions whose opinion words are left out")
-        if fields in found:
-            source.note("repeats of an aspect with the same label, left out")
-        else:
-            found.append(fields)
+        found.append(fields)
     return found
 
 

@@ -1,30 +1,36 @@
-"""PyABSA's .atepc: a token a line, with its tag and polarity, and a blank line after a sentence.
+"""PyABSA's two formats for terms.
 
+An .atepc file has a token a line, with its tag and polarity, and a blank line after a sentence.
 A sentence is repeated for each of its terms. Every copy tags them all, and labels one.
+
+An .inference file has terms between `[B-ASP]` and `[E-ASP]`, and their labels after `$LABEL$`.
 """
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import accumulate, groupby, islice
 
 from absa.errors import InputError
 from absa.io.files import split_lines
 from absa.readers.records import MAX_TEXT, Aspect, Sentence, quoted
 from absa.readers.registry import Format, most_lines
 from absa.readers.source import Source
-from absa.readers.values import label_of
+from absa.readers.values import label_of, with_brackets
 
 _TAG = r"O|[BI]-(?:ASP|POS|NEG|NEU)"
 _ROW = re.compile(rf"(?:(.*?\S)\s+)??({_TAG})(?:\s+(\S+))?")  # a token may have been a space
 _UNLABELLED = ("-100", "-999")
 _MAX_LINE = 1_000  # characters
+_MARK = re.compile(r"\[(?:[BE]-)?ASP\]")  # earlier releases write [ASP] on both sides
+_LABELS = re.compile(r"\$LABEL\$|!sent!")
+_MARKED = most_lines(f"{_MARK.pattern}|{_LABELS.pattern}")
 
 
 @Format(
     "atepc", "a token a line", most_lines(rf"^\S+[ \t]({_TAG})([ \t]\S+)?$"), (".atepc",)
 ).register
-def read(source: Source) -> Iterator[Sentence]:
+def read_atepc(source: Source) -> Iterator[Sentence]:
     copies = source.parse(_blocks(source), lambda block: _copy(block, source))
     for _, same in groupby(copies, key=lambda copy: copy.text):
         first, *others = same
@@ -68,3 +74,27 @@ def _copy(block: list[tuple[int, str]], source: Source) -> Sentence:
                 terms.append(Aspect(span=(start, end), label=label))
         start = end + 1
     return Sentence(" ".join(row[0] for row in rows if row[0]), terms, id=str(source.line))
+
+
+@Format("marked", "text with marked terms", _MARKED, joins="neighbours").register_lines
+def read_marked(line: str, source: Source) -> Sentence:
+    marked, *written = _LABELS.split(with_brackets(line), maxsplit=1)
+    labels = [label_of(label) for label in "".join(written).split(",") if label.strip()]
+    parts = _MARK.split(marked.rstrip())  # terms are at the odd positions
+    if len(parts) % 2 == 0:
+        raise InputError("a term's opening or closing mark is missing")
+    ends, terms = list(accumulate(map(len, parts))), parts[1::2]
+    spans = [
+        (end - len(term.lstrip()), end - len(term) + len(term.rstrip()))
+        for term, end in zip(terms, ends[1::2], strict=True)
+    ]
+    if len(labels) == 1 and len(set(terms)) == 1:  # made from a text with $T$ in several places
+        spans = spans[:1]
+    if labels and not spans:
+        source.note("labels without an aspect, skipped")
+    elif labels and len(labels) != len(spans):
+        raise InputError(f"the line marks {len(spans)} terms and has {len(labels)} labels")
+    aspects = [
+        Aspect(span=span, label=labels[i] if labels else None) for i, span in enumerate(spans)
+    ]
+    return Sentence("".join(parts), aspects, id=str(source.line))

@@ -1,7 +1,12 @@
-"""Three lines an example: the text with `$T$` for the term, the term, and 1, 0 or -1."""
+"""One term an example, as TWITTER, TNet and PSS publish them.
 
+Either three lines: the text with `$T$` for the term, the term, and 1, 0 or -1. Or one line, in
+which the term is the first run of words that end in /p, /n or /0.
+"""
+
+import re
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 from absa.errors import InputError
 from absa.readers.records import MAX_TEXT, Aspect, Sentence, quoted
@@ -12,15 +17,17 @@ from absa.readers.values import label_of, with_brackets
 _PLACEHOLDER = "$T$"
 _LABELS = {"1": "positive", "-1": "negative", "0": "neutral"}
 _LABELS |= {name: name for name in (*_LABELS.values(), "conflict")}
+_TAGGED = re.compile(r"(.+)/([pn0])")
+_TAGS = {"p": "positive", "n": "negative", "0": "neutral"}
 
 
-def _test(source: Source) -> Match:
+def _test_triples(source: Source) -> Match:
     marked = [_PLACEHOLDER in line for line in source.first_lines]
     return Match.MARKERS if any(marked[:6]) or 4 * sum(marked) > len(marked) else Match.NONE
 
 
-@Format("triples", "three-line $T$ text", _test, joins="neighbours").register
-def read(source: Source) -> Iterator[Sentence]:
+@Format("triples", "three-line $T$ text", _test_triples, joins="neighbours").register
+def read_triples(source: Source) -> Iterator[Sentence]:
     return source.parse(_examples(source), lambda lines: _sentence(lines, source))
 
 
@@ -56,3 +63,28 @@ def _sentence(lines: list[tuple[int, str]], source: Source) -> Sentence:
 
 def _label(line: str) -> str | None:
     return _LABELS.get(label_of(line[:40]) or "")
+
+
+def _test_tagged(source: Source) -> Match:
+    lines = [line.split() for line in source.first_lines]
+    tagged = sum(any(_TAGGED.fullmatch(w) and w.lower() != "y/n" for w in line) for line in lines)
+    return Match.MARKERS if 2 * tagged > len(lines) else Match.NONE
+
+
+@Format("tagged", "tagged word/p text", _test_tagged, joins="neighbours").register_lines
+def read_tagged(line: str, source: Source) -> Sentence:
+    words = with_brackets(line).split()
+    matches = [_TAGGED.fullmatch(word) for word in words]
+    first = next((i for i, match in enumerate(matches) if match), None)
+    if first is None:
+        raise InputError("no word ends in /p, /n or /0")
+    run = [match for match in takewhile(bool, matches[first:]) if match]
+    before = "".join(word + " " for word in words[:first])
+    term = " ".join(match[1] for match in run)
+    # Splitting a run where its tags differ would let the labels decide the term's words.
+    labels = {_TAGS[match[2]] for match in run}
+    label = labels.pop() if len(labels) == 1 else "conflict"
+    aspect = Aspect(span=(len(before), len(before) + len(term)), label=label)
+    return Sentence(
+        " ".join([before + term, *words[first + len(run) :]]), [aspect], id=str(source.line)
+    )
