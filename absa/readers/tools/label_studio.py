@@ -58,13 +58,15 @@ def one_for_each_task(records: Iterable[Record], source: Source) -> Iterator[Rec
 
     def task(record: Record) -> object:
         known = isinstance(record.value, dict) and is_row(tuple(record.value))
-        return (known and _cell(record.value, "id")) or object()
+        return known and _cell(record.value, "id")
 
-    for _, own in groupby((row for record in records for row in _rows(record)), task):
-        first, *others = own
-        if others:
-            source.note("further annotations of a task, left out", len(others), first.line)
-        yield max([*reversed(others), first], key=rank) if others else first
+    def chosen(rows: list[Record]) -> Record:
+        if len(rows) > 1:
+            source.note("further annotations of a task, left out", len(rows) - 1, rows[0].line)
+        return max(reversed(rows), key=rank)
+
+    for id, own in groupby((row for record in records for row in _rows(record)), task):
+        yield from [chosen([*own])] if id else own  # noqa: B031
 
 
 def opinions(row: Cells, source: Source) -> list[Fields]:
