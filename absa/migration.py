@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from absa.data.batches import Batch
 from absa.data.schema import MASK, UNKNOWN, Schema, pretrained_only
 from absa.data.tasks import TASKS
 from absa.io.files import PathLike
 from absa.models import can, heads
 from absa.models.architecture import Architecture
+from absa.models.blend import Blend
 from absa.models.config import Config, compose
 from absa.models.corpus import Corpus
 from absa.models.recipes import multi_task_for
@@ -110,6 +112,10 @@ def _architecture(state: State) -> State:
     return state | {"task": TASKS[state["task"]], "for_data": for_data}
 
 
+def _renamed(old: str, new: str) -> Callable[[State], State]:
+    return lambda state: {new if name == old else name: value for name, value in state.items()}
+
+
 def _on_unpickling(kind: Any, migrate: Callable[[State], State]) -> None:
     kind.__setstate__ = lambda self, state: vars(self).update(migrate(state))
 
@@ -119,10 +125,12 @@ def _moved(home: str, names: str) -> dict[str, str]:
 
 
 _on_unpickling(Architecture, _architecture)
+_on_unpickling(Batch, _renamed("pieces", "subwords"))
+_on_unpickling(Blend, _renamed("usual", "mean_similarity"))
 can.__dict__.update(CategoryAttention=heads.CategoryAttention, Polarity=heads.Polarity)
 install(
     {
-        "absa.classifier": _moved("absa.inference.classifier", "Classifier Report"),
+        "absa.classifier": _moved("absa", "Classifier") | _moved("absa.inference.saving", "Report"),
         "absa.comparison": _moved("absa", "compare"),
         "absa.data.records": _moved("absa", "Aspect Sentence"),
         "absa.models.variants": {"Variant": "absa:Architecture"},

@@ -34,7 +34,7 @@ class Attention(nn.Module):
 
 
 class StockCAN(nn.Module):
-    """M-CAN on padded pieces, with the same weights to train. It is spared the penalties."""
+    """M-CAN on padded subwords, with the same weights to train. It is spared the penalties."""
 
     def __init__(self, name: str, categories: int, labels: int) -> None:
         super().__init__()
@@ -46,8 +46,8 @@ class StockCAN(nn.Module):
         self.mix, self.output = nn.Linear(2 * size, size, False), nn.Linear(size, labels)
         self.detection = nn.Linear(size, 1)
 
-    def forward(self, pieces: Any, batch: Any) -> Tensor:
-        states, mask = self.encoder(**pieces).last_hidden_state, pieces["attention_mask"].bool()
+    def forward(self, subwords: Any, batch: Any) -> Tensor:
+        states, mask = self.encoder(**subwords).last_hidden_state, subwords["attention_mask"].bool()
         slots = batch.owners, batch.ranks
         ids = batch.owners.new_zeros(batch.aspect_mask.shape).index_put(slots, batch.categories)
         context = (self.attention(self.categories[ids], states, mask) @ states)[slots]
@@ -112,8 +112,8 @@ def regression(
         x = np.empty((len(data), encoder.config.hidden_size))
         for rows in np.array_split(data.lengths.argsort(), len(data) // 32 + 1):
             texts = [data.examples[row].sentence.text for row in rows]
-            pieces = tokenizer(texts, padding=True, return_tensors="pt")
-            states = encoder(**pieces).last_hidden_state * pieces["attention_mask"][..., None]
+            subwords = tokenizer(texts, padding=True, return_tensors="pt")
+            states = encoder(**subwords).last_hidden_state * subwords["attention_mask"][..., None]
             x[rows] = F.normalize(states.sum(1)).numpy()
         named = np.eye(len(like.schema.categories))[own.categories]
         return data, x, np.hstack([x.repeat(own.counts, 0), named])

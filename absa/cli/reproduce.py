@@ -9,12 +9,11 @@ from absa.cli.flags import add_device, add_recipe
 from absa.distributed.torchrun import check_device, place
 from absa.errors import InputError
 from absa.io.progress import Progress
-from absa.reproduction.page import Page
 from absa.reproduction.papers import PAPERS
 from absa.reproduction.plan import Plan
 from absa.reproduction.records import Records
 from absa.reproduction.runner import Runner
-from absa.reproduction.tables import tables
+from absa.reproduction.tables import Page, tables
 from absa.settings import COUNT
 
 

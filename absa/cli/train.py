@@ -138,7 +138,7 @@ def _score(training: Run, classifier: Classifier, out: Path) -> Report:
     """Adds the report to the saved model, which no failure here can take away."""
     try:
         report = training.score(classifier)
-        save_report(out, report, classifier.baseline)
+        save_report(out, classifier)
     except Exception as error:
         cause = error if isinstance(error, InputError) else repr(error)
         raise InputError(

@@ -28,7 +28,7 @@ class Batch:
     labels: Tensor  # [A] ids, row after row; -1 where the label is missing or unknown
     host_lengths: np.ndarray  # [B], so that shapes never wait for a GPU
     indices: Mapping[str, Tensor] = field(default_factory=dict)  # a model's own, if built ahead
-    pieces: list[Reading] | None = None  # each row as a pretrained encoder reads it
+    subwords: list[Reading] | None = None  # each row as a pretrained encoder reads it
     chances: Tensor | None = None  # [A, labels] from a teacher, to learn in place of `labels`
     examples: Sequence[Example] = field(default=(), repr=False)  # the rows, outside training
 

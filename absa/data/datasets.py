@@ -57,7 +57,7 @@ class Dataset(ABC, Generic[BatchT]):
         self.starts = starts_of(self.lengths)
         ids: dict[str | None, int] = {label: i for i, label in enumerate(schema.labels)}
         self.labels = _integers([ids.get(a.label, -1) for e in examples for a in e.aspects])
-        self.pieces = schema.encoder.read(examples) if schema.encoder else None
+        self.subwords = schema.encoder.read(examples) if schema.encoder else None
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -102,7 +102,7 @@ class Dataset(ABC, Generic[BatchT]):
             "lengths": from_numpy(lengths),
             "max_length": int(lengths.max()),
             "host_lengths": lengths,
-            "pieces": self.pieces and [self.pieces[row] for row in rows],
+            "subwords": self.subwords and [self.subwords[row] for row in rows],
         }
 
 
@@ -184,9 +184,9 @@ class TermDataset(Dataset[TermBatch]):
         other = copy(self)
         other.words = np.where(hidden, MASK if attendable else UNKNOWN, self.words)
         other.visible = self.visible if attendable else ~hidden
-        if self.pieces and (encoder := self.schema.encoder):
-            rows = zip(self.pieces, np.split(hidden, self.starts[1:]), strict=True)
-            other.pieces = [row.hiding(own, encoder.mask) for row, own in rows]
+        if self.subwords and (encoder := self.schema.encoder):
+            rows = zip(self.subwords, np.split(hidden, self.starts[1:]), strict=True)
+            other.subwords = [row.hiding(own, encoder.mask) for row, own in rows]
         return other
 
     def supervising(self, targets: np.ndarray, supervised: np.ndarray) -> "TermDataset":

@@ -20,28 +20,28 @@ _WIDTHS = range(2, 6)
 _LONGEST = 40  # characters of a word that are read
 
 
-def pieces_of(example: Example) -> list[str]:
-    """The text behind each token's n-grams. A blank text has one empty piece.
+def texts_of(example: Example) -> list[str]:
+    """The text behind each token's n-grams. A blank text has one, which is empty.
 
     That is the token's word. A script without spaces has a token for each character, so there the
     next character is joined to it.
     """
-    pieces = list(words_of(example.tokens))
+    texts = list(words_of(example.tokens))
     if not example.sentence.text.isascii():
         for i, (one, other) in enumerate(pairwise(example.tokens)):
             if one.end == other.start and one.word[0].isalpha() and other.word[0].isalpha():
-                pieces[i] += other.word
-    return pieces or [""]
+                texts[i] += other.word
+    return texts or [""]
 
 
 @lru_cache(1 << 12)
-def grams_of(piece: str) -> list[str]:
-    padded = f" {piece[:_LONGEST]} "
+def grams_of(text: str) -> list[str]:
+    padded = f" {text[:_LONGEST]} "
     return [padded[i : i + n] for n in _WIDTHS for i in range(len(padded) - n + 1)]
 
 
 def grams_in(example: Example) -> list[str]:
-    return [gram for piece in pieces_of(example) for gram in grams_of(piece)]
+    return [gram for text in texts_of(example) for gram in grams_of(text)]
 
 
 def tf_idf(split: Split, vocabulary: Sequence[str]) -> Any:
@@ -57,9 +57,9 @@ def vocabulary(split: Split, examples: Sequence[Example], most: int | None = Non
 
 
 def numbering(grams: Sequence[str]) -> Callable[[str], list[int]]:
-    """A function from a piece of text to the ids of its known n-grams."""
+    """A function from a token's text to the ids of its known n-grams."""
     ids = {gram: i for i, gram in enumerate(grams)}
-    return lru_cache(1 << 15)(lambda piece: [ids[g] for g in grams_of(piece) if g in ids])
+    return lru_cache(1 << 15)(lambda text: [ids[g] for g in grams_of(text) if g in ids])
 
 
 def pool(
@@ -92,18 +92,18 @@ class Features:
         vectors: Tensor,
         centre: Tensor | None = None,
     ) -> None:
-        rows = list(map(pieces_of, examples))
+        rows = list(map(texts_of, examples))
         self.idf, self.vectors, self.lengths = idf, vectors, np.array(list(map(len, rows)))
         self.owners = np.repeat(np.arange(len(rows)), self.lengths)  # [N]
         self.share = share = 3**-0.5 if vectors.shape[1] else 1.0  # each part's length
 
-        distinct = {piece: i for i, piece in enumerate(dict.fromkeys(chain(*rows)))}
+        distinct = {text: i for i, text in enumerate(dict.fromkeys(chain(*rows)))}
         lists = list(map(number, distinct))
-        self._pieces = np.array([distinct[piece] for row in rows for piece in row])  # [N]
+        self._texts = np.array([distinct[text] for row in rows for text in row])  # [N]
         self._grams = np.fromiter(chain(*lists), np.int64)
         self._sizes = np.array(list(map(len, lists)))
-        sizes = self._sizes[self._pieces]
-        grams = self._grams[ranges(starts_of(self._sizes)[self._pieces], sizes)]
+        sizes = self._sizes[self._texts]
+        grams = self._grams[ranges(starts_of(self._sizes)[self._texts], sizes)]
         cells, times = np.unique(
             np.repeat(self.owners, sizes) * len(idf) + grams, return_counts=True
         )
@@ -143,6 +143,6 @@ class Features:
 
     def contributions(self, weights: Tensor) -> Tensor:
         """`[N, W]` roughly each token's part in `times`, leaving out the extremes."""
-        grams = pool(weights, self._grams, self._sizes, by=self.idf[self._grams])[self._pieces]
+        grams = pool(weights, self._grams, self._sizes, by=self.idf[self._grams])[self._texts]
         summed = self.vectors @ weights[len(self.idf) :][: self.vectors.shape[1]]
         return grams * self._gram_scale[self.owners, None] + summed * self._sum_scale[self.owners]

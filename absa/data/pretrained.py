@@ -1,6 +1,6 @@
-"""A Hugging Face encoder's description, and how its pieces line up with a text's words.
+"""A Hugging Face encoder's description, and how its subwords line up with a text's words.
 
-A *piece* is one of the encoder's own tokens. A *window* is as many pieces as it reads at once.
+A *subword* is one of the encoder's own tokens. A *window* is as many subwords as it reads at once.
 """
 
 import json
@@ -22,9 +22,9 @@ from absa.data.examples import Example
 from absa.data.tokens import Token
 from absa.errors import InputError
 
-Window = tuple[int, ...]  # piece ids, between the encoder's own marks of start and end
+Window = tuple[int, ...]  # subword ids, between the encoder's own marks of start and end
 
-_LONGEST = 512  # pieces; attention over a longer window costs more than it tells
+_LONGEST = 512  # subwords; attention over a longer window costs more than it tells
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ATTENTION_DROPOUT = {"attention_probs_dropout_prob", "attention_dropout"}
 _NAMES_CODE = ("_", "auto_map", "attn_implementation", "experts_implementation", "quantization")
@@ -33,20 +33,20 @@ _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 class Reading(NamedTuple):
-    """Where a row's words are among the encoder's pieces, of which they cover P."""
+    """Where a row's words are among the encoder's subwords, of which they cover P."""
 
     windows: list[Window]
-    window: np.ndarray  # [P] the window that each piece is taken from, word after word
+    window: np.ndarray  # [P] the window that each subword is taken from, word after word
     place: np.ndarray  # [P] its place in that window
-    counts: np.ndarray  # [words] how many of the P pieces each word has, which is at least 1
+    counts: np.ndarray  # [words] how many of the P subwords each word has, which is at least 1
 
     def joined(self) -> np.ndarray:
-        """`[words]` true where a word starts in the piece that the one before it ends in."""
+        """`[words]` true where a word starts in the subword that the one before it ends in."""
         same = (np.diff(self.place, prepend=-1) == 0) & (np.diff(self.window, prepend=-1) == 0)
         return same[self.counts.cumsum() - self.counts]
 
     def hiding(self, hidden: np.ndarray, mask: int) -> "Reading":
-        """With the piece `mask` in place of the pieces of the `hidden` words."""
+        """With the subword `mask` in place of the subwords of the `hidden` words."""
         windows, chosen = list(map(list, self.windows)), np.repeat(hidden, self.counts)
         for window, place in zip(self.window[chosen], self.place[chosen], strict=True):
             windows[window][place] = mask
@@ -59,7 +59,7 @@ class Pretrained:
 
     config: dict[str, Any]
     tokenizer: str  # in the JSON of the `tokenizers` library
-    limit: int  # pieces in a window, marks included
+    limit: int  # subwords in a window, marks included
     before: Sequence[int]  # the marks that start a window, such as [CLS]
     after: Sequence[int]
     mask: int
@@ -138,7 +138,7 @@ class Pretrained:
 
     @cached_property
     def _split_last(self) -> Callable[[str], tuple[Callable[[int], Window], np.ndarray]]:
-        """A text's rows come one after another, and share its pieces and windows."""
+        """A text's rows come one after another, and share its subwords and windows."""
         return lru_cache(1)(self._split)
 
     def _config(self, library: Any) -> Any:
@@ -159,12 +159,12 @@ class Pretrained:
 
     @cached_property
     def _special(self) -> set[int]:
-        """The ids that no text may get. Any text may get that of an unknown piece."""
+        """The ids that no text may get. Any text may get that of an unknown subword."""
         added = self._tokenizer.get_added_tokens_decoder()
         special = {id for id, token in added.items() if token.special or id == self.mask}
         return {id for id in special if "unk" not in added[id].content.lower()}
 
-    def _pieces(self, text: str) -> Iterator[tuple[int, tuple[int, int]]]:
+    def _subwords(self, text: str) -> Iterator[tuple[int, tuple[int, int]]]:
         """Ids and offsets. A literal "<mask>" that the vocabulary matches is read by letter."""
         encode = partial(self._tokenizer.encode, add_special_tokens=False)
         found = encode(text)
@@ -175,8 +175,8 @@ class Pretrained:
                 yield id, span
 
     def _split(self, text: str) -> tuple[Callable[[int], Window], np.ndarray]:
-        """The window that begins at a given piece of the text, and the offsets `[pieces, 2]`."""
-        found = list(self._pieces(_SURROGATE.sub("\ufffd", text))) or [(self.mask, (0, 0))]
+        """The window that begins at a given subword, and the offsets `[subwords, 2]`."""
+        found = list(self._subwords(_SURROGATE.sub("\ufffd", text))) or [(self.mask, (0, 0))]
         ids, offsets = zip(*found, strict=True)
         window = cache(lambda at: (*self.before, *ids[at : at + self._room], *self.after))
         return window, np.asfortranarray(np.maximum.accumulate(offsets))  # columns are searched
@@ -188,18 +188,18 @@ class Pretrained:
     def _align(
         self, tokens: Sequence[Token], window_at: Callable[[int], Window], offsets: np.ndarray
     ) -> Reading:
-        """A word has the pieces that it overlaps, or the next one if the tokenizer dropped it."""
+        """A word has the subwords that it overlaps, or the next one if the tokenizer dropped it."""
         starts, ends = np.array([token[1:] for token in tokens] or [(0, 0)]).T
         first = offsets[:, 1].searchsorted(starts, "right").clip(max=len(offsets) - 1)
         counts = (offsets[:, 0].searchsorted(ends) - first).clip(min=1)
-        pieces = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        # Windows overlap by a quarter, and a piece is taken from the one whose middle is nearest.
+        subwords = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        # Windows overlap by a quarter, and a subword is taken from the one whose middle is nearest.
         overlap = self._room // 4
         stride, last = self._room - overlap, max(len(offsets) - self._room, 0)
-        begins = ((pieces - overlap // 2) // stride * stride).clip(0, last)
+        begins = ((subwords - overlap // 2) // stride * stride).clip(0, last)
         used, window = np.unique(begins, return_inverse=True)
         windows = list(map(window_at, used.tolist()))
-        return Reading(windows, window, pieces - begins + len(self.before), counts)
+        return Reading(windows, window, subwords - begins + len(self.before), counts)
 
 
 @contextmanager

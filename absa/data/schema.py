@@ -121,9 +121,9 @@ def collect_schema(
     dev: Sequence[Example],
     task: Task,
     tokenizer: Tokenizer | None = None,
-    bare: Sequence[Sentence] = (),
+    no_aspect: Sequence[Sentence] = (),
 ) -> Schema:
-    """Words come from `train` and its `bare` sentences, so that dev meets new words too."""
+    """Words come from `train` and its `no_aspect` sentences, so that dev meets new words too."""
     examples = [*train, *dev]
     labels = sorted({str(aspect.label) for example in examples for aspect in example.aspects})
     if len(labels) < 2:
@@ -132,7 +132,7 @@ def collect_schema(
     spellings = {name.casefold(): name for name in reversed(mentions) if name}
     names = sorted(spellings.values())
     held = [(example.sentence.text, tokens.words_of(example.tokens)) for example in train]
-    held += [(sentence.text, tokens.words(sentence.text, tokenizer)) for sentence in bare]
+    held += [(sentence.text, tokens.words(sentence.text, tokenizer)) for sentence in no_aspect]
     named = [word for name in names for word in name_words(name)]
     counts = Counter([*(word for _, own in held for word in own), *named])
     words = _vocabulary([*tokens.shared(held), *named])

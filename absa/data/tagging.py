@@ -83,13 +83,13 @@ class SentenceDataset(Dataset[SentenceBatch]):
 
 
 class TaggedTerms(TermDataset):
-    """Term rows that know their whole `sentences`, and the `bare` ones that gave no row."""
+    """Term rows that know their whole `sentences`, and the `no_aspect` ones that gave no row."""
 
     def __init__(
-        self, examples: Sequence[Example], bare: Sequence[Sentence], schema: Schema
+        self, examples: Sequence[Example], no_aspect: Sequence[Sentence], schema: Schema
     ) -> None:
         super().__init__(examples, schema)
-        self.sentences = SentenceDataset([*(e.sentence for e in examples), *bare], schema)
+        self.sentences = SentenceDataset([*(e.sentence for e in examples), *no_aspect], schema)
 
     def for_training(self) -> SentenceDataset:
         return self.sentences.holding(self)

@@ -22,6 +22,7 @@ class Task(str):
     name: ClassVar[records.Task]
     plural: ClassVar[str]  # for messages
     has_spans: ClassVar[bool]  # whether an aspect is a place in the text
+    offsets: ClassVar[tuple[str, ...]]  # the columns that say where
     model: ClassVar[str]  # the default student
     remedy: ClassVar[str]  # for labels from which little is learnt
 
@@ -46,7 +47,7 @@ class Categories(Task):
     """A sentence is one row, with all of its categories."""
 
     name, plural, has_spans = "category", "aspect categories", False
-    model, remedy = "m-can-2ro", "merge rare or overlapping categories"
+    offsets, model, remedy = (), "m-can-2ro", "merge rare or overlapping categories"
 
     def locate(self, aspect: Aspect, text: str) -> tuple[str, Span | None]:
         return str(aspect.category), None
@@ -59,7 +60,7 @@ class Terms(Task):
     """A sentence has a row for each term."""
 
     name, plural, has_spans = "term", "aspect terms", True
-    model, remedy = "tnet-att", "check that the labels are consistent"
+    offsets, model, remedy = ("start", "end"), "tnet-att", "check that the labels are consistent"
 
     def locate(self, aspect: Aspect, text: str) -> tuple[str, Span | None]:
         return text[slice(*aspect.span or ())], aspect.span

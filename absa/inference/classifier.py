@@ -7,33 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
 from absa import migration
 from absa.data.batches import Batch
-from absa.data.schema import Schema
 from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device
 from absa.errors import InputError
 from absa.evaluation.assessment import assess
-from absa.evaluation.baselines import BagOfWords
 from absa.evaluation.scoring import device_of
 from absa.inference import saving
-from absa.inference.prediction import Prediction, predict
+from absa.inference.prediction import Prediction, predict_rows
 from absa.inference.questions import Question
-from absa.inference.saving import Report
 from absa.inference.serving import Precision, served
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
-from absa.models.blend import Blend, blended
-from absa.models.config import Config
 from absa.models.selection import Source, check_kind, keeps_opinion_free, load
 from absa.readers.records import Sentence
 
 _REPAYS_SERVING = 100  # sentences; for fewer, packing the weights takes longer than it saves
 
 
-class Classifier:
+class Classifier(saving.Saved):
     """A model with its vocabulary and settings. `train`, `build` and `from_pretrained` make one.
 
     Attributes:
@@ -48,39 +42,18 @@ class Classifier:
         ('at-lstm', 1)
     """
 
-    def __init__(
-        self,
-        config: Config,
-        schema: Schema,
-        module: nn.Module,
-        blend: Blend | None = None,
-        baseline: BagOfWords | None = None,
-    ) -> None:
-        self.config, self.schema, self.module, self.blend = config, schema, module, blend
-        self.baseline = baseline  # fitted on the same data, for `evaluate`
-        self.report: Report | None = None
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(migration.classifier(state))
-
-    @property
-    def architecture(self) -> Architecture:
-        return self.config.architecture
-
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the parts of the report that quote sentences."""
         report = self.report and replace(self.report, predictions=None, mined=None)
         return vars(self) | {"report": report}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(migration.classifier(state))
+
     @property
     def settings(self) -> dict[str, Any]:
         """The value of each setting that has an effect on this model."""
         return self.config.values
-
-    @property
-    def whole(self) -> nn.Module:
-        """What answers: the network, with its linear model if it has one."""
-        return blended(self.module, self.blend)
 
     def predict(
         self,
@@ -128,10 +101,11 @@ class Classifier:
         for aspect in (aspect for sentence in asked for aspect in sentence.aspects):
             if not question.knows(aspect):
                 raise question.unknown_category_error(aspect.category)
-        module = self.whole
+        model = self
         if precision != "float32" or len(asked) >= _REPAYS_SERVING:
-            module = blended(served(self.module, precision, question.cut), self.blend)
-        return predict(module, self.architecture, self.schema, asked, question.cut)
+            model = replace(self, module=served(self.module, precision, question.cut))
+        found = predict_rows(model, asked, question.cut, explained=True)
+        return [[Prediction(**row) for row in own] for own in found]
 
     def evaluate(self, data: Source) -> dict[str, Any]:
         """Scores the model beside two baselines: overall, by label, by category and by sentence.
@@ -194,8 +168,7 @@ class Classifier:
         Example:
             >>> absa.build("mn", reviews).save_pretrained("runs/mn")
         """
-        model = saving.Saved(self.config, self.schema, self.module, self.blend)
-        saving.save(Path(path), model, self.report, self.baseline, overwrite)
+        saving.save(Path(path), self, overwrite)
 
     @classmethod
     def from_pretrained(
@@ -225,7 +198,6 @@ class Classifier:
             >>> absa.Classifier.from_pretrained("runs/mn").architecture.name
             'mn'
         """
-        classifier = cls(*saving.load(Path(path), architecture, tokenizer))
-        classifier.baseline = saving.load_baseline(Path(path), classifier.schema)
+        classifier = cls(**vars(saving.load(Path(path), architecture, tokenizer)))
         classifier.module.to(check_device(device))
         return classifier

@@ -1,4 +1,4 @@
-"""A model's outputs as records."""
+"""A model, and its outputs as records."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,12 @@ from absa.data.datasets import Dataset, encode, starts_of
 from absa.data.examples import Example, examples_of
 from absa.data.schema import Schema
 from absa.data.tagging import SentenceDataset, decode
-from absa.data.tasks import Task
 from absa.data.tokens import LazyTokens, Token
 from absa.errors import InputError
 from absa.evaluation.scoring import infer, tag
 from absa.models.architecture import Architecture
+from absa.models.blend import Blend, Blended
+from absa.models.config import Config
 from absa.models.output import Output
 from absa.models.transformer import remembering
 from absa.readers.records import Aspect, Sentence, Span
@@ -63,69 +64,66 @@ class Prediction:
         return {k: v for k, v in vars(self).items() if k not in ("tokens", "attention")}
 
 
-def predict(
-    module: nn.Module,
-    architecture: Architecture,
-    schema: Schema,
-    sentences: Sequence[Sentence],
-    cut: float = 0.0,
-) -> list[list[Prediction]]:
-    """For each sentence a prediction for each of its aspects, or for each one found in it.
+@dataclass(eq=False, repr=False)
+class Model:
+    """All that answers: a network, and perhaps a linear model that is blended with it."""
 
-    A category, or a token of a term, is found if its logit is over `cut`.
-    """
-    found = predict_rows(module, architecture, schema, sentences, cut, explained=True)
-    return [[Prediction(**row) for row in own] for own in found]
+    config: Config
+    schema: Schema
+    module: nn.Module
+    blend: Blend | None = None
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.config.architecture
+
+    @property
+    def whole(self) -> nn.Module:
+        """The network and the linear model as one module."""
+        return Blended(self.module, self.blend) if self.blend else self.module
 
 
 def predict_rows(
-    module: nn.Module,
-    architecture: Architecture,
-    schema: Schema,
-    sentences: Sequence[Sentence],
-    cut: float,
-    *,
-    explained: bool,
+    model: Model, sentences: Sequence[Sentence], cut: float, explained: bool
 ) -> list[list[Row]]:
-    """`predict`, as each prediction's fields. `tokens` and `attention` come only if `explained`."""
-    task = architecture.task
+    """For each sentence, the fields of a `Prediction` for each of its own or found aspects.
+
+    A category, or a token of a term, is found if its logit is over `cut`. `tokens` and `attention`
+    come only if `explained`.
+    """
+    architecture, schema = model.architecture, model.schema
     if not architecture.tags or cut == math.inf:
         # Asking about every category and keeping those detected spares a second pass over the text.
         every = tuple(Aspect(category=name) for name in schema.categories if architecture.detects)
         asked = [(each, tuple(each.aspects) or every) for each in sentences]
         with remembering():
-            return _answer(module, schema, task, asked, cut, explained)
+            return _answer(model, asked, cut, explained)
     rows = []
     for first in range(0, len(sentences), _TOGETHER):
         own = sentences[first : first + _TOGETHER]
         with remembering():
-            terms = find_terms(module, schema, [each for each in own if not each.aspects], cut)
+            terms = find_terms(model, [each for each in own if not each.aspects], cut)
             asked = [(each, tuple(each.aspects) or terms[each.text]) for each in own]
-            rows += _answer(module, schema, task, asked, cut, explained)
+            rows += _answer(model, asked, cut, explained)
     return rows
 
 
 def find_terms(
-    module: nn.Module, schema: Schema, sentences: Sequence[Sentence], cut: float = 0.0
+    model: Model, sentences: Sequence[Sentence], cut: float = 0.0
 ) -> dict[str, tuple[Aspect, ...]]:
     """The terms that a model with tags finds in each text."""
     if not sentences:
         return {}
-    data = SentenceDataset(sentences, schema)
-    _check_numbers(logits := tag(module, data))
+    data = SentenceDataset(sentences, model.schema)
+    _check_numbers(logits := tag(model.module, data))
     found = zip(data.rows, decode(data, logits, cut), strict=True)
     return {text: tuple(Aspect(span=span) for span in spans) for text, spans in found}
 
 
 def _answer(
-    module: nn.Module,
-    schema: Schema,
-    task: Task,
-    asked: Sequence[tuple[Sentence, tuple[Aspect, ...]]],
-    cut: float,
-    explained: bool,
+    model: Model, asked: Sequence[tuple[Sentence, tuple[Aspect, ...]]], cut: float, explained: bool
 ) -> list[list[Row]]:
-    examples, owners = [], []
+    examples, owners, schema, task = [], [], model.schema, model.architecture.task
     lazy = not (explained or task.has_spans or schema.tokenizer)
     for place, (sentence, aspects) in enumerate(asked):
         if not aspects:
@@ -139,23 +137,21 @@ def _answer(
     found: list[list[Row]] = [[] for _ in asked]
     for first in range(0, len(examples), _ROWS):
         data = encode(examples[first : first + _ROWS], schema, task)
-        for index, row in _rows(module, data, task, cut, explained):
+        for index, row in _rows(model, data, cut, explained):
             found[owners[first + index]].append(row)
     return found
 
 
-def classify(module: nn.Module, data: Dataset, task: Task) -> list[Prediction]:
+def classify(model: Model, data: Dataset) -> list[Prediction]:
     """A prediction for every aspect, in the data's order."""
     with remembering():
-        return [Prediction(**row) for _, row in _rows(module, data, task, 0.0, explained=True)]
+        return [Prediction(**row) for _, row in _rows(model, data, 0.0, explained=True)]
 
 
-def _rows(
-    module: nn.Module, data: Dataset, task: Task, cut: float, explained: bool
-) -> Iterator[tuple[int, Row]]:
+def _rows(model: Model, data: Dataset, cut: float, explained: bool) -> Iterator[tuple[int, Row]]:
     """The fields of each prediction, with the index of its example."""
-    labels, end = data.schema.labels, 0
-    for batch, output in infer(module, data, explained):
+    labels, task, end = data.schema.labels, model.architecture.task, 0
+    for batch, output in infer(model.whole, data, explained):
         _check_numbers(output.logits)
         first, end = end, end + len(batch)
         examples = data.examples[first:end]

@@ -6,16 +6,15 @@ import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import Field, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load as deserialise
 from safetensors.torch import load_model, save_model
 from safetensors.torch import save as serialise
-from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from absa import migration
@@ -24,7 +23,7 @@ from absa.data.schema import Schema
 from absa.data.tokens import Tokenizer
 from absa.errors import BAD_JSON, InputError
 from absa.evaluation.baselines import BagOfWords
-from absa.inference.prediction import Prediction
+from absa.inference.prediction import Model, Prediction
 from absa.io import folder
 from absa.io.files import accessing, at_line, read_text
 from absa.models.architecture import Architecture
@@ -56,16 +55,15 @@ class Report:
     mined: list[dict[str, Any]] | None
 
 
-class Saved(NamedTuple):
-    config: Config
-    schema: Schema
-    module: nn.Module
-    blend: Blend | None
+@dataclass(eq=False, repr=False)
+class Saved(Model):
+    """All that a folder holds."""
+
+    baseline: BagOfWords | None = None  # fitted on the same data, to compare with
+    report: Report | None = None
 
 
-def save(
-    path: Path, model: Saved, report: Report | None, baseline: BagOfWords | None, overwrite: bool
-) -> None:
+def save(path: Path, model: Saved, overwrite: bool) -> None:
     architecture = model.config.architecture
     config = {
         "format_version": FORMAT_VERSION if architecture.base else _PLAIN_VERSION,
@@ -92,20 +90,20 @@ def save(
             _write(scratch / ENCODER, [model.schema.encoder.to_json()])
             config["encoder_crc32"] = _checksum(scratch / ENCODER)
         _write(scratch / CONFIG, [config], indent=2)
-        _write_report(scratch, report, baseline)
+        _write_report(scratch, model)
         shutil.copymode(scratch / CONFIG, scratch / WEIGHTS)  # safetensors ignores the umask
 
 
-def save_report(path: Path, report: Report, baseline: BagOfWords | None) -> None:
+def save_report(path: Path, model: Saved) -> None:
     """Replaces the report beside a model that is already saved."""
     with folder.replacing(path, REPORT_FILES, overwrite=True) as scratch:
-        _write_report(scratch, report, baseline)
+        _write_report(scratch, model)
 
 
-def _write_report(path: Path, report: Report | None, baseline: BagOfWords | None) -> None:
-    if baseline:
-        _write_part(path / BASELINE, baseline)
-    if not report:
+def _write_report(path: Path, model: Saved) -> None:
+    if model.baseline:
+        _write_part(path / BASELINE, model.baseline)
+    if not (report := model.report):
         return
     _write(path / METRICS, [report.metrics], indent=2)
     if report.predictions is not None:
@@ -116,24 +114,28 @@ def _write_report(path: Path, report: Report | None, baseline: BagOfWords | None
 
 def _write_part(file: Path, part: Blend | BagOfWords) -> None:
     """A dataclass's tensors, with its other fields as the bytes of a JSON object."""
-    values = {field.name: getattr(part, field.name) for field in fields(part)}
+    values = {_stored(field): getattr(part, field.name) for field in fields(part)}
     tensors = {k: v.contiguous() for k, v in values.items() if isinstance(v, torch.Tensor)}
     rest = json.dumps({k: v for k, v in values.items() if k not in tensors}).encode()
     tensors["json"] = torch.frombuffer(bytearray(rest), dtype=torch.uint8)
     file.write_bytes(serialise(tensors))
 
 
+def _stored(field: Field) -> str:
+    return field.metadata.get("stored", field.name)
+
+
 def _read_part(file: Path, kind: type[Part], remedy: str = "") -> Part:
     try:
         tensors: dict[str, Any] = deserialise(file.read_bytes())
-        rest = json.loads(tensors.pop("json").numpy().tobytes())
-        return kind(**tensors, **rest)
+        tensors |= json.loads(tensors.pop("json").numpy().tobytes())
+        return kind(*(tensors[_stored(field)] for field in fields(kind)))
     except (OSError, SafetensorError, *BAD_JSON) as error:
         raise InputError(f"{file} is truncated, damaged or unreadable: {error}{remedy}") from None
 
 
-def load_baseline(path: Path, schema: Schema) -> BagOfWords | None:
-    """None for a model that was not trained by `train`, or by release 0.1.0."""
+def _load_baseline(path: Path, schema: Schema) -> BagOfWords | None:
+    """None for a model that was not trained by `train`."""
     if not (file := folder.find(path, BASELINE)):
         return None
     remedy = "; the model works without it"
@@ -185,7 +187,7 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
     if "blend_crc32" in config:
         _check_checksum(file := _require(path, BLEND), config["blend_crc32"])
         blend = _read_part(file, Blend)
-    return Saved(restored, schema, module.eval(), blend)
+    return Saved(restored, schema, module.eval(), blend, _load_baseline(path, schema))
 
 
 class _Budget(TorchFunctionMode):

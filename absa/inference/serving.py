@@ -57,8 +57,8 @@ def is_built_in(module: nn.Module) -> bool:
 def _is_known(part: nn.Module) -> bool:
     if type(part) is LSTM:
         return part.num_layers == 1 and part.bias and not part.proj_size
-    stock = type(part) in (nn.Linear, nn.ModuleList, nn.ParameterList)
-    return stock or type(part).__module__.startswith("absa.models.")
+    pytorchs = type(part) in (nn.Linear, nn.ModuleList, nn.ParameterList)
+    return pytorchs or type(part).__module__.startswith("absa.models.")
 
 
 def _freeze(model: nn.Module, dtype: torch.dtype, cut: float) -> None:

@@ -95,9 +95,11 @@ def _mentions(
     classifier: Classifier, question: Question, chunk: Sequence[Sentence]
 ) -> Iterator[set[str]]:
     """The categories that the model finds in each sentence, and those that the file labels."""
-    bare = [Sentence(sentence.text) for sentence in chunk]
+    no_aspect = [Sentence(sentence.text) for sentence in chunk]
     detects = classifier.architecture.detects
-    found = _rows(classifier, question, bare, explained=False) if detects else [()] * len(chunk)
+    found = (
+        _rows(classifier, question, no_aspect, explained=False) if detects else [()] * len(chunk)
+    )
     for sentence, rows in zip(chunk, found, strict=True):
         names = [a.category for a in sentence.aspects if a.label]
         yield {str(name).casefold() for name in names + [row["aspect"] for row in rows if row]}
@@ -115,8 +117,7 @@ def _rows(
     classifier: Classifier, question: Question, sentences: Sequence[Sentence], explained: bool
 ) -> Iterator[Sequence[Row | None]]:
     known = [_known(sentence, question) if sentence.aspects else sentence for sentence in sentences]
-    parts = classifier.whole, classifier.architecture, classifier.schema
-    found = iter(predict_rows(*parts, list(filter(None, known)), question.cut, explained=explained))
+    found = iter(predict_rows(classifier, list(filter(None, known)), question.cut, explained))
     for sentence, sent in zip(sentences, known, strict=True):
         own = next(found) if sent else []
         if sent is sentence:

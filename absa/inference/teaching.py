@@ -14,7 +14,6 @@ from absa.evaluation.scoring import infer, tag
 from absa.inference.classifier import Classifier
 from absa.inference.questions import Question
 from absa.inference.serving import Precision, served
-from absa.models.blend import blended
 from absa.models.transformer import remembering
 from absa.readers.records import MAX_ASPECTS, Aspect, Sentence
 
@@ -28,7 +27,7 @@ class Teacher:
 
     def __init__(self, model: Classifier, precision: Precision, known: Sequence[str]) -> None:
         self.architecture, self.schema = model.architecture, model.schema
-        self.module = blended(served(model.module, precision), model.blend)
+        self.module = replace(model, module=served(model.module, precision)).whole
         self.task = model.architecture.task
         wanted = (known or None) if self.task.has_spans else "all"
         self.question = Question(self.architecture, self.schema, wanted)

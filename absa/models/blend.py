@@ -1,10 +1,10 @@
-"""A linear model whose answers are mixed with a multi-task network's. docs/small-data.md says why.
+"""A linear model whose answers are mixed with a category network's. docs/small-data.md says why.
 
 Shapes: B sentences, N tokens, A aspects, C categories, L labels, G n-grams, D the vectors' width.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -51,16 +51,16 @@ class Blend:
     mean: Tensor  # [D] the mean training token
     centre: Tensor  # [2 · D]
     names: Tensor  # [C, D] the directions of the categories' names
-    usual: Tensor  # [C] how near to each name a sentence usually comes
+    mean_similarity: Tensor = field(metadata={"stored": "usual"})  # [C] of a sentence to each name
     rates: Tensor  # [C] the share of sentences that mention each category
     weights: Tensor  # [G + 3 · D, W]. The W columns are the C categories, any opinion, C · L labels
     biases: Tensor  # [W]
-    calibration: Tensor  # the weights of `clues`
+    calibration: Tensor  # the weights of `calibration_features`
     detection: Sequence[float]  # a Mixture
     polarity: Sequence[float]  # another
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def number(self) -> Callable[[str], list[int]]:
@@ -76,25 +76,32 @@ class Blend:
         """The raw scores of detection `[B, C + 1]` and of polarity `[B, C, L]`."""
         return self._by_task(features.times(self.weights) + self.biases)
 
-    def nearness(self, features: Features) -> Tensor:
+    def similarity(self, features: Features) -> Tensor:
         """`[B, C]` the cosine of each category's name with the sentence's nearest word."""
         return features.by_sentence(F.normalize(features.vectors) @ self.names.T, "max")
 
-    def clues(self, scores: Tensor, nearness: Tensor) -> Tensor:
+    def calibration_features(self, scores: Tensor, similarity: Tensor) -> Tensor:
         """`[B, C, 7]` what decides whether a category is mentioned, with a constant last."""
         own, opinion, rates = scores[:, :-1], scores[:, -1:], self.rates
-        clues = own + rates, own / (rates * (1 - rates) + 0.01).sqrt(), rates.clamp(min=1e-4).log()
+        scaled = own + rates, own / (rates * (1 - rates) + 0.01).sqrt(), rates.clamp(min=1e-4).log()
         rival = (own + rates).amax(1, keepdim=True)
-        every = *clues, opinion, rival, nearness - self.usual, torch.ones(())
+        every = *scaled, opinion, rival, similarity - self.mean_similarity, torch.ones(())
         return torch.stack(torch.broadcast_tensors(*every), 2)
+
+    def logits(
+        self, network: nn.Module, examples: Sequence[Example], batch: CategoryBatch
+    ) -> tuple[Tensor, Tensor, Features]:
+        """The linear model's own, of detection `[B, C]` and polarity `[A, L]`, and what it read."""
+        features = self.read(network, examples, batch.words)
+        mentions, labels = self.scores(features)
+        found = self.calibration_features(mentions, self.similarity(features)) @ self.calibration
+        return found, labels[batch.owners, batch.categories], features
 
     def answer(self, network: nn.Module, batch: CategoryBatch) -> Output:
         device, host = batch.words.device, batch.to("cpu")
         detection, polarity = Mixture(*self.detection), Mixture(*self.polarity)
         with torch.autocast("cpu", enabled=False):
-            features = self.read(network, batch.examples, host.words)
-            mentions, labels = self.scores(features)
-            found = (self.clues(mentions, self.nearness(features)) @ self.calibration).to(device)
+            found, labels, features = self.logits(network, batch.examples, host)
 
         def explain(own: Output) -> Output:
             both, naming = self._evidence(features, host, own.logits)
@@ -102,9 +109,9 @@ class Blend:
             beta = _mixed_attention(naming, own.detection_attention, detection.share)
             return Output(own.logits, alpha, detection=own.detection, detection_attention=beta)
 
-        mix = partial(detection.mix, found)
+        mix = partial(detection.mix, found.to(device))
         output = network(replace(batch, mix=mix))
-        logits = polarity.mix(labels[host.owners, host.categories].to(device), output.logits)
+        logits = polarity.mix(labels.to(device), output.logits)
         mixed = None if output.detection is None else mix(output.detection)
         return _Mixed(**vars(output) | {"logits": logits, "detection": mixed}, explain=explain)
 
@@ -139,10 +146,6 @@ class Blended(nn.Module):
 
     def forward(self, batch: CategoryBatch) -> Output:
         return self.blend.answer(self.network, batch)
-
-
-def blended(network: nn.Module, blend: Blend | None) -> nn.Module:
-    return Blended(network, blend) if blend else network
 
 
 def pretrained(network: nn.Module, seen: Tensor, words: Tensor) -> Tensor:

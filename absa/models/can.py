@@ -42,7 +42,7 @@ class CAN(CategoryHead, LSTMEncoder):
         return self.classify(self.encode(batch), batch)
 
 
-PLAIN = CAN_LSTM.published(category_range=0.01)
+PLAIN = CAN_LSTM.published(category_range=0.01, blend=False)
 PENALISED = PLAIN.published(penalty_weight=0.1, warmup=0)
 
 

@@ -223,8 +223,8 @@ class TransformerCAN(nn.Module):
         penalised = (
             {"penalty_weight": 0.1, "warmup": 1} if "penalty_weight" in base.defaults else {}
         )
-        detecting = {"select": "both", "opinion_free": True, "blend": False} if base.detects else {}
-        return {**penalised, **detecting}
+        detecting = {"select": "both", "opinion_free": True} if base.detects else {}
+        return {"blend": False, **penalised, **detecting}
 
     def forward(self, batch: CategoryBatch) -> Output:
         (states,) = self.encoder(batch)
@@ -261,11 +261,11 @@ class TransformerTerms(nn.Module):
         return with_tags(batch, self._tag(states, batch), answer)
 
     def _tag(self, states: Tensor, batch: SentenceBatch) -> Tensor | None:
-        """Words of one piece have the same state, so only the first of them may begin a term."""
+        """Words of one subword have the same state, so only the first of them may begin a term."""
         if self.tagger is None:
             return None
         tags = self.tagger(states)
-        joined = np.concatenate([row.joined() for row in batch.pieces or ()])
+        joined = np.concatenate([row.joined() for row in batch.subwords or ()])
         inside = tags[:, 1:].logsumexp(1)
         continuing = torch.stack([tags[:, 0], inside - 10, inside], 1)
         return continuing.where(torch.from_numpy(joined).to(tags.device)[:, None], tags)

@@ -43,7 +43,7 @@ def multi_task(recipes: Recipes) -> Recipes:
     return (
         recipes.published(freeze_vectors=True, **NETWORK_ALONE)
         .published(detection_range=0.2, category_range=1.0)  # from the paper's 0.01 it stalls
-        .tuned_to(detection_range=0.0)
+        .tuned_to(detection_range=0.0, opinion_free=True, blend=True)
         .tuned_to(hidden_size=100, learning_rate=0.005, patience=10)
     )
 
@@ -70,7 +70,6 @@ CAN_LSTM = (
     CAN_PAPER.published(hidden_size=300, dropout=0.7, init_range=0.01)
     .tuned_to(optimizer="adam", learning_rate=0.002, averaging=0.99, patience=5, dropout=0.5)
     .tuned_to(init_range=0.1, category_range=0.5, warmup=5, select="pairs")
-    .tuned_to(opinion_free=True, blend=True)
 )
 
 PSS_PAPER = Recipes(TERM, {"dev_fraction": 0.2, "epochs": 50, "batch_size": 64})

@@ -23,8 +23,8 @@ from absa_kernels import linear
 # These kinds take their positions and their mask from the caller, so windows can share a row.
 _PACKED = ("bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
 _FLOAT32 = ("deberta",)  # these kinds' own code fails under autocast
-_ROW = 48  # pieces in a packed row, at least, so that rows can be filled evenly
-_PIECES = 4096  # in one call of the transformer, at most
+_ROW = 48  # subwords in a packed row, at least, so that rows can be filled evenly
+_SUBWORDS = 4096  # in one call of the transformer, at most
 _REMEMBERED = 1 << 26  # floats
 
 _memory: ContextVar["_Memory | None"] = ContextVar("memory", default=None)
@@ -88,14 +88,14 @@ class Linear(nn.Linear):
 
 
 class TransformerEncoder(Part):
-    """A word's state is the mean of its pieces' last states.
+    """A word's state is the mean of its subwords' last states.
 
-    The table of pieces never learns: few of its rows occur in a small corpus, and updating them
+    The table of subwords never learns: few of its rows occur in a small corpus, and updating them
     all would take longer than the rest of a step.
     """
 
     is_pretrained = True
-    # If set, it replaces the pieces' vectors `[R, L, D]`. It also gets their windows `[R, L]`.
+    # If set, it replaces the subwords' vectors `[R, L, D]`. It also gets their windows `[R, L]`.
     alter: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __init__(
@@ -132,15 +132,15 @@ class TransformerEncoder(Part):
 
     def forward(self, *batches: Batch) -> list[Tensor]:
         """The states `[N, width]` of each batch. A window that occurs twice is encoded once."""
-        readings = [row for batch in batches for row in batch.pieces or ()]
+        readings = [row for batch in batches for row in batch.subwords or ()]
         windows = sorted({window for row in readings for window in row.windows}, key=_by_length)
         states = self._states(windows)
         starts = dict(zip(windows, accumulate(map(len, windows), initial=0), strict=False))
-        pieces = np.concatenate(
+        subwords = np.concatenate(
             [np.array([starts[w] for w in row.windows])[row.window] + row.place for row in readings]
         )
         firsts = starts_of(np.concatenate([row.counts for row in readings]))
-        words = F.embedding_bag(_beside(pieces, states), states, _beside(firsts, states))
+        words = F.embedding_bag(_beside(subwords, states), states, _beside(firsts, states))
         return list(self.dropout(words).split([len(batch.words) for batch in batches]))
 
     def _freeze(self, count: int) -> None:
@@ -156,7 +156,7 @@ class TransformerEncoder(Part):
                 part.requires_grad_(False)
 
     def _states(self, windows: list[Window]) -> Tensor:
-        """`[pieces, width]`, window after window."""
+        """`[subwords, width]`, window after window."""
         memory = None if self.training else _memory.get()
         if memory is None:
             return self._encode(windows)
@@ -174,7 +174,7 @@ class TransformerEncoder(Part):
         ends = accumulate(map(len, windows))
         # Where each window needs a row, only those within a factor of √2 in length go together.
         keys = {
-            w: (end // _PIECES, 0 if packs else (len(w) ** 2).bit_length())
+            w: (end // _SUBWORDS, 0 if packs else (len(w) ** 2).bit_length())
             for w, end in zip(windows, ends, strict=True)
         }
         lower = self.training and self.mixed_precision and has_bfloat16(device)

@@ -4,8 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
+from absa.errors import InputError
+from absa.io.files import accessing
+from absa.io.folder import atomic
 from absa.reproduction import cells
 from absa.reproduction.cells import NONE, Row, Seeds, table
 from absa.reproduction.plan import SWEPT_CORPUS, Plan, Trial
@@ -135,3 +139,24 @@ class _Tables:
             f"{len(each)} runs took {sum(each) / 60:.0f} CPU minutes on {cpu}."
             for cpu, each in sorted(seconds.items())
         )
+
+
+class Page:
+    """A Markdown file with generated tables between `<!-- can -->` and `<!-- /can -->`."""
+
+    def __init__(self, path: Path, paper: str) -> None:
+        self.path, self.marks = path.resolve(), (f"<!-- {paper} -->", f"<!-- /{paper} -->")
+        self._around()  # a mistake shows now, not after hours of runs
+
+    def update(self, tables: str) -> None:
+        before, after = self._around()
+        with atomic(self.path) as scratch:
+            scratch.write_bytes(before + f"\n\n{tables}\n\n".encode() + after)
+
+    def _around(self) -> tuple[bytes, bytes]:
+        with accessing(self.path):
+            before, start, rest = self.path.read_bytes().partition(self.marks[0].encode())
+        _, end, after = rest.partition(self.marks[1].encode())
+        if not end:
+            raise InputError("{} must hold {} and then {}".format(self.path, *self.marks))
+        return before + start, end + after

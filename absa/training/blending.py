@@ -37,11 +37,12 @@ class Answers(NamedTuple):
     data: CategoryDataset
     detection: Tensor
     polarity: Tensor
+    detects: bool = True  # otherwise the network finds no categories, and so neither does its blend
 
     @property
     def observed(self) -> Observed:
         predicted = [self.data.schema.labels[i] for i in self.polarity.argmax(1).tolist()]
-        return Observed(self.data, predicted, self.detection.numpy())
+        return Observed(self.data, predicted, self.detection.numpy() if self.detects else None)
 
     def scores(self) -> dict[str, Any]:
         return self.observed.scores()
@@ -74,14 +75,17 @@ def fit_blend(
     learnt = CategoryDataset(_sample(examples, seed), dev.schema)
     blend, features, grams = _unfitted(network, learnt, vectors)
     mentions, labels = _fit_weights(blend, features.share * grams, features.dense, learnt)
-    clues = blend.clues(mentions, blend.nearness(features))
-    blend.calibration = _logistic(clues, learnt)
+    inputs = blend.calibration_features(mentions, blend.similarity(features))
+    blend.calibration = _logistic(inputs, learnt)
     temperature = _temperature(labels, learnt)
-    crossed = Answers(learnt, clues @ blend.calibration, temperature * labels)
+    crossed = Answers(learnt, inputs @ blend.calibration, temperature * labels)
 
     linear, rest = _linear_answers(blend, network, dev, crossed, temperature)
     outputs = [output for _, output in infer(network, dev)]
-    found = torch.cat([o.detection.float().cpu() for o in outputs if o.detection is not None])
+    detected = [
+        output.detection.float().cpu() for output in outputs if output.detection is not None
+    ]
+    found = torch.cat(detected) if detected else torch.zeros_like(linear.detection)
     logits = torch.cat([output.logits.float().cpu() for output in outputs])
     scale, bias = _logistic(torch.stack([found, torch.ones_like(found)], 2), dev).tolist()
     detection = _mixture(linear.detection, found, scale, bias, dev, _detection_loss)
@@ -93,8 +97,8 @@ def fit_blend(
     cut = _threshold(every)  # it moves into the bias, so that a half is the threshold of any model
     blend.detection = list(detection._replace(bias=detection.bias - cut))
     blend.polarity = list(polarity._replace(linear=polarity.linear * temperature))
-    every = every._replace(detection=every.detection - cut)
-    return Fitted(blend, Answers(dev, found - cut, logits), every)
+    every = every._replace(detection=every.detection - cut, detects=bool(detected))
+    return Fitted(blend, Answers(dev, found - cut, logits, bool(detected)), every)
 
 
 def _sample(examples: Sequence[Example], seed: int) -> list[Example]:
@@ -121,7 +125,7 @@ def _unfitted(
     blend = Blend(
         grams, idf, seen, mean, features.centre, names, unset, rates, unset, unset, unset, (), ()
     )
-    blend.usual = blend.nearness(features).mean(0)
+    blend.mean_similarity = blend.similarity(features).mean(0)
     return blend, features, matrix.astype(np.float32)
 
 
@@ -170,13 +174,11 @@ def _linear_answers(
     """The linear model's held-out answers for dev, and for the other sentences of `crossed`."""
     found, logits = [], []
     for rows in dev.batch_rows(256):
-        batch = dev.batch(rows)
-        features = blend.read(network, [dev.examples[i] for i in rows], batch.words)
-        mentions, labels = blend.scores(features)
-        found.append(blend.clues(mentions, blend.nearness(features)) @ blend.calibration)
-        logits += (temperature * labels[batch.owners, batch.categories]).split(
-            dev.counts[rows].tolist()
+        mentions, labels, _ = blend.logits(
+            network, [dev.examples[i] for i in rows], dev.batch(rows)
         )
+        found.append(mentions)
+        logits += (temperature * labels).split(dev.counts[rows].tolist())
     detection, learnt = torch.cat(found), crossed.data
     polarity = crossed.polarity.split(learnt.counts.tolist())
     places = {id(example): row for row, example in enumerate(dev.examples)}
@@ -191,13 +193,13 @@ def _linear_answers(
     )
 
 
-def _logistic(clues: Tensor, data: CategoryDataset) -> Tensor:
-    """The weights that turn `[B, C, W]` clues into logits of a mention."""
+def _logistic(inputs: Tensor, data: CategoryDataset) -> Tensor:
+    """The weights that turn `[B, C, W]` inputs into logits of a mention."""
     from sklearn.linear_model import LogisticRegression
 
     # Two rows of zeros change no weight, and give it both classes whatever the data.
-    x, y = F.pad(clues.flatten(0, 1), (0, 0, 0, 2)).double(), [*data.mentioned.flat, False, True]
-    importance = F.pad(_importance(data).repeat_interleave(clues.shape[1]), (0, 2), value=1)
+    x, y = F.pad(inputs.flatten(0, 1), (0, 0, 0, 2)).double(), [*data.mentioned.flat, False, True]
+    importance = F.pad(_importance(data).repeat_interleave(inputs.shape[1]), (0, 2), value=1)
     model = LogisticRegression(C=10, fit_intercept=False, solver="newton-cholesky", tol=1e-8)
     return torch.from_numpy(model.fit(x.numpy(), y, importance.numpy()).coef_[0]).float()
 

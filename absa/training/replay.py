@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from absa.data.batches import Batch
+from absa.data.buckets import Buckets, Sizes, StaticBatch, sizes_of
 from absa.data.datasets import Dataset
-from absa.data.frames import Frame, Ladder, Sizes, sizes_of
 from absa.inference.serving import is_built_in
 from absa.io.files import log
 from absa.models.layers import indexed, reading
@@ -35,7 +35,7 @@ def can_replay(module: nn.Module, optimiser: Optimiser) -> bool:
 
 @dataclass
 class _Shape:
-    frame: Frame
+    static: StaticBatch
     graph: torch.cuda.CUDAGraph | None = None
 
 
@@ -50,7 +50,7 @@ class Replayed(Steps):
         super().__init__(module, optimiser)
         random = np.random.default_rng(0)
         rows = (random.choice(len(data), min(size, len(data)), False) for _ in range(_SAMPLES))
-        self._ladder = Ladder([indexed(module, data.batch(each)) for each in rows])
+        self._buckets = Buckets([indexed(module, data.batch(each)) for each in rows])
         self._highest_word = int(data.words.max())
         self._shapes: dict[tuple[Sizes, float], _Shape] = {}
         self._recorder = Recorder(self.device) if self.device.type == "cuda" else None
@@ -59,13 +59,15 @@ class Replayed(Steps):
         self, batch: Batch, penalty_weight: float, share: float = 1, processes: int = 1
     ) -> None:
         batch = indexed(self.network, batch)
-        sizes = self._ladder.round_up(sizes_of(batch))
+        sizes = self._buckets.round_up(sizes_of(batch))
         shape = self._shapes.get((sizes, penalty_weight))
         if shape is None:
-            shape = self._shapes[sizes, penalty_weight] = _Shape(Frame(batch, sizes, self.device))
+            shape = self._shapes[sizes, penalty_weight] = _Shape(
+                StaticBatch(batch, sizes, self.device)
+            )
         elif shape.graph is None and self._recorder and self._recorder.count < _MOST_GRAPHS:
             self._capture(self._recorder, shape, penalty_weight)
-        shape.frame.load(batch)
+        shape.static.load(batch)
         if shape.graph is None:
             self._step(shape, penalty_weight)
         else:
@@ -73,7 +75,7 @@ class Replayed(Steps):
 
     def _step(self, shape: _Shape, penalty_weight: float) -> None:
         with reading(self.network, self._highest_word):
-            super().run(shape.frame.batch, penalty_weight)
+            super().run(shape.static.batch, penalty_weight)
 
     def _capture(self, recorder: Recorder, shape: _Shape, penalty_weight: float) -> None:
         try:

@@ -170,11 +170,11 @@ class Run:
 
     def fit(self, **pss_settings: Any) -> Classifier:
         """Trains, with these of PSS's settings in place of the run's own."""
-        config = self.config.changed(**pss_settings)
+        config, dev = self.config.changed(**pss_settings), self.data["dev"]
         with use_backend(self.backend) as ran:
             module, epoch, history = self.stages.run(config.settings)
-            if config.settings.blend and config.architecture.detects and not self._blended:
-                self._blended = from_first(lambda: self._blend(module))
+            if config.settings.blend and isinstance(dev, CategoryDataset) and not self._blended:
+                self._blended = from_first(lambda: self._blend(module, dev))
         metrics = {
             "model": config.architecture.name,
             "backend": self._name_backends(ran),
@@ -197,7 +197,7 @@ class Run:
         whole, data, model = classifier.whole, self.data, classifier.architecture
         with use_backend(self.backend) as ran:
             scores = {role: evaluate(whole, data[role]) for role in data if role != "train"}
-            predictions = classify(whole, data["test"], model.task) if "test" in data else None
+            predictions = classify(classifier, data["test"]) if "test" in data else None
             pss, mined = self.stages.describe(classifier.config.settings, whole)
         if self._blended:  # it may have learnt from dev, so its held-out answers are scored
             scores["dev"] |= self._blended.dev.scores()
@@ -216,15 +216,13 @@ class Run:
         """What to try, if the report shows that the model does not beat the baselines."""
         return verdict.advice(report.metrics["baselines"], self.sources.remedies(self.config))
 
-    def _blend(self, network: nn.Module) -> Fitted:
-        seed, dev = self.config.settings.seed, self.data["dev"]
-        assert isinstance(dev, CategoryDataset)
+    def _blend(self, network: nn.Module, dev: CategoryDataset) -> Fitted:
+        seed = self.config.settings.seed
         fitted = fit_blend(network, dev, self._learnt, self.corpus.pretrained, seed)
-        shares = fitted.blend.detection[-1], fitted.blend.polarity[-1]
-        self.progress.say(
-            "blend: the network has {:.0%} of the say in detection and {:.0%} in polarity, "
-            "and a linear model has the rest".format(*shares)
-        )
+        say = f"{fitted.blend.polarity[-1]:.0%} of the say in polarity"
+        if fitted.dev.detects:
+            say += f" and {fitted.blend.detection[-1]:.0%} in detection"
+        self.progress.say(f"blend: the network has {say}, and a linear model has the rest")
         return fitted
 
     def _name_backends(self, ran: Iterable[str]) -> str:

@@ -42,5 +42,5 @@ def encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def finder():
     """An LSTM model that has learnt to find the toy task's terms and to label them."""
-    settings, _ = toy.lesson("tnet-att", find_terms=True, epochs=8)
+    settings, _ = toy.learnable("tnet-att", find_terms=True, epochs=8)
     return absa.train("tnet-att", tiny.reviews(120), **settings)

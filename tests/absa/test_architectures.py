@@ -31,7 +31,7 @@ def _offline(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("used the network"))
 
 
-def pieces(encoder, text):
+def subwords(encoder, text):
     window_at, _ = encoder._split(text)
     return list(window_at(0)[len(encoder.before) : -len(encoder.after)])
 
@@ -93,13 +93,18 @@ def test_a_tokenizer_that_comes_as_a_sentencepiece_model_is_read(tmp_path):
         sentence_iterator=(sentence.text for sentence in toy.sentences(30)),
         model_writer=(written := io.BytesIO()),
         **{f"{role}_id": id for id, role in enumerate(["pad", "bos", "eos", "unk"])},
-        **{"pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"},
+        **{
+            "pad_subword": "[PAD]",
+            "bos_subword": "[CLS]",
+            "eos_subword": "[SEP]",
+            "unk_subword": "[UNK]",
+        },
         vocab_size=36,
         minloglevel=2,
     )
     (folder / "spm.model").write_bytes(written.getvalue())
     expected = sentencepiece.SentencePieceProcessor(model_proto=written.getvalue())
-    assert pieces(Pretrained.open(str(folder)), "food tasty") == expected.encode("food tasty")
+    assert subwords(Pretrained.open(str(folder)), "food tasty") == expected.encode("food tasty")
 
 
 @pytest.mark.parametrize("text", ["a <mask> k", "<s></s><pad>", "a＜mask＞", "<MASK>"])
@@ -109,11 +114,11 @@ def test_a_special_token_in_a_review_is_plain_text(text):
     from tokenizers import normalizers
 
     special = ["<unk>", "<s>", "</s>", "<pad>", "<mask>"]
-    vocabulary = [(piece, -1.0) for piece in (*special, *" <>/adkmps")]
+    vocabulary = [(subword, -1.0) for subword in (*special, *" <>/adkmps")]
     splitter = tokenizers.Tokenizer(tokenizers.models.Unigram(vocabulary, unk_id=0))
     splitter.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
     splitter.add_special_tokens(special)
     encoder = Pretrained({}, splitter.to_str(), 24, [1], [2], mask=4)
-    read = map(splitter.id_to_token, pieces(encoder, text))
+    read = map(splitter.id_to_token, subwords(encoder, text))
     assert list(read) == list(splitter.normalizer.normalize_str(text))
-    assert pieces(encoder, "zz") == [0]
+    assert subwords(encoder, "zz") == [0]

@@ -15,7 +15,7 @@ import absa
 from absa import Aspect, Classifier, InputError, Sentence
 from absa.data.datasets import encode
 from absa.data.examples import select
-from absa.data.features import Features, grams_in, numbering, pieces_of, tf_idf, vocabulary
+from absa.data.features import Features, grams_in, numbering, texts_of, tf_idf, vocabulary
 from absa.evaluation.baselines import BagOfWords
 from absa.training import blending
 from tests.absa import toy
@@ -64,6 +64,14 @@ def test_a_few_rows_teach_pairs_other_forms_of_words_and_no_opinion():
     assert classifier.report.metrics["baselines"]["on"] == "cross-validation"
 
 
+def test_a_model_that_detects_nothing_blends_only_its_labels():
+    test = reviews(40, 1, ending="ish")
+    classifier = absa.train("at-can-ro", reviews(60), test=test, blend=True, **QUICK)
+    metrics = classifier.report.metrics
+    assert (metrics["test"]["accuracy"], metrics["baselines"]["measure"]) == (1, "accuracy")
+    assert "detection" not in metrics["dev"]
+
+
 def test_words_that_only_the_vectors_know_are_understood_and_attended(trained):
     ((found,),) = trained.predict(["meal so very yummy"])
     assert (found.aspect, found.label) == ("food", "positive")
@@ -74,7 +82,7 @@ def test_words_that_only_the_vectors_know_are_understood_and_attended(trained):
 
 def test_a_script_without_spaces_is_read_in_pairs_of_characters():
     ((example,), _) = select([Sentence("服务差, ok")], "category", opinion_free=True)
-    assert pieces_of(example) == ["服务", "务差", "差", ",", "ok"]
+    assert texts_of(example) == ["服务", "务差", "差", ",", "ok"]
 
 
 def test_a_prediction_does_not_depend_on_its_batch(trained):

@@ -111,15 +111,14 @@ def test_models_says_where_each_value_came_from(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("name", CAN)
 def test_a_renamed_copy_takes_an_encoder_a_blend_freezing_and_a_teacher(name, encoder, tmp_path):
     copy, data = replace(absa.MODELS[name], name="copy"), tiny.reviews(12)
-    blend = {"blend": True} if copy.detects else {}
-    teacher = absa.train(copy, data, encoder=encoder, epochs=1, **blend)
+    teacher = absa.train(copy, data, encoder=encoder, epochs=1, blend=True)
     texts = [sentence.text for sentence in toy.sentences(12, seed=3)]
-    flags = {"hidden_size": 4, "embedding_size": 4, "epochs": 1, **blend}
+    flags = {"hidden_size": 4, "embedding_size": 4, "epochs": 1, "blend": True}
     student, original = (absa.distil(teacher, texts, m, data, **flags) for m in (copy, name))
     assert student.predict(data[:3]) == original.predict(data[:3])
     assert any(isinstance(part, WordTable) for part in served(student.module, "int8").modules())
     for model in (teacher, student):
-        assert bool(model.blend) == copy.detects
+        assert model.blend
         model.save_pretrained(tmp_path, overwrite=True)
         opened = absa.Classifier.from_pretrained(tmp_path, architecture=copy)
         assert opened.predict(data[:3]) == model.predict(data[:3])

@@ -32,7 +32,7 @@ def prepared(teacher, model, texts=TEXTS[:40], train=FEW, **changes):
 
 @pytest.mark.parametrize(("name", "model"), [("teacher", "m-can-2ro"), ("finder", "tnet-att")])
 def test_a_student_learns_what_its_few_labels_cannot_teach(name, model, request):
-    settings, sources = toy.lesson(model)
+    settings, sources = toy.learnable(model)
     with toy.stopping(toy.unbeatable):
         student = absa.distil(
             request.getfixturevalue(name), TEXTS, None, FEW, dev=sources.dev, **settings

@@ -62,15 +62,15 @@ def test_a_model_learns_to_find_aspects_and_label_each(name, request):
     ["bert", "roberta", "distilbert", "mpnet"]
     + [pytest.param(k, marks=pytest.mark.slow) for k in ("camembert", "electra", "xlm-roberta")],
 )
-def test_a_word_has_the_mean_of_the_states_that_the_stock_model_gives_its_pieces(kind, tmp_path):
+def test_a_word_has_the_mean_of_the_states_that_the_stock_model_gives_its_subwords(kind, tmp_path):
     folder = tiny.save_encoder(tmp_path, kind)
     model = absa.build("at-lstm", toy.sentences(4), encoder=folder)
     (states,) = model.module.eval().encoder(batch_of(model, TEXTS))
     stock, expected = library.AutoModel.from_pretrained(folder), []
     for text in TEXTS:
-        pieces = library.AutoTokenizer.from_pretrained(folder)(text)
-        own = stock(torch.tensor([pieces.input_ids])).last_hidden_state[0]
-        words = np.array(pieces.word_ids()[1:-1])
+        subwords = library.AutoTokenizer.from_pretrained(folder)(text)
+        own = stock(torch.tensor([subwords.input_ids])).last_hidden_state[0]
+        words = np.array(subwords.word_ids()[1:-1])
         expected += [own[1:-1][words == word].mean(0) for word in range(words.max() + 1)]
     torch.testing.assert_close(states, torch.stack(expected), atol=2e-5, rtol=0)
 
@@ -87,7 +87,7 @@ def test_packed_windows_do_not_overlap_or_leave_their_rows(lengths):
 @given(st.lists(st.sampled_from([*tiny.WORDS, "tasty"]), min_size=1, max_size=90))
 def test_windows_hold_every_word_of_a_long_text(can, words):
     encoder = can.schema.encoder
-    (row,) = batch_of(can, [" ".join(words)]).pieces
+    (row,) = batch_of(can, [" ".join(words)]).subwords
     read = [row.windows[w][p] for w, p in zip(row.window, row.place, strict=True)]
     assert max(map(len, row.windows)) <= tiny.LIMIT
     assert encoder._tokenizer.decode(read).replace(" ##", "").split() == words
@@ -108,15 +108,15 @@ def test_the_end_of_a_long_text_is_read(terms):
     assert max(p.span for p in terms.predict([start * 2], threshold=1e-15)[0])[1] == 890
 
 
-def test_words_of_a_text_without_spaces_share_pieces(tmp_path):
+def test_words_of_a_text_without_spaces_share_subwords(tmp_path):
     text, folder = "菜很好但是汤很差", tiny.save_encoder(tmp_path, spaces=False)
     aspects = [Aspect(span=(0, 1), label="positive"), Aspect(span=(5, 6), label="negative")]
     model = absa.build("tnet-att", [Sentence(text, aspects)], encoder=folder)
-    (row,) = batch_of(model, [text]).pieces
-    pieces = [model.schema.encoder._tokenizer.id_to_token(row.windows[0][p]) for p in row.place]
-    assert [c in piece for c, piece in zip(text, pieces, strict=True)] == [True] * 8
-    assert pieces[-2:] == ["很差", "很差"]
-    model.module.tagger.bias.data = torch.tensor([0.0, 99.0, 0.0])  # every piece begins a term
+    (row,) = batch_of(model, [text]).subwords
+    subwords = [model.schema.encoder._tokenizer.id_to_token(row.windows[0][p]) for p in row.place]
+    assert [c in subword for c, subword in zip(text, subwords, strict=True)] == [True] * 8
+    assert subwords[-2:] == ["很差", "很差"]
+    model.module.tagger.bias.data = torch.tensor([0.0, 99.0, 0.0])  # every subword begins a term
     assert model.predict([text])[0][-1].aspect == "很差"
     assert [p.aspect for p in model.predict([Sentence(text, aspects)])[0]] == ["菜", "汤"]
 
@@ -238,9 +238,9 @@ def test_pss_masks_mined_words_and_supervises_attention(encoder):
         model.schema,
         "term",
     )
-    (row,) = data.hiding(np.array([False, True, False]), attendable=False).pieces
+    (row,) = data.hiding(np.array([False, True, False]), attendable=False).subwords
     assert row.windows[0][2:7] == (4,) * 5
-    assert row.windows[0].count(4) == 5 != data.pieces[0].windows[0].count(4)
+    assert row.windows[0].count(4) == 5 != data.subwords[0].windows[0].count(4)
 
 
 @pytest.mark.parametrize("name", ["can", "terms"])

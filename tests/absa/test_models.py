@@ -111,7 +111,7 @@ def test_a_multi_task_model_finds_the_categories_of_plain_text(seed):
     # Dropout and small steps keep detection's attention from saturating on the wrong words.
     start = {"seed": seed, "init_range": 0.5, "category_range": 2.0, "detection_range": 0.3}
     steady = {"hidden_size": 48, "dropout": 0.1, "learning_rate": 0.005}
-    settings, _ = toy.lesson("m-can-2ro", epochs=40, **start, **steady)
+    settings, _ = toy.learnable("m-can-2ro", epochs=40, **start, **steady)
     held_out = {"dev": toy.mentions(400, 2), "test": toy.mentions(60, 1)}
     classifier = absa.train("m-can-2ro", toy.mentions(240), **held_out, **settings)
     assert classifier.report.metrics["test"]["detection"]["f1"] >= 0.95

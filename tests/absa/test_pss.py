@@ -179,7 +179,7 @@ def test_a_hidden_word_leaves_no_trace(model, how):
 @pytest.mark.parametrize("model", ["mn", "tnet-att"])
 @toy.stopping(toy.unbeatable)
 def test_every_mode_learns_the_task_and_supervision_draws_attention_to_its_targets(model):
-    run = Run(model, *toy.lesson(model, pss="as", rounds=2, round_epochs=1, gamma=0.5), "cpu")
+    run = Run(model, *toy.learnable(model, pss="as", rounds=2, round_epochs=1, gamma=0.5), "cpu")
     for mode in ("as", "as-active", "as-misleading", "kt"):  # they share a baseline and its mining
         metrics = run.score(run.fit(pss=mode)).metrics
         assert metrics["test"]["accuracy"] >= 0.95, mode

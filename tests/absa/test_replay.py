@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import absa
+from absa.data.buckets import Buckets, StaticBatch, sizes_of
 from absa.data.datasets import encode
-from absa.data.frames import Frame, Ladder, sizes_of
 from absa.models.layers import indexed, reading
 from absa.models.selection import load
 from absa.training import replay
@@ -85,14 +85,14 @@ def test_padding_changes_no_loss_on_the_kernels(model):
 def atae():
     module, data, _ = prepare("atae-can-ro")
     batches = [indexed(module, data.batch(np.arange(i, i + 3))) for i in range(4, 11)]
-    return module, data, Ladder(batches)
+    return module, data, Buckets(batches)
 
 
 @given(st.lists(st.integers(0, len(SENTENCES) - 1), min_size=1, max_size=6))
-def test_a_frame_holds_any_batch_that_the_ladder_gives_it(atae, rows):
-    module, data, ladder = atae
+def test_a_frame_holds_any_batch_that_the_buckets_gives_it(atae, rows):
+    module, data, buckets = atae
     batch = indexed(module, data.batch(np.array(rows)))
-    frame = Frame(batch, ladder.round_up(sizes_of(batch)), DEVICE)
+    frame = StaticBatch(batch, buckets.round_up(sizes_of(batch)), DEVICE)
     frame.load(batch)
     held, tokens, aspects = frame.batch, len(batch.words), len(batch.labels)
     assert len(held) == len(rows)
@@ -118,7 +118,7 @@ def test_a_padded_step_reads_no_value_back(model):
     """The meta device has no values to read. The ops' own insides are in test_waiting.py."""
     module, data, _ = prepare(model)
     batch, meta = indexed(module, data.batch(np.arange(4))), torch.device("meta")
-    frame = Frame(batch, sizes_of(batch), meta)
+    frame = StaticBatch(batch, sizes_of(batch), meta)
     with reading(module.to(meta), data.words.max()), Dispatched() as dispatched:
         absa.loss(module(frame.batch), frame.batch, 0.1).backward()
     assert all(weight.grad is not None for weight in module.parameters() if weight.requires_grad)

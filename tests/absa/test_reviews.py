@@ -24,7 +24,7 @@ LABELLED = [
 
 @pytest.fixture(scope="module")
 def detector():
-    settings, _ = toy.lesson("m-can-2ro", epochs=12)
+    settings, _ = toy.learnable("m-can-2ro", epochs=12)
     return absa.train("m-can-2ro", toy.mentions(240), **settings)
 
 

@@ -18,7 +18,7 @@ from absa import InputError, Sentence
 from absa.cli import main
 from absa.data.tokens import LazyTokens, tokenize, words_of
 from absa.inference import serving, streaming
-from absa.inference.prediction import predict
+from absa.inference.prediction import predict_rows
 from absa.models import frozen
 from absa_kernels import GRU, LSTM, FrozenLinear
 from tests.absa import toy
@@ -32,7 +32,8 @@ def built(model):
 
 
 def plainly(classifier, sentences, cut=0.0):
-    return predict(classifier.module, classifier.architecture, classifier.schema, sentences, cut)
+    found = predict_rows(classifier, sentences, cut, explained=True)
+    return [[absa.Prediction(**row) for row in own] for own in found]
 
 
 def assert_same(found, expected, tolerance=1e-5):

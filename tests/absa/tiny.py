@@ -9,7 +9,7 @@ from tests.absa import toy
 
 SPECIAL = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
 WORDS = [*toy.OPINIONS, *toy.FILLERS, "but", "bland", "friendly", "rude", "cozy", "noisy"]
-LIMIT = 24  # pieces
+LIMIT = 24  # subwords
 _RELATIVE = {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]}
 _OWN_SIZES = {
     "deberta": _RELATIVE,
@@ -20,27 +20,27 @@ _OWN_SIZES = {
 
 
 def save_encoder(folder, kind="bert", spaces=True):
-    """Other words, such as "tasty", fall into letters. Without `spaces`, pieces cross words."""
+    """Other words, such as "tasty", fall into letters. Without `spaces`, subwords cross words."""
     import tokenizers
     import transformers
 
     if spaces:
         letters = [start + c for c in string.ascii_lowercase for start in ("", "##")]
-        pieces = [*SPECIAL.values(), *WORDS, *letters]
-        model = tokenizers.models.WordPiece({piece: id for id, piece in enumerate(pieces)})
+        subwords = [*SPECIAL.values(), *WORDS, *letters]
+        model = tokenizers.models.WordPiece({subword: id for id, subword in enumerate(subwords)})
     else:
-        pieces = [*SPECIAL.values(), "很好", "很差", "菜很", *"菜汤人很好差但是"]
-        model = tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], unk_id=1)
+        subwords = [*SPECIAL.values(), "很好", "很差", "菜很", *"菜汤人很好差但是"]
+        model = tokenizers.models.Unigram([(subword, -1.0) for subword in subwords], unk_id=1)
     splitter = tokenizers.Tokenizer(model)
     splitter.normalizer = tokenizers.normalizers.BertNormalizer(handle_chinese_chars=False)
     splitter.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
     splitter.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     splitter.enable_truncation(8)  # as many a published tokenizer has it
-    named = {f"{role}_token": piece for role, piece in SPECIAL.items()}
+    named = {f"{role}_token": subword for role, subword in SPECIAL.items()}
     transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, **named).save_pretrained(folder)
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes |= {"hidden_dim" if kind == "distilbert" else "intermediate_size": 32}
-    sizes |= {"vocab_size": len(pieces), "max_position_embeddings": LIMIT + 2, "pad_token_id": 0}
+    sizes |= {"vocab_size": len(subwords), "max_position_embeddings": LIMIT + 2, "pad_token_id": 0}
     sizes |= _OWN_SIZES.get(kind, {})
     config = transformers.AutoConfig.for_model(kind, **sizes, initializer_range=0.1)
     with torch.random.fork_rng([]):

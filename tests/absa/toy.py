@@ -87,7 +87,7 @@ def train(model, count=40, **changes):
     return absa.train(model, sentences(count), **small(model, **(quick | changes)))
 
 
-def lesson(model, **changes):
+def learnable(model, **changes):
     """The data and settings to learn from, with room to spare for any machine's rounding."""
     enough = {"embedding_size": 64, "optimizer": "adam", "learning_rate": 0.01, "batch_size": 16}
     enough |= {"epochs": 20 if absa.MODELS[model].task == "category" else 10, "patience": 99}
@@ -97,7 +97,7 @@ def lesson(model, **changes):
 
 
 def learn(model, **changes):
-    settings, sources = lesson(model, **changes)
+    settings, sources = learnable(model, **changes)
     return absa.train(model, **vars(sources), **settings)
 
 

@@ -17,7 +17,7 @@ from absa.data.batches import Batch
 
 Sizes = tuple[int, ...]  # every dimension of a batch's tensors, then its bounds on lengths
 
-_USUAL = 0.98  # the share of batches that fit the smallest size of a dimension
+_COVERED = 0.98  # the share of batches that fit the smallest size of a dimension
 _GROWTH = 1.5
 _ALIGNMENT = 16  # bytes. Triton compiles a kernel anew for a pointer with less
 
@@ -32,13 +32,12 @@ def _bounds(batch: Batch) -> dict[str, int]:
 
 
 def sizes_of(batch: Batch) -> Sizes:
-    return *[n for tensor in _tensors(batch).values() for n in tensor.shape], *_bounds(
-        batch
-    ).values()
+    dimensions = [n for tensor in _tensors(batch).values() for n in tensor.shape]
+    return *dimensions, *_bounds(batch).values()
 
 
-class Ladder:
-    """Rounds a batch's sizes up, all by the same number of rungs, so that few shapes come out.
+class Buckets:
+    """Rounds a batch's sizes up, all by the same number of steps, so that few shapes come out.
 
     A size that all the `samples` share stays exact. So does the number of rows, then, and that of
     categories, which padding would change the meaning of.
@@ -47,18 +46,20 @@ class Ladder:
     def __init__(self, samples: Sequence[Batch]) -> None:
         sizes = np.array([sizes_of(batch) for batch in samples])
         self._varies = (sizes != sizes[0]).any(0).tolist()
-        self._lowest = np.quantile(sizes, _USUAL, axis=0, method="higher").clip(min=1).tolist()
+        self._lowest = np.quantile(sizes, _COVERED, axis=0, method="higher").clip(min=1).tolist()
 
     def round_up(self, sizes: Sizes) -> Sizes:
-        rung = self._lowest
+        bucket = self._lowest
         while any(
-            n > most for n, most, free in zip(sizes, rung, self._varies, strict=True) if free
+            n > most for n, most, free in zip(sizes, bucket, self._varies, strict=True) if free
         ):
-            rung = [math.ceil(most * _GROWTH) for most in rung]
-        return tuple(m if free else n for n, m, free in zip(sizes, rung, self._varies, strict=True))
+            bucket = [math.ceil(most * _GROWTH) for most in bucket]
+        return tuple(
+            m if free else n for n, m, free in zip(sizes, bucket, self._varies, strict=True)
+        )
 
 
-class Frame:
+class StaticBatch:
     """A `batch` of fixed sizes on a device, whose tensors are views of one block of memory."""
 
     def __init__(self, like: Batch, sizes: Sizes, device: torch.device) -> None:
