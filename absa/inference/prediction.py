@@ -91,29 +91,22 @@ def predict_rows(
     A category, or a token of a term, is found if its logit is over `cut`. `tokens` and `attention`
     come only if `explained`.
     """
-    architecture, schema = model.architecture, model.schema
-    if not architecture.tags or cut == math.inf:
-        # Asking about every category and keeping those detected spares a second pass over the text.
-        every = tuple(Aspect(category=name) for name in schema.categories if architecture.detects)
-        asked = [(each, tuple(each.aspects) or every) for each in sentences]
-        with remembering():
-            return _answer(model, asked, cut, explained)
-    rows = []
+    # Asking about every category and keeping those detected spares a second pass over the text.
+    every = tuple(Aspect(category=c) for c in model.schema.categories if model.architecture.detects)
+    rows, tags = [], model.architecture.tags and cut < math.inf
     for first in range(0, len(sentences), _TOGETHER):
         own = sentences[first : first + _TOGETHER]
+        plain = [each for each in own if tags and not each.aspects]
         with remembering():
-            terms = find_terms(model, [each for each in own if not each.aspects], cut)
-            asked = [(each, tuple(each.aspects) or terms[each.text]) for each in own]
+            terms = _find_terms(model, plain, cut) if plain else {}
+            asked = [(each, tuple(each.aspects) or terms.get(each.text, every)) for each in own]
             rows += _answer(model, asked, cut, explained)
     return rows
 
 
-def find_terms(
-    model: Model, sentences: Sequence[Sentence], cut: float = 0.0
+def _find_terms(
+    model: Model, sentences: list[Sentence], cut: float
 ) -> dict[str, tuple[Aspect, ...]]:
-    """The terms that a model with tags finds in each text."""
-    if not sentences:
-        return {}
     data = SentenceDataset(sentences, model.schema)
     _check_numbers(logits := tag(model.module, data))
     found = zip(data.rows, decode(data, logits, cut), strict=True)

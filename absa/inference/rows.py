@@ -15,8 +15,8 @@ _LONG, _MARGIN = 5_000, 200  # characters
 
 
 def own_columns(labels: Sequence[str], task: Task) -> list[str]:
-    offsets = ("start", "end") if task.has_spans else ()
-    return ["id", "text", "aspect", *offsets, "label", *(f"p_{name}" for name in labels), "gold"]
+    chances = (f"p_{name}" for name in labels)
+    return ["id", "text", "aspect", *task.offsets, "label", *chances, "gold"]
 
 
 def attended(text: str, tokens: Sequence[Token], weights: list[float] | None) -> list[str]:

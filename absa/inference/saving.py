@@ -34,7 +34,7 @@ from absa.settings import GROUPS
 from absa_kernels import __version__
 
 FORMAT_VERSION = 3
-_PLAIN_VERSION = 2  # is enough without an encoder or tags, and earlier releases open it
+_PLAIN_VERSION = 2  # is enough without an encoder or tags
 
 CONFIG, WEIGHTS = "model.json", "model.safetensors"
 METRICS, PREDICTIONS, MINED = "metrics.json", "predictions.jsonl", "mined.jsonl"
