@@ -33,7 +33,8 @@ def in_a_step(workload: Workload) -> Workload:
     for batch in workload.batches:
         batch.layout.clear()
         batch.layout["mask"] = ~batch.padding.squeeze(1)
-    return Alternating(**vars(workload) | {"name": f"{workload.name}, masked and alternating"})
+    workload.name += ", masked and alternating"
+    return Alternating(**vars(workload))
 
 
 def name(backward: bool) -> str:

@@ -25,7 +25,7 @@ class Op(Definition[Inputs]):
     def __init__(self, inputs: type[Inputs]) -> None:
         super().__init__(inputs)
         self.planner = Planner(self)
-        self._apply = autograd.function(self)
+        self._eager = autograd.function(self)
         self._traced = tracing.register(self, self.planner)
         OPS[self.name] = self
 
@@ -49,7 +49,7 @@ class Op(Definition[Inputs]):
         training = _wants_gradient(x[: self.differentiable])
         x, prepared = self.planner.prepare(x, forced, training, False, opaque)
         if training and prepared.plan.fused:
-            return self._apply(*x[: self.differentiable], x, prepared)[: self.results]
+            return self._eager(*x[: self.differentiable], x, prepared)[: self.results]
         return self.run(prepared.plan, x, False)[: self.results]
 
     def _materialised(self, x: Inputs) -> Inputs:

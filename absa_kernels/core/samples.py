@@ -56,7 +56,7 @@ class Random(NamedTuple):
 
 
 class Samples(ABC, Generic[Inputs]):
-    """An op's samples. They live in samples.py in its folder."""
+    """An op's samples. They live in samples.py in its folder, unless the op sets `samples`."""
 
     named: ClassVar[Mapping[str, Variant]]  # between them they should reach every kernel
     dtypes: ClassVar[tuple[torch.dtype, ...]] = (torch.float32, torch.float16, torch.bfloat16)

@@ -16,7 +16,7 @@ from absa_kernels.ops.attention.op import attention_op, check_layout
 
 def attend(x: Inputs) -> Tensors:
     """Context, weights and penalty, from arguments that are as the caller gave them."""
-    layout = check_layout(x.query, x.key, x.lengths, x.mask, x.query_lengths, x.query_mask)
+    layout = check_layout(x.query, x.key, x)
     sentences = (x.key if layout.lengths is None else layout.lengths).shape[0]
     heads, (queries, width) = Heads(sentences, x.query.shape[1]), x.query.shape[2:]
 

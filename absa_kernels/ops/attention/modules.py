@@ -30,7 +30,7 @@ class _Attention(nn.Module):
         return ", ".join(f"{name}={n}" for name, n in vars(self).items() if name.endswith("_dim"))
 
     def _check(self, like: Tensor, query: Tensor, key: Tensor, keywords: dict[str, Any]) -> Layout:
-        layout = check_layout(query, key, *[keywords.get(name) for name in Layout._fields])
+        layout = check_layout(query, key, Layout._make([keywords.get(n) for n in Layout._fields]))
         for name, tensor, width in ("query", query, self.query_dim), ("key", key, self.key_dim):
             dtype = tensor.dtype if autocasting(like) else like.dtype
             expect(name, tensor, (*tensor.shape[:-1], width), like, dtype)

@@ -11,7 +11,6 @@ from absa_kernels.core.plan import Tensors
 from absa_kernels.layout.checks import (
     LARGEST,
     ArgumentValueError,
-    Lengths,
     as_lengths,
     broadcast,
     expect,
@@ -39,7 +38,7 @@ class AttentionOp(Op[Inputs]):
                 name: _folded_shape(name, t, query) for name, t in operands.items()
             }
             return Inputs._make((query, key, value, *self.check(x._replace(**folded))[3:]))
-        layout = check_layout(query, key, x.lengths, x.mask, x.query_lengths, x.query_mask)
+        layout = check_layout(query, key, x)
         expect("query", query, (*query.shape[:-1], key.shape[-1]), key)
         if value is not None:
             expect("value", value, (*key.shape[:-1], *value.shape[-1:]), key)
@@ -90,15 +89,9 @@ class Layout(NamedTuple):
     query_mask: Tensor | None
 
 
-def check_layout(
-    query: Tensor,
-    key: Tensor,
-    lengths: Lengths | None,
-    mask: Tensor | None,
-    query_lengths: Lengths | None,
-    query_mask: Tensor | None,
-) -> Layout:
+def check_layout(query: Tensor, key: Tensor, given: Layout | Inputs) -> Layout:
     """Checks everything that says which rows of `query` and `key` count. Heads all share that."""
+    query_lengths = given.query_lengths
     if has_heads(query):
         expect_floats("key", key, {4: "[B, heads, L, D]", 3: "[N, heads, D]"})
         if query_lengths is not None:
@@ -111,9 +104,9 @@ def check_layout(
     expect_floats("query", query, {3: "[B, K, D]", 2: "[Q, D]"})
     expect_floats("key", key, {3: "[B, L, D]", 2: "[N, D]"})
     token_shape = key.shape[:-1]
-    lengths = sentence_lengths("key", token_shape, lengths)
+    lengths = sentence_lengths("key", token_shape, given.lengths)
     sentences = (key if lengths is None else lengths).shape[0]
-    expect("mask", mask, token_shape, key, torch.bool)
+    expect("mask", given.mask, token_shape, key, torch.bool)
 
     query_shape: tuple[int, ...]
     if query_lengths is not None:
@@ -132,8 +125,8 @@ def check_layout(
         raise ArgumentValueError(f"query has a batch of {query.shape[0]} for {sentences} sentences")
     else:
         query_shape = sentences, query.shape[1]
-    expect("query_mask", query_mask, query_shape, key, torch.bool)
-    return Layout(lengths, mask, query_lengths, query_mask)
+    expect("query_mask", given.query_mask, query_shape, key, torch.bool)
+    return Layout(lengths, given.mask, query_lengths, given.query_mask)
 
 
 def has_heads(query: Tensor) -> bool:

@@ -22,7 +22,8 @@ def step(module, batch):
 def test_a_can_training_step_matches_the_torch_back_end(target, fenced):
     food, room = (absa.Aspect(category=c, label=y) for c, y in [("food", "yes"), ("room", "no")])
     sentences = [absa.Sentence("tasty but noisy", [food, room]), absa.Sentence("so cold", [room])]
-    classifier = absa.build("m-can-2ro", sentences, dropout=0.0, init_range=0.1)
+    words = absa.Sentence("so tasty but noisy cold", [food])  # a word of one sentence is left out
+    classifier = absa.build("m-can-2ro", [*sentences, words], dropout=0.0, init_range=0.1)
     (batch,) = classifier.batches(sentences)
     with use_backend("torch"):
         exact = step(deepcopy(classifier.module).double(), batch)
