@@ -126,10 +126,11 @@ def as_size(name: str, size: int | None) -> int | None:
 
 def as_number(name: str, number: object, least: float, most: float = LARGEST) -> float:
     """A Python or NumPy number, or a tensor of one element, that is within the bounds."""
-    if isinstance(number, Tensor) and number.numel() == 1:
-        number = number.item()
-    if not isinstance(number, float | numbers.Real):  # the first is quick to test
-        raise ArgumentTypeError(f"{name} must be a number, not {type(number).__name__}")
-    if not least <= (value := float(number)) <= most:  # which NaN fails too
-        raise ArgumentValueError(f"{name} must be between {least:.3g} and {most:.3g}, not {value}")
-    return value
+    if type(number) is not float:
+        number = number.item() if isinstance(number, Tensor) and number.numel() == 1 else number
+        if not isinstance(number, numbers.Real):
+            raise ArgumentTypeError(f"{name} must be a number, not {type(number).__name__}")
+        number = float(number)
+    if not least <= number <= most:  # which NaN fails too
+        raise ArgumentValueError(f"{name} must be between {least:.3g} and {most:.3g}, not {number}")
+    return number

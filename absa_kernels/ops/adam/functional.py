@@ -63,7 +63,7 @@ def adam_step(
         >>> weights
         tensor([0.5000, 1.5000])
     """
-    if not isinstance(betas, Sequence) or len(betas) != 2:
+    if len(betas) != 2:
         raise ArgumentValueError(f"betas must be a pair of numbers, not {betas!r}")
     rates = Rates._make(map(as_number, Rates._fields, (lr, *betas, eps, decay), [0] * 5))
     if max(rates.beta1, rates.beta2, rates.decay) >= 1:
@@ -76,7 +76,7 @@ def adam_step(
         return
     expect("step", step, (), parameters[0], torch.float32)
     if step.is_cpu and not tracing.is_observed():
-        as_number("step", step, 1)
+        as_number("step", step.item(), 1)
 
     name = _backend(step.device)
     kernels, fused, stock, idle = _kernels(name), list[Any](), list[Any](), list[Any]()
