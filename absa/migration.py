@@ -21,30 +21,22 @@ from absa.models.blend import Blend
 from absa.models.config import Config, compose
 from absa.models.corpus import Corpus
 from absa.models.recipes import multi_task_for
+from absa.readers.reader import Reader
 from absa.settings import GROUPS, Settings, Values
 from absa_kernels.migration import install
 
 State = dict[str, Any]
 
 # What was fixed before it became a setting.
-_ONCE_FIXED = {
-    "opinion_free": False,
-    "blend": False,
-    "detection_range": 0.0,
-    "divide_penalty": False,
-}
+_ONCE_FIXED = ("opinion_free", "blend", "detection_range", "divide_penalty")
 
 # The settings whose defaults have changed since a checkpoint of format 1 was written.
 _CHANGED = (*_ONCE_FIXED, "hidden_size", "learning_rate", "batch_size", "patience", "select")
 _CHANGED += ("freeze_vectors", "category_range", "warmup")
 
 
-def saved_settings(stored: Values) -> Values:
-    return {**_ONCE_FIXED, **stored}
-
-
-def completed(stored: Values, names: Iterable[str] = GROUPS) -> dict[str, Any]:
-    """A setting that is newer than a record or a checkpoint had its default value."""
+def completed(stored: Values, names: Iterable[str] = _ONCE_FIXED) -> dict[str, Any]:
+    """With those of `names` that are newer than what was stored. They had `Settings`' defaults."""
     return {**{name: getattr(Settings, name) for name in names if name in GROUPS}, **stored}
 
 
@@ -53,10 +45,16 @@ def records(folder: Path, corpus: str) -> Iterator[Path]:
     yield from sorted(folder.glob(f"{corpus}/*.json"))
 
 
-def defaults_of(identity: Values) -> Values:
-    """What a run that began in checkpoint format 1 keeps, unless it is given other values."""
-    detects = identity.get("select") is not None
-    return {k: v for k, v in saved_settings(identity).items() if k in _CHANGED} if detects else {}
+def began(header: Values) -> int | None:
+    """The format in which the run with this checkpoint header began, if there is a run."""
+    return header.get("began", header.get("format"))
+
+
+def defaults_of(header: Values) -> Values:
+    """What a run keeps from the release that it began under, unless it is given other values."""
+    if began(header) != 1 or "select" not in header["identity"]:  # only multi-task ones changed
+        return {}
+    return {k: v for k, v in completed(header["identity"]).items() if k in _CHANGED}
 
 
 def unfiltered(schema: Schema) -> Schema:
@@ -73,16 +71,21 @@ class FormerRun(NamedTuple):
     rows: dict[tuple[int, ...], list[int]]  # of today's words, by the shape of a word table then
 
     @classmethod
-    def of(cls, corpus: Corpus, vectors: PathLike | None) -> "FormerRun":
-        config, today = corpus.config, corpus.schema
-        schema = unfiltered(today)
-        schema, table, _ = config.architecture.encoder.open(schema, config.settings, vectors, False)
+    def of(cls, header: Values, corpus: Corpus, vectors: PathLike | None) -> "FormerRun | None":
+        if began(header) != 1:
+            return None
+        settings, today, encoder = (
+            corpus.config.settings,
+            corpus.schema,
+            corpus.config.architecture.encoder,
+        )
+        schema, table, _ = encoder.open(unfiltered(today), settings, vectors, False)
         rows = [UNKNOWN, MASK, *schema.word_ids(today.words[MASK + 1 :])]
         seen = rows[: today.seen]
-        pretrained = pretrained_only(schema, table, config.settings.seed)[seen]
+        pretrained = pretrained_only(schema, table, settings.seed)[seen]
         return cls(
             replace(
-                corpus, table=table[rows], pretrained=pretrained[:, : corpus.pretrained.shape[1]]
+                corpus, table=table[rows], pretrained=pretrained if vectors else pretrained[:, :0]
             ),
             replace(corpus, schema=schema, table=table).identity(),
             {tuple(table.shape): rows, (schema.seen, table.shape[1]): seen},
@@ -112,12 +115,17 @@ def _architecture(state: State) -> State:
     return state | {"task": TASKS[state["task"]], "for_data": for_data}
 
 
+def _reader(state: State) -> State:
+    """What it kept from its last pass has changed, so it starts afresh."""
+    return vars(Reader(**{name: value for name, value in state.items() if name[0] != "_"}))
+
+
 def _renamed(old: str, new: str) -> Callable[[State], State]:
     return lambda state: {new if name == old else name: value for name, value in state.items()}
 
 
 def _on_unpickling(kind: Any, migrate: Callable[[State], State]) -> None:
-    kind.__setstate__ = lambda self, state: vars(self).update(migrate(state))
+    kind.__setstate__ = lambda self, state: self.__dict__.update(migrate(state))
 
 
 def _moved(home: str, names: str) -> dict[str, str]:
@@ -125,6 +133,7 @@ def _moved(home: str, names: str) -> dict[str, str]:
 
 
 _on_unpickling(Architecture, _architecture)
+_on_unpickling(Reader, _reader)
 _on_unpickling(Batch, _renamed("pieces", "subwords"))
 _on_unpickling(Blend, _renamed("usual", "mean_similarity"))
 can.__dict__.update(CategoryAttention=heads.CategoryAttention, Polarity=heads.Polarity)
@@ -132,6 +141,8 @@ install(
     {
         "absa.classifier": _moved("absa", "Classifier") | _moved("absa.inference.saving", "Report"),
         "absa.comparison": _moved("absa", "compare"),
+        "absa.data.files": {"Place": "types:SimpleNamespace"},
+        "absa.data.readers": _moved("absa", "Reader read"),
         "absa.data.records": _moved("absa", "Aspect Sentence"),
         "absa.models.variants": {"Variant": "absa:Architecture"},
         "absa.prediction": _moved("absa", "Prediction"),

@@ -29,6 +29,13 @@ _TITLES = {
     "part": "a pretrained encoder, and finding terms",
     "pss": "progressive self-supervised attention, for term models",
 }
+_SHAPES: dict[type, dict[str, Any]] = {
+    bool: {"action": BooleanOptionalAction},
+    str: {"metavar": "NAME"},
+    int: {"type": int, "metavar": "N"},
+    float: {"type": float, "metavar": "X"},
+    tuple: {"type": int, "metavar": "N", "nargs": "+"},
+}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -59,18 +66,10 @@ def add_settings(parser: ArgumentParser) -> None:
     reading.configure(parser)
     groups = {name: parser.add_argument_group(title) for name, title in _TITLES.items()}
     for name, about in _settings().items():
-        shapes: dict[type, dict[str, Any]] = {
-            bool: {"action": BooleanOptionalAction},
-            str: {
-                "choices": (choices := about["kind"].choices),
-                "metavar": None if choices else "NAME",
-            },
-            int: {"type": int, "metavar": "N"},
-            float: {"type": float, "metavar": "X"},
-            tuple: {"type": int, "metavar": "N", "nargs": "+"},
-        }
+        kind = about["kind"]
+        shape = {"choices": kind.choices} if kind.choices else _SHAPES[kind.type]
         groups[about["group"]].add_argument(
-            flag(name), default=SUPPRESS, help=about["help"], **shapes[about["kind"].type]
+            flag(name), default=SUPPRESS, help=about["help"], **shape
         )
 
 

@@ -153,7 +153,7 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         architecture = _architecture(config, architecture)
         if unknown := config["settings"].keys() - GROUPS.keys() - architecture.options.keys():
             raise InputError(f"unknown setting {min(unknown)!r}; upgrade absa-kernels")
-        restored = Config.restore(architecture, migration.saved_settings(config["settings"]))
+        restored = Config.restore(architecture, migration.completed(config["settings"]))
         lists: dict[str, Any] = {
             name: tuple(config["schema"][name]) for name in ("labels", "categories", "words")
         }

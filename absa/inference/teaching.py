@@ -29,7 +29,7 @@ class Teacher:
         self.architecture, self.schema = model.architecture, model.schema
         self.module = replace(model, module=served(model.module, precision)).whole
         self.task = model.architecture.task
-        wanted = (known or None) if self.task.has_spans else "all"
+        wanted = known or self.schema.categories or None
         self.question = Question(self.architecture, self.schema, wanted)
 
     def label(self, sentences: Sequence[Sentence]) -> Iterator[SoftLabels]:
@@ -45,7 +45,14 @@ class Teacher:
         for sentence, aspects, own, examples, finding in every:
             if mentions:
                 aspects, own = list(compress(aspects, finding > 0.5)), own[finding > 0.5]
-            yield self._soft_labels(sentence, aspects, own, examples, finding)
+            labels = [self.schema.labels[best] for best in own.argmax(1)]
+            labelled = [replace(a, label=label) for a, label in zip(aspects, labels, strict=True)]
+            # Categories that were merely asked about need not have their own words, as Ro assumes.
+            overlapping = True if finding is None else None
+            said = Sentence(sentence.text, labelled, id=sentence.id, overlapping=overlapping)
+            rest = iter(labelled)  # a row takes as many as it was asked about, or all that are left
+            kept = [Example(said, tuple(islice(rest, len(e.aspects))), e.tokens) for e in examples]
+            yield SoftLabels(said, kept, own, finding)
 
     def _aspects(self, sentences: Sequence[Sentence]) -> tuple[list[Sequence[Aspect]], list]:
         """What to classify in each sentence, and the probabilities of its tags if there are any."""
@@ -77,24 +84,3 @@ class Teacher:
         if np.isnan(every := np.concatenate(chances)).any():
             raise InputError("the teacher's outputs are not numbers, so its weights are unusable")
         return every, mentions
-
-    def _soft_labels(
-        self,
-        sentence: Sentence,
-        aspects: Sequence[Aspect],
-        chances: np.ndarray,
-        examples: list[Example],
-        finding: np.ndarray | None,
-    ) -> SoftLabels:
-        labels = [self.schema.labels[best] for best in chances.argmax(1)]
-        labelled = tuple(replace(a, label=label) for a, label in zip(aspects, labels, strict=True))
-        # Categories that were merely asked about need not have words of their own, as Ro assumes.
-        overlapping = True if finding is None else None
-        sentence = Sentence(sentence.text, labelled, id=sentence.id, overlapping=overlapping)
-        rest = iter(
-            labelled
-        )  # each row takes as many as it was asked about, or all that were found
-        examples = [
-            Example(sentence, tuple(islice(rest, len(e.aspects))), e.tokens) for e in examples
-        ]
-        return SoftLabels(sentence, examples, chances, finding)

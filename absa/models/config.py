@@ -34,9 +34,8 @@ class Config:
         values = {name: value for _, own in layers for name, value in own.items()}
         origins = {name: origin for origin, own in layers for name in own}
         own = tuple((name, values.pop(name)) for name in architecture.options)
-        return cls(
-            architecture, Settings(**{**values, **architecture.encoder.fixed}, own=own), origins
-        )
+        values.update(architecture.encoder.fixed)
+        return cls(architecture, Settings(**values, own=own), origins)
 
     @classmethod
     def restore(cls, model: str | Architecture, values: Values) -> "Config":
@@ -87,9 +86,8 @@ def resolve_config(
     given = architecture.checked({name: flags[name] for name in flags if name not in used})
 
     tuned = {k: v for k, v in architecture.defaults.items() if architecture.paper.get(k, v) != v}
-    layers: list[Layer] = [
-        (f"the {recipe} recipe", architecture.paper if recipe == "paper" else tuned)
-    ]
+    chosen = architecture.paper if recipe == "paper" else tuned
+    layers: list[Layer] = [(f"the {recipe} recipe", chosen)]
     config = Config.of(architecture, *layers, ("given", given))
     _check_flags(config, given)
 
@@ -124,11 +122,9 @@ def compose(model: str | Architecture, values: Values) -> Architecture:
         raise InputError(f"find_terms needs a term model: {names(lambda m: m.task.has_spans)}")
     tagging = {"find_terms": True, "select": "both"} if tags else {}
     if encoder is None:
-        if not tags:
-            return base
-        module = partial(Tagged, network=base.module)
-        return replace(
-            base, module=module, defaults={**base.defaults, **tagging}, tags=True, base=base
+        module, defaults = partial(Tagged, network=base.module), {**base.defaults, **tagging}
+        return (
+            replace(base, module=module, defaults=defaults, tags=True, base=base) if tags else base
         )
     if not (head := _head(base)):
         raise InputError(f"{base.name} takes no encoder; models that do: {names(_head)}")

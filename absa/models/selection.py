@@ -39,9 +39,8 @@ class Selection:
         examples = [*self.examples, *(e for each in self.soft for e in each.examples)]
         data: Dataset[Batch]
         if architecture.tags or architecture.task in architecture.encoder.whole_sentences:
-            data = TaggedTerms(
-                examples, [*self.no_aspect, *(s.sentence for s in self.soft)], schema
-            )
+            others = [*self.no_aspect, *(each.sentence for each in self.soft)]
+            data = TaggedTerms(examples, others, schema)
         else:
             data = encode(examples, schema, architecture.task)
         if self.soft:
@@ -56,9 +55,9 @@ class Selection:
 
     def summary(self) -> dict[str, Any]:
         free = sum(not example.sentence.aspects for example in self.examples) + len(self.no_aspect)
+        distinct = {id(example.sentence) for example in self.examples}
         return {
-            "sentences": len({id(example.sentence) for example in self.examples})
-            + len(self.no_aspect),
+            "sentences": len(distinct) + len(self.no_aspect),
             "aspects": sum(len(example.aspects) for example in self.examples),
             **({"opinion_free": free} if free else {}),
             "dropped": self.dropped,

@@ -15,6 +15,7 @@ from absa.io.files import accessing
 from absa.io.folder import atomic, locked
 from absa.models.config import Config
 from absa.reproduction.plan import Trial
+from absa.settings import GROUPS
 
 Record = dict[str, Any]
 
@@ -63,7 +64,7 @@ def _texts(folder: Path, corpus: str) -> Iterator[tuple[bytes, str]]:
 def _parse(text: bytes, place: str) -> tuple[Trial, Record]:
     try:
         record = json.loads(text)
-        config = Config.restore(record["model"], migration.completed(record["settings"]))
+        config = Config.restore(record["model"], migration.completed(record["settings"], GROUPS))
         trial = Trial(record["corpus"], config, bool(record["test"]))
         hash((trial.key, record["dev"]["accuracy"], record["cpu_seconds"]))
     except BAD_JSON as error:

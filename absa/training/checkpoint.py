@@ -7,10 +7,10 @@ by its number, so there is no random state to keep. Under torchrun only rank 0 t
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
@@ -21,7 +21,6 @@ from absa.distributed.torchrun import from_all, from_first
 from absa.errors import BAD_JSON, InputError
 from absa.io.files import accessing
 from absa.io.folder import atomic, check_writable, locked
-from absa.settings import Values
 from absa.training.schedule import History
 
 Tensors = dict[str, Tensor]
@@ -37,19 +36,13 @@ def exists(folder: Path) -> bool:
     return any(folder.glob("*" + _SUFFIX))
 
 
-class Begun(NamedTuple):
-    """The format that a folder's run began in, and the defaults that it keeps from then."""
-
-    format: int = _FORMAT
-    defaults: Values | None = None
-
-    @classmethod
-    def read(cls, folder: Path) -> "Begun":
-        with suppress(*_DAMAGE):  # there is no run, or `Checkpoint` will say what is wrong with it
-            about = _about(min(folder.glob("*" + _SUFFIX)))
-            if about.get("began", about["format"]) == 1:
-                return cls(1, migration.defaults_of(about["identity"]))
-        return cls()
+def header(folder: Path) -> dict[str, Any]:
+    """What the checkpoints in `folder` say of their run. It is empty if there is none."""
+    try:
+        about = _about(min(folder.glob("*" + _SUFFIX)))
+        return about | {"identity": dict(about["identity"])}
+    except _DAMAGE:  # there is none, or `Checkpoint` will say what is wrong with it
+        return {}
 
 
 def _about(path: Path) -> dict[str, Any]:
@@ -135,9 +128,8 @@ class Checkpoint:
         formats = {"format": _FORMAT, "began": 1 if self.former else _FORMAT}
         about = json.dumps(formats | {"identity": self.identity, "history": history})
         with atomic(path, self.folder / _SCRATCH) as scratch:
-            scratch.write_bytes(
-                save({k: v.contiguous() for k, v in tensors.items()}, {"absa": about})
-            )
+            dense = {name: value.contiguous() for name, value in tensors.items()}
+            scratch.write_bytes(save(dense, {"absa": about}))
 
     def _check(self) -> None:
         for path in self.folder.glob("*" + _SUFFIX):

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ from absa.models.selection import Selection, Source
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence
 from absa.settings import Values
-from absa.training.run import carry_out
+from absa.training.run import Run, carry_out
 
 Texts = PathLike | Iterable[str | Sentence]
 
@@ -87,11 +88,12 @@ def distil(
         2
     """
     device = join(device)
-    taught = Distilled.of(
-        Sources(train or (), dev, test, vectors), teacher, texts, precision, device
+    real = Sources(train or (), dev, test, vectors)
+    sources = Distilled.of(real, teacher, texts, precision, device)
+    student = model or sources.teacher.architecture.task.model
+    return carry_out(
+        partial(Run, student, settings, sources, device, backend, progress), checkpoint
     )
-    student = model or taught.teacher.architecture.task.model
-    return carry_out(student, settings, taught, device, backend, progress, checkpoint=checkpoint)
 
 
 @dataclass(frozen=True, kw_only=True)

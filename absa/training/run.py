@@ -1,6 +1,6 @@
 """A whole run: from data to a trained classifier and its report."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -19,14 +19,14 @@ from absa.inference.prediction import classify
 from absa.inference.saving import Report
 from absa.io.files import PathLike, log
 from absa.io.progress import Progress
-from absa.migration import FormerRun
+from absa.migration import FormerRun, defaults_of
 from absa.models.architecture import Architecture
 from absa.models.corpus import Corpus, Sources, Undivided, prepare
 from absa.models.selection import Source
 from absa.settings import Values
 from absa.training import verdict
 from absa.training.blending import Fitted, fit_blend
-from absa.training.checkpoint import Begun, Checkpoint, check_agreement, claimed
+from absa.training.checkpoint import Checkpoint, check_agreement, claimed, header
 from absa.training.loop import Trainer, seeded
 from absa.training.pss.stages import Stages
 from absa_kernels import use_backend
@@ -112,15 +112,14 @@ def train(
         (2, 6)
     """
     sources = Sources(train, dev, test, vectors, tokenizer)
-    return carry_out(
-        model, settings, sources, join(device), backend, progress, checkpoint=checkpoint
-    )
+    start = partial(Run, model, settings, sources, join(device), backend, progress)
+    return carry_out(start, checkpoint)
 
 
-def carry_out(*arguments: Any, checkpoint: PathLike | None) -> Classifier:
-    """Fits and scores the `Run` that has these arguments. No failure in scoring loses the model."""
+def carry_out(start: Callable[..., "Run"], checkpoint: PathLike | None) -> Classifier:
+    """Fits and scores the run that `start` makes. No failure in scoring loses the model."""
     with nullcontext() if checkpoint is None else claimed(Path(checkpoint)):
-        run = Run(*arguments, checkpoint=checkpoint)  # type: ignore[misc]
+        run = start(checkpoint)
         classifier = run.fit()
     try:
         if advice := run.advice(run.score(classifier)):
@@ -149,9 +148,9 @@ class Run:
     ) -> None:
         self.sources, self.device, self.backend = sources, check_device(device, backend), backend
         self.progress = Progress(progress and place().rank == 0)
-        begun = Begun() if checkpoint is None else from_first(lambda: Begun.read(Path(checkpoint)))
-        corpus = prepare(model, flags, sources, self.progress, begun.defaults)
-        former = FormerRun.of(corpus, sources.vectors) if begun.format == 1 else None
+        begun = {} if checkpoint is None else from_first(lambda: header(Path(checkpoint)))
+        corpus = prepare(model, flags, sources, self.progress, defaults_of(begun))
+        former = FormerRun.of(begun, corpus, sources.vectors)
         self.corpus = corpus = former.corpus if former else corpus
         self.config, self.schema = corpus.config, corpus.schema
         self.parts, self.data = corpus.parts, corpus.data

@@ -12,6 +12,7 @@ from absa.cli import main
 from absa.reproduction.papers import PSS
 from absa.reproduction.plan import Plan
 from absa.reproduction.records import Records
+from absa.training.checkpoint import Checkpoint
 from tests.absa import toy
 from tests.absa.released import make
 
@@ -80,8 +81,24 @@ def test_a_run_ends_with_the_settings_that_it_began_with(name, tmp_path, monkeyp
     assert_as_it_was(resumed, expected, 1e-3)  # another CPU rounds otherwise
 
 
-def test_pickled_records_batches_and_architectures_open():
-    sentences, reader, can, batches = pickle.loads((make.HERE / "records.pickle").read_bytes())
+@pytest.mark.parametrize("folder", [RELEASED, make.HERE], ids=["0.1.0", "431261e"])
+def test_pickled_records_batches_and_architectures_open(folder, tmp_path, monkeypatch):
+    sentences, reader, can, batches = pickle.loads((folder / "records.pickle").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    Path("reviews.csv").write_text("text\nCold soup\n")
+    assert [sentence.text for sentence in reader] == ["Cold soup"]
     assert (sentences, reader) == make.records()[:2]
     for model, batch in zip((can, "mn"), batches, strict=True):
         assert absa.loss(absa.build(model, toy.sentences(20)).module(batch), batch) > 0
+
+
+def test_a_former_run_keeps_its_settings_through_a_second_interruption(tmp_path, monkeypatch):
+    expected, save = unpacked("unblended", tmp_path), Checkpoint.save
+    monkeypatch.chdir(make.HERE)
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "save", lambda *given: save(*given) or 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            make.train("unblended", checkpoint=tmp_path / "unfinished")
+    with pytest.raises(absa.InputError, match="from a run with batch_size 25, not 8"):
+        make.train("unblended", checkpoint=tmp_path / "unfinished", batch_size=8)
+    assert_as_it_was(make.train("unblended", checkpoint=tmp_path / "unfinished"), expected, 1e-3)
