@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
@@ -17,12 +16,8 @@ from absa.readers.records import Sentence
 CHUNK = 1000  # sentences
 _CHUNK_CHARACTERS = 200_000  # long texts come fewer at a time
 
-
-class Answered(NamedTuple):
-    """A chunk's output, and its counts of sentences, predictions, empty and unknown rows."""
-
-    lines: str
-    counts: Counter[str]
+# A chunk's output, and its counts of sentences, predictions, empty and unknown rows.
+Answered = tuple[str, Counter[str]]
 
 
 def chunks(sentences: Iterable[Sentence], size: int) -> Iterator[list[Sentence]]:
@@ -88,7 +83,7 @@ def answer(
         "predictions" if row["label"] else "unknown" if row["aspect"] else "empty" for row in rows
     )
     counts["sentences"] = len(chunk)
-    return Answered(format.lines(rows), counts)
+    return format.lines(rows), counts
 
 
 def _mentions(

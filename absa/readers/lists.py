@@ -40,9 +40,8 @@ def spread(fields: Fields, by_role: ByRole) -> Iterator[Fields]:
 
 
 def is_list(value: Any) -> bool:
-    if isinstance(value, str):
-        return bool(_LISTED.match(value)) and not offsets(value)
-    return isinstance(value, list | dict) and not offsets(value)
+    listed = _LISTED.match(value) if type(value) is str else isinstance(value, list | dict)
+    return bool(listed) and not offsets(value)
 
 
 def check_count(value: Any) -> None:

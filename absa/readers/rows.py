@@ -69,7 +69,7 @@ class Rows:
         text = scalar_of(fields.pop("text"), "text")
         own_id = scalar_of(fields.pop("id", ""), "id").strip()
         id = own_id or str(number)
-        whole = bool(self._wide) or any(map(lists.is_list, fields.values()))
+        whole = bool(self._wide or (fields and any(map(lists.is_list, fields.values()))))
         column = names[roles["category"]] if "category" in roles else None
         self.source.row = Origin(names, cells, own_id, whole, column)
         if not text.strip():
@@ -131,8 +131,7 @@ class Rows:
         return _with_offsets(fields, item)
 
     def _aspects(self, text: str, each: Iterable[Fields]) -> list[Aspect]:
-        apart = (own for fields in each for own in _apart(fields))
-        return [aspect for own in apart if (aspect := self._aspect(text, own))]
+        return [a for fields in each for own in _apart(fields) if (a := self._aspect(text, own))]
 
     def _aspect(self, text: str, fields: Fields) -> Aspect | None:
         pair = lists.offsets(fields["span"]) if "span" in fields else None
@@ -191,8 +190,8 @@ def _with_offsets(fields: Fields, item: dict[str, Any]) -> Fields:
 def _apart(fields: Fields) -> list[Fields]:
     """A label such as "screen#positive" gives its category too, and a category its label."""
     category, label = fields.get("category"), fields.get("label")
-    both = None if category or fields.get("aspect") else label
-    if not label and "#" in str(category):
-        both = category
+    if (category or fields.get("aspect")) and (label or "#" not in str(category)):
+        return [fields]
+    both = label or category
     found = tags.pairs(both) if isinstance(both, str) else ()
     return [fields | {"category": tag.category, "label": tag.label} for tag in found] or [fields]

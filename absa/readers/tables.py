@@ -1,6 +1,7 @@
 """Reading a table: rows under a header, or records that name their own cells."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
@@ -16,10 +17,10 @@ Row = tuple[int, list[str]]  # its first line, and its cells
 # Under its header, Qualtrics has a row of questions and, except in a workbook, one of import ids.
 _SURVEY = {"startdate", "enddate", "responseid", "recordeddate", "ipaddress", "progress"}
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
-_TOTAL = re.compile(
-    r"\W*(?P<part>sub-?)?(grand )?(totals?|sum)\b(\W+(of )?(reviews|rows))?[\W\d]*", re.I
-)
-_FIGURE = re.compile(r"[\W\d]*|=[A-Z]+\(.*|=\(a formula.*")
+_SUMMARY = r"(?P<part>sub-?)?(grand )?(totals?|sum)|(?P<other>average|mean|count)"
+_UNIT = r"(\b(of |number of )?(reviews?|rows?|records?|responses?))?"
+_TOTAL = re.compile(rf"\W*({_SUMMARY})\W*{_UNIT}[\W\d]*{_UNIT}\W*", re.IGNORECASE)
+_FIGURE = re.compile(rf"[\W\d]*{_UNIT}|=[A-Z]+\(.*|=\(a formula.*")
 
 
 def read_records(records: Iterator[Record], source: Source, kind: str) -> Iterator[Sentence]:
@@ -133,13 +134,15 @@ def _further_headers(header: list[str], rows: list[list[str]]) -> int:
 
 def _without_totals(rows: Iterable[Row], source: Source) -> Iterator[Row]:
     """A total has only figures after its title. Before the table's end it may be a review."""
-    held: list[Row] = []
+    held: deque[Row] = deque()
     for row in rows:
-        first, *rest = filter(str.strip, row[1])
+        first = next(filled := filter(str.strip, row[1]))
         total = len(first) < 40 and _TOTAL.fullmatch(first)
-        if not (total and all(map(_FIGURE.fullmatch, rest))):
-            yield from (*held, row)
-            held.clear()
+        # "Average" is also a verdict, so it is a title only under a total.
+        if not (total and (held or not total["other"]) and all(map(_FIGURE.fullmatch, filled))):
+            while held:
+                yield held.popleft()
+            yield row
         elif total["part"]:
             source.note("rows of totals, skipped", line=row[0])
         else:

@@ -121,6 +121,11 @@ def test_a_task_gives_its_latest_annotation_and_teaches_nothing_without_one(revi
     }
 
 
+def test_tasks_that_are_yet_to_be_imported_are_texts(reviews):
+    content = json.dumps([{"data": {"text": TEXT}}, {"data": {"text": "Ok"}}])
+    assert reading(absa.read(reviews(content))) == [(TEXT, []), ("Ok", [])]
+
+
 def test_the_ground_truth_wins_and_relations_carry_polarities(reviews):
     links = [
         {"type": "relation", "from_id": str(ROOMY), "to_id": str(TENT), "labels": ["POS"]},
@@ -247,10 +252,16 @@ def test_a_surveys_further_headers_are_no_answers(reviews, save, header, column)
 
 @pytest.mark.parametrize(
     "last",
-    [["Total", "", 9], ["TOTAL:", "2", "4.5"], ["", "Grand Total", "9"], ["Total (2)", "", ""]],
+    [
+        ["Total", "", 9],
+        ["TOTAL:", "2", "4.5"],
+        ["", "Grand Total", "9"],
+        ["Total (2)", "2 rows", ""],
+    ],
 )
 def test_a_total_is_no_review(reviews, last):
-    rows = [["Total", "", 4], ["Subtotal", "", 4], ["Total bliss", "", 5], last]
+    rows = [["Total", "", 4], ["Subtotal", "", 4], ["Total bliss", "", 5], ["Average", "", 3]]
+    rows += [last, ["Average", "", 4]]
     reader = absa.Reader(reviews(table([["text", "shop", "stars"], *rows])))
-    assert [sentence.text for sentence in reader] == ["Total", "Total bliss"]
-    assert reader.notes == {"rows of totals, skipped": 2}
+    assert [sentence.text for sentence in reader] == ["Total", "Total bliss", "Average"]
+    assert reader.notes == {"rows of totals, skipped": 3}

@@ -7,7 +7,7 @@ form. A task of the full JSON is first made into such a row.
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from absa.errors import InputError
@@ -37,7 +37,12 @@ def is_task(record: object) -> bool:
     if not (isinstance(record, dict) and isinstance(record.get("data"), dict)):
         return False
     keys = "annotations", "completions", "predictions"
-    return any(isinstance(record.get(key), list) for key in keys)
+    is_new = record.keys() <= {"id", "data"} and isinstance(record["data"].get("text"), str)
+    return is_new or any(isinstance(record.get(key), list) for key in keys)
+
+
+def is_export(record: object) -> bool:
+    return is_task(record) or (isinstance(record, dict) and is_row(tuple(record)))
 
 
 @lru_cache(64)
@@ -50,23 +55,27 @@ def _cell(row: Cells, name: str) -> Any:
     return next((cell for key, cell in row.items() if columns.plain(key) == name), None)
 
 
-def one_for_each_task(records: Iterable[Record], source: Source) -> Iterator[Record]:
+def one_for_each_task(records: Iterator[Record], source: Source) -> Iterator[Record]:
     """A row with the ground truth, or else with the annotation that was changed last."""
 
     def rank(record: Record) -> tuple[bool, str]:
         return record.value.get("ground_truth") is True, str(_cell(record.value, "updatedat") or "")
 
     def task(record: Record) -> object:
-        known = isinstance(record.value, dict) and is_row(tuple(record.value))
-        return known and _cell(record.value, "id")
+        return is_export(record.value) and _cell(record.value, "id")
 
     def chosen(rows: list[Record]) -> Record:
         if len(rows) > 1:
             source.note("further annotations of a task, left out", len(rows) - 1, rows[0].line)
         return max(reversed(rows), key=rank)
 
-    for id, own in groupby((row for record in records for row in _rows(record)), task):
-        yield from [chosen([*own])] if id else own  # noqa: B031
+    for first in records:
+        if is_export(first.value):
+            rows = (row for record in chain([first], records) for row in _rows(record))
+            for id, own in groupby(rows, task):
+                yield from [chosen([*own])] if id else own  # noqa: B031
+        else:
+            yield first
 
 
 def opinions(row: Cells, source: Source) -> list[Fields]:
