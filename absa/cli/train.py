@@ -14,7 +14,7 @@ from absa.evaluation.metrics import constant_note
 from absa.inference.classifier import Classifier
 from absa.inference.saving import FILES, WEIGHTS, Report, save_report
 from absa.io.escaping import visible
-from absa.io.folder import check_writable, find
+from absa.io.folder import check_apart, check_writable, find
 from absa.models.corpus import Sources
 from absa.models.registry import MODELS
 from absa.settings import STANDARD
@@ -22,6 +22,7 @@ from absa.training import checkpoint
 from absa.training.run import Run
 from absa.training.verdict import comparison
 
+_INPUTS = "train", "dev", "test", "vectors", "texts"
 _TITLES = {
     "data": "data settings",
     "training": "training settings",
@@ -100,6 +101,9 @@ def sources(arguments: Namespace) -> Sources:
 def carry_out(arguments: Namespace, model: str, data: Sources) -> None:
     """Trains, saves and reports."""
     device, out = join(arguments.device), arguments.out
+    inputs = [path for role in _INPUTS if (path := getattr(arguments, role, None))]
+    for name in FILES:
+        check_apart(out / name, inputs)
     with checkpoint.claimed(out):
         overwrite = from_first(lambda: _may_replace(out, arguments.overwrite, arguments.resume))
         try:

@@ -98,6 +98,14 @@ def test_pss_saves_what_it_mined_and_compare_weighs_it_against_the_baseline(caps
     assert f"{result['accuracy']['p_value']:.3f}" in capsys.readouterr().out
 
 
+def test_train_never_replaces_an_input_that_lies_in_its_folder(capsys):
+    assert train("mn", "--test", "test.xml") == 0
+    before = Path("run/predictions.jsonl").read_bytes()
+    assert train("mn", "--dev", "run/predictions.jsonl", "--overwrite") == 2
+    assert "is also the input" in capsys.readouterr().err
+    assert Path("run/predictions.jsonl").read_bytes() == before
+
+
 def test_models_lists_them_all_and_shows_defaults(capsys):
     assert main(["models"]) == 0
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == list(absa.MODELS)
