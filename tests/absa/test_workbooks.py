@@ -1,4 +1,5 @@
 import io
+import sys
 import zipfile
 
 import pytest
@@ -75,6 +76,8 @@ def test_other_kinds_of_workbook(reviews, write):
 
 @pytest.mark.parametrize("part", ["workbook.xml", "sharedStrings.xml", "sheet1.xml"])
 def test_a_workbooks_parts_may_have_any_name(reviews, part):
+    if part == "workbook.xml" and sys.version_info < (3, 11):
+        pytest.skip("the calamine for Python 3.10 refuses it")
     assert absa.read(reviews(edited(workbook(Data=ROWS), None, part, "other.xml"))) == EXPECTED
 
 
@@ -83,6 +86,10 @@ def test_escaped_characters_are_restored(reviews, inline):
     content = workbook(inline=inline, Data=[["text"], ["xx"]])
     content = edited(content, None, ">xx<", ">_xD83D__xDE00_ a_x000D_\nb_x000D_c<")
     assert absa.read(reviews(content))[0].text == "😀 a\nb\nc"
+
+
+def test_text_that_only_looks_like_an_escape_stays(reviews):
+    assert absa.read(reviews(workbook(Data=[["text"], ["a _x263A_"]])))[0].text == "a _x263A_"
 
 
 def test_the_sheet_with_the_reviews_is_found_under_its_title(reviews):

@@ -22,6 +22,9 @@ _ZIP, _XLS = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 _MAX_SHEETS = 1_000
 _SPARSE = 10_000_000  # cells of a sheet that may be empty whatever it holds
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,7})"[^<>/]{0,200}>')
+# The calamine for Python 3.10 aborts at a column past XFD, and restores only `_x00HH_` escapes.
+_WILD_COLUMN = re.compile(rb' r="[A-Z]{4,}\d')
+_ESCAPES = re.compile(rb"(?<!_x005F)(?:_x(?!00)[0-9A-Fa-f]{4}_)+")
 _STRINGS = re.compile(rb"<(\w+:)?sst\b")
 # calamine reads a formula without a stored value as an empty cell, so these are marked first.
 _XLSX_FORMULA = re.compile(
@@ -61,6 +64,8 @@ def _repacked(content: bytes, source: Source) -> BytesIO:
             if _STRINGS.search(part, 0, 500):  # calamine finds the strings by this name alone
                 name = posixpath.join(posixpath.dirname(name), "sharedStrings.xml")
             _check_extent(part, source)
+            if name.startswith("xl/") and name.endswith(".xml"):
+                part = _ESCAPES.sub(_unescaped, part)
             if b"f>" in part or b"<f " in part:
                 part = _XLSX_FORMULA.sub(lambda cell: _marked(cell, placeholders), part)
             new.writestr(name, _ODS_FORMULA.sub(lambda cell: cell[0] + _ODS_MARK, part))
@@ -70,6 +75,8 @@ def _repacked(content: bytes, source: Source) -> BytesIO:
 
 def _check_extent(sheet: bytes, source: Source) -> None:
     """calamine holds the whole rectangle, so one stray cell far away would cost gigabytes."""
+    if _WILD_COLUMN.search(sheet):
+        raise InputError(f"{source.name} is damaged: a cell's column number is too large")
     count, letters, last_row = 0, {b"A"}, 0
     for cell in _FILLED_CELL.finditer(sheet):
         count, last_row = count + 1, max(last_row, int(cell[2]))
@@ -81,6 +88,11 @@ def _check_extent(sheet: bytes, source: Source) -> None:
             f"{source.name} has a nearly empty sheet that reaches column {last_column.decode()} "
             f"and row {last_row:,}, over the limit of {_SPARSE:,} cells; delete the stray cells"
         )
+
+
+def _unescaped(escapes: re.Match[bytes]) -> bytes:
+    units = bytes.fromhex(escapes[0].decode().replace("_x", "").replace("_", ""))
+    return units.decode("utf-16-be", "replace").encode()
 
 
 def _marked(cell: re.Match[bytes], placeholders: bool) -> bytes:
