@@ -20,9 +20,7 @@ def assess(
 ) -> dict[str, Any]:
     """Pairs are scored on every sentence; detection on those without opinions if `opinion_free`."""
     schema = data.schema
-    aspects = [
-        (example.sentence, aspect) for example in data.examples for aspect in example.aspects
-    ]
+    aspects = [(sentence, aspect) for sentence, own, _ in data.examples for aspect in own]
     found = {str(aspect.label) for _, aspect in aspects}
     if found.isdisjoint(schema.labels):
         raise InputError(
@@ -59,11 +57,9 @@ def assess(
             own["detection"] = detection_scores(observed.data.mentioned[rows, i], detected[rows, i])
             own["pairs"] = observed.pairs.of_category(detected, i)
 
-    sizes = np.array([len(example.aspects) for example in data.examples])
-    (texts,), _ = label_ids([example.sentence.text for example in data.examples])
-    owners = np.repeat(texts, sizes)
+    (owners,), _ = label_ids([sentence.text for sentence, _ in aspects])
     right, asked = np.bincount(owners, gold == predicted), np.bincount(owners)
-    result["intervals"] = {"accuracy": ratio_interval(right[asked > 0], asked[asked > 0])}
+    result["intervals"] = {"accuracy": ratio_interval(right, asked)}
     if detects:
         _add_pairs(result, observed.pairs.counts(detected), observed.pairs.free)
         result["unknown_pairs"] = int(observed.pairs.true[:, -1].sum())
@@ -71,7 +67,7 @@ def assess(
         _add_pairs(result, observed.terms[:, 1], observed.terms[:, 0, 1] == 0)
     result["baselines"] = {
         "majority": majority(data, detects),
-        "bag_of_words": bag and bag.guess(data.examples, schema).scores(data),
+        "bag_of_words": bag and bag.scores(data),
     }
     return result
 
@@ -81,7 +77,4 @@ def _add_pairs(result: dict[str, Any], counts: np.ndarray, free: np.ndarray) -> 
     right, true, given = counts.T
     result["opinion_free"] = total = int(free.sum())
     invented = list(share_interval(int((given[free] > 0).sum()), total)) if total else None
-    result["intervals"] |= {
-        "pair_f1": ratio_interval(2 * right, true + given),
-        "invented": invented,
-    }
+    result["intervals"].update(pair_f1=ratio_interval(2 * right, true + given), invented=invented)

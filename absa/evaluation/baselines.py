@@ -1,11 +1,11 @@
 """What a model has to beat: the commonest answer, and logistic regression on TF-IDF."""
 
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
+from statistics import mode
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from absa.data.examples import Example
 from absa.data.features import tf_idf, vocabulary
 from absa.data.schema import Schema
 from absa.data.tokens import words_of
-from absa.evaluation.pairs import Pairs
+from absa.evaluation.scoring import Observed
 
 BASELINES = {"majority": "the commonest answer", "bag_of_words": "a bag of words"}
 
@@ -24,32 +24,14 @@ _C = 3  # the best on dev of the variants that docs/small-data.md lists
 _NEVER = -1e4  # the logit of what training never saw
 
 
-class Guesses(NamedTuple):
-    """A label for each aspect, and `[sentences, C]` which categories are found, if any are."""
-
-    predicted: list[str]
-    detected: np.ndarray | None
-
-    def scores(self, data: Dataset) -> dict[str, Any]:
-        gold = [aspect.label for example in data.examples for aspect in example.aspects]
-        right = sum(true == said for true, said in zip(gold, self.predicted, strict=True))
-        result: dict[str, Any] = {"accuracy": right / len(gold)}
-        if self.detected is not None:
-            result["pairs"] = Pairs.of(data, self.predicted).scores(self.detected)
-        return result
-
-
 def majority(data: Dataset, detects: bool) -> dict[str, Any]:
     """The scores of the data's own commonest label, and of its commonest pair in every sentence."""
     aspects = [aspect for example in data.examples for aspect in example.aspects]
-    ((label, _),) = Counter(str(aspect.label) for aspect in aspects).most_common(1)
-    result = Guesses([label] * len(aspects), None).scores(data)
+    result = _scores(data, [mode(str(aspect.label) for aspect in aspects)] * len(aspects))
     if detects:
-        pairs = Counter((data.schema.category_id(str(a.category)), str(a.label)) for a in aspects)
-        (((id, label), _),) = pairs.most_common(1)
-        detected = np.zeros((len(data), len(data.schema.categories)), bool)
-        detected[:, id] = True
-        result["pairs"] = Pairs.of(data, [label] * len(aspects)).scores(detected)
+        id, label = mode((data.schema.category_id(str(a.category)), str(a.label)) for a in aspects)
+        detected = np.tile(np.arange(len(data.schema.categories)) == id, (len(data), 1))
+        result["pairs"] = _scores(data, [label] * len(aspects), detected)["pairs"]
     return result
 
 
@@ -65,10 +47,8 @@ class BagOfWords:
     @classmethod
     def fit(cls, examples: Sequence[Example], schema: Schema, detects: bool) -> "BagOfWords":
         vectorizer = tf_idf(_words, words := vocabulary(_words, examples))
-        x, labels = (
-            vectorizer.fit_transform(examples),
-            [a.label for e in examples for a in e.aspects],
-        )
+        x = vectorizer.fit_transform(examples)
+        labels = [aspect.label for example in examples for aspect in example.aspects]
         polarity = _regress(_asking(x, examples, schema), labels, schema.labels)
         detection = np.zeros((len(words) + 1, len(schema.categories) * detects))
         for id, mentioned in enumerate(mentions(examples, schema).T if detects else ()):
@@ -77,18 +57,22 @@ class BagOfWords:
         weights = vectorizer.idf_, polarity, detection
         return cls(words, *(torch.from_numpy(each).float() for each in weights))
 
-    def guess(self, examples: Sequence[Example], schema: Schema) -> Guesses:
+    def guess(self, examples: Sequence[Example], schema: Schema) -> tuple[list[str], Any]:
+        """A label for each aspect, and `[sentences, C]` the categories found, or else None."""
         vectorizer = tf_idf(_words, self.words)
         vectorizer.idf_ = self.idf.numpy()
         x = vectorizer.transform(examples)
         polarity, detection = self.polarity.numpy(), self.detection.numpy()
         best = (_asking(x, examples, schema) @ polarity[:-1] + polarity[-1]).argmax(1)
         detected = x @ detection[:-1] + detection[-1] > 0
-        return Guesses([schema.labels[i] for i in best], detected if detected.size else None)
+        return [schema.labels[i] for i in best], detected if detected.size else None
+
+    def scores(self, data: Dataset) -> dict[str, Any]:
+        return _scores(data, *self.guess(data.examples, data.schema))
 
 
-def cross_validated(data: Dataset, folds: np.ndarray) -> Guesses:
-    """For each sentence, the guesses of a detecting `BagOfWords` that did not learn its fold."""
+def cross_validated(data: Dataset, folds: np.ndarray) -> dict[str, Any]:
+    """The scores of a detecting `BagOfWords` that has not learnt the fold that it answers."""
     owners = folds.repeat([len(example.aspects) for example in data.examples])
     predicted = np.empty(len(owners), object)
     detected = np.zeros((len(data), len(data.schema.categories)), bool)
@@ -96,7 +80,12 @@ def cross_validated(data: Dataset, folds: np.ndarray) -> Guesses:
         held, rest = (list(compress(data.examples, x)) for x in (folds == fold, folds != fold))
         guesses = BagOfWords.fit(rest, data.schema, detects=True).guess(held, data.schema)
         predicted[owners == fold], detected[folds == fold] = guesses
-    return Guesses(predicted.tolist(), detected)
+    return _scores(data, predicted.tolist(), detected)
+
+
+def _scores(data: Dataset, predicted: list[str], detected: Any = None) -> dict[str, Any]:
+    every = Observed(data, predicted, detected).scores()
+    return {name: every[name] for name in ("accuracy", "pairs") if name in every}
 
 
 def _words(example: Example) -> list[str]:

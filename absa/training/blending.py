@@ -6,8 +6,7 @@ rows, so that one regression is solved here.
 """
 
 import random
-from collections.abc import Callable, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,8 @@ from absa.data.schema import name_words
 from absa.evaluation.scoring import Observed, infer
 from absa.models.blend import Blend, Mixture, centred, pretrained
 
+Answer = tuple[Example, Tensor, Tensor]  # logits of detection [C], and of its aspects [K, L]
+
 FOLDS = 10
 _MOST_ROWS = 5_000  # the cost is cubic in them, and with more the network needs little help
 _MOST_WEIGHTS = 1 << 23
@@ -31,27 +32,10 @@ _BIAS, _CATEGORY_BIAS = 0.1, 0.3  # how freely the intercepts move, beside rows 
 _HALF_TRUST = 100  # the dev sentences at which the network gets half of the share that they suggest
 
 
-class Answers(NamedTuple):
-    """Logits for sentences that were held out: of detection `[B, C]`, and of polarity `[A, L]`."""
-
-    data: CategoryDataset
-    detection: Tensor
-    polarity: Tensor
-    detects: bool = True  # otherwise the network finds no categories, and so neither does its blend
-
-    @property
-    def observed(self) -> Observed:
-        predicted = [self.data.schema.labels[i] for i in self.polarity.argmax(1).tolist()]
-        return Observed(self.data, predicted, self.detection.numpy() if self.detects else None)
-
-    def scores(self) -> dict[str, Any]:
-        return self.observed.scores()
-
-
 class Fitted(NamedTuple):
     blend: Blend
-    dev: Answers
-    every: Answers  # for dev, then for the other sentences that the linear model learnt from
+    dev: Observed  # held-out answers
+    every: Observed  # for dev, then for the other sentences that the linear model learnt from
 
 
 def folds_of(examples: Sequence[Example]) -> np.ndarray:
@@ -78,27 +62,37 @@ def fit_blend(
     inputs = blend.calibration_features(mentions, blend.similarity(features))
     blend.calibration = _logistic(inputs, learnt)
     temperature = _temperature(labels, learnt)
-    crossed = Answers(learnt, inputs @ blend.calibration, temperature * labels)
 
-    linear, rest = _linear_answers(blend, network, dev, crossed, temperature)
+    # Dev comes first. Where the linear model has learnt a sentence, it is cross-validated.
+    crossed = _by_example(learnt.examples, inputs @ blend.calibration, labels)
+    answers = {id(own[0]): own for own in (*_linear_answers(blend, network, dev), *crossed)}
+    held, mentioned, labelled = zip(*answers.values(), strict=True)
+    every = CategoryDataset(held, dev.schema)
+    found, logits = torch.stack(mentioned), temperature * torch.cat(labelled)
+    dev_found, dev_logits = found[: len(dev)], logits[: len(dev.labels)]  # views
+
     outputs = [output for _, output in infer(network, dev)]
-    detected = [
-        output.detection.float().cpu() for output in outputs if output.detection is not None
-    ]
-    found = torch.cat(detected) if detected else torch.zeros_like(linear.detection)
-    logits = torch.cat([output.logits.float().cpu() for output in outputs])
-    scale, bias = _logistic(torch.stack([found, torch.ones_like(found)], 2), dev).tolist()
-    detection = _mixture(linear.detection, found, scale, bias, dev, _detection_loss)
-    polarity = _mixture(linear.polarity, logits, _temperature(logits, dev), 0, dev, _polarity_loss)
+    detected = [each.detection.float().cpu() for each in outputs if each.detection is not None]
+    own = torch.cat(detected) if detected else torch.zeros_like(dev_found)
+    scale, bias = _logistic(torch.stack([own, torch.ones_like(own)], 2), dev).tolist()
+    detection = _mixture(dev_found, own, scale, bias, dev, _detection_loss)
+    dev_found[:] = detection.mix(dev_found, own)
+    own = torch.cat([output.logits.float().cpu() for output in outputs])
+    polarity = _mixture(dev_logits, own, _temperature(own, dev), 0, dev, _polarity_loss)
+    dev_logits[:] = polarity.mix(dev_logits, own)
 
-    found, logits = detection.mix(linear.detection, found), polarity.mix(linear.polarity, logits)
-    both = CategoryDataset([*dev.examples, *rest.data.examples], dev.schema)
-    every = Answers(both, torch.cat([found, rest.detection]), torch.cat([logits, rest.polarity]))
-    cut = _threshold(every)  # it moves into the bias, so that a half is the threshold of any model
+    # The threshold moves into the bias, so that a half is that of any model.
+    predicted = [dev.schema.labels[i] for i in logits.argmax(1).tolist()]
+    cut = _threshold(Observed(every, predicted, found.numpy()))
     blend.detection = list(detection._replace(bias=detection.bias - cut))
     blend.polarity = list(polarity._replace(linear=polarity.linear * temperature))
-    every = every._replace(detection=every.detection - cut, detects=bool(detected))
-    return Fitted(blend, Answers(dev, found - cut, logits, bool(detected)), every)
+
+    def observed(data: CategoryDataset) -> Observed:
+        """If the network finds no categories, neither does its blend."""
+        shifted = (found[: len(data)] - cut).numpy() if detected else None
+        return Observed(data, predicted[: len(data.labels)], shifted)
+
+    return Fitted(blend, observed(dev), observed(every))
 
 
 def _sample(examples: Sequence[Example], seed: int) -> list[Example]:
@@ -168,29 +162,14 @@ def _ridge(kernel: Tensor, targets: Tensor, ridge: float, folds: Tensor) -> tupl
     return dual, answers
 
 
-def _linear_answers(
-    blend: Blend, network: nn.Module, dev: CategoryDataset, crossed: Answers, temperature: float
-) -> tuple[Answers, Answers]:
-    """The linear model's held-out answers for dev, and for the other sentences of `crossed`."""
-    found, logits = [], []
-    for rows in dev.batch_rows(256):
-        mentions, labels, _ = blend.logits(
-            network, [dev.examples[i] for i in rows], dev.batch(rows)
-        )
-        found.append(mentions)
-        logits += (temperature * labels).split(dev.counts[rows].tolist())
-    detection, learnt = torch.cat(found), crossed.data
-    polarity = crossed.polarity.split(learnt.counts.tolist())
-    places = {id(example): row for row, example in enumerate(dev.examples)}
-    others = np.array([id(example) not in places for example in learnt.examples])
-    for i in np.flatnonzero(~others).tolist():
-        row = places[id(learnt.examples[i])]
-        detection[row], logits[row] = crossed.detection[i], polarity[i]
-    rest = CategoryDataset(list(compress(learnt.examples, others)), dev.schema)
-    return (
-        Answers(dev, detection, torch.cat(logits)),
-        Answers(rest, crossed.detection[others], crossed.polarity[others[_owners(learnt).numpy()]]),
-    )
+def _linear_answers(blend: Blend, network: nn.Module, data: CategoryDataset) -> Iterator[Answer]:
+    for rows in data.batch_rows(256):
+        examples = [data.examples[i] for i in rows]
+        yield from _by_example(examples, *blend.logits(network, examples, data.batch(rows))[:2])
+
+
+def _by_example(examples: Sequence[Example], found: Tensor, labels: Tensor) -> Iterator[Answer]:
+    return zip(examples, found, labels.split([len(e.aspects) for e in examples]), strict=True)
 
 
 def _logistic(inputs: Tensor, data: CategoryDataset) -> Tensor:
@@ -228,10 +207,10 @@ def _mixture(
     return sharing(best * len(dev) / (len(dev) + _HALF_TRUST))
 
 
-def _threshold(answers: Answers) -> float:
+def _threshold(answers: Observed) -> float:
     """The logit at which pair F1 is highest, once it is smoothed over neighbouring ones."""
-    pairs, cuts = answers.observed.pairs, np.linspace(-3, 2, 51)
-    importance, logits = _importance(answers.data).numpy(), answers.detection.numpy()
+    pairs, cuts = answers.pairs, np.linspace(-3, 2, 51)
+    importance, logits = _importance(answers.data).numpy(), answers.detection
     right, true, given = np.array([importance @ pairs.counts(logits > cut) for cut in cuts]).T
     near = np.exp(-0.5 * ((cuts[:, None] - cuts) / 0.5) ** 2)
     f1 = near @ (2 * right / (true + given).clip(1)) / near.sum(1)

@@ -219,7 +219,7 @@ class Run:
         seed = self.config.settings.seed
         fitted = fit_blend(network, dev, self._learnt, self.corpus.pretrained, seed)
         say = f"{fitted.blend.polarity[-1]:.0%} of the say in polarity"
-        if fitted.dev.detects:
+        if fitted.dev.detection is not None:
             say += f" and {fitted.blend.detection[-1]:.0%} in detection"
         self.progress.say(f"blend: the network has {say}, and a linear model has the rest")
         return fitted

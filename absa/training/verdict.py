@@ -7,8 +7,9 @@ from absa.data.datasets import Dataset
 from absa.data.examples import Example
 from absa.evaluation.baselines import BASELINES, BagOfWords, cross_validated, majority
 from absa.evaluation.metrics import constant_heads
+from absa.evaluation.scoring import Observed
 from absa.models.architecture import Architecture
-from absa.training.blending import Answers, folds_of
+from absa.training.blending import folds_of
 
 _ENOUGH_DEV = 200  # sentences; on fewer, F1 is uncertain by 0.06 or more
 
@@ -18,7 +19,7 @@ def judge(
     model: Architecture,
     train: Sequence[Example],
     dev: Dataset,
-    every: Answers | None,
+    every: Observed | None,
 ) -> dict[str, Any]:
     """The `baselines` of metrics.json, from the model's dev `scores`.
 
@@ -28,9 +29,9 @@ def judge(
     detects, on = "pairs" in scores and not model.tags, "dev"
     if every and len(dev) < _ENOUGH_DEV and (folds := folds_of(every.data.examples)).any():
         dev, scores, on = every.data, every.scores(), "cross-validation"
-        guesses = cross_validated(dev, folds)
+        bag = cross_validated(dev, folds)
     else:
-        guesses = BagOfWords.fit(train, dev.schema, detects).guess(dev.examples, dev.schema)
+        bag = BagOfWords.fit(train, dev.schema, detects).scores(dev)
 
     def figure(own: dict[str, Any]) -> float:
         return own["pairs"]["f1"] if detects else own["accuracy"]
@@ -40,7 +41,7 @@ def judge(
         "measure": "pair F1" if detects else "accuracy",
         "model": figure(scores),
         "majority": figure(majority(dev, detects)),
-        "bag_of_words": figure(guesses.scores(dev)),
+        "bag_of_words": figure(bag),
     }
 
 
