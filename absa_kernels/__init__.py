@@ -15,7 +15,7 @@ import sys
 
 from absa_kernels import migration
 from absa_kernels.__about__ import __version__ as __version__
-from absa_kernels.adoption.conversion import convert, revert
+from absa_kernels.adoption.converting import convert, revert
 from absa_kernels.adoption.freezing import freeze
 from absa_kernels.adoption.serving import FrozenLinear, FrozenRecurrence
 from absa_kernels.backends import info, use_backend

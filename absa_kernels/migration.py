@@ -11,6 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+import torch
+
 Moved = Mapping[str, Mapping[str, str]]  # by old module and then old name, today's "module:name"
 
 
@@ -29,10 +31,31 @@ MOVED: Moved = {
     "absa_kernels.lstm.modules": _public("LSTM convert"),
     "absa_kernels.penalty.functional": _public("attention_penalty"),
     "absa_kernels.penalty.kinds": _public("Orthogonal Sparse Supervised"),
+    "absa_kernels.adoption.conversion": {
+        **_public("convert revert"),
+        "_new_derived": "absa_kernels.migration:new_subclass_layer",
+    },
     "absa_kernels.ops.highway.functional": _public("highway"),
     "absa_kernels.ops.linear.functional": _public("linear"),
     "absa_kernels.ops.penalty.functional": _public("attention_penalty"),
 }
+
+
+SAVED = "_absa_kernels"  # in a fused layer's pickle: None, or what it was frozen with
+
+
+def new_subclass_layer(subclass: type) -> Any:
+    """431261e began the pickle of a converted subclass with a call of this."""
+    layer: Any = object.__new__(subclass)
+    vars(layer)[SAVED] = None
+    return layer
+
+
+def upgrade_layer(state: dict[str, Any]) -> None:
+    """431261e gave a frozen layer two attributes of its own."""
+    if isinstance(state.get("_frozen"), torch.dtype):
+        state.pop("_packed", None)
+        state[SAVED] = state.pop("_frozen"), {}
 
 
 class _StandIns:

@@ -26,7 +26,7 @@ from absa.training.optimiser import optimising
 from absa.training.run import Run
 from absa.training.schedule import Stage
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree, review_lengths
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.inputs import LSTMInputs
 from benchmarks import stock_categories, stock_terms
 
 
@@ -60,7 +60,7 @@ def peers(name: str, ours: Any) -> dict[str, nn.Module]:
 
 def lstm_flops(*shapes: Any, **_: Any) -> int:
     """From the shapes of a ragged call."""
-    x = Inputs._make(shapes[: len(Inputs._fields)])
+    x = LSTMInputs._make(shapes[: len(LSTMInputs._fields)])
     tokens, inputs, width, hidden = *x.input, *x.weight_hh
     return 2 * tokens * x.directions() * width * (hidden + (inputs if x.weight_ih else 0))
 

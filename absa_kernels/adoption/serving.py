@@ -1,59 +1,56 @@
 """Layers for serving on a CPU that are built from weights, beside those that `freeze` makes."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from absa_kernels import backends
-from absa_kernels.adoption.freezing import _DEEPEST_INT8
 from absa_kernels.backends import native
 from absa_kernels.backends.internals import transforming
 from absa_kernels.core import memory
+from absa_kernels.core.autograd import recomputed
 from absa_kernels.core.tracing import is_observed
 from absa_kernels.layout.checks import (
     ArgumentValueError,
     Lengths,
     as_lengths,
+    check_precision,
     expect,
     expect_floats,
 )
 from absa_kernels.layout.spans import check_lengths
+from absa_kernels.ops.recurrent import cell
 from absa_kernels.ops.recurrent.functional import lstm_recurrence
 
 
 class _Frozen(nn.Module):
     """Owns a float32 copy of a weight, which is no parameter, and packs it when it first runs."""
 
-    def __init__(
-        self, weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype | None
-    ) -> None:
+    _gates: ClassVar[int]
+    _matrix: Any = None
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype | None) -> None:
         super().__init__()
-        if dtype not in (None, torch.float32, torch.bfloat16, torch.int8):
-            raise ValueError(f"dtype must be None, torch.bfloat16 or torch.int8, not {dtype!r}")
+        self.precision = check_precision(dtype)
         if not weight.numel():
             raise ArgumentValueError(f"the weight is empty: its shape is {list(weight.shape)}")
-        if dtype not in (None, torch.float32) and (reason := native.status().reason):
+        if self.precision != torch.float32 and (reason := native.status().reason):
             raise ValueError(f"{dtype} needs the 'native' back end, and {reason}")
-        if dtype == torch.int8 and weight.shape[1] > _DEEPEST_INT8:
-            raise ValueError(f"int8 cannot take an input that is wider than {_DEEPEST_INT8}")
         self.weight, self.bias = _copy(weight), None if bias is None else _copy(bias)
-        self.precision = dtype or torch.float32
-        self._gates = gates
-        self._panels: Any = None
 
     def _packed(self, *tensors: Tensor) -> Any:
-        """The `Panels`, or None if a call on these tensors has to use the float32 weight."""
+        """The `Packed` weight, or None if a call on these tensors has to use the float32 one."""
         if is_observed() or transforming() or not (backends.allows_native() and native.isa()):
             return None
         if not memory.all_plain(tensors):
             return None
-        if self._panels is None or self._panels.isa != native.isa():
-            from absa_kernels.adoption.panels import Panels  # which loads the kernels
+        if not (self._matrix and self._matrix.is_of(self.weight, self.bias)):
+            from absa_kernels.core.packed import pack  # which loads the kernels
 
-            self._panels = Panels(self.weight, self.bias, self._gates, self.precision)
+            self._matrix = pack(self.weight, self.bias, self._gates, self.precision)
         backends.record("native")
-        return self._panels
+        return self._matrix
 
 
 def _copy(tensor: Tensor) -> Tensor:
@@ -63,8 +60,8 @@ def _copy(tensor: Tensor) -> Tensor:
 class FrozenLinear(_Frozen):
     """A linear layer for inference on a CPU, on its own packed copy of the weights.
 
-    It gives no gradient, has an empty `state_dict`, and does not see writes to the weights. On
-    `native`, not one bit of a row's result depends on the other rows.
+    It has no parameters and an empty `state_dict`, and a gradient passes through it. On `native`,
+    not one bit of a row's result depends on the other rows.
 
     Args:
         weight: `[O, I]`.
@@ -81,19 +78,22 @@ class FrozenLinear(_Frozen):
         torch.Size([5, 3])
     """
 
+    _gates = 1
+
     def __init__(
         self, weight: Tensor, bias: Tensor | None = None, dtype: torch.dtype | None = None
     ) -> None:
         expect_floats("weight", weight, {2: "[O, I]"})
         expect("bias", bias, weight.shape[:1], weight)
-        super().__init__(weight, bias, 1, dtype)
+        super().__init__(weight, bias, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         """Takes `[..., I]` to `[..., O]`."""
         expect("input", input, (*input.shape[:-1], self.weight.shape[1]), self.weight)
-        if panels := self._packed(input):
-            return panels.linear(input.contiguous())
-        return nn.functional.linear(input.detach(), self.weight, self.bias)
+        arguments = input, self.weight, self.bias
+        if matrix := self._packed(input):
+            return recomputed(matrix.linear(input.contiguous()), nn.functional.linear, *arguments)
+        return nn.functional.linear(*arguments)
 
 
 class FrozenRecurrence(_Frozen):
@@ -117,11 +117,13 @@ class FrozenRecurrence(_Frozen):
         torch.Size([5, 5])
     """
 
+    _gates = cell.LSTM.gates
+
     def __init__(self, weight_hh: Tensor, dtype: torch.dtype | None = None) -> None:
         expect_floats("weight_hh", weight_hh, {2: "[4H, H]"})
         hidden = weight_hh.shape[1]
         expect("weight_hh", weight_hh, (4 * hidden, hidden), weight_hh)
-        super().__init__(weight_hh, None, 4, dtype)
+        super().__init__(weight_hh, None, dtype)
 
     def forward(self, table: Tensor, ids: Tensor, lengths: Lengths) -> Tensor:
         """Runs a ragged batch from a state of zeros.
@@ -142,12 +144,19 @@ class FrozenRecurrence(_Frozen):
         expect("table", table, (len(table), len(self.weight)), self.weight)
         expect("ids", ids, (ids.numel(),), self.weight, torch.int64)
         lengths = as_lengths("lengths", lengths).cpu()
-        if not (panels := self._packed(table, ids, lengths)):
-            gates = table.detach().index_select(0, ids)[:, None]
-            return lstm_recurrence(gates, self.weight[None], lengths=lengths)[0]
+        if not (matrix := self._packed(table, ids, lengths)):
+            return _look_up(self.weight, table, ids, lengths)
         check_lengths("lengths", lengths, ids.shape)
         low, high = map(int, ids.aminmax()) if len(ids) else (0, -1)
         if low < 0 or high >= len(table):
             odd = low if low < 0 else high
             raise ArgumentValueError(f"ids has {odd}, and the table has {len(table)} rows")
-        return panels.recurrence(table.contiguous(), ids.contiguous(), lengths.contiguous())
+        from absa_kernels.ops.recurrent.frozen import look_up
+
+        output = look_up(cell.LSTM, matrix, *(each.contiguous() for each in (table, ids, lengths)))
+        return recomputed(output, _look_up, self.weight, table, ids, lengths)
+
+
+def _look_up(weight_hh: Tensor, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
+    gates = table.index_select(0, ids)[:, None]
+    return lstm_recurrence(gates, weight_hh[None], lengths=lengths)[0]

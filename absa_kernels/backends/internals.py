@@ -5,13 +5,14 @@ package still imports and takes a slower route that is just as right. Where ther
 the feature that needs the name raises an error that says so.
 """
 
+import copy
 import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def _find(path: str, fallback: Any = None) -> Any:
@@ -41,6 +42,9 @@ matmul_precision: Callable[[], str] = functools.partial(
     "matmul",
 )
 assert_in_graph: Callable[[Tensor, str], None] = _find("_assert_async")
+functions = _find("_VF")  # through which PyTorch's layers call its operators
+tree_flatten = _find("utils._pytree.tree_flatten")
+tree_leaves = _find("utils._pytree.tree_leaves")
 register_namedtuple = _find("utils._pytree._register_namedtuple", lambda *_, **__: None)
 
 # The tensors that stand in for real ones while a program is traced.
@@ -85,3 +89,75 @@ def bare_apply(function: Any) -> Callable[..., Any]:
 def excluding(key: str, excluded: bool) -> Any:
     """A context in which the dispatcher skips the dispatch key of that name, or stops doing so."""
     return _find("_C._SetExcludeDispatchKeyGuard")(_find(f"_C.DispatchKey.{key}"), excluded)
+
+
+REPLICATE = "_replicate_for_data_parallel"
+_CELL_WEIGHTS = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
+
+
+def version(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def own_weights(module: Any) -> list[Any] | None:
+    """A recurrent module's `stock_weights`, quickly, if each is still its own parameter."""
+    own = module._parameters
+    try:
+        if not isinstance(module, nn.RNNBase):
+            return [own["weight_ih"], own["weight_hh"], own["bias_ih"], own["bias_hh"]]
+        flat, names = module._flat_weights, module._flat_weights_names
+        return flat if all(map(operator.is_, flat, map(own.__getitem__, names))) else None
+    except KeyError:
+        return None
+
+
+def watch_weights(module: Any) -> Callable[[Any], bool]:
+    """A test that `own_weights` are as now: the same objects and memory, with no write counted."""
+    if not (weights := own_weights(module)):
+        return lambda module: False
+    layers = isinstance(module, nn.RNNBase)
+    names = module._flat_weights_names if layers else _CELL_WEIGHTS
+    seen = [
+        (index, name, weight, weight.data_ptr(), None if weight.is_inference() else weight._version)
+        for index, (name, weight) in enumerate(zip(names, weights, strict=True))
+        if weight is not None
+    ]
+    absent = [name for name, weight in zip(names, weights, strict=True) if weight is None]
+
+    def stand(module: Any) -> bool:
+        own, flat = module._parameters, module._flat_weights if layers else weights
+        for index, name, weight, address, writes in seen:
+            if own.get(name) is not weight or flat[index] is not weight:
+                return False
+            if weight.data_ptr() != address or (writes is not None and weight._version != writes):
+                return False
+        return not absent or all(own.get(name, 0) is None for name in absent)
+
+    return stand
+
+
+def stock_weights(module: Any) -> list[Any]:
+    """The weights that PyTorch's `forward` would use. Weight dropout edits this list in place."""
+    if not isinstance(module, nn.RNNBase):
+        return named_weights(module)
+    module._update_flat_weights()
+    return module._flat_weights
+
+
+def named_weights(module: Any) -> list[Any]:
+    names = module._flat_weights_names if isinstance(module, nn.RNNBase) else _CELL_WEIGHTS
+    return [getattr(module, name) for name in names]
+
+
+def has_expanded_weights(module: nn.Module) -> bool:
+    """Whether PyTorch is finding per-sample gradients, which it can for its own operators only."""
+    return type(module._parameters.get("weight_hh_l0")).__name__ == "ExpandedWeight"
+
+
+def shallow_copy(module: Any, hooks: bool = True) -> Any:
+    """A module with the same parameters, whose children can be replaced."""
+    twin = object.__new__(type(module))
+    vars(twin).update(vars(module), _modules=copy.copy(module._modules))
+    for name in () if hooks else ("_forward_hooks", "_forward_pre_hooks"):
+        vars(twin)[name] = type(vars(module)[name])()
+    return twin

@@ -16,7 +16,7 @@ from absa_kernels.backends.status import Status
 
 Signature = TypeVar("Signature", bound=Callable[..., None])
 
-PRECISIONS = torch.float32, torch.bfloat16, torch.int8  # `Precision` in csrc/cpu/matrix.h
+PRECISIONS = torch.float32, torch.bfloat16, torch.int8, torch.int16  # as in csrc/cpu/matrix.h
 
 _PORTABLE = "neon" if platform.machine().lower() in ("aarch64", "arm64") else "baseline"
 _OPTIONAL = ("avx2", "avx512")  # narrowest first
@@ -84,9 +84,26 @@ def kernel(struct: str, **options: Any) -> Callable[[Signature], Signature]:
     return bind
 
 
+@functools.cache
+def packer(struct: str, unused: str, **parameters: Any) -> Callable[..., bytes]:
+    """For a struct that kernels take an array of."""
+    return arguments.packer(_load(_PORTABLE)[0], struct, parameters, unused)  # type: ignore[arg-type]
+
+
+class Stale(RuntimeError):
+    """A kernel did nothing, since its packed weights are not those of their tensors."""
+
+
 def run(kernel: str, packed: bytes) -> None:
-    if _function(kernel, _chosen())(packed):
-        raise MemoryError(f"{kernel} could not allocate its scratch memory")
+    if result := _function(kernel, _chosen())(packed):
+        raise failure(kernel, result)
+
+
+def failure(kernel: str, result: int) -> Exception:
+    """For a `Result` of csrc/cpu/memory.h."""
+    return (
+        Stale() if result == 2 else MemoryError(f"{kernel} could not allocate its scratch memory")
+    )
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from absa_kernels.backends import internals
 from absa_kernels.core import memory
-from absa_kernels.core.definition import Definition
+from absa_kernels.core.definition import Definition, gradients
 from absa_kernels.core.plan import Tensors
 
 
@@ -70,3 +70,43 @@ def function(op: Definition[Any]) -> Callable[..., Tensors]:
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return internals.bare_apply(type(type(op).__name__, (torch.autograd.Function,), methods))
+
+
+def wants_gradient(tensors: Tensors) -> bool:
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and getattr(tensor, "requires_grad", False):
+                return True
+    return False
+
+
+def recomputed(results: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    """`results`, which stand for `function(*arguments)`, with the gradient of that call."""
+    if not torch.is_grad_enabled():
+        return results
+    leaves, structure = internals.tree_flatten(arguments)
+    if not wants_gradient(leaves):
+        return results
+    outputs, returned = internals.tree_flatten(results)
+
+    def flat(*tensors: Any) -> Tensors:
+        return internals.tree_leaves(function(*structure.unflatten(tensors)))
+
+    return returned.unflatten(_Recomputed.apply(outputs, flat, *leaves))
+
+
+class _Recomputed(torch.autograd.Function):
+    @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu")
+    def forward(ctx: Any, outputs: Tensors, function: Any, *tensors: Any) -> tuple[Tensor, ...]:
+        ctx.function = function
+        ctx.save_for_backward(*tensors)
+        return tuple(outputs)
+
+    @staticmethod
+    @torch.amp.custom_bwd(device_type="cpu")
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Any, ...]:
+        tensors = dict(enumerate(ctx.saved_tensors))
+        wanted = dict(itertools.compress(tensors.items(), ctx.needs_input_grad[2:]))
+        found = gradients(lambda given: ctx.function(*(tensors | given).values()), wanted, grads)
+        return None, None, *map(found.get, tensors)

@@ -144,20 +144,28 @@ class Unfused(Plan[Inputs]):
         return self.function(x)
 
     def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
-        create_graph = torch.is_grad_enabled()
-        with torch.enable_grad():
-            # Fresh aliases, so that an input computed from another is not counted twice.
-            leaves = {name: _alias(getattr(x, name), create_graph) for name in wanted}
-            results = self.function(x._replace(**leaves))
-        used = [i for i, grad in enumerate(grads) if grad is not None and results[i].requires_grad]
-        found = torch.autograd.grad(
-            [results[i] for i in used],
-            list(leaves.values()),
-            [grads[i] for i in used],
-            create_graph=create_graph,
-            materialize_grads=True,
-        )
-        return dict(zip(wanted, found, strict=True))
+        given = {name: getattr(x, name) for name in wanted}
+        return gradients(lambda leaves: self.function(x._replace(**leaves)), given, grads)
+
+
+def gradients(
+    function: Callable[[dict[Any, Tensor]], Tensors], wanted: dict[Any, Tensor], grads: Tensors
+) -> dict[Any, Tensor]:
+    """Those of the `wanted` tensors, by running `function` on them again."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Fresh aliases, so that an input computed from another is not counted twice.
+        leaves = {key: _alias(tensor, create_graph) for key, tensor in wanted.items()}
+        results = function(leaves)
+    used = [i for i, grad in enumerate(grads) if grad is not None and results[i].requires_grad]
+    found = torch.autograd.grad(
+        [results[i] for i in used],
+        list(leaves.values()),
+        [grads[i] for i in used],
+        create_graph=create_graph,
+        materialize_grads=True,
+    )
+    return dict(zip(wanted, found, strict=True))
 
 
 @functools.cache

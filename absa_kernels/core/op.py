@@ -7,8 +7,6 @@ gradient is wanted.
 
 from typing import Any
 
-import torch
-
 from absa_kernels import backends
 from absa_kernels.core import autograd, memory, tracing
 from absa_kernels.core.definition import Definition
@@ -42,11 +40,11 @@ class Op(Definition[Inputs]):
                 traced = observed or on_meta or any(map(memory.is_subclass, tensors))
             if traced:
                 x = self.check(x)
-                return self._traced(x, forced, _wants_gradient(x[: self.differentiable]))
+                return self._traced(x, forced, autograd.wants_gradient(x[: self.differentiable]))
             x = self._materialised(x)
             opaque = any(map(memory.is_opaque, x))
 
-        training = _wants_gradient(x[: self.differentiable])
+        training = autograd.wants_gradient(x[: self.differentiable])
         x, prepared = self.planner.prepare(x, forced, training, False, opaque)
         if training and prepared.plan.fused:
             return self._eager(*x[: self.differentiable], x, prepared)[: self.results]
@@ -58,11 +56,3 @@ class Op(Definition[Inputs]):
             if memory.is_wrapper(items[index]):  # which has no `tolist`
                 items[index] = as_lengths(x._fields[index], [n.item() for n in items[index]])
         return x._make(items)
-
-
-def _wants_gradient(tensors: Tensors) -> bool:
-    if torch.is_grad_enabled():
-        for tensor in tensors:
-            if tensor is not None and getattr(tensor, "requires_grad", False):
-                return True
-    return False

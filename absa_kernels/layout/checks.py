@@ -134,3 +134,10 @@ def as_number(name: str, number: object, least: float, most: float = LARGEST) ->
     if not least <= number <= most:  # which NaN fails too
         raise ArgumentValueError(f"{name} must be between {least:.3g} and {most:.3g}, not {number}")
     return number
+
+
+def check_precision(dtype: torch.dtype | None) -> torch.dtype:
+    """The dtype of a frozen layer's products."""
+    if dtype not in (None, torch.float32, torch.bfloat16, torch.int8):
+        raise ValueError(f"dtype must be None, torch.bfloat16 or torch.int8, not {dtype!r}")
+    return dtype or torch.float32

@@ -12,6 +12,7 @@
 // kept. The input's share has the first kGates of d, and the state's share has the last.
 #pragma once
 
+#include "../arguments.h"
 #include "activations.h"
 
 namespace absa {
@@ -73,5 +74,18 @@ struct Gru {
     return (1 - z) * n + z * h_before;
   }
 };
+
+// `Cell.kind` in absa_kernels/ops/recurrent/cell.py.
+ABSA_ENUM(CellKind, int64_t, kLstm, kGru)
+
+template <class Body>
+void with_cell(CellKind kind, Body body) {
+  switch (kind) {
+    case CellKind::kLstm:
+      return body(Lstm{});
+    case CellKind::kGru:
+      return body(Gru{});
+  }
+}
 
 }  // namespace absa

@@ -96,7 +96,7 @@ void to_input(const Layers& layers, Scattered<float> d_input, bool adds, const T
             return packed + kPackedFloats + (row - part.first_row) * (kMaxDepth + kLine);
           };
           for (int64_t row = part.first_row; row < part.first_row + part.rows; ++row) {
-            encode_row<Format>(input(row), depth, encoded(row), kUnchanged);
+            encode_row<Format>(depth, values_of(input(row)), encoded(row));
           }
           run_task<Format>(part, packed, words_of<Format>(depth), encoded, output,
                            accumulating(adds));

@@ -24,7 +24,7 @@ constexpr int64_t kTask = 16384;  // elements
 
 using Signed = int32_t __attribute__((vector_size(4 * kLanes)));
 
-// `hashed` in absa_kernels/ops/dropout/reference.py.
+// `hashed` in absa_kernels/ops/dropout/functional.py.
 ABSA_INLINE Bits hashed(Bits x, uint32_t key, uint32_t second_key) {
   x = (x + key) * 0x9e3779b1u;
   x = ((x ^ x >> 16) + second_key) * 0x85ebca6bu;

@@ -38,8 +38,8 @@ bool absa::has_bfloat16_dots() {
 #endif
 }
 
-bool absa::has_int8_dots() {
-#if !defined(ABSA_INT8_DOTS)
+bool absa::has_integer_dots() {
+#if !defined(ABSA_INTEGER_DOTS)
   return false;
 #elif defined(__AVX512F__)
   return __builtin_cpu_supports("avx512vnni");

@@ -51,25 +51,23 @@ struct Bfloat16 : Float32 {
   static ABSA_INLINE Vec weight_plane(Vec words, int plane) { return row_plane(words, plane); }
 };
 
-// Unsigned bytes in rows times signed bytes in weights, summed exactly in int32. The planes hold
-// 16-bit pairs, since x86's byte products without VNNI saturate.
-struct Int8 {
-  static constexpr int kValues = 4, kPlanes = 2;
-  static constexpr bool kQuantized = true;
-  static constexpr float kRowShift = 0;  // what row_plane() takes from each byte
+// Rounds values that fit `Values` to a word. Adding 1.5·2²³ leaves them rounded in the low bits.
+template <int Values>
+ABSA_INLINE Vec join_integers(const Vec (&values)[Values]) {
+  constexpr int kWidth = 32 / Values;
+  Bits words{};
+  for (int i = 0; i < Values; ++i) {
+    words |= ((Bits)(values[i] + 12582912.f) & ((1 << kWidth) - 1)) << kWidth * i;
+  }
+  return (Vec)words;
+}
 
-  // The values must lie in [-127, 255]. Adding 1.5·2²³ leaves them rounded in the low bits.
-  static ABSA_INLINE Vec join(const Vec (&values)[4]) {
-    Bits words{};
-    for (int i = 0; i < 4; ++i) words |= ((Bits)(values[i] + 12582912.f) & 0xff) << 8 * i;
-    return (Vec)words;
-  }
-  static ABSA_INLINE Vec row_plane(Vec words, int plane) {
-    return (Vec)((Bits)words >> 8 * plane & 0x00ff00ff);
-  }
-  static ABSA_INLINE Vec weight_plane(Vec words, int plane) {
-    return (Vec)((Shorts)((Bits)words << 8 * (1 - plane)) >> 8);
-  }
+// Signed on both sides, and summed exactly in int32.
+struct Int16 : Float32 {
+  static constexpr int kValues = 2;
+  static constexpr bool kQuantized = true;
+
+  static ABSA_INLINE Vec join(const Vec (&values)[2]) { return join_integers(values); }
   static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
 #if defined(__AVX512BW__) && !defined(ABSA_LANES)
     return add(sum, (Vec)_mm512_madd_epi16((__m512i)row, (__m512i)weights));
@@ -78,11 +76,27 @@ struct Int8 {
 #elif defined(__SSE2__) && !defined(ABSA_LANES)
     return add(sum, (Vec)_mm_madd_epi16((__m128i)row, (__m128i)weights));
 #else
-    const Ints a = (Ints)row, b = (Ints)weights;
-    return add(sum, (Vec)((a & 0xffff) * ((Ints)((Bits)b << 16) >> 16) + (a >> 16) * (b >> 16)));
+    const auto low = [](Vec x) ABSA_INLINE_LAMBDA { return (Ints)((Bits)x << 16) >> 16; };
+    const auto high = [](Vec x) ABSA_INLINE_LAMBDA { return (Ints)x >> 16; };
+    return add(sum, add((Vec)(low(row) * low(weights)), (Vec)(high(row) * high(weights))));
 #endif
   }
   static ABSA_INLINE Vec add(Vec a, Vec b) { return (Vec)((Bits)a + (Bits)b); }
+};
+
+// Unsigned bytes in rows times signed bytes in weights. The planes hold 16-bit pairs, since x86's
+// byte products without VNNI saturate.
+struct Int8 : Int16 {
+  static constexpr int kValues = 4, kPlanes = 2;
+  static constexpr float kRowShift = 0;  // what row_plane() takes from each byte
+
+  static ABSA_INLINE Vec join(const Vec (&values)[4]) { return join_integers(values); }
+  static ABSA_INLINE Vec row_plane(Vec words, int plane) {
+    return (Vec)((Bits)words >> 8 * plane & 0x00ff00ff);
+  }
+  static ABSA_INLINE Vec weight_plane(Vec words, int plane) {
+    return (Vec)((Shorts)((Bits)words << 8 * (1 - plane)) >> 8);
+  }
 };
 
 // The formats below need instructions that a library's processors may lack. They are written as
@@ -115,24 +129,28 @@ using Bfloat16Dots = Bfloat16;
 
 #if defined(ABSA_LANES)
 using Int8Dots = Int8;
-#elif defined(__AVX512F__)
-#define ABSA_INT8_DOTS
+using Int16Dots = Int16;
+#elif defined(__AVX512F__) || (defined(__AVX2__) && (__GNUC__ >= 11 || __clang_major__ >= 12))
+#define ABSA_INTEGER_DOTS
+#if defined(__AVX512F__)
+#define ABSA_VNNI(name) asm(name " %2, %1, %0" : "+v"(sum) : "v"(row), "v"(weights))
+#else
+#define ABSA_VNNI(name) asm("%{vex%} " name " %2, %1, %0" : "+x"(sum) : "x"(row), "x"(weights))
+#endif
 struct Int8Dots : WholeWords<Int8> {
   static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(row), "v"(weights));
+    ABSA_VNNI("vpdpbusd");
     return sum;
   }
 };
-#elif defined(__AVX2__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
-#define ABSA_INT8_DOTS
-struct Int8Dots : WholeWords<Int8> {
+struct Int16Dots : Int16 {
   static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(row), "x"(weights));
+    ABSA_VNNI("vpdpwssd");
     return sum;
   }
 };
 #elif defined(__aarch64__) && defined(__linux__)
-#define ABSA_INT8_DOTS
+#define ABSA_INTEGER_DOTS
 struct Int8Dots : WholeWords<Int8> {
   static constexpr float kRowShift = 128;  // sdot takes signed bytes on both sides
 
@@ -144,13 +162,15 @@ struct Int8Dots : WholeWords<Int8> {
     return sum;
   }
 };
+using Int16Dots = Int16;
 #else
 using Int8Dots = Int8;
+using Int16Dots = Int16;
 #endif
 
 // Whether this library has those instructions, and this processor runs them.
 bool has_bfloat16_dots();
-bool has_int8_dots();
+bool has_integer_dots();
 
 template <class Format>
 constexpr int64_t words_of(int64_t depth) {
@@ -160,32 +180,33 @@ constexpr int64_t words_of(int64_t depth) {
 // From one plane of a row to the next.
 constexpr int64_t plane_pitch(int64_t words) { return round_up(words, kLanes); }
 
-// Calls write(k, words) for each vector of the words of `row`, after map(values).
-template <class Format, class Map, class Write>
-ABSA_INLINE void for_words(const float* row, int64_t depth, Map map, Write write) {
+// Calls write(k, words) for each vector of the words of a row, whose values are read(at, lanes).
+template <class Format, class Read, class Write>
+ABSA_INLINE void for_words(int64_t depth, Read read, Write write) {
   const int64_t words = words_of<Format>(depth);
   for (int64_t k = 0; k < words; k += kLanes) {
     Vec values[Format::kValues];
 #pragma GCC unroll 4
     for (int i = 0; i < Format::kValues; ++i) {
       const int64_t at = std::min(k + i * words, depth), left = depth - at;
-      values[i] =
-          map(left >= kLanes ? load(row + at) : Part{static_cast<int>(left)}.load(row + at));
+      values[i] = left >= kLanes ? read(at, Whole{}) : read(at, Part{static_cast<int>(left)});
     }
     write(k, Format::join(values));
   }
 }
 
 // Writes a row as the left side of a product.
-template <class Format, class Map>
-ABSA_INLINE void encode_row(const float* row, int64_t depth, float* to, Map map) {
+template <class Format, class Read>
+ABSA_INLINE void encode_row(int64_t depth, Read read, float* to) {
   const int64_t pitch = plane_pitch(words_of<Format>(depth));
-  for_words<Format>(row, depth, map, [=](int64_t k, Vec words) ABSA_INLINE_LAMBDA {
+  for_words<Format>(depth, read, [=](int64_t k, Vec words) ABSA_INLINE_LAMBDA {
     for (int p = 0; p < Format::kPlanes; ++p)
       store(to + p * pitch + k, Format::row_plane(words, p));
   });
 }
 
-constexpr auto kUnchanged = [](Vec x) ABSA_INLINE_LAMBDA { return x; };
+ABSA_INLINE auto values_of(const float* row) {
+  return [=](int64_t at, auto lanes) ABSA_INLINE_LAMBDA { return lanes.load(row + at); };
+}
 
 }  // namespace absa

@@ -1,5 +1,6 @@
 #include "matrix.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "unpacked.h"
@@ -12,30 +13,38 @@ struct Matrix::Kernels {
   void (*pack)(const float* weight, int64_t depth, int64_t count, float* panel, float* spare);
   void (*pack_transposed)(const float* weight, int64_t stride, int64_t depth, int64_t columns,
                           float* panel);
-  void (*encode)(const float* row, int64_t depth, float* to);
+  void (*encode)(const float* row, const float* scales, int64_t depth, float* to);
   void (*multiply)(const float* rows, int64_t pitch, int64_t count, const float* panel,
                    int64_t depth, int64_t columns, Pair* sums);
 };
 
 namespace {
 
-// A panel starts with three numbers for each column. Only int8 uses the last two: a weight is the
-// scale times its byte, and the sum is that of the column's bytes.
+// A panel starts with three numbers for each column. Only integers use the last two: a weight is
+// the scale times its integer, and the sum is that of the column's bytes in int8.
 constexpr int kBias = 0, kScale = kPanel, kSum = 2 * kPanel, kWords = 3 * kPanel;
 
-// An encoded row starts with a cache line, in which int8 keeps value = scale · byte + offset.
-constexpr int kRowScale = 0, kRowOffset = 1, kRowWords = kLine;
+// An encoded row starts with a cache line, in which value = scale · integer + offset. A row that
+// int16 leaves in float32 is flagged there.
+constexpr int kRowScale = 0, kRowOffset = 1, kRowFloats = 2, kRowWords = kLine;
+
+// int16 gives each row and each weight this norm, so that no product of two overflows.
+constexpr float kInt16Norm = 32767;
+
+// It then errs by 1.3e-5 of an equalised row's norm. Past this, that would show in a gate.
+constexpr float kLargestInt16Row = 512;
 
 struct Range {
   float low, high;
 };
 
 // The range of a row and zero. It is NaN if a value is not finite.
-ABSA_INLINE Range range_of(const float* row, int64_t depth) {
+template <class Read>
+ABSA_INLINE Range range_of(int64_t depth, Read read) {
   Vec low{}, high{};
   Ints largest{};  // magnitude, whose bits sort as integers do
   for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
-    const Vec x = lanes.load(row + k);
+    const Vec x = read(k, lanes);
     const Ints magnitude = (Ints)x & 0x7fffffff;
     low = x < low ? x : low, high = x > high ? x : high;
     largest = magnitude > largest ? magnitude : largest;
@@ -44,20 +53,43 @@ ABSA_INLINE Range range_of(const float* row, int64_t depth) {
   return {poison - maximum(-low), poison + maximum(high)};
 }
 
-// The factor that takes `span` to `steps`. A span too small for one counts as zero.
-ABSA_INLINE float factor_for(float span, float steps) { return span > 1e-35f ? steps / span : 0; }
+template <class Read>
+ABSA_INLINE float norm_of(int64_t depth, Read read) {
+  Vec squares{};
+  for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
+    const Vec x = read(k, lanes);
+    squares += x * x;
+  });
+  return std::sqrt(sum(squares));
+}
+
+// The values of `read`, with [low, low + span] stretched to [0, steps]. A span that is too small
+// for that counts as zero.
+template <class Read>
+ABSA_INLINE auto stretched(Read read, float low, float span, float steps) {
+  const float factor = span > 1e-35f ? steps / span : 0;
+  return [=](int64_t k, auto lanes) ABSA_INLINE_LAMBDA { return (read(k, lanes) - low) * factor; };
+}
 
 template <class Format>
-void encode(const float* row, int64_t depth, float* to) {
-  if constexpr (Format::kQuantized) {
-    const Range range = range_of(row, depth);
-    const float span = range.high - range.low, factor = factor_for(span, 255);
-    to[kRowScale] = span / 255;
-    to[kRowOffset] = range.low + Format::kRowShift * to[kRowScale];
-    encode_row<Format>(row, depth, to + kRowWords,
-                       [=](Vec x) ABSA_INLINE_LAMBDA { return (x - range.low) * factor; });
+void encode(const float* row, const float* scales, int64_t depth, float* to) {
+  const auto equalised = [=](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
+    return lanes.load(row + k) * lanes.load(scales + k);
+  };
+  if constexpr (std::is_base_of_v<Int8, Format>) {
+    const auto [low, high] = range_of(depth, equalised);
+    to[kRowScale] = (high - low) / 255;
+    to[kRowOffset] = low + Format::kRowShift * to[kRowScale];
+    encode_row<Format>(depth, stretched(equalised, low, high - low, 255), to + kRowWords);
+  } else if constexpr (Format::kQuantized) {
+    const float norm = norm_of(depth, equalised);
+    to[kRowScale] = norm / kInt16Norm, to[kRowOffset] = 0;
+    if ((to[kRowFloats] = !(norm <= kLargestInt16Row))) {
+      return encode_row<Float32>(depth, values_of(row), to + kRowWords);
+    }
+    encode_row<Format>(depth, stretched(equalised, 0, norm, kInt16Norm), to + kRowWords);
   } else {
-    encode_row<Format>(row, depth, to + kRowWords, kUnchanged);
+    encode_row<Format>(depth, values_of(row), to + kRowWords);
   }
 }
 
@@ -67,20 +99,22 @@ void pack(const float* weight, int64_t depth, int64_t count, float* panel, float
   if (Format::kValues == 1) return pack_rows(weight, depth, depth, count, panel + kWords);
   const int64_t words = words_of<Format>(depth), pitch = plane_pitch(words);
   for (int64_t j = 0; j < count; ++j) {
-    const float* const row = weight + j * depth;
+    const auto row = values_of(weight + j * depth);
     float* const to = spare + j * pitch;
-    float factor = 1;
-    if constexpr (Format::kQuantized) {
-      const Range range = range_of(row, depth);
-      const float largest = std::max(range.high, -range.low);
-      factor = factor_for(largest, 127), panel[kScale + j] = largest / 127;
-    }
-    for_words<Format>(
-        row, depth, [=](Vec x) ABSA_INLINE_LAMBDA { return x * factor; },
-        [=](int64_t k, Vec packed) ABSA_INLINE_LAMBDA { store(to + k, packed); });
-    if constexpr (Format::kQuantized) {
+    const auto write = [=](int64_t k, Vec packed) ABSA_INLINE_LAMBDA { store(to + k, packed); };
+    const auto quantize = [&](float span, float steps) ABSA_INLINE_LAMBDA {
+      panel[kScale + j] = span / steps;
+      for_words<Format>(depth, stretched(row, 0, span, steps), write);
+    };
+    if constexpr (std::is_base_of_v<Int8, Format>) {
+      const auto [low, high] = range_of(depth, row);
+      quantize(std::max(high, -low), 127);
       const auto* const bytes = reinterpret_cast<const signed char*>(to);
       panel[kSum + j] = std::accumulate(bytes, bytes + 4 * words, 0);
+    } else if constexpr (Format::kQuantized) {
+      quantize(norm_of(depth, row), kInt16Norm);
+    } else {
+      for_words<Format>(depth, row, write);
     }
   }
   pack_rows(spare, pitch, words, count, panel + kWords);
@@ -128,20 +162,30 @@ constexpr Matrix::Kernels kKernels{Format::kValues,         Format::kPlanes, pac
                                    pack_transposed<Format>, encode<Format>,  multiply_rows<Format>};
 
 const Matrix::Kernels* kernels_for(Precision precision) {
-  if (precision == Precision::kFloat32) return &kKernels<Float32>;
-  if (precision == Precision::kBfloat16) {
-    return has_bfloat16_dots() ? &kKernels<Bfloat16Dots> : &kKernels<Bfloat16>;
+  switch (precision) {
+    case Precision::kBfloat16:
+      return has_bfloat16_dots() ? &kKernels<Bfloat16Dots> : &kKernels<Bfloat16>;
+    case Precision::kInt8:
+      return has_integer_dots() ? &kKernels<Int8Dots> : &kKernels<Int8>;
+    case Precision::kInt16:
+      return has_integer_dots() ? &kKernels<Int16Dots> : &kKernels<Int16>;
+    default:
+      return &kKernels<Float32>;
   }
-  return has_int8_dots() ? &kKernels<Int8Dots> : &kKernels<Int8>;
 }
 
 }  // namespace
 
 Matrix::Matrix(Precision precision, int64_t gates, int64_t units, int64_t depth)
-    : kernels_(kernels_for(precision)), gates_(gates), units_(units), depth_(depth) {
+    : kernels_(kernels_for(precision)),
+      keeps_floats_(precision == Precision::kInt16),
+      gates_(gates),
+      units_(units),
+      depth_(depth) {
   const int64_t words = ceil_div(depth, kernels_->values);
+  const int64_t row = keeps_floats_ ? plane_pitch(depth) : kernels_->planes * plane_pitch(words);
   // An odd number of cache lines, so that a tile's rows fall into different sets of L1.
-  pitch_ = (ceil_div(kRowWords + kernels_->planes * plane_pitch(words), kLine) | 1) * kLine;
+  pitch_ = (ceil_div(kRowWords + row, kLine) | 1) * kLine;
   panel_size_ = round_up(kWords + words * kPanel, kLine);
 }
 
@@ -166,16 +210,21 @@ void Matrix::pack_transposed(int64_t group, const float* weight) const {
 }
 
 void Matrix::encode(const float* row, float* to) const {
-  row ? kernels_->encode(row, depth_, to) : void(std::fill_n(to, pitch_, 0.f));
+  row ? kernels_->encode(row, scales_, depth_, to) : void(std::fill_n(to, pitch_, 0.f));
 }
 
 void Matrix::multiply(int gate, int64_t group, const float* rows, int64_t count, Pair* sums) const {
-  if (!panels_) {
-    return multiply_in_place(gate * units_ + group * kPanel, columns(group), rows, count, sums);
-  }
+  const int64_t first = gate * units_ + group * kPanel;
+  if (!panels_) return multiply_in_place(first, columns(group), rows, count, sums);
   const float* const from = panel(gate, group);
-  if (rows) return kernels_->multiply(rows, pitch_, count, from, depth_, columns(group), sums);
-  for (int64_t r = 0; r < count; ++r) std::memcpy(sums[r], from + kBias, sizeof(Pair));
+  if (!rows) {
+    for (int64_t r = 0; r < count; ++r) std::memcpy(sums[r], from + kBias, sizeof(Pair));
+    return;
+  }
+  kernels_->multiply(rows, pitch_, count, from, depth_, columns(group), sums);
+  for (int64_t r = 0; keeps_floats_ && r < count; ++r, rows += pitch_) {
+    if (rows[kRowFloats]) multiply_in_place(first, columns(group), rows, 1, sums + r);
+  }
 }
 
 void Matrix::multiply_in_place(int64_t first, int64_t columns, const float* rows, int64_t count,

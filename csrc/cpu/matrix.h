@@ -1,4 +1,4 @@
-// A recurrent layer's weight matrix, ready to multiply rows by in any precision.
+// A weight matrix, ready to multiply rows by in any precision.
 //
 // The matrix is [gates · units, depth]. Units are cut into groups of kPanel, and each gate of a
 // group has one panel. A Matrix only describes that layout. The panels belong to a call, which
@@ -10,7 +10,7 @@
 
 namespace absa {
 
-ABSA_ENUM(Precision, int64_t, kFloat32, kBfloat16, kInt8)
+ABSA_ENUM(Precision, int64_t, kFloat32, kBfloat16, kInt8, kInt16)
 
 class Matrix {
  public:
@@ -28,10 +28,15 @@ class Matrix {
   int64_t pitch() const { return pitch_; }
   int64_t spare() const { return kLanes * pitch_; }
 
-  // Each returns the end of the panels. Without them, products read float32 weights where they lie.
+  // Returns the end of the panels. Without them, products read the float32 weights where they lie,
+  // as int16 does for a row that is too large for it.
   float* place(float* panels) { return (panels_ = panels) + size(); }
   void read_in_place(const float* weight, const float* bias) { weight_ = weight, bias_ = bias; }
   bool packed() const { return panels_; }
+
+  // In integers, rows are multiplied by `scales` [depth] before they are rounded, and the packed
+  // weights have been divided by them. That takes each feature's units out of both.
+  void equalise(const float* scales) { scales_ = scales; }
 
   // Fills a group's panels. The bias may be null. The second takes [depth, units] and one gate.
   void pack(int64_t group, const float* weight, const float* bias, float* spare) const;
@@ -54,9 +59,10 @@ class Matrix {
                          Pair* sums) const;
 
   const Kernels* kernels_ = nullptr;
+  bool keeps_floats_ = false;  // whether a row may be left in float32
   int64_t gates_ = 0, units_ = 0, depth_ = 0, pitch_ = 0, panel_size_ = 0;
   float* panels_ = nullptr;
-  const float *weight_ = nullptr, *bias_ = nullptr;
+  const float *weight_ = nullptr, *bias_ = nullptr, *scales_ = nullptr;
 };
 
 }  // namespace absa

@@ -72,7 +72,7 @@ using Scratch = Kept<struct WithinAStage>;
 using Handover = Kept<struct BetweenStages>;
 
 // What every kernel's entry point returns.
-enum Result : int { kSuccess, kOutOfMemory };
+enum Result : int { kSuccess, kOutOfMemory, kStale };
 
 template <class Body>
 Result guarded(Body body) noexcept {

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "cells.h"
 #include "matrix.h"
 #include "memory.h"
 #include "sequences.h"
@@ -12,8 +13,8 @@ namespace absa {
 
 ABSA_STRUCT(Layer, {
   Spans tokens;
-  int64_t gates;  // G, which tells the cell: 4 for an LSTM and 3 for a GRU
-  int64_t directions, hidden, projection, width;  // `projection` is P or 0, and `width` is I
+  CellKind cell;
+  int64_t gates, directions, hidden, projection, width;  // G, dirs, H, P or 0, and I
   int64_t time_major, threads;
   int64_t bfloat16;    // whether `void` tensors are bfloat16 and not float32
   const void* input;   // [R, I]

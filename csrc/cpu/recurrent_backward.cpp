@@ -218,7 +218,7 @@ void backward(const RecurrentBackward& call) {
 
 Result absa_recurrent_backward(const RecurrentBackward* call) {
   return guarded(
-      [&] { call->gates == Lstm::kGates ? backward<Lstm>(*call) : backward<Gru>(*call); });
+      [&] { with_cell(call->cell, [&](auto cell) { backward<decltype(cell)>(*call); }); });
 }
 
 }  // namespace absa

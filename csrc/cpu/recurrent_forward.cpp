@@ -1,4 +1,3 @@
-#include "cells.h"
 #include "recurrent.h"
 #include "schedule.h"
 #include "tokens.h"
@@ -335,11 +334,9 @@ void run_forward(const Layer& layer, const Sequences& sequences, const Pass& pas
       all.for_groups([&](int64_t group) { pass.pack(direction, group, own.data); });
     }
     sweeps([&](Team& team, Sweep sweep) {
-      if (layer.gates == Lstm::kGates) {
-        Forward<Lstm>(layer, sequences, pass, sizes, sweep, common, own.data).run(team);
-      } else {
-        Forward<Gru>(layer, sequences, pass, sizes, sweep, common, own.data).run(team);
-      }
+      with_cell(layer.cell, [&](auto cell) {
+        Forward<decltype(cell)>(layer, sequences, pass, sizes, sweep, common, own.data).run(team);
+      });
     });
     padding.drain([&](int64_t rank) { sequences.clear_padding(rank, pass.output, row_bytes); });
   });

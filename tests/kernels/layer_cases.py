@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 
-from absa_kernels.ops.recurrent.inputs import Inputs
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 from tests.kernels.parity import assert_parity, marked, poisoned, rows_of
 
@@ -65,7 +64,7 @@ class Draw:
         lengths = torch.tensor(self.case.lengths, dtype=torch.int64, device=device)
         resets = None if self.resets is None else self.resets.to(device)
         longest = max(self.case.lengths, default=0)
-        return Inputs(**inputs, lengths=lengths, resets=resets, max_length=longest)
+        return self.case.op.inputs(**inputs, lengths=lengths, resets=resets, max_length=longest)
 
     def ours(self, **inputs):
         return dict(zip(self.cotangents, self.run(self.call(**inputs)), strict=True))

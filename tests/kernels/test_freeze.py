@@ -11,6 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.autograd import forward_ad
 from torch.func import functional_call
 from torch.nn.utils import prune
 from torch.testing import assert_close
@@ -111,23 +112,6 @@ def test_packed_ragged_and_half_input():
     assert_close(output, layer.float()(X.bfloat16().float())[0].bfloat16())
 
 
-def test_int8_is_what_its_definition_gives(target):
-    """Bytes at their extremes would saturate a 16-bit sum of two products."""
-    cell = nn.GRUCell(67, 40, bias=False)
-    cell.weight_ih.data[:20] = 0.01
-    x = torch.randn(5, 67)
-    x[0] = 1
-
-    def rounded(rows, low, step):
-        return ((rows - low) / step).round() * step + low
-
-    weight = cell.weight_ih.detach()
-    low, high = x.amin(1, True).clamp(max=0), x.amax(1, True).clamp(min=0)
-    weight = rounded(weight, 0, weight.abs().amax(1, True) / 127)
-    _, z, n = (rounded(x, low, (high - low) / 255) @ weight.T).chunk(3, 1)
-    assert_close(frozen(cell, torch.int8)(x), (1 - z.sigmoid()) * n.tanh())
-
-
 def test_int8_results_do_not_depend_on_the_rest_of_the_batch(target):
     layer = ak.freeze(nn.LSTM(20, 33, 2, bidirectional=True), torch.int8)
     others = torch.cat([X * 1e3, X / 1e3, X * torch.nan], 1)
@@ -144,15 +128,62 @@ def test_nan_reaches_its_sentence_and_zeros_give_the_biases(target, dtype):
     assert_close(output[0, 1:], stock(x)[0][0, 1:])
 
 
-def test_a_frozen_layer_gives_no_gradient_and_cannot_be_trained():
-    layer, x = ak.freeze(nn.LSTM(20, 9)), X.clone().requires_grad_()
-    assert not layer(x)[0].requires_grad
+def test_a_frozen_layer_cannot_be_trained():
+    layer = ak.freeze(nn.LSTM(20, 9))
+    assert not layer(X)[0].requires_grad
     with ak.use_backend("torch") as ran:
-        assert not layer(x)[0].requires_grad
+        assert not layer(X)[0].requires_grad
     assert ran == {"torch"}
     with pytest.raises(RuntimeError, match=r"frozen.*revert"):
-        layer.train()(x)
-    assert ak.revert(layer)(x)[0].requires_grad
+        layer.train()(X)
+    assert ak.revert(layer)(X)[0].requires_grad
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.LSTMCell, nn.GRUCell])
+@pytest.mark.parametrize("backend", ["native", "torch"])
+def test_a_gradient_passes_through_to_the_input_and_the_state(kind, backend):
+    stock, cell = kind(20, 20), "Cell" in kind.__name__
+    layer, x = frozen(stock, None), (X[0] if cell else X).clone()
+
+    def twice(module):
+        first = module(x)
+        return flat(module(x, first if cell else first[1])).square().sum() + x.sum()
+
+    twice(layer)  # so that the next calls are known ones
+    x.requires_grad_()
+    with ak.use_backend(backend):
+        found = [torch.autograd.grad(twice(layer), x, create_graph=True)[0]]
+    found.append(torch.autograd.grad(twice(stock), x, create_graph=True)[0])
+    assert_close(*found, rtol=1e-4, atol=1e-5)
+    assert_close(*[torch.autograd.grad(g.sum(), x) for g in found], rtol=1e-4, atol=1e-4)
+    twice(layer).backward()
+    assert all(weight.grad is None for weight in layer.parameters())
+
+
+def test_a_gradient_passes_through_int8_packing_autocast_and_computed_weights():
+    stock, x = nn.LSTM(20, 9, 2), X.clone().requires_grad_()
+    scale = torch.ones((), requires_grad=True)
+
+    def gradients(layer):
+        packed = nn.utils.rnn.pack_padded_sequence(x, [2, 7, 4], enforce_sorted=False)
+        weights = {"weight_hh_l1": stock.weight_hh_l1.detach() * scale}
+        output = functional_call(layer, weights, (packed,))[0].data
+        return torch.autograd.grad(output.float().sum() + scale, (x, scale))
+
+    expected = gradients(stock)
+    assert_close(gradients(frozen(stock, torch.int8)), expected)
+    with torch.autocast("cpu"):
+        assert error(gradients(frozen(stock, None)), expected) < 0.02
+
+
+def test_transforms_and_forward_mode_pass_through():
+    stock = nn.GRU(20, 9)
+    layer = frozen(stock, None)
+    layer(X)
+    assert_close(*[torch.func.grad(lambda x, m=m: m(x)[0].sum())(X) for m in (layer, stock)])
+    with forward_ad.dual_level():
+        x = forward_ad.make_dual(X, X.cos())
+        assert_close(*[forward_ad.unpack_dual(m(x)[0]).tangent for m in (layer, stock)])
 
 
 @each_precision
@@ -238,7 +269,7 @@ def test_copies_pack_again_for_their_instruction_set(dtype, monkeypatch):
         loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
         for each in loaded, copy.deepcopy(layer), layer:
             assert error(each(X), expected) < (1e-6 if dtype is None else 1e-3)
-            assert each._packed.isa == isa
+            assert each._fusion.frozen.stack.isa == isa
 
 
 def test_threads_share_a_module(threads):

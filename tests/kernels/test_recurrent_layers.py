@@ -12,7 +12,7 @@ from torch import nn
 from torch.func import functional_call
 
 import absa_kernels as ak
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.inputs import LSTMInputs
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 from tests.kernels.parity import DTYPES, assert_parity, poisoned
 
@@ -262,7 +262,7 @@ def test_cells_without_inputs_or_units(kind, sizes):
 @pytest.mark.parametrize(("width", "projection"), [(0, 2), (5, 70)])
 def test_the_op_takes_sizes_that_no_module_has(width, projection):
     shapes = (3, 7, width), (16, projection), (1, projection, 4), (16, width), (16,)
-    x = Inputs(*map(torch.randn, shapes))
+    x = LSTMInputs(*map(torch.randn, shapes))
     torch.testing.assert_close(lstm_op(x), lstm_op.reference(x))
 
 
@@ -280,8 +280,8 @@ X, W = torch.ones(2, 3, 4), torch.ones(16, 4)
         (lambda: ak.LSTMCell(4, 6)(X), ValueError, r"input must be \[B, I\]"),
         (lambda: ak.LSTMCell(4, 6)(X[0], (X[0], X[0])), ValueError, r"hx\[0\] must have shape"),
         (lambda: ak.GRUCell(4, 6)(X[0].double()), TypeError, "input must be torch.float32"),
-        (lambda: lstm_op(Inputs(X, W)), ValueError, r"input must have shape \[2, 3, 16"),
-        (lambda: lstm_op(Inputs(X, W, None, W, weight_hh_reverse=W)), ValueError, "ih_reverse"),
+        (lambda: lstm_op(LSTMInputs(X, W)), ValueError, r"input must have shape \[2, 3, 16"),
+        (lambda: lstm_op(LSTMInputs(X, W, None, W, weight_hh_reverse=W)), ValueError, "ih_reverse"),
     ],
 )
 def test_bad_arguments_are_named_and_are_runtime_errors_too(call, kind, message):

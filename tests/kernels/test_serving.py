@@ -27,7 +27,6 @@ def target(request):
 
 def assert_near(found, expected, dtype):
     assert found.shape == expected.shape
-    assert not found.requires_grad
     assert (found - expected).norm() <= ERROR[dtype] * expected.norm()
 
 
@@ -38,6 +37,7 @@ def test_linear_matches_pytorch_whatever_the_other_rows(target, dtype, rows, wid
     layer, x = nn.Linear(width, columns, bias=rows % 2 == 0), torch.randn(width, rows).T
     frozen = ak.FrozenLinear(layer.weight, layer.bias, dtype)
     found = frozen(x)
+    assert not found.requires_grad
     assert_near(found, layer(x), dtype)
     assert torch.equal(frozen(x[None, 3:5]), found[None, 3:5])
 
@@ -57,6 +57,46 @@ def test_the_recurrence_matches_an_lstm(target, dtype, lengths, copies, hidden, 
     with ak.use_backend("torch"):
         expected, _ = lstm(words[ids], lengths=lengths)
     assert_near(ak.FrozenRecurrence(lstm.weight_hh_l0, dtype)(table, ids, lengths), expected, dtype)
+
+
+def test_int8_is_what_its_definition_gives(target):
+    """Bytes at their extremes would saturate a 16-bit sum of two products."""
+    weight, x = torch.rand(40, 67).sub(0.5).sign(), torch.randn(5, 67)
+    weight[:20], x[0] = 1, 1
+    weight[30:] *= torch.rand(10, 67)
+
+    def rounded(rows, low, step):
+        return ((rows - low) / step).round() * step + low
+
+    scales = weight.norm(dim=0)
+    rows, equalised = x * scales, weight / scales
+    low, high = rows.amin(1, True).clamp(max=0), rows.amax(1, True).clamp(min=0)
+    equalised = rounded(equalised, 0, equalised.abs().amax(1, True) / 127)
+    expected = rounded(rows, low, (high - low) / 255) @ equalised.T
+    assert_close(ak.FrozenLinear(weight, dtype=torch.int8)(x), expected)
+
+
+@given(exponents=st.lists(st.integers(-8, 8), min_size=8, max_size=40))
+def test_int8_takes_features_in_any_units(target, exponents):
+    torch.manual_seed(0)
+    units = 10.0 ** torch.tensor(exponents)
+    weight, x = torch.randn(30, len(units)) / units, torch.randn(9, len(units)) * units
+    assert_near(ak.FrozenLinear(weight, dtype=torch.int8)(x), x @ weight.T, torch.int8)
+
+
+def test_an_input_too_wide_for_sums_of_bytes_is_right(target):
+    weight, x = torch.ones(1, 70_000), torch.full((1, 70_000), 1e-3)
+    assert_near(ak.FrozenLinear(weight, dtype=torch.int8)(x), x @ weight.T, torch.int8)
+
+
+def test_a_gradient_passes_through():
+    weight, table = torch.randn(12, 3), torch.randn(4, 12, requires_grad=True)
+    linear, recurrence = ak.FrozenLinear(weight), ak.FrozenRecurrence(weight)
+    ids = torch.tensor([3, 0, 3])
+    found = linear(recurrence(table, ids, [1, 2])) + table[ids]
+    states, _ = ak.lstm_recurrence(table[ids, None], weight[None], lengths=[1, 2])
+    expected = states @ weight.T + table[ids]
+    assert_close(*[torch.autograd.grad(y.square().sum(), table) for y in (found, expected)])
 
 
 def test_threads_share_the_work(target):
@@ -122,7 +162,6 @@ def test_a_wrong_call_is_named(target, arguments, message):
         (lambda: ak.FrozenLinear(TABLE, torch.ones(3)), r"bias must have shape \[4\]"),
         (lambda: ak.FrozenLinear(TABLE[:0]), "empty"),
         (lambda: ak.FrozenLinear(TABLE, dtype=torch.half), "dtype must be None"),
-        (lambda: ak.FrozenLinear(torch.ones(1, 70_000), dtype=torch.int8), "wider than"),
         (lambda: ak.FrozenLinear(TABLE)(torch.ones(2, 5)), r"input must have shape \[2, 12\]"),
     ],
 )

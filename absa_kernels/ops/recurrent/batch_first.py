@@ -31,7 +31,7 @@ class Plan(plan.Plan[Inputs]):
 
     def forward(self, x: Inputs, keep: bool) -> Tensors:
         outputs = self.inner.forward(inputs(x), keep)
-        results = 3 if x.gates() == 4 else 2
+        results = 2 + x.cell.has_c
         return *[y.clone() for y in _turned_back(x, outputs[:results])], *outputs[results:]
 
     def backward(

@@ -1,5 +1,7 @@
 """From the call of a module to its ops: the layouts, and one layer after another."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,7 +9,8 @@ from torch import Tensor, nn
 from torch.fx import Proxy
 from torch.nn.utils.rnn import PackedSequence
 
-from absa_kernels.backends.internals import any_autocast
+from absa_kernels.backends import internals
+from absa_kernels.core import autograd
 from absa_kernels.core.precision import autocast, autocasting
 from absa_kernels.core.tracing import is_observed
 from absa_kernels.layout.checks import (
@@ -20,35 +23,40 @@ from absa_kernels.layout.checks import (
 from absa_kernels.layout.spans import locate, send
 from absa_kernels.ops.recurrent import base, stock
 from absa_kernels.ops.recurrent.arguments import (
+    Layout,
     Shapes,
-    as_state,
+    Weights,
     check_input,
     initial_state,
     state_shapes,
-    tensors_of,
     weights_of,
 )
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.cell import as_state, tensors_of
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 
+_OPS = {op.name: op for op in (lstm_op, gru_op)}
 _BATCH_FIRST, _TIME_MAJOR = ({3: padded, 2: "[N, I]"} for padded in ("[B, L, I]", "[L, B, I]"))
 _STEP = {2: "[B, I]", 1: "[I]"}
 _ONE_DIRECTION = None, None, None, None
+_PLAIN: Layout = None, None, False, None
 
 
 def call_layers(
     module: Any, input: Any, hx: Any, lengths: Lengths | None, max_length: Any, resets: Any
 ) -> tuple[Any, Any]:
     """`LSTM.forward` and `GRU.forward`."""
+    fusion = module._fusion
     if plain := lengths is None and resets is None and max_length is None:
         if is_observed():
             if base.wants_stock():
-                return module._stock.forward(module, input, hx)
+                return fusion.stock.forward(module, input, hx)
             plain = False
-        elif module._packed and (results := module._packed.repeat(module, input, hx)):
+        elif (frozen := fusion.frozen) and (
+            results := frozen.repeat(module, input, hx, module.batch_first)
+        ):
             return results
-        elif base.has_expanded_weights(module):
-            return module._stock.forward(module, input, hx)
+        elif internals.has_expanded_weights(module):
+            return fusion.stock.forward(module, input, hx)
     if type(input) is not Tensor:
         if isinstance(input, Proxy):
             keywords = {"lengths": lengths, "max_length": max_length, "resets": resets}
@@ -70,34 +78,36 @@ def call_layers(
 
 def call_cell(module: Any, input: Any, hx: Any) -> Any:
     """`LSTMCell.forward` and `GRUCell.forward`."""
+    fusion = module._fusion
     if observed := is_observed():
         if base.wants_stock():
-            return module._stock.forward(module, input, hx)
-    elif module._packed and (results := module._packed.repeat(module, input, hx)):
+            return fusion.stock.forward(module, input, hx)
+    elif fusion.frozen and (results := fusion.frozen.repeat(module, input, hx)):
         return results[1]
     if type(input) is not Tensor and isinstance(input, Proxy):
         return base.call_in_fx(module, (input, hx), {})
 
     check_input(module, "input", input, _STEP)
     if not (module.input_size and module.hidden_size):  # PyTorch allows that, in cells only
-        with torch.set_grad_enabled(torch.is_grad_enabled() and not module._frozen):
-            return module._stock.forward(module, input, hx)
+        return fusion.stock.forward(module, input, hx)
     if not observed and (results := stock.call_if_faster(module, input, hx, input)) is not None:
         return results
-    unbatched = input.dim() == 1
-    shape = (module.hidden_size,) if unbatched else (input.shape[0], module.hidden_size)
-    if module._frozen:
-        tokens = 1 if unbatched else input.shape[0], 1
-        if results := _call_frozen(module, input, hx, (shape, shape), tokens):
-            return results[1]
+    shape = *input.shape[:-1], module.hidden_size
+    if not fusion.frozen:
+        return _step(module, shape, input, hx, weights_of(module))[1]
+    tokens = input.shape[0] if input.dim() == 2 else 1, 1
+    exact = partial(_step, module, shape)
+    return _call_frozen(module, exact, input, hx, (shape, shape), tokens, _PLAIN)[1]
+
+
+def _step(module: Any, shape: Any, input: Tensor, hx: Any, weights: Weights) -> tuple[Tensor, Any]:
     input = autocast(input)
     h0, c0 = initial_state(module, hx, (shape, shape), input)
-    if unbatched:
-        input, h0, c0 = (t if t is None else t[None] for t in (input, h0, c0))
-    ((ih, hh, bias_ih, bias_hh, _),) = weights_of(module)
-    x = input, hh, None, ih, bias_ih, bias_hh, *_ONE_DIRECTION, h0, c0, None, None, False, None
-    state = _run(module, x)[1:]
-    return as_state([each[0] for each in state] if unbatched else state)
+    if unbatched := input.dim() == 1:
+        input, (h0, c0) = input[None], (t if t is None else t[None] for t in (h0, c0))
+    results = _run(module, (input, *_in_order(*weights), h0, c0, *_PLAIN))
+    output, *state = [each[0] for each in results] if unbatched else results
+    return output, as_state(state)
 
 
 def _call_packed(module: Any, packed: PackedSequence, hx: Any, resets: Any) -> tuple[Any, Any]:
@@ -132,61 +142,61 @@ def _call_tensor(
     lengths = sentence_lengths("input", tokens, lengths)
     batch = () if unbatched else (tokens[0] if lengths is None else lengths.shape[0],)
     shapes, layout = state_shapes(module, batch), (lengths, resets, time_major, max_length)
-    if module._frozen and (results := _call_frozen(module, input, hx, shapes, tokens, *layout)):
-        return results
-    if input.is_cpu and autocasting(input) and input.dtype != torch.float64:
-        return _call_under_autocast(module, input, hx, shapes, layout)
-    return _call_checked(module, input, hx, shapes, layout)
+    if not module._fusion.frozen:
+        return _call_floats(module, shapes, layout, input, hx, weights_of(module))
+    exact = partial(_call_floats, module, shapes, layout)
+    return _call_frozen(module, exact, input, hx, shapes, tokens, layout)
 
 
-def _call_under_autocast(
-    module: Any, input: Tensor, hx: Any, shapes: Shapes, layout: Any
+def _call_floats(
+    module: Any, shapes: Shapes, layout: Layout, input: Tensor, hx: Any, weights: Weights
 ) -> tuple[Tensor, Any]:
-    """On a CPU, where stock's GRU returns float32 if it is given that."""
+    """A call on the weights as they are, with the dtypes that stock gives under autocast."""
+    if not (input.is_cpu and autocasting(input) and input.dtype != torch.float64):
+        return _call_checked(module, shapes, layout, input, hx, weights)
     dtype = torch.get_autocast_dtype("cpu")
     initial_state(module, hx, shapes, autocast(input))
-    if module._gates == 3:
+    if not module._fusion.cell.in_onednn:  # so stock returns float32 if it is given that
         dtype = torch.promote_types(dtype, (input if hx is None else hx).dtype)
     # In a step of a stream, casting the weights would take longer than the arithmetic.
     streams = layout[0] is None and not is_observed()
     few = streams and input.numel() <= stock.FEW_TOKENS * module.input_size
-    if few and module.weight_hh_l0.dtype == torch.float32:
+    if few and weights[0][1].dtype == torch.float32:
         with torch.autocast("cpu", enabled=False):
             hx = None if hx is None else as_state([each.float() for each in tensors_of(hx)])
-            output, state = _call_checked(module, input.float(), hx, shapes, layout)
+            output, state = _call_checked(module, shapes, layout, input.float(), hx, weights)
     else:
-        output, state = _call_checked(module, input, hx, shapes, layout)
+        output, state = _call_checked(module, shapes, layout, input, hx, weights)
     return output.to(dtype), as_state([each.to(dtype) for each in tensors_of(state)])
 
 
 def _call_checked(
-    module: Any, input: Tensor, hx: Any, shapes: Shapes, layout: Any
+    module: Any, shapes: Shapes, layout: Layout, input: Tensor, hx: Any, weights: Weights
 ) -> tuple[Tensor, Any]:
     lengths, resets, time_major, max_length = layout
     input = autocast(input)
     h0, c0 = initial_state(module, hx, shapes, input)
     if len(shapes[0]) == 2:  # one sequence, without a batch dimension
         h0, c0 = (state if state is None else state[:, None] for state in (h0, c0))
-        resets = None if resets is None else resets[None]
-        output, *state = _stack(module, input[None], h0, c0, None, resets, False, max_length)
+        layout = None, None if resets is None else resets[None], False, max_length
+        output, *state = _stack(module, weights, input[None], h0, c0, layout)
         return output[0], as_state([each[:, 0] for each in state])
     if time_major and not input.is_cpu:  # a GPU's kernels take it transposed, once for all layers
         layout = lengths, None if resets is None else resets.T, False, max_length
-        output, *state = _stack(module, input.transpose(0, 1), h0, c0, *layout)
+        output, *state = _stack(module, weights, input.transpose(0, 1), h0, c0, layout)
         return output.transpose(0, 1).contiguous(), as_state(state)
-    output, *state = _stack(module, input, h0, c0, *layout)
+    output, *state = _stack(module, weights, input, h0, c0, layout)
     return output, as_state(state)
 
 
-def _stack(module: Any, input: Tensor, h0: Any, c0: Any, *layout: Any) -> Any:
-    """The output and the final states of all layers. `layout` is the end of `Inputs`."""
-    weights, layers = weights_of(module), module.num_layers
-    if layers == 1:
+def _stack(module: Any, weights: Weights, input: Tensor, h0: Any, c0: Any, layout: Layout) -> Any:
+    """The output and the final states of all layers."""
+    if (layers := module.num_layers) == 1:
         return _run(module, (input, *_in_order(*weights), h0, c0, *layout))
     directions, finals = len(weights) // layers, []
     h, c = ([None] * layers if s is None else s.split(directions) for s in (h0, c0))
     for layer in range(layers):
-        if layer and module.dropout:
+        if layer and module.dropout and not module._fusion.frozen:
             input = nn.functional.dropout(input, module.dropout, module.training)
         own = _in_order(*weights[layer * directions : (layer + 1) * directions])
         input, *final = _run(module, (input, *own, h[layer], c[layer], *layout))
@@ -204,24 +214,29 @@ def _in_order(forward: list[Any], reverse: list[Any] | None = None) -> tuple[Any
 
 
 def _run(module: Any, x: Any) -> Any:
-    op = lstm_op if module._gates == 4 else gru_op
-    if any_autocast():
+    op = _OPS[module._fusion.cell.name]
+    if internals.any_autocast():
         x = *map(autocast, x[: op.differentiable]), *x[op.differentiable :]
-    if not module._frozen:
-        return op(Inputs._make(x))
-    with torch.no_grad():
-        return op(Inputs._make(x))
+    return op(op.inputs._make(x))
 
 
-def _call_frozen(module: Any, *arguments: Any) -> Any:
-    """`frozen.call`, or None if the call has to use the module's own weights."""
+def _call_frozen(
+    module: Any, exact: Callable[..., Any], input: Tensor, hx: Any, *call: Any
+) -> tuple[Tensor, Any]:
+    """`Frozen.call`. Its gradient, and any call that it cannot serve, are `exact`'s."""
     if module.training and (torch.is_grad_enabled() or getattr(module, "dropout", 0)):
         raise RuntimeError(
-            f"this {module._stock.__name__} is frozen, and cannot be trained: call eval() to run "
+            f"this {type(module).__name__} is frozen, and cannot be trained: call eval() to run "
             "it, or absa_kernels.revert(model) to thaw it"
         )
-    if is_observed():
-        return None
-    from absa_kernels.ops.recurrent import frozen  # which loads the kernels
-
-    return frozen.call(module, *arguments)
+    weights = weights_of(module)
+    results = (
+        None if is_observed() else module._fusion.frozen.call(module, input, hx, weights, *call)
+    )
+    if results and not torch.is_grad_enabled():
+        return results
+    # Its own parameters are constants, but a gradient passes through a weight that is computed.
+    weights = [[w.detach() if isinstance(w, nn.Parameter) else w for w in own] for own in weights]
+    if not results:
+        return exact(input, hx, weights)
+    return autograd.recomputed(results, exact, input, hx, weights)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from absa_kernels.ops.recurrent.base import Fused
+from absa_kernels.ops.recurrent import cell
+from absa_kernels.ops.recurrent.base import Fused, Fusion
 from absa_kernels.ops.recurrent.calls import call_cell
 
 
@@ -23,7 +24,7 @@ class LSTMCell(Fused, nn.LSTMCell):
         torch.Size([3, 5])
     """
 
-    _stock, _gates = nn.LSTMCell, 4
+    _fusion = Fusion(cell.LSTM, nn.LSTMCell)
 
     def forward(
         self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
@@ -59,7 +60,7 @@ class GRUCell(Fused, nn.GRUCell):
         torch.Size([3, 5])
     """
 
-    _stock, _gates = nn.GRUCell, 3
+    _fusion = Fusion(cell.GRU, nn.GRUCell)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         """Takes one step as `LSTMCell.forward` does, with h alone as the state."""

@@ -8,7 +8,7 @@ import contextlib
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -20,14 +20,11 @@ from absa_kernels.core.definition import Definition
 from absa_kernels.layout.padded import Padded
 from absa_kernels.layout.spans import Spans, lacks_padding, send
 from absa_kernels.ops.recurrent import batch_first
+from absa_kernels.ops.recurrent.cell import Cell, as_state, tensors_of
 from absa_kernels.ops.recurrent.inputs import Inputs
 
 _SATURATING = 30_000  # makes a sigmoid exactly 0 or 1, and fits float16
 _EXTRA_FEATURES = 8  # only the first is used; the rest keep rows aligned for tensor cores
-
-# By the number of gates, the sign of each that keeps the state: the LSTM shuts its input gate and
-# opens its forget gate, and the GRU opens its update gate.
-_STAND_STILL = {4: (-1, 1, 0, 0), 3: (0, 1, 0)}
 
 
 class _Direction(NamedTuple):
@@ -66,29 +63,26 @@ def _can_pack(x: Inputs) -> bool:
 
 def _step(x: Any) -> Sequence[Tensor]:
     """PyTorch's own fused cells."""
-    state, weights = _initial_state(x), (x.weight_ih, x.weight_hh, x.bias_ih, x.bias_hh)
-    if x.gates() == 4:
-        state = list(torch.lstm_cell(x.input, state, *weights))
-    else:
-        state = [torch.gru_cell(x.input, state[0], *weights)]
+    state, weights = x.initial_state(), (x.weight_ih, x.weight_hh, x.bias_ih, x.bias_hh)
+    state = tensors_of(x.cell.stock_step(x.input, as_state(state), *weights))
     return state[0].clone(), *state
 
 
 def _layer(x: Inputs) -> Sequence[Tensor]:
-    input, directions, state = x.input, _directions(x), _initial_state(x)
+    input, directions, state = x.input, _directions(x), x.initial_state()
     if x.weight_ih is None:  # the identity would turn one infinite gate into a row of NaN
         input = input.clamp(-_SATURATING, _SATURATING)
     if input.dim() == 3 and lacks_padding(x.token_shape(), x.lengths):
-        output, *final = _run(input, None, state, directions)
+        output, *final = _run(x.cell, input, None, state, directions)
         # A copy, so that the caller may change it in place: cuDNN's backward reads the original.
         return output.clone(memory_format=torch.contiguous_format), *final
     if _can_pack(x):
-        return _packed(input, x.tokens(), state, directions)
-    return _padded(input, x.tokens(), state, directions, realign=x.h0 is not None)
+        return _packed(x.cell, input, x.tokens(), state, directions)
+    return _padded(x.cell, input, x.tokens(), state, directions, realign=x.h0 is not None)
 
 
 def _packed(
-    input: Tensor, tokens: Spans, state: list[Tensor], directions: list[_Direction]
+    cell: Cell, input: Tensor, tokens: Spans, state: list[Tensor], directions: list[_Direction]
 ) -> Sequence[Tensor]:
     assert tokens.lengths is not None
     lengths, order = tokens.lengths.sort(descending=True, stable=True)
@@ -101,14 +95,19 @@ def _packed(
 
     data = input.flatten(0, -2).index_select(0, rows)
     given = [each.index_select(1, order) for each in state]
-    data, *final = _run(data, running.sum(1), given, directions)
+    data, *final = _run(cell, data, running.sum(1), given, directions)
     output = data.new_zeros(tokens.rows, data.shape[1]).index_copy_(0, rows, data)
     final = [first.index_copy(1, order, last) for first, last in zip(state, final, strict=True)]
     return output.view(*input.shape[:-1], -1), *final
 
 
 def _padded(
-    input: Tensor, spans: Spans, state: list[Tensor], directions: list[_Direction], realign: bool
+    cell: Cell,
+    input: Tensor,
+    spans: Spans,
+    state: list[Tensor],
+    directions: list[_Direction],
+    realign: bool,
 ) -> Sequence[Tensor]:
     """An LSTM keeps only its c over padding, so a reverse pass from a given h has to `realign`."""
     tokens = Padded(spans, input.device, bounded=True)
@@ -119,16 +118,16 @@ def _padded(
 
     hidden = state[-1].shape[-1]
     columns = input.new_zeros(len(directions[0].weight_hh), _EXTRA_FEATURES)
-    for gate, sign in zip(columns.split(hidden), _STAND_STILL[len(columns) // hidden], strict=True):
+    for gate, sign in zip(columns.split(hidden), cell.holding, strict=True):
         gate[:, 0].fill_(sign * _SATURATING)
     directions = [d._replace(weight_ih=torch.cat([d.weight_ih, columns], 1)) for d in directions]
 
-    output, _, *cells = _run(input, None, state, directions)
+    output, _, *cells = _run(cell, input, None, state, directions)
     outputs = list(output.chunk(len(directions), -1))
     if realign and cells and len(directions) == 2:
         # The reverse direction runs again, on sentences that are moved to the end of their rows.
         late = input.take_along_dim((step[:, None] + lengths) % tokens.width, 1)
-        output, _, c_n = _run(late, None, state, directions)
+        output, _, c_n = _run(cell, late, None, state, directions)
         back = (step[:, None] - lengths) % tokens.width
         outputs[1] = output.chunk(2, -1)[1].take_along_dim(back, 1)
         cells = [torch.stack([cells[0][0], c_n[1]])]
@@ -139,19 +138,22 @@ def _padded(
 
 
 def _run(
-    input: Tensor, batch_sizes: Tensor | None, state: list[Tensor], directions: list[_Direction]
+    cell: Cell,
+    input: Tensor,
+    batch_sizes: Tensor | None,
+    state: list[Tensor],
+    directions: list[_Direction],
 ) -> Sequence[Tensor]:
     """The input is `[B, L, I]`, or packed as `batch_sizes` says."""
     weights, state = _in_one_buffer(directions), [tensor.contiguous() for tensor in state]
     training = torch.is_grad_enabled() and any(t.requires_grad for t in (input, *state, *weights))
-    function: Callable[..., Sequence[Tensor]] = torch.lstm if len(state) == 2 else torch.gru
     # The state, the weights, whether there are biases, the layers, the dropout, and the mode.
-    arguments = state if len(state) == 2 else state[0], weights, True, 1, 0.0, training
+    arguments = as_state(state), weights, True, 1, 0.0, training
     with _PRECISION:
         if batch_sizes is None:
-            results = function(input, *arguments, len(directions) == 2, True)
+            results = cell.stock_layer(input, *arguments, len(directions) == 2, True)
         else:
-            results = function(input, batch_sizes, *arguments, len(directions) == 2)
+            results = cell.stock_layer(input, batch_sizes, *arguments, len(directions) == 2)
     if node := results[0].grad_fn:  # cuDNN reads the setting again in backward
         _PRECISION.surround(node)
     return results
@@ -168,12 +170,6 @@ def _directions(x: Inputs) -> list[_Direction]:
         hr = None if x.weight_hr is None else x.weight_hr[index]
         directions.append(_Direction(ih, hh, bias_ih, bias_hh, hr))
     return directions
-
-
-def _initial_state(x: Inputs) -> list[Tensor]:
-    """h, and for the LSTM also c."""
-    given = zip((x.h0, x.c0) if x.gates() == 4 else (x.h0,), x.state_shapes(), strict=False)
-    return [x.input.new_zeros(shape) if state is None else state for state, shape in given]
 
 
 def _in_one_buffer(directions: list[_Direction]) -> list[Tensor]:

@@ -13,7 +13,7 @@ from absa_kernels.layout.checks import (
     expect_tensor,
     sentence_lengths,
 )
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.inputs import LSTMInputs
 from absa_kernels.ops.recurrent.op import lstm_op
 
 State = tuple[Tensor, Tensor]
@@ -62,7 +62,7 @@ def lstm_recurrence(
     h0, c0 = check_state(hx, shape, shape, gates)
     max_length = as_size("max_length", max_length)
     forward, reverse = weight_hh.unbind() if directions == 2 else (weight_hh.squeeze(0), None)
-    x = Inputs(
+    x = LSTMInputs(
         gates.flatten(-2),
         forward,
         weight_hh_reverse=reverse,

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from torch import Tensor
 
 from absa_kernels.layout.spans import Spans
+from absa_kernels.ops.recurrent.cell import GRU, LSTM, Cell
 
 
 class Inputs(NamedTuple):
-    """G is the number of gates: 4 for an LSTM and 3 for a GRU, which has no c0 or weight_hr.
+    """G is the cell's number of gates. A GRU has no c0 or weight_hr.
 
     A 2-D input without lengths is one step of B sentences, and its states have no `dirs`.
     """
@@ -30,6 +31,10 @@ class Inputs(NamedTuple):
     time_major: bool = False  # whether padded tokens are [L, B]
     max_length: int | None = None
 
+    @property
+    def cell(self) -> Cell:
+        raise NotImplementedError  # each op has a subclass that says
+
     def is_step(self) -> bool:
         return self.lengths is None and self.input.dim() == 2
 
@@ -49,9 +54,6 @@ class Inputs(NamedTuple):
     def hidden(self) -> int:
         return (self.weight_hh if self.weight_hr is None else self.weight_hr).shape[-1]
 
-    def gates(self) -> int:
-        return self.weight_hh.shape[0] // self.hidden()
-
     def output_shape(self) -> tuple[int, ...]:
         return *self.input.shape[:-1], self.directions() * self.weight_hh.shape[1]
 
@@ -60,6 +62,20 @@ class Inputs(NamedTuple):
         sentences = self.tokens().sentences
         rows = (sentences,) if self.is_step() else (self.directions(), sentences)
         return (*rows, self.weight_hh.shape[1]), (*rows, self.hidden())
+
+    def initial_state(self) -> list[Tensor]:
+        """h, and any c, with zeros for one that is not given."""
+        given = list(zip((self.h0, self.c0), self.state_shapes(), strict=True))
+        given = given if self.cell.has_c else given[:1]
+        return [self.input.new_zeros(shape) if state is None else state for state, shape in given]
+
+
+class LSTMInputs(Inputs):
+    cell = LSTM
+
+
+class GRUInputs(Inputs):
+    cell = GRU
 
 
 class Forward(NamedTuple):

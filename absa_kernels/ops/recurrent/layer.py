@@ -21,10 +21,10 @@ class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         self.directions, self.hidden = x.directions(), x.hidden()
         tokens, width = x.tokens(), self.directions * self.hidden
-        self.lstm = x.gates() == 4
+        self.cell = x.cell
         self.output = x.output_shape()
         self.state = self.directions, tokens.sentences, self.hidden
-        self.gates, self.cells = (tokens.rows, x.gates() * width), (tokens.rows, width)
+        self.gates, self.cells = (tokens.rows, x.cell.gates * width), (tokens.rows, width)
         self.activations = tokens.rows, 4 * width
 
     @classmethod
@@ -41,21 +41,24 @@ class Plan(plan.Plan[Inputs]):
     def forward(self, x: Inputs, keep: bool) -> Tensors:
         x, gates = _with_lengths_beside(x), x.input
         if x.weight_ih is not None:
-            bias = _both_biases(x) if self.lstm else _joined(x.bias_ih, x.bias_ih_reverse)
+            bias = (
+                _both_biases(x) if self.cell.adds_shares else _joined(x.bias_ih, x.bias_ih_reverse)
+            )
             weight = _joined(x.weight_ih, x.weight_ih_reverse)
             gates = torch.nn.functional.linear(gates.flatten(0, -2), weight, bias)
         output, h_n = empty(self.output, gates), empty(self.state, gates)
-        c_n = empty(self.state, gates) if self.lstm else None
+        c_n = empty(self.state, gates) if self.cell.has_c else None
         activations = cells = None
         if keep:
-            reusable = self.lstm and x.weight_ih is not None and gates.dtype == torch.float32
+            fits = x.weight_ih is not None and self.gates == self.activations
+            reusable = fits and gates.dtype == torch.float32
             activations = gates if reusable else empty(self.activations, gates, torch.float32)
             cells = empty(self.cells, gates, torch.float32)
 
-        biases = (None, None) if self.lstm else (x.bias_hh, x.bias_hh_reverse)
+        biases = (None, None) if self.cell.adds_shares else (x.bias_hh, x.bias_hh_reverse)
         given = x.tokens(), x.resets, gates, x.weight_hh, x.weight_hh_reverse, *biases
         self.recur(Forward(*given, *self._initial(x), output, h_n, c_n, activations, cells))
-        results = (output, h_n, c_n) if self.lstm else (output, h_n)
+        results = (output, h_n, c_n) if self.cell.has_c else (output, h_n)
         return (*results, activations, cells) if keep else results
 
     def backward(
@@ -63,13 +66,13 @@ class Plan(plan.Plan[Inputs]):
     ) -> dict[str, Tensor]:
         padded, x = not lacks_padding(x.input.shape[:-1], x.lengths), _with_lengths_beside(x)
         d_gates, previous = empty(self.gates, x.input), empty(self.cells, x.input)
-        d_recurrent = None if self.lstm else empty(self.gates, x.input)
+        d_recurrent = None if self.cell.adds_shares else empty(self.gates, x.input)
         d_h0 = d_c0 = None
         if "h0" in wanted or "c0" in wanted:
             d_h0 = empty(self.state, x.input)
-            d_c0 = empty(self.state, x.input) if self.lstm else None
+            d_c0 = empty(self.state, x.input) if self.cell.has_c else None
         given = x.tokens(), x.resets, x.weight_hh, x.weight_hh_reverse, *self._initial(x), *saved
-        incoming = grads if self.lstm else (*grads, None)
+        incoming = grads if self.cell.has_c else (*grads, None)
         outgoing = d_gates, d_recurrent, previous, d_h0, d_c0
         self.recur_backward(Backward._make((*given, *incoming, *outgoing)))
 
@@ -101,7 +104,7 @@ class Plan(plan.Plan[Inputs]):
         return found
 
     def _initial(self, x: Inputs) -> tuple[Tensor | None, Tensor | None]:
-        return x.h0, x.c0 if self.lstm else x.h0
+        return x.h0, x.c0 if self.cell.has_c else x.h0
 
     def _each(self, joined: Tensor, dim: int) -> Sequence[Tensor]:
         """Each direction's part. Autograd knows it for no view, so users may change it in place."""

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from absa_kernels.layout.checks import Lengths
-from absa_kernels.ops.recurrent.base import Fused
+from absa_kernels.ops.recurrent import cell
+from absa_kernels.ops.recurrent.base import Fused, Fusion
 from absa_kernels.ops.recurrent.calls import call_layers
 
 
@@ -81,7 +82,7 @@ class LSTM(_Layers):
         (torch.Size([3, 7, 10]), torch.Size([2, 3, 5]))
     """
 
-    _stock, _gates = nn.LSTM, 4
+    _fusion = Fusion(cell.LSTM, nn.LSTM)
 
     # What `nn.LSTM.forward` needs, for the tools that are given PyTorch's own operators.
     check_forward_args: Any = nn.LSTM.check_forward_args
@@ -155,7 +156,7 @@ class GRU(_Layers, nn.GRU):
         (torch.Size([100, 4, 5]), torch.Size([1, 4, 5]))
     """
 
-    _stock, _gates = nn.GRU, 3
+    _fusion = Fusion(cell.GRU, nn.GRU)
 
     @torch.jit.export
     def _script_tensor(self, input: Tensor, hx: Tensor | None = None) -> tuple[Tensor, Tensor]:

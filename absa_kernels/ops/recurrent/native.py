@@ -20,12 +20,13 @@ from absa_kernels.ops.recurrent.inputs import Inputs
 
 class Sizes(NamedTuple):
     tokens: Extents
+    cell: int
     gates: int
     directions: int
     hidden: int
     projection: int  # P, or 0 without one
     width: int
-    bfloat16: bool
+    bfloat16: bool = False
 
 
 @native.kernel("RecurrentForward", unused="max_length")
@@ -59,10 +60,12 @@ class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         tokens, directions, hidden = x.tokens(), x.directions(), x.hidden()
         projection = 0 if x.weight_hr is None else x.weight_hr.shape[1]
-        self.dtype, self.has_c = x.input.dtype, x.gates() == 4
+        self.dtype, self.has_c = x.input.dtype, x.cell.has_c
         bfloat16 = self.dtype == torch.bfloat16
         widths = hidden, projection, x.input.shape[-1]
-        self.sizes = Sizes(tokens.extents(), x.gates(), directions, *widths, bfloat16)
+        self.sizes = Sizes(
+            tokens.extents(), x.cell.kind, x.cell.gates, directions, *widths, bfloat16
+        )
         self.output, (self.h, self.c) = x.output_shape(), x.state_shapes()
         self.kept = directions * 4 * hidden, directions * (hidden + projection)
 

@@ -1,7 +1,6 @@
 """The recurrent ops: one layer of an LSTM or a GRU, in both directions."""
 
 from collections.abc import Hashable, Sequence
-from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -11,23 +10,22 @@ from absa_kernels.core.plan import Plan, Tensors, empty
 from absa_kernels.layout.checks import ArgumentValueError, expect, expect_floats
 from absa_kernels.layout.spans import check_lengths, longest_of, with_placed_lengths
 from absa_kernels.ops.recurrent import batch_first, cudnn, reference
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.inputs import GRUInputs, Inputs, LSTMInputs
 
 
 class RecurrentOp(Op[Inputs]):
     """Its results are the output, h_n and, for an LSTM, c_n."""
 
-    gates: ClassVar[int]
     differentiable, workspace = 12, 2
     added = "resets", "time_major"
 
     def check(self, x: Inputs) -> Inputs:
         input = x.input
-        expect_floats("weight_hh", x.weight_hh, {2: f"[{self.gates}H, H]"})
+        expect_floats("weight_hh", x.weight_hh, {2: f"[{x.cell.gates}H, H]"})
         expect("input", input, input.shape, x.weight_hh)
         if x.time_major and input.dim() != 3:
             raise ArgumentValueError(f"time-major input must be [L, B, I], not {list(input.shape)}")
-        rows, out = self.gates * x.hidden(), x.weight_hh.shape[1]
+        rows, out = x.cell.gates * x.hidden(), x.weight_hh.shape[1]
         shapes: list[tuple[int, ...]] = [(rows, out), (x.directions(), out, x.hidden())]
         shapes += [(rows, input.shape[-1]), (rows,), (rows,)] * 2
         shapes += [(rows, out), *x.state_shapes()]
@@ -89,11 +87,11 @@ class RecurrentOp(Op[Inputs]):
 
 
 class LSTMOp(RecurrentOp):
-    name, gates, results, saved = "lstm", 4, 3, slice(3, 5)
+    name, results, saved = "lstm", 3, slice(3, 5)
 
 
 class GRUOp(RecurrentOp):
-    name, prefix, gates, results, saved = "gru", "GRU", 3, 2, slice(2, 4)
+    name, prefix, results, saved = "gru", "GRU", 2, slice(2, 4)
 
     def check(self, x: Inputs) -> Inputs:
         if x.c0 is not None or x.weight_hr is not None or x.weight_ih is None:
@@ -101,4 +99,4 @@ class GRUOp(RecurrentOp):
         return super().check(x)
 
 
-lstm_op, gru_op = LSTMOp(Inputs), GRUOp(Inputs)
+lstm_op, gru_op = LSTMOp(LSTMInputs), GRUOp(GRUInputs)

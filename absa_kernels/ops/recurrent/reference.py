@@ -10,24 +10,8 @@ from torch.nn.functional import linear
 
 from absa_kernels.core.precision import widened
 from absa_kernels.layout.padded import Padded
+from absa_kernels.ops.recurrent.cell import State
 from absa_kernels.ops.recurrent.inputs import Inputs
-
-State = tuple[Tensor, ...]  # h, then an LSTM's c
-
-
-def lstm_cell(
-    weight_hr: Tensor | None, projected: Tensor, recurrent: Tensor, state: State
-) -> State:
-    i, f, g, o = (projected + recurrent).chunk(4, 1)
-    c = f.sigmoid() * state[1] + i.sigmoid() * g.tanh()
-    h = o.sigmoid() * c.tanh()
-    return h if weight_hr is None else h @ weight_hr.T, c
-
-
-def gru_cell(projected: Tensor, recurrent: Tensor, state: State) -> State:
-    (x_r, x_z, x_n), (h_r, h_z, h_n) = projected.chunk(3, 1), recurrent.chunk(3, 1)
-    r, z = (x_r + h_r).sigmoid(), (x_z + h_z).sigmoid()
-    return ((1 - z) * (x_n + r * h_n).tanh() + z * state[0],)
 
 
 def layer(x: Inputs) -> tuple[Tensor, ...]:
@@ -38,8 +22,7 @@ def layer(x: Inputs) -> tuple[Tensor, ...]:
     resets = None if x.resets is None else tokens.real(x.resets)[..., None]
     # Padding is replaced and not multiplied by zero, since it may hold NaN.
     input = tokens.pad(x.input).where(real, 0)
-    given = zip((x.h0, x.c0)[: x.gates() - 2], x.state_shapes(), strict=False)
-    initial = [input.new_zeros(shape) if state is None else state for state, shape in given]
+    initial = x.initial_state()
 
     results = []
     for d, suffix in enumerate(("", "_reverse")[: x.directions()]):
@@ -49,14 +32,18 @@ def layer(x: Inputs) -> tuple[Tensor, ...]:
             projected = input.chunk(x.directions(), -1)[d]
         else:
             projected = linear(input, weight_ih, bias_ih)
-        weight_hr = None if x.weight_hr is None else x.weight_hr[d]
-        cell: Any = gru_cell if x.gates() == 3 else partial(lstm_cell, weight_hr)
+        cell = x.cell.step if x.weight_hr is None else partial(_projecting, x, x.weight_hr[d])
         recur = partial(linear, weight=weight_hh, bias=bias_hh)
         state = tuple(each[d] for each in initial)
         results.append(_direction(cell, recur, projected, state, real, resets, reverse=d == 1))
     outputs, *finals = zip(*results, strict=True)
     output = tokens.unpad(torch.cat(outputs, -1))
     return output.to(dtype), *[torch.stack(final).to(dtype) for final in finals]
+
+
+def _projecting(x: Inputs, weight_hr: Tensor, *arguments: Any) -> State:
+    h, *rest = x.cell.step(*arguments)
+    return h @ weight_hr.T, *rest
 
 
 def _direction(

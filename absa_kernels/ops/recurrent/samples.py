@@ -1,12 +1,12 @@
 """Sample calls of the recurrent ops. A variant's widths are the directions, H and any P."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 
 from absa_kernels.core import samples
 from absa_kernels.core.samples import Random, Variant
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.inputs import GRUInputs, Inputs, LSTMInputs
 
 _BRIEF = (4, 0, 2, 1, 3, 2) * 3
 _PROJECTED = "weight_ih weight_ih_reverse bias_ih bias_ih_reverse bias_hh bias_hh_reverse"
@@ -17,7 +17,7 @@ _FEWEST_STEPS, _MOST_STEPS, _MULTIPLIES = 12, 48, 2**30
 
 
 class Samples(samples.Samples[Inputs]):
-    gates = 4
+    inputs: ClassVar[Any] = LSTMInputs
     named: ClassVar = {
         "LSTM 2×50, padded": Variant("h0 c0 lengths", False, (2, 50)),
         "LSTM 300, ragged": Variant("weight_ih bias_ih bias_hh lengths", True, (1, 300)),
@@ -34,7 +34,7 @@ class Samples(samples.Samples[Inputs]):
 
     def make(self, variant: Variant, random: Random) -> Inputs:
         directions, hidden, out = variant.widths[0], variant.widths[1], variant.widths[-1]
-        rows = self.gates * hidden
+        rows = self.inputs.cell.gates * hidden
         lengths = _lengths(variant.sentences, directions * rows * out)
         state, tokens = (directions, len(lengths)), random.tokens(lengths)
         width = 8 if random.has("weight_ih") else directions * rows
@@ -49,7 +49,7 @@ class Samples(samples.Samples[Inputs]):
             optional["weight_ih" + end] = random.normal(rows, 8, fan_in=8)
             optional["bias_ih" + end], optional["bias_hh" + end] = random.normal(2, rows)
         recurrent = random.normal(directions, rows, out, fan_in=out)
-        return Inputs(
+        return self.inputs(
             input=random.normal(*tokens, width),
             weight_hh=recurrent[0],
             weight_hh_reverse=recurrent[1] if directions == 2 else None,
@@ -58,7 +58,7 @@ class Samples(samples.Samples[Inputs]):
 
 
 class GRUSamples(Samples):
-    gates = 3
+    inputs = GRUInputs
     named: ClassVar = {
         "GRU 2×50, padded": Variant(f"{_PROJECTED} h0 lengths", False, (2, 50)),
         "GRU 300, ragged, resets": Variant("weight_ih lengths resets", True, (1, 300)),

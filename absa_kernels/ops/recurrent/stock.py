@@ -20,16 +20,17 @@ FEW_TOKENS = 64
 
 def call_if_faster(module: Any, input: Any, hx: Any, tokens: Tensor) -> Any:
     """The stock layer's results, or None. `tokens` is the input, or a `PackedSequence`'s data."""
-    if not tokens.is_cpu or module._frozen or not _is_faster(module, tokens):
+    fusion = module._fusion
+    if not tokens.is_cpu or fusion.frozen or not _is_faster(module, tokens):
         return None
     if (backends.forced() or backends.default() or "auto") != "auto" or internals.transforming():
         return None
     try:
         if hx is not None and tokens.dim() == 2 and isinstance(module, nn.RNNCellBase):
-            step: Any = torch.lstm_cell if module._gates == 4 else torch.gru_cell
-            results = step(input, hx, *weights_of(module)[0][:4])  # which wins our checks back
+            weights = weights_of(module)[0][:4]
+            results = fusion.cell.stock_step(input, hx, *weights)  # which wins our checks back
         else:
-            results = module._stock.forward(module, input, hx)
+            results = fusion.stock.forward(module, input, hx)
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
         return None  # our own route runs the call, or says what is wrong with it
     backends.record("torch")
@@ -56,7 +57,7 @@ def _is_faster(module: Any, tokens: Tensor) -> bool:
         return not casts
     # oneDNN runs a plain LSTM on Intel's matrix units, which the kernels do not use.
     batch = tokens.shape[0 if module.batch_first else 1] if tokens.dim() == 3 else 1
-    plain = module._gates == 4 and not module.proj_size
+    plain = module._fusion.cell.in_onednn and not module.proj_size
     return plain and dtype == torch.bfloat16 and batch >= 16 and _has_amx()
 
 

@@ -13,7 +13,7 @@ from absa_kernels.backends.status import Status
 from absa_kernels.core import selection
 from absa_kernels.core.plan import Plan
 from absa_kernels.ops.recurrent import cuda as lstm_cuda
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.inputs import LSTMInputs
 from absa_kernels.ops.recurrent.op import lstm_op
 from tests.kernels.cuda.emulation import GPUS, KIB, STREAM, small_gpu
 from tests.kernels.lstm_cases import Case, Draw
@@ -30,7 +30,7 @@ def run(hidden=21):
 def layer(sentences, hidden, directions=1, dtype=torch.float32):
     gates = torch.empty(sentences, 0, directions * 4 * hidden, dtype=dtype)
     weight_hh = torch.empty(4 * hidden, hidden, dtype=dtype)
-    return Inputs(gates, weight_hh, weight_hh_reverse=weight_hh if directions == 2 else None)
+    return LSTMInputs(gates, weight_hh, weight_hh_reverse=weight_hh if directions == 2 else None)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from absa_kernels import backends
 from absa_kernels.core import probe, selection
 from absa_kernels.diagnostics import check as selfcheck
 from absa_kernels.ops.recurrent import cuda as lstm_cuda
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.inputs import LSTMInputs
 from absa_kernels.ops.recurrent.op import lstm_op
 from tests.kernels.cuda.emulation import GPUS, KIB, plans, rounds, small_gpu
 from tests.kernels.lstm_cases import Case, Draw
@@ -52,7 +52,7 @@ def test_the_probe_crosses_the_barriers_that_the_call_will(
         return [(plan.slices > 1, rounds(plan) > 1, plan.group > plan.tile) for plan in both]
 
     weight = torch.empty(4 * hidden, hidden)
-    x = Inputs(torch.empty(sentences, 0, directions * 4 * hidden), weight)
+    x = LSTMInputs(torch.empty(sentences, 0, directions * 4 * hidden), weight)
     with emulate(GPUS[name]):
         size = lstm_cuda.Plan.sample_size(
             x._replace(weight_hh_reverse=[None, weight][directions - 1])

@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import absa_kernels as ak
-from absa_kernels.ops.recurrent.inputs import Inputs
+from absa_kernels.ops.recurrent.inputs import LSTMInputs
 from absa_kernels.ops.recurrent.op import lstm_op
 from tests.kernels.cuda.emulation import GPUS, KIB, plans, rounds, small_gpu
 from tests.kernels.lstm_cases import Case, Draw, check
@@ -103,7 +103,7 @@ def test_unchecked_lengths_are_clamped(emulate, monkeypatch, gpu, shape, clamped
 
     def results(lengths):
         def run(gates, weight_hh):
-            x = Inputs(gates, weight_hh[0], weight_hh_reverse=weight_hh[1])
+            x = LSTMInputs(gates, weight_hh[0], weight_hh_reverse=weight_hh[1])
             x = x._replace(lengths=torch.tensor(lengths), max_length=3)
             return dict(zip(["output", "h_n", "c_n"], lstm_op(x), strict=True))
 

@@ -3,6 +3,8 @@
 import copy
 import io
 import pickle
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -21,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 LAYERS = [nn.LSTM, nn.GRU]
 KINDS = [*LAYERS, nn.LSTMCell, nn.GRUCell]
+converted_and_own = pytest.mark.parametrize("own", [False, True], ids=["converted", "own"])
 X, OTHER = torch.linspace(-1, 1, 90).view(3, 5, 6), torch.linspace(2, -1, 216).view(4, 9, 6)
 
 
@@ -50,10 +53,14 @@ class Stepper(nn.Module):
         return self.rnn(x[:, 1], self.rnn(x[:, 0]))[0]
 
 
-def twins(kind, model=None):
+def twins(kind, model=None, own=False):
+    """A stock model, and a copy that is converted or, with `own`, has this package's class."""
     model = model or (Tagger if kind in LAYERS else Stepper)
     stock = nn.Sequential(model(kind)) if model is not PackingTagger else model(kind)
-    return stock.eval(), ak.convert(copy.deepcopy(stock))
+    twin = copy.deepcopy(stock.eval())
+    if own:
+        layer_of(twin).__class__ = getattr(ak, kind.__name__)
+    return stock, ak.convert(twin)
 
 
 def layer_of(model):
@@ -78,13 +85,13 @@ def reloaded(scripted):
 def test_convert_and_revert_keep_the_objects(kind):
     stock, model = twins(kind)
     layer, parameters = layer_of(model), list(model.parameters())
-    assert type(layer) is getattr(ak, kind.__name__)
-    assert isinstance(layer, kind) == (kind is not nn.LSTM)
+    assert type(layer) is kind
+    assert [isinstance(layer, getattr(ak, k.__name__)) for k in KINDS] == [k is kind for k in KINDS]
     assert backends_of(lambda: assert_close(model(X), stock(X))) == {"native"}
 
     assert ak.revert(model) is model
     assert layer_of(model) is layer
-    assert type(layer) is kind
+    assert not isinstance(layer, getattr(ak, kind.__name__))
     assert vars(layer).keys() == vars(layer_of(stock)).keys()
     assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
     assert backends_of(lambda: assert_close(model(X), stock(X), rtol=0, atol=0)) == set()
@@ -113,16 +120,28 @@ class WithoutRecurrence(nn.LSTM):
         return super().forward(x)[0]
 
 
-@pytest.mark.parametrize("kind", [HalvedLSTM, HalvedGRU, HalvedCell, WithoutRecurrence])
+class Registered(nn.GRU):
+    def __init_subclass__(cls, *, name):
+        cls.name = name
+
+    def forward(self, x):
+        return super().forward(x)[0]
+
+
+SUBCLASSES = [HalvedLSTM, HalvedGRU, HalvedCell, WithoutRecurrence, Registered]
+
+
+@pytest.mark.parametrize("kind", SUBCLASSES)
 def test_a_subclass_keeps_its_class_and_its_forward(kind):
     stock, layer = kind(6, 4), kind(6, 4)
     layer.load_state_dict(stock.state_dict())
     ak.convert(ak.convert(layer))
     for each in layer, pickle.loads(pickle.dumps(layer)), copy.deepcopy(layer):
-        assert isinstance(each, kind)
+        assert type(each) is kind
         assert repr(each) == repr(stock)
         assert backends_of(lambda each=each: assert_close(each(X), stock(X))) == {"native"}
-    assert type(ak.revert(layer)) is kind
+    for each in stock, ak.revert(layer):
+        assert backends_of(lambda each=each: each(X)) == set()
 
 
 def test_revert_keeps_parametrizations():
@@ -133,19 +152,13 @@ def test_revert_keeps_parametrizations():
 
 
 class Flagged(nn.GRU):
-    _frozen = True
-
-
-class Registered(nn.GRU):
-    def __init_subclass__(cls, *, name):
-        cls.name = name
+    _fusion = True
 
 
 @pytest.mark.parametrize(
     ("kind", "dtype", "reason"),
     [
-        (Flagged, torch.float32, "attribute _frozen"),
-        (Registered, torch.float32, "cannot be subclassed.*name"),
+        (Flagged, torch.float32, "attribute _fusion"),
         (nn.LSTM, torch.complex64, "complex"),
     ],
 )
@@ -183,16 +196,18 @@ def test_convert_says_what_it_left_alone_and_why():
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("tool", [lambda model: torch.jit.trace(model, X), torch.jit.script])
-def test_torchscript_gets_the_stock_layer(kind, tool):
-    stock, model = twins(kind)
+@converted_and_own
+def test_torchscript_gets_the_stock_layer(kind, tool, own):
+    stock, model = twins(kind, own=own)
     assert_close(reloaded(tool(model))(OTHER), stock(OTHER))
     assert backends_of(lambda: model(X)) == {"native"}
 
 
 @pytest.mark.parametrize("kind", LAYERS)
 @pytest.mark.parametrize("script", [False, True])
-def test_torchscript_with_packing_serves_other_lengths(kind, script):
-    stock, model = twins(kind, PackingTagger)
+@converted_and_own
+def test_torchscript_with_packing_serves_other_lengths(kind, script, own):
+    stock, model = twins(kind, PackingTagger, own)
     made = (
         torch.jit.script(model) if script else torch.jit.trace(model, (X, torch.tensor([5, 2, 4])))
     )
@@ -201,8 +216,9 @@ def test_torchscript_with_packing_serves_other_lengths(kind, script):
 
 
 @pytest.mark.parametrize("kind", LAYERS)
-def test_a_scripted_layer_takes_one_unbatched_sequence(kind):
-    stock, model = twins(kind)
+@converted_and_own
+def test_a_scripted_layer_takes_one_unbatched_sequence(kind, own):
+    stock, model = twins(kind, own=own)
     assert_close(torch.jit.script(model)(X[0]), stock(X[0]))
 
 
@@ -214,14 +230,15 @@ def test_a_layer_with_hooks_can_be_traced():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_fx_gets_the_stock_layer_with_the_same_parameters(kind):
-    stock, model = twins(kind)
+@converted_and_own
+def test_fx_gets_the_stock_layer_with_the_same_parameters(kind, own):
+    stock, model = twins(kind, own=own)
     traced = torch.fx.symbolic_trace(model)
     assert traced.code == torch.fx.symbolic_trace(stock).code
     assert type(layer_of(traced)) is kind
     assert_close(traced(OTHER), stock(OTHER))
     assert dict(traced.named_parameters()) == dict(model.named_parameters())
-    assert type(layer_of(model)) is getattr(ak, kind.__name__)
+    assert isinstance(layer_of(model), getattr(ak, kind.__name__))
 
 
 def test_fx_keeps_the_fused_layer_for_lengths():
@@ -247,18 +264,86 @@ def test_onnx_gets_the_stock_layer(kind, dynamo, tmp_path):
     assert_close(torch.from_numpy(found), stock(-X))
 
 
-@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTMCell, nn.GRUCell])
+@pytest.mark.parametrize("kind", KINDS)
 def test_compile_and_export_give_the_same_results(kind):
     stock, model = twins(kind)
-    compiled = torch.compile(model, backend="aot_eager", fullgraph=kind is not nn.GRU)
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=kind not in LAYERS)
     for made in compiled, torch.export.export(model, (X,)).module():
         assert_close(made(X), stock(X))
         gradients = [torch.autograd.grad(m(X).sum(), list(m.parameters())) for m in (made, stock)]
         assert_close(*gradients)
 
 
-def test_dynamic_quantisation_names_revert():
-    model = twins(nn.LSTM)[1]
+@pytest.mark.parametrize("kind", LAYERS)
+def test_a_converted_layer_compiles_whole_where_the_stock_one_may(kind):
+    stock, model = twins(kind)
+    graphs = []
+    with torch._dynamo.config.patch(allow_rnn=True):
+        compiled = torch.compile(model, backend=lambda g, _: graphs.append(g) or g, fullgraph=True)
+        assert_close(compiled(X), stock(X))
+    assert "absa_kernels" in graphs[0].code
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("adopt", [ak.convert, ak.freeze])
+def test_quantisation_takes_a_converted_layer(kind, adopt):
+    stock, model = twins(kind)
+    stock, model = (torch.ao.quantization.quantize_dynamic(m) for m in (stock, adopt(model)))
+    assert type(model[0].rnn) is getattr(torch.ao.nn.quantized.dynamic, kind.__name__)
+    assert_close(model(X), stock(X), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, HalvedLSTM, ak.LSTM])
+@pytest.mark.parametrize("dtype", ["converted", None, torch.int8], ids=str)
+def test_the_allowlist_of_the_stock_layer_loads_it(kind, dtype):
+    layer = ak.convert(kind(6, 4)) if dtype == "converted" else ak.freeze(kind(6, 4), dtype)
+    expected, file = layer(X[0]), io.BytesIO()
+    torch.save(layer, file)
+    with torch.serialization.safe_globals([kind]):
+        loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+    assert backends_of(lambda: assert_close(loaded(X[0]), expected, rtol=0, atol=0)) == {"native"}
+
+
+def test_a_saved_layer_loads_without_this_package(tmp_path):
+    layer = nn.LSTM(6, 4)
+    expected = layer(X)[0].detach()
+    torch.save((ak.freeze(layer, torch.int8), X, expected), tmp_path / "layer.pt")
+    script = """if True:
+        import sys, torch
+        with torch.serialization.safe_globals([torch.nn.LSTM]):
+            layer, x, expected = torch.load("layer.pt")
+        torch.testing.assert_close(layer(x)[0], expected)
+        assert "absa_kernels" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("adopt", [ak.convert, ak.freeze])
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda m: m._replicate_for_data_parallel()]
+)
+def test_a_copy_runs_on_its_own_weights(adopt, clone):
+    layer, other = adopt(nn.GRU(6, 4)), nn.GRU(6, 4)
+    layer(X)
+    twin = clone(layer)
+    twin._parameters = dict(other._parameters)
+    assert backends_of(lambda: assert_close(twin(X), other(X))) == {"native"}
+
+
+def test_a_wrapper_of_forward_outlives_revert():
+    layer = ak.convert(nn.GRU(6, 4))
+    expected, inner = layer(X)[0], layer.forward
+    layer.forward = lambda x: -inner(x)[0]
+    assert backends_of(lambda: assert_close(ak.revert(layer)(X), -expected)) == set()
+
+
+def test_a_converted_layer_takes_lengths():
+    (_, model), (_, own) = twins(nn.LSTM), twins(nn.LSTM, own=True)
+    own.load_state_dict(model.state_dict())
+    assert_close(*(layer_of(each)(X, lengths=[2, 5, 0]) for each in (model, own)))
+
+
+def test_quantisation_names_revert_for_our_own_class():
+    model = twins(nn.LSTM, own=True)[1]
     with pytest.warns(UserWarning, match=r"absa_kernels\.revert"):
         torch.ao.quantization.quantize_dynamic(model)
     quantised = torch.ao.quantization.quantize_dynamic(ak.revert(model))
@@ -268,11 +353,23 @@ def test_dynamic_quantisation_names_revert():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_opacus_names_revert(kind):
+def test_opacus_names_revert_for_our_own_class(kind):
     import opacus
 
     with pytest.raises(RuntimeError, match=r"absa_kernels\.revert"):
-        opacus.GradSampleModule(twins(kind)[1].train())
+        opacus.GradSampleModule(twins(kind, own=True)[1].train())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_opacus_mends_a_converted_model_as_it_does_a_stock_one():
+    import opacus
+
+    found = []
+    for model in twins(nn.LSTM):
+        model = opacus.GradSampleModule(opacus.validators.ModuleValidator.fix(model).train())
+        model(X).sum().backward()
+        found.append([weight.grad_sample for weight in model.parameters()])
+    assert_close(*found)
 
 
 @pytest.mark.parametrize("kind", LAYERS)
@@ -286,7 +383,7 @@ def test_per_sample_gradients_through_expanded_weights(kind, monkeypatch):
 
 
 def test_tracers_see_a_frozen_layers_float_weights():
-    stock, model = twins(nn.LSTM)
+    stock, model = twins(nn.LSTM, own=True)
     compiled = torch.compile(ak.freeze(model, torch.int8), backend="eager", fullgraph=True)
     assert_close(compiled(X), stock(X))
 

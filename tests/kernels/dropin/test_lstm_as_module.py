@@ -95,4 +95,4 @@ def test_convert_swaps_in_place_and_keeps_the_parameters():
     assert ran == {"native"}
     assert len(calls) == 2
     parametrize.remove_parametrizations(normed, "weight_hh_l0")
-    assert type(normed) is ak.LSTM
+    assert type(normed) is nn.LSTM

@@ -3,8 +3,9 @@
 ABSA_TEST_BUILDS=qemu,clang adds those builds to the `target` fixture.
 
 A request is the kernel's name, its argument structure, the number of buffers, and for each buffer
-its contents and the fields that point to it. All but the number are blocks: a length, then bytes.
-The reply is a status byte and every buffer again.
+its contents and the fields that point to it. A field is two numbers: the buffer that holds it, or
+-1 for the structure, and its index there. All but the number are blocks: a length, then bytes. The
+reply is a status byte and every buffer again.
 """
 
 import array
@@ -15,13 +16,17 @@ import functools
 import os
 import subprocess
 import tempfile
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from absa_kernels.backends import native
+from absa_kernels.core.packed import table
+from absa_kernels.ops.recurrent import frozen
 from tests.kernels.memory import extent
 
 HERE = Path(__file__).parent
@@ -39,25 +44,45 @@ REQUESTED = list(filter(None, os.environ.get("ABSA_TEST_BUILDS", "").split(","))
 
 @contextlib.contextmanager
 def serving(build):
-    sizes, data_ptr = {}, torch.Tensor.data_ptr
+    sizes, tables, data_ptr = {}, weakref.WeakValueDictionary(), torch.Tensor.data_ptr
 
     def recording_data_ptr(tensor):
         address = data_ptr(tensor)
         sizes[address] = max(sizes.get(address, 0), extent(tensor) * tensor.element_size())
         return address
 
+    def recording_table(matrices):
+        """A table holds addresses too, which are taken long before a call."""
+        made = table(matrices)
+        tables[data_ptr(made)] = made
+        made.pointed = tree_leaves(list(matrices))
+        return made
+
+    def run(kernel, arguments):
+        _run(build, sizes, tables, kernel, arguments)
+
     with (
         mock.patch.object(torch.Tensor, "data_ptr", recording_data_ptr),
-        mock.patch.object(native, "run", functools.partial(_run, build, sizes)),
+        mock.patch.object(frozen, "table", recording_table),
+        mock.patch.object(native, "run", run),
     ):
         yield
 
 
-def _run(build, sizes, kernel, arguments):
+def _run(build, sizes, tables, kernel, arguments):
     fields = {}  # by the address that they hold
-    for field, word in enumerate(array.array("Q", bytes(arguments))):
-        if sizes.get(word):
-            fields.setdefault(word, []).append(field)
+
+    def find_pointers(holder, content):
+        for field, word in enumerate(array.array("Q", content)):
+            if sizes.get(word):
+                fields.setdefault(word, []).extend((holder, field))
+
+    find_pointers(-1, bytes(arguments))
+    for holder, address in enumerate(list(fields)):
+        if address in tables:
+            for tensor in filter(torch.is_tensor, tables[address].pointed):
+                tensor.data_ptr()
+            find_pointers(holder, ctypes.string_at(address, sizes[address]))
     contents = {address: ctypes.string_at(address, sizes[address]) for address in fields}
     sizes.clear()
 
@@ -68,9 +93,14 @@ def _run(build, sizes, kernel, arguments):
     server.stdin.write(b"".join(request))
     server.stdin.flush()
 
-    assert server.stdout.read(1) == b"\0", f"{kernel} failed in the {build} build: see stderr"
+    result = server.stdout.read(1)
+    assert result, f"{kernel} failed in the {build} build: see stderr"
     for address, content in contents.items():
-        ctypes.memmove(address, server.stdout.read(len(content)), len(content))
+        reply = server.stdout.read(len(content))
+        if address not in tables:
+            ctypes.memmove(address, reply, len(content))
+    if result[0]:
+        raise native.failure(kernel, result[0])
 
 
 def _number(value):

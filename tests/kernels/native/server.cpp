@@ -42,6 +42,10 @@ static std::vector<T> receive_block() {
   return block;
 }
 
+struct Field {
+  int64_t holder, index;
+};
+
 int main() {
   for (;;) {
     const std::vector<char> name = receive_block<char>();
@@ -49,7 +53,10 @@ int main() {
     std::vector<std::vector<char>> buffers(receive_number());
     for (std::vector<char>& buffer : buffers) {
       buffer = receive_block<char>();
-      for (const int64_t field : receive_block<int64_t>()) call[field] = buffer.data();
+      for (const Field field : receive_block<Field>()) {  // a holder comes before what it points to
+        void* const holder = field.holder < 0 ? (void*)call.data() : buffers[field.holder].data();
+        static_cast<void**>(holder)[field.index] = buffer.data();
+      }
     }
     void* const kernel = dlsym(RTLD_DEFAULT, std::string(name.begin(), name.end()).c_str());
     std::putchar(reinterpret_cast<int (*)(const void*)>(kernel)(call.data()));

@@ -1,4 +1,4 @@
-"""What was written against release 0.1.0, or saved with it, still works."""
+"""What was saved with a release still works."""
 
 import pickle
 from pathlib import Path
@@ -8,6 +8,7 @@ import torch
 from torch.testing import assert_close
 
 import absa_kernels as ak
+from tests.kernels.released import make_layers
 from tests.kernels.released.make import Model, results
 
 FOLDER = Path(__file__).parent
@@ -64,6 +65,22 @@ def test_pickled_modules_give_the_same_results():
         ak.ragged.mean,
     )
     assert_close(results(Model(parts), *given), expected)
+
+
+@torch.no_grad()
+def test_pickled_converted_and_frozen_layers_stay_so_and_give_the_same_results():
+    for (name, how), (layer, expected) in load("layers.pt").items():
+        with ak.use_backend("native") as ran:
+            found = make_layers.results(name, layer)
+        assert ran == {"native"}
+        # The narrow types keep a first product wider than they did, so each is within its error.
+        narrow = how in (torch.bfloat16, torch.int8)
+        atol = 0.02 * float(torch.utils._pytree.tree_leaves(expected)[0].abs().max())
+        assert_close(found, expected, **({"atol": atol, "rtol": 0} if narrow else {}))
+        if not name.startswith("Frozen"):
+            frozen = layer._fusion.frozen
+            assert (frozen.dtype if frozen else "converted") == (how or torch.float32)
+            assert not vars(layer).keys() & {"_frozen", "_packed"}
 
 
 @pytest.mark.skipif(torch.__version__ < "2.13", reason="the program was saved by torch 2.13")

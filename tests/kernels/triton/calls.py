@@ -8,7 +8,6 @@ from functools import partial, wraps
 import torch
 
 import absa_kernels as ak
-from absa_kernels.ops.recurrent.inputs import Inputs
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 
 
@@ -112,7 +111,9 @@ def layer(leaf, flags, sentences, tokens, longest, layout, op, hidden, resets=Fa
     shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
     given = {name + end: leaf(*shape) for name, shape in shapes.items() for end in ("", "_reverse")}
     given |= {name: leaf(2, sentences, hidden) for name in states}
-    return op(Inputs(leaf(tokens, 8), **given, resets=flags(tokens) if resets else None, **layout))
+    return op(
+        op.inputs(leaf(tokens, 8), **given, resets=flags(tokens) if resets else None, **layout)
+    )
 
 
 @call

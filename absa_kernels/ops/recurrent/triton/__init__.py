@@ -31,7 +31,7 @@ class Plan(layer.Plan):
         super().__init__(x)
         tokens, directions, hidden = x.tokens(), self.directions, self.hidden
         sizes = tokens.sentences, x.input.shape[-2]
-        constants = tokens.stride is None, directions, x.gates(), hidden
+        constants = tokens.stride is None, directions, x.cell.name, x.cell.gates, hidden
         self.resident = hidden <= WIDEST_RESIDENT
         if self.resident:
             kernels, grid = (resident_forward, resident_backward), (tokens.sentences, directions, 1)
@@ -68,7 +68,8 @@ class Plan(layer.Plan):
         """`weight_hh` with a program's columns contiguous, and each unit's gates side by side."""
         both = [w for w in (x.weight_hh, x.weight_hh_reverse) if w is not None]
         packed = torch.stack([w.view(-1, self.hidden, self.hidden).permute(2, 1, 0) for w in both])
-        return (packed if self.lstm else torch.nn.functional.pad(packed, (0, 1))).contiguous()
+        spare = 4 - self.cell.gates  # of a tile's slots
+        return (torch.nn.functional.pad(packed, (0, spare)) if spare else packed).contiguous()
 
     def _run_steps(
         self, launch: Launcher, x: Forward | Backward, given: Tensors, steps: Iterable[int]

@@ -1,10 +1,10 @@
 """The gate arithmetic of the LSTM and the GRU, which is all that the kernels know of either.
 
 Tiles are float32, and their last axis has four slots, which `gate` numbers. States have that axis
-too, with a size of 1. GATES tells the two cells apart:
+too, with a size of 1. CELL is the cell's name:
 
-- The LSTM has 4. Its slots are the gates i, f, g and o.
-- The GRU has 3. Its slots are r, z and n, and the fourth keeps n's recurrent term for backward.
+- The LSTM's slots are the gates i, f, g and o.
+- The GRU's slots are r, z and n, and the fourth keeps n's recurrent term for backward.
   It has no cell state, so `c` carries its h, which then stays in float32 from step to step.
 """
 
@@ -20,11 +20,11 @@ def cell_forward(
     recurrent: tl.tensor,  # the state's term
     gate: tl.tensor,
     c: tl.tensor,
-    GATES: tl.constexpr,
+    CELL: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """The activations, h and c of one step."""
     total = projected + recurrent
-    if GATES == 4:
+    if CELL == "lstm":
         activations = tl.where(gate == 2, tanh(total), sigmoid(total))
         i, f, g, o = _split(activations, gate)
         c = f * c + i * g
@@ -47,11 +47,11 @@ def cell_backward(
     c: tl.tensor,
     d_h: tl.tensor,
     d_c: tl.tensor,
-    GATES: tl.constexpr,
+    CELL: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
     """The gradients of `projected`, `recurrent` and `c_before`, and h, which was not kept."""
     slope = (1.0 - activations) * tl.where(gate == 2, 1.0 + activations, activations)
-    if GATES == 4:
+    if CELL == "lstm":
         i, f, g, o = _split(activations, gate)
         squashed = tanh(c)
         d_c += d_h * o * (1.0 - squashed * squashed)

@@ -45,6 +45,7 @@ def resident_forward(
     extent: tl.tensor,  # L or N
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
+    CELL: tl.constexpr,
     GATES: tl.constexpr,
     H: tl.constexpr,
     UNITS: tl.constexpr,
@@ -80,7 +81,7 @@ def resident_forward(
         recurrent = tl.sum(weights * h[:, :, None], 0)
         if bias_hh is not None:
             recurrent += bias
-        activated, h, c = cell_forward(projected, recurrent, gate, c, GATES)
+        activated, h, c = cell_forward(projected, recurrent, gate, c, CELL)
         h = tl.where(real, h, 0.0)  # a spare unit would turn 0 · inf into NaN, and spread it
         store_in_order(output + row * H + column, h, real & (gate == 0))
         if activations is not None:
@@ -115,6 +116,7 @@ def resident_backward(
     extent: tl.tensor,
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
+    CELL: tl.constexpr,
     GATES: tl.constexpr,
     H: tl.constexpr,
     UNITS: tl.constexpr,
@@ -154,9 +156,7 @@ def resident_backward(
 
         c_before = tl.where(step > 0, c_before, c_first)
         c_start = c_before if resets is None else tl.where(restart, 0.0, c_before)
-        d_step, d_state, d_c, h = cell_backward(
-            activated, gate, c_start, c, d_h + d_out, d_c, GATES
-        )
+        d_step, d_state, d_c, h = cell_backward(activated, gate, c_start, c, d_h + d_out, d_c, CELL)
         d_h = tl.sum(tl.sum(weights * d_state[:, None, :], 0), 1, keep_dims=True)
         if resets is not None:
             d_h, d_c = tl.where(restart, 0.0, d_h), tl.where(restart, 0.0, d_c)

@@ -48,6 +48,7 @@ def stepwise_forward(
     extent: tl.tensor,  # L or N
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
+    CELL: tl.constexpr,
     GATES: tl.constexpr,
     H: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -91,7 +92,7 @@ def stepwise_forward(
         if bias_hh is not None:
             bias_hh = of_direction(bias_hh, bias_hh_reverse, direction)
             total += load_or_zero(bias_hh, gate * H + unit, (unit < H) & (gate < GATES))
-        activated, h, c = cell_forward(projected, total, gate, c, GATES)
+        activated, h, c = cell_forward(projected, total, gate, c, CELL)
 
         tl.debug_barrier()  # c is updated in place, and the activations may overwrite the gates
         tl.store(carried + state, c, live)
@@ -127,6 +128,7 @@ def stepwise_backward(
     extent: tl.tensor,
     RAGGED: tl.constexpr,
     DIRS: tl.constexpr,
+    CELL: tl.constexpr,
     GATES: tl.constexpr,
     H: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -177,7 +179,7 @@ def stepwise_backward(
         activated = tl.load(activations + (row * 4 + gate) * H + unit, live, 0.0)
         c = tl.load(cells + at, live, 0.0)
         d_h += load_or_zero(d_output, at, live)
-        d_step, d_state, d_c, h = cell_backward(activated, gate, c_before, c, d_h, d_c, GATES)
+        d_step, d_state, d_c, h = cell_backward(activated, gate, c_before, c, d_h, d_c, CELL)
 
         tl.debug_barrier()  # d_c is updated in place
         tl.store(carried + state, d_c, live)

@@ -1,0 +1,170 @@
+"""A weight matrix packed once for csrc/cpu/packed.cpp, which every frozen layer runs on.
+
+Importing this loads the CPU kernels.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from absa_kernels.backends import internals, native
+from absa_kernels.core.plan import empty
+
+_DEEPEST_INT8 = 2**31 // (255 * 127)  # a wider input could overflow the sums
+_COARSEST_INT8 = 0.0125  # the rounding error of weights; normally distributed ones have 0.007
+
+_SPREAD = 0.6180339887498949  # multiples of the golden ratio fall into step with no shape
+_CANDIDATES, _ORDINARY = 1024, 8  # the values that a `Sample` is picked from, and has
+
+
+class Sample(NamedTuple):
+    """A few of a tensor's values, by which a kernel notices writes that PyTorch does not count."""
+
+    memory: Tensor | None = None
+    entries: Tensor | None = None
+    count: int = 0  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, tensor: Tensor | None) -> "Sample":
+        """Clamping changes only the extreme values, and pruning those that are nearest to zero."""
+        if tensor is None:
+            return cls()
+        matrix = torch.atleast_2d(tensor)
+        at = (_fractions() * matrix.numel()).long()
+        row, column = at // matrix.shape[1], at % matrix.shape[1]
+        values = matrix[row, column]
+        nearest = values.abs().where(values != 0, torch.inf).argmin()
+        first = torch.arange(_ORDINARY, device="cpu")
+        picked = torch.cat([first, torch.stack([values.argmin(), values.argmax(), nearest])])
+        bits = values[picked, None].view(torch.int16).long() & 0xFFFF  # [picked, halves]
+        offsets = (row * matrix.stride(0) + column * matrix.stride(1))[picked, None]
+        halves = offsets * bits.shape[1] + first[: bits.shape[1]]
+        return cls(tensor, halves << 16 | bits, bits.numel())
+
+
+class Packed(NamedTuple):
+    """A weight `[gates · units, depth]` and its bias, in the layout of the instruction set in use.
+
+    A copy or a pickle of this is None, so that its owner packs again wherever it then runs.
+    """
+
+    precision: int = 0
+    gates: int = 0
+    units: int = 0
+    depth: int = 0
+    panels: Tensor | None = None
+    scales: Tensor | None = None
+    weight: Tensor | None = None  # in float32, for int16 alone
+    bias: Tensor | None = None
+    weight_sample: Sample = Sample()
+    bias_sample: Sample = Sample()
+    stamp: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+    def is_of(self, weight: Tensor | None, bias: Tensor | None) -> bool:
+        """Whether it was packed from these tensors, and PyTorch has counted no write since."""
+        return self.stamp == _stamp(weight, bias)
+
+    def moved_to(self, weight: Tensor, bias: Tensor | None) -> "Packed | None":
+        """The same panels for tensors with the same values, such as a hook makes in every call."""
+        old = self.weight_sample.memory, self.bias_sample.memory
+        if not (self.is_of(*old) and all(map(_are_alike, old, (weight, bias)))):
+            return None
+        samples = [
+            sample._replace(memory=_detached(tensor))
+            for sample, tensor in ((self.weight_sample, weight), (self.bias_sample, bias))
+        ]
+        return self._watching(*samples)
+
+    def _watching(self, weight: Sample, bias: Sample) -> "Packed":
+        exact = native.PRECISIONS[self.precision] == torch.int16
+        return self._replace(
+            weight=_floats(weight.memory) if exact else None,
+            bias=_floats(bias.memory) if exact else None,
+            weight_sample=weight,
+            bias_sample=bias,
+            stamp=_stamp(weight.memory, bias.memory),
+        )
+
+    def linear(self, input: Tensor) -> Tensor:
+        output = empty((*input.shape[:-1], self.units), input)
+        absa_packed_linear(self, input.numel() // self.depth, input, output)
+        return output
+
+
+@native.kernel("PackedSize", unused="threads stamp")
+def absa_packed_size(packed: Packed, floats: Tensor) -> None: ...
+
+
+@native.kernel("PackedFill", unused="threads stamp")
+def absa_packed_fill(packed: Packed, equalised: Tensor, offsets: Tensor | None) -> None: ...
+
+
+@native.kernel("PackedLinear", unused="stamp")
+def absa_packed_linear(packed: Packed, rows: int, input: Tensor, output: Tensor) -> None: ...
+
+
+def pack(weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype) -> Packed:
+    """Packs checked, plain tensors in `dtype`, or in a wider type if that would not do."""
+    weight, bias = weight.detach(), _detached(bias)
+    values, scales, depth = _floats(weight), None, weight.shape[1]
+    if not dtype.is_floating_point:
+        # Each column's root mean square, scaled so that a typical row is left with a norm of 1.
+        norms = torch.linalg.vector_norm(values, dim=0, dtype=torch.float64)
+        scales = (norms * (depth / len(values)) ** 0.5).clamp(min=1e-30).float()
+        equalised = values / scales
+        if dtype == torch.int8 and not _fits_int8(equalised):
+            dtype = torch.int16
+        if dtype == torch.int16 and native.isa() == "neon":  # which multiplies floats faster
+            dtype = torch.float32
+        else:
+            values = equalised
+    packed = Packed(native.PRECISIONS.index(dtype), gates, len(weight) // gates, depth)
+    absa_packed_size(packed, size := values.new_zeros(1, dtype=torch.int64))
+    packed = packed._replace(panels=empty((int(size),), values), scales=scales)
+    absa_packed_fill(packed, values, _floats(bias))
+    return packed._watching(Sample.of(weight), Sample.of(bias))
+
+
+def table(matrices: Sequence[Packed]) -> Tensor:
+    """The matrices as a C++ array, which is valid for as long as they are kept."""
+    describe = native.packer("Packed", unused="stamp", packed=Packed)
+    return torch.frombuffer(bytearray().join(map(describe, matrices)), dtype=torch.int64)
+
+
+def _fits_int8(weight: Tensor) -> bool:
+    """False if outliers leave the other weights of their rows too few steps."""
+    steps = weight.abs().amax(1) / 127
+    error = steps.norm() * (weight.shape[1] / 12) ** 0.5
+    return weight.shape[1] <= _DEEPEST_INT8 and bool(error <= _COARSEST_INT8 * weight.norm())
+
+
+def _stamp(*tensors: Tensor | None) -> list[Any]:
+    return [native.isa()] + [
+        t if t is None else (t.data_ptr(), internals.version(t), t.shape, t.stride(), t.dtype)
+        for t in tensors
+    ]
+
+
+def _are_alike(old: Tensor | None, new: Tensor | None) -> bool:
+    if old is None or new is None:
+        return old is new
+    return old.dtype == new.dtype and old.stride() == new.stride() and torch.equal(old, new)
+
+
+def _detached(tensor: Tensor | None) -> Any:
+    return None if tensor is None else tensor.detach()
+
+
+def _floats(tensor: Tensor | None) -> Any:
+    return None if tensor is None else tensor.float().contiguous()
+
+
+@functools.cache
+def _fractions() -> Tensor:
+    return (torch.arange(_CANDIDATES, dtype=torch.float64, device="cpu") * _SPREAD).frac()
