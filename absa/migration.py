@@ -31,8 +31,8 @@ State = dict[str, Any]
 _ONCE_FIXED = ("opinion_free", "blend", "detection_range", "divide_penalty")
 
 # The settings whose defaults have changed since a checkpoint of format 1 was written.
-_CHANGED = (*_ONCE_FIXED, "hidden_size", "learning_rate", "batch_size", "patience", "select")
-_CHANGED += ("freeze_vectors", "category_range", "warmup")
+_CHANGED = {*_ONCE_FIXED, "hidden_size", "learning_rate", "batch_size", "patience", "select"}
+_CHANGED |= {"freeze_vectors", "category_range", "warmup"}
 
 
 def completed(stored: Values, names: Iterable[str] = _ONCE_FIXED) -> dict[str, Any]:
