@@ -161,3 +161,10 @@ def shallow_copy(module: Any, hooks: bool = True) -> Any:
     for name in () if hooks else ("_forward_hooks", "_forward_pre_hooks"):
         vars(twin)[name] = type(vars(module)[name])()
     return twin
+
+
+class ScriptableRNN(nn.RNNBase):
+    """TorchScript compiles methods, but no function that takes a module."""
+
+    def _script_weights(self) -> list[Tensor]:
+        return self._flat_weights  # type: ignore[return-value]

@@ -6,7 +6,7 @@ from torch import Tensor
 from absa_kernels.core.precision import widen
 from absa_kernels.layout.padded import Padded, PaddedWeights
 from absa_kernels.ops.attention.inputs import Inputs
-from absa_kernels.ops.penalty.reference import penalty
+from absa_kernels.ops.penalty.op import penalties
 
 
 def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
@@ -38,5 +38,5 @@ def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
     return (
         queries.unpad(context).to(x.key.dtype),
         layout.unpad(weights).to(x.key.dtype),
-        penalty(x, layout, weights, real) if x.kind else weights.new_empty(0),
+        penalties(x, layout, weights, real) if x.kind else weights.new_empty(0),
     )

@@ -1,7 +1,7 @@
 """`attention_penalty`: a penalty on weights that were computed elsewhere."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from absa_kernels.layout.checks import Lengths, as_size, expect, expect_floats, 
 from absa_kernels.layout.heads import Heads
 from absa_kernels.layout.padded import Padded, PaddedWeights
 from absa_kernels.layout.spans import Spans, with_placed_lengths
-from absa_kernels.ops.penalty import kinds, reference
+from absa_kernels.ops.penalty import kinds
 
 
 class Inputs(NamedTuple):
@@ -67,7 +67,7 @@ class PenaltyOp(Op[Inputs]):
         )
         layout = PaddedWeights(tokens, queries, x.weights.shape[-1])
         real = queries.real(x.query_mask)[:, :, None] & tokens.real(x.mask)[:, None]
-        return (reference.penalty(x, layout, layout.pad(widen(x.weights)).where(real, 0), real),)
+        return (penalties(x, layout, layout.pad(widen(x.weights)).where(real, 0), real),)
 
     def allocate(self, x: Inputs, keep: bool) -> Tensors:
         return (empty((x.tokens().sentences,), x.weights, accumulator(x.weights.dtype)),)
@@ -117,3 +117,33 @@ def attention_penalty(
     heads = Heads(*weights.shape[:2])
     x = x._replace(weights=weights.flatten(0, 1), **heads.fold(x, *weights.shape[2:]))
     return heads.unfold(penalty_op(x)[0]).sum(1)
+
+
+def penalties(x: Any, layout: PaddedWeights, weights: Tensor, real: Tensor) -> Tensor:
+    """The definition: `[B]`, from `weights [B, K, L]` that are zero outside `real`.
+
+    `x` may be the inputs of attention.
+    """
+    rows = (weights != 0).any(-1)  # [B, K]: the queries that attend to anything
+    weights = weights.where(rows[..., None], 0)
+
+    if x.target is not None and x.where is not None:
+        counted = layout.pad(x.where) & real & rows[..., None]
+        return (weights - layout.pad(x.target)).where(counted, 0).square().sum((1, 2))
+
+    if x.pooled is not None:
+        pooled = layout.queries.pad(x.pooled) & rows
+        count = pooled.sum(1, keepdim=True)
+        mean = weights.where(pooled[..., None], 0).sum(1) / count.clamp(min=1)
+        weights = torch.cat([weights.where(~pooled[..., None], 0), mean[:, None]], 1)
+        rows = torch.cat([rows & ~pooled, count > 0], 1)
+
+    identity = rows.to(weights.dtype)
+    sparse = (weights.square().sum(-1) - identity).abs().sum(-1)
+    if x.kind == kinds.SPARSE:
+        return sparse
+
+    squared = (weights @ weights.mT - torch.diag_embed(identity)).square().sum((1, 2))
+    zero = squared == 0  # where the root has no derivative
+    orthogonal = squared.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+    return orthogonal if x.overlapping is None else sparse.where(x.overlapping, orthogonal)

@@ -1,21 +1,19 @@
 """`LSTM` and `GRU`, the drop-ins for PyTorch's layers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from absa_kernels.backends.internals import ScriptableRNN
 from absa_kernels.layout.checks import Lengths
 from absa_kernels.ops.recurrent import cell
 from absa_kernels.ops.recurrent.base import Fused, Fusion
 from absa_kernels.ops.recurrent.calls import call_layers
 
 
-class _Layers(Fused, nn.RNNBase):
-    if TYPE_CHECKING:
-        _flat_weights: list[Any]
-
+class _Layers(Fused, ScriptableRNN):
     # TorchScript compiles these in place of `forward`. They call PyTorch's own operators.
     __overloads__ = {"forward": ["_script_packed", "_script_tensor"]}  # noqa: RUF012
 
@@ -128,7 +126,7 @@ class LSTM(_Layers):
         state = self._script_state(hx, input, input.size(batch))
         self.check_forward_args(input, state, None)
         options = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
-        y, h, c = torch.lstm(input, state, self._flat_weights, *options, self.batch_first)
+        y, h, c = torch.lstm(input, state, self._script_weights(), *options, self.batch_first)
         return (y.squeeze(batch), (h.squeeze(1), c.squeeze(1))) if unbatched else (y, (h, c))
 
     @torch.jit.export
@@ -139,7 +137,7 @@ class LSTM(_Layers):
         state = self.permute_hidden(self._script_state(hx, data, int(sizes[0])), order)
         self.check_forward_args(data, state, sizes)
         options = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
-        y, h, c = torch.lstm(data, sizes, state, self._flat_weights, *options)
+        y, h, c = torch.lstm(data, sizes, state, self._script_weights(), *options)
         return PackedSequence(y, sizes, order, inverse), self.permute_hidden((h, c), inverse)
 
 
@@ -166,7 +164,7 @@ class GRU(_Layers, nn.GRU):
         h0 = self._script_zeros(input, input.size(batch), self.hidden_size) if hx is None else hx
         self.check_forward_args(input, h0, None)
         options = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
-        y, h = torch.gru(input, h0, self._flat_weights, *options, self.batch_first)
+        y, h = torch.gru(input, h0, self._script_weights(), *options, self.batch_first)
         return (y.squeeze(batch), h.squeeze(1)) if unbatched else (y, h)
 
     @torch.jit.export
@@ -177,5 +175,6 @@ class GRU(_Layers, nn.GRU):
         h0 = self._script_zeros(data, int(sizes[0]), self.hidden_size) if hx is None else hx
         self.check_forward_args(data, h0, sizes)
         options = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
-        y, h = torch.gru(data, sizes, self.permute_hidden(h0, order), self._flat_weights, *options)
+        h0 = self.permute_hidden(h0, order)
+        y, h = torch.gru(data, sizes, h0, self._script_weights(), *options)
         return PackedSequence(y, sizes, order, inverse), self.permute_hidden(h, inverse)
