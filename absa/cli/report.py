@@ -2,6 +2,8 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,6 +15,8 @@ from absa.io.files import log
 from absa.io.folder import numbered, writing
 from absa.readers.columns import ROLES
 from absa.readers.values import label_of
+from absa.report import predictions
+from absa.report.findings import Findings
 from absa.report.rendering import is_sheet, page, sheet
 from absa.report.tally import COMPLAINTS, PRAISE, Tally
 
@@ -22,37 +26,54 @@ _OWN_COLUMNS = {"text": "text", "id": None, "category": "aspect", "label": "labe
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="what absa predict wrote, or - for standard input")
-    add("--out", type=Path, default="report.html", metavar="FILE", help="default: %(default)s")
-    add("--csv", type=Path, metavar="FILE", help="the figures (default: beside the page)")
-    add("--overwrite", action="store_true", help="replace those two files if they exist")
-    add("--by", metavar="COLUMN", help="compare the values of a column, or the months of dates")
+    add_flags(parser)
     about = "count every category that absa predict --aspects was asked about as mentioned"
     add("--assume-mentioned", action="store_true", help=about)
-    add("--title", default="What the reviews say", metavar="TEXT", help="the page's heading")
-    for flag, default in (("--praise", "positive"), ("--complaint", "negative")):
-        about = f"the labels that mean it (default: {default})"
-        add(flag, type=reading.listed, metavar="A,B", help=about)
     add("--quiet", action="store_true", help="show no progress")
     reading.configure(parser)
     columns = {f"{role}_column": _OWN_COLUMNS.get(role, "") for role in ROLES}
     parser.set_defaults(category_columns=[], **columns)
 
 
+def add_flags(parser: ArgumentParser) -> None:
+    """Those that `reporting` reads."""
+    add = parser.add_argument
+    add("--out", type=Path, default="report.html", metavar="FILE", help="default: %(default)s")
+    add("--csv", type=Path, metavar="FILE", help="the figures (default: beside the page)")
+    add("--overwrite", action="store_true", help="replace those two files if they exist")
+    add("--by", metavar="COLUMN", help="compare the values of a column, or the months of dates")
+    add("--title", default="What the reviews say", metavar="TEXT", help="the page's heading")
+    for flag, default in (("--praise", "positive"), ("--complaint", "negative")):
+        about = f"the labels that mean it (default: {default})"
+        add(flag, type=reading.listed, metavar="A,B", help=about)
+
+
 def run(arguments: Namespace) -> None:
-    out, csv = _paths(arguments)
-    tally = Tally(_sides(arguments), arguments.by, arguments.assume_mentioned)
-    write = partial(writing, overwrite=arguments.overwrite, inputs=[arguments.file])
-    with write(out) as html, write(csv) as figures:
+    with reporting(arguments, [arguments.file]) as tally:
         reader = reading.reader(arguments.file, arguments, "category")
+        bar = None if arguments.quiet else "counting"
         try:
-            tally.read(reader, None if arguments.quiet else "counting")
+            predictions.count(reader, tally, arguments.assume_mentioned, bar)
         except InputError as error:
             if f"has no column {arguments.by!r}" in str(error):
                 raise InputError(f"{error}; carry it along with absa predict --keep") from None
             raise
+
+
+@contextmanager
+def reporting(arguments: Namespace, inputs: Sequence[str]) -> Iterator[Tally]:
+    """A tally to fill, which then becomes the page and the sheet. Their paths are checked first."""
+    out, csv = _paths(arguments)
+    write = partial(writing, overwrite=arguments.overwrite, inputs=inputs)
+    tally = Tally(_sides(arguments), arguments.by)
+    with write(out) as html, write(csv) as figures:
+        yield tally
         _check_labels(tally, arguments)
-        html.write(page(tally, arguments.title).encode())
-        figures.write(sheet(tally).encode())
+        found = Findings(tally)
+        html.write(page(found, arguments.title).encode())
+        figures.write(sheet(found).encode())
+    if found.doubt:
+        log.warning(f"the shares have no intervals. {found.doubt}")
     print(visible(f"reviews: {tally.all.reviews:,}; wrote {out} and {csv}"))
 
 

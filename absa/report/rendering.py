@@ -1,23 +1,26 @@
 """The findings as an HTML page, which has no script and fetches nothing, and as CSV."""
 
 import os
+from itertools import chain
 from pathlib import Path
 
 from absa.io.escaping import BOM, csv_header, csv_lines, fill
-from absa.report.tally import MENTIONS, SIDES, Group, Tally
+from absa.report.findings import Figures, Findings
+from absa.report.tally import MENTIONS, SIDES
 
 MOST_CATEGORIES, MOST_GROUPS = 30, 36  # the sheet has the rest
 _HEADER = ["category", "reviews", MENTIONS]
 _HEADER += [side + part for side in SIDES for part in ("", "_share", "_low", "_high")]
 
 
-def page(tally: Tally, title: str) -> str:
-    categories = tally.all.ranked(MENTIONS)
-    groups = {name: tally.groups[name] for name in tally.ordered_groups(MOST_GROUPS)}
+def page(found: Findings, title: str) -> str:
+    tally, categories = found.tally, found.all.ranked(MENTIONS)
+    groups = {name: found.group(name) for name in tally.ordered_groups(MOST_GROUPS)}
     return fill(
         "absa.report",
         title=title,
         tally=tally,
+        found=found,
         sides=SIDES,
         categories=categories[:MOST_CATEGORIES],
         more_categories=len(categories[MOST_CATEGORIES:]),
@@ -35,19 +38,22 @@ def is_sheet(path: Path) -> bool:
         return file.readline(1000).strip().removeprefix("group,").split(",") == _HEADER
 
 
-def sheet(tally: Tally) -> str:
+def sheet(found: Findings) -> str:
     """A row for each category, then for each group and each category that the group mentions."""
-    groups = [(name, tally.groups[name]) for name in tally.ordered_groups()]
+    tally = found.tally
+    groups = ((name, found.group(name)) for name in tally.ordered_groups())
     rows = (
-        [name] * bool(tally.by) + _figures(group, category)
-        for name, group in [("(all)", tally.all), *groups]
-        for category in group.ranked(MENTIONS)
+        [name] * bool(tally.by) + _row(figures, category)
+        for name, figures in chain([("(all)", found.all)], groups)
+        for category in figures.ranked(MENTIONS)
     )
     return BOM + csv_header(["group"] * bool(tally.by) + _HEADER) + csv_lines(rows)
 
 
-def _figures(group: Group, category: str) -> list[object]:
-    row = [category, group.reviews, group.counts[category, MENTIONS]]
-    for share in (group.share(category, side) for side in SIDES):
-        row += [share.some, *(round(float(value), 5) for value in (share.value, *share.interval))]
+def _row(figures: Figures, category: str) -> list[object]:
+    row = [category, figures.reviews, figures.count(category, MENTIONS)]
+    for side in SIDES:
+        value, interval = figures.share(category, side)
+        ends = [round(end, 5) for end in interval] if interval else [None, None]
+        row += [figures.count(category, side), round(value, 5), *ends]
     return row

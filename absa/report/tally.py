@@ -1,131 +1,120 @@
-"""Counting the reviews that praise and complain about each category, in one pass."""
+"""Adding up what a model says of any number of reviews, in one pass and in flat memory.
+
+Shapes: C categories and L labels, as the audit has them.
+"""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import groupby
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from absa.errors import InputError
-from absa.evaluation.significance import share_interval
-from absa.inference.passages import OFFSETS
-from absa.inference.reviews import NUMBER, Cells
-from absa.inference.rows import ATTENDED, MENTIONED
+from absa.evaluation.audit import BUCKETS, Audit, calibrated, in_any, word_counts
 from absa.io.escaping import uncell
-from absa.readers.joining import Row
-from absa.readers.reader import Reader
-from absa.readers.records import Aspect, Sentence, quoted
-from absa.readers.values import flag_of, label_of, number_of, scalar_of
 from absa.report.quotations import Quotation, Sample
 
 PRAISE, COMPLAINTS, MENTIONS = "praise", "complaints", "mentions"
 SIDES = PRAISE, COMPLAINTS
+KINDS = *SIDES, MENTIONS
 BLANK = "(blank)"
 MAX_GROUPS = 20_000
-MAX_TEXTS = 40  # under one id, where nothing else tells the reviews apart
 
-_interval = lru_cache(1 << 16)(share_interval)  # small groups have the same few counts
 _DATE = re.compile(r"(\d{4})[-/](0[1-9]|1[0-2])[-/]\d\d(?:[T ]\d\d?:.*)?")
 
 
-class Share(NamedTuple):
-    """Some of the `reviews`, with the 95% interval of their share."""
+class Opinion(NamedTuple):
+    category: str
+    label: str
+    confidence: float
+    attended: Sequence[str] = ()
 
-    some: int
-    reviews: int
 
-    @property
-    def value(self) -> float:
-        return self.some / self.reviews
+class Reading(NamedTuple):
+    """What a model says of one sentence. `id` is that of its review."""
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        return _interval(self.some, self.reviews)
+    text: str
+    id: str | None
+    opinions: Sequence[Opinion]
+    chances: np.ndarray | None = None  # [C, L], from the model that was audited
 
 
 class Group:
-    """Some reviews. Each counts at most once for a category and a side."""
+    """Some reviews. Each counts at most once for a category and a kind."""
 
     def __init__(self) -> None:
         self.reviews = 0
-        self.counts: Counter[tuple[str, str]] = Counter()  # by category, and side or MENTIONS
-
-    def share(self, category: str, side: str) -> Share:
-        return Share(self.counts[category, side], self.reviews)
-
-    def ranked(self, side: str) -> list[str]:
-        """The categories with any review on this side, the commonest first."""
-        found = [category for category, own in self.counts if own == side]
-        return sorted(found, key=lambda category: (-self.counts[category, side], category))
+        self.counts: Counter[tuple[str, str]] = Counter()  # of opinions, by category and kind
+        self.expected: Any = 0.0  # [C, KINDS] the sum of the reviews' chances
 
 
 class Tally:
-    """`sides` says which labels are `PRAISE` and which `COMPLAINTS`. `by` names a column."""
+    """`sides` says which labels are `PRAISE` and which `COMPLAINTS`. `by` names a column.
 
-    def __init__(
-        self, sides: dict[str, str], by: str | None, assume_mentioned: bool = False
-    ) -> None:
-        self.sides, self.by, self.assume_mentioned = sides, by, assume_mentioned
+    Shares are corrected by the `audit`, if it is set before the first review and every sentence has
+    its chances. Otherwise the opinions are counted, and `unmeasured` says why.
+    """
+
+    def __init__(self, sides: dict[str, str], by: str | None, audit: Audit | None = None) -> None:
+        self.sides, self.by, self.audit = sides, by, audit
+        self.unmeasured = "No labelled reviews measure the model's mistakes."
+        self.notes: list[str] = []  # for the top of the page
         self.all = Group()
         self.groups: dict[str, Group] = defaultdict(Group)
-        self.silent = 0  # reviews without any opinion
+        self.sentences = 0
+        self.expected: Any = 0.0  # [C, KINDS] the sum of the sentences' chances
+        self.words = np.zeros(BUCKETS, int)
         self.labels: Counter[str] = Counter()
         self.samples: dict[tuple[str, str], Sample] = defaultdict(Sample)
         self._spellings: dict[str, str] = {}
 
-    def read(self, reader: Reader, bar: str | None = None) -> None:
-        optional = [ATTENDED, MENTIONED, NUMBER, OFFSETS[0], "probabilities"]
-        optional += [f"p_{label}" for label in self.sides]
-        wanted = [(reader.columns or {}).get("category"), self.by]
-        rows = reader._with_cells(list(filter(None, wanted)), bar, optional=optional)
-        numbered = _by_review(rows, str(reader))
-        for (_, group), review in groupby(numbered, lambda row: (row[0], self._group(row[2]))):
-            self._add(((row, cells) for _, row, cells in review), group)
-        if not self.all.reviews:
-            raise InputError(f"{reader} has no predictions")
-
-    def _group(self, cells: dict[str, Any]) -> str | None:
-        """A date stands for its month."""
-        if self.by is None:
-            return None
-        value = "" if cells[self.by] is None else " ".join(uncell(str(cells[self.by])).split())
-        return "-".join(date.groups()) if (date := _DATE.fullmatch(value)) else value or BLANK
-
-    def _add(self, review: Iterable[tuple[Row, Cells]], group: str | None) -> None:
-        said = set()
-        for row, cells in review:
-            sentence = row.sentence
-            for aspect in sentence.aspects:
-                if not (aspect.category and aspect.label and self._is_mentioned(row, cells)):
-                    continue
-                name = uncell(aspect.category)
-                category = self._spellings.setdefault(name.casefold(), name)
-                self.labels[aspect.label] += 1
-                said.add((category, MENTIONS))
-                if side := self.sides.get(aspect.label):
-                    said.add((category, side))
-                    self.samples[category, side].add(_quotation(sentence, aspect.label, cells))
-        self.silent += not said
-        for each in [self.all] if group is None else [self.all, self.groups[group]]:
+    def add(self, review: Iterable[Reading], group: object = None) -> None:
+        """Counts the sentences of one review. `group` is its value in the column `by`."""
+        said, expected = set[tuple[str, str]](), 0.0
+        for reading in review:
+            said.update(*(self._note(reading, opinion) for opinion in reading.opinions))
+            if reading.chances is None and self.audit:
+                self.distrust("Only some of these predictions come from a model that was measured.")
+            if reading.chances is not None and self.audit:
+                chances = calibrated(reading.chances, self.audit.calibration) @ self.kinds()
+                self.expected += (chances := chances.clip(max=1))
+                expected = in_any(np.stack(np.broadcast_arrays(expected, chances)))
+                self.words += word_counts([reading.text])
+            self.sentences += 1
+        for each in [self.all, self.groups[group_of(group)]] if self.by else [self.all]:
             each.reviews += 1
             each.counts.update(said)
+            each.expected += expected
         if len(self.groups) > MAX_GROUPS:
             raise InputError(
                 f"{self.by!r} has over {MAX_GROUPS:,} different values; "
                 "give --by a column that many reviews share, such as a product or a date"
             )
 
-    def _is_mentioned(self, row: Row, cells: Cells) -> bool:
-        if self.assume_mentioned or MENTIONED not in row.origin.names:
-            return True
-        if (flag := label_of(scalar_of(cells[MENTIONED], MENTIONED))) is None:
-            raise InputError(
-                "the model labelled each category of --aspects, and cannot tell which of them a "
-                "review mentions; predict with a multi-task model, such as m-can-2ro, "
-                "or give --assume-mentioned if every review speaks of them all"
-            )
-        return bool(flag_of(flag, MENTIONED))
+    def distrust(self, why: str) -> None:
+        """From now on only the opinions count."""
+        self.audit, self.unmeasured = None, why
+
+    def kinds(self) -> np.ndarray:
+        """`[L, KINDS]` whether each label counts for each kind."""
+        assert self.audit is not None
+        sides = map(self.sides.get, self.audit.labels)
+        return np.array([[kind in (side, MENTIONS) for kind in KINDS] for side in sides])
+
+    def spelled(self, category: str) -> str:
+        """As it was first seen, whatever its case."""
+        return self._spellings.setdefault(category.casefold(), category)
+
+    def _note(self, reading: Reading, opinion: Opinion) -> list[tuple[str, str]]:
+        """Keeps its label and its quotation, and returns what it counts for."""
+        category = self.spelled(opinion.category)
+        self.labels[opinion.label] += 1
+        if not (side := self.sides.get(opinion.label)):
+            return [(category, MENTIONS)]
+        quotation = Quotation(reading.text, opinion.attended, opinion.confidence, reading.id)
+        self.samples[category, side].add(quotation)
+        return [(category, MENTIONS), (category, side)]
 
     def ordered_groups(self, most: int | None = None) -> list[str]:
         """The `most` largest. Months and numbers come in their own order, and others by size."""
@@ -135,42 +124,7 @@ class Tally:
         return names
 
 
-def _by_review(rows: Iterable[tuple[Row, Cells]], source: str) -> Iterator[tuple[int, Row, Cells]]:
-    """The rows, each with a number that changes where a review begins."""
-    count = texts = last_number = 0
-    last, said, gaps = Sentence(""), set[Aspect](), False
-    for row, cells in rows:
-        sentence, same_text = row.sentence, row.sentence.text == last.text
-        if number := number_of(scalar_of(cells[NUMBER], NUMBER), NUMBER):
-            # Whole files of predictions may follow one another.
-            if number < last_number and (number > 1 or gaps):
-                raise InputError(f"{source}: the rows are out of order; sort them by {NUMBER}")
-            goes_on, gaps = number == last_number, gaps or number > last_number + 1
-            last_number = number
-        elif same_text:
-            goes_on = bool(sentence.aspects and said) and said.isdisjoint(sentence.aspects)
-            goes_on |= sentence.id == last.id and cells[OFFSETS[0]] not in (0, "0")
-        else:
-            goes_on = sentence.id == last.id and cells[OFFSETS[0]] not in (0, "0")
-            texts = texts + (cells[OFFSETS[0]] is None) if goes_on else 1
-        if texts > MAX_TEXTS:
-            raise InputError(
-                f"{source}: the id {quoted(sentence.id)} has over {MAX_TEXTS} texts, so it is no "
-                'review\'s; name another with --id-column, or give --id-column "" for none'
-            )
-        said = said.union(sentence.aspects) if goes_on and same_text else {*sentence.aspects}
-        count, last = count + (not goes_on), sentence
-        yield count, row, cells
-
-
-def _quotation(sentence: Sentence, label: str, cells: dict[str, Any]) -> Quotation:
-    """From a row of either JSON Lines or CSV."""
-    words: Sequence[Any] = cells[ATTENDED] or ()
-    words = words if isinstance(words, list | tuple) else str(words).split()
-    chances = cells["probabilities"]
-    try:
-        chance = chances[label] if isinstance(chances, dict) else cells[f"p_{label}"]
-        confidence = float(str(chance).replace(",", "."))  # a spreadsheet may have saved it again
-    except (KeyError, ValueError):
-        confidence = 0.0
-    return Quotation(uncell(sentence.text), list(map(str, words)), confidence, sentence.id)
+def group_of(cell: object) -> str:
+    """The name of a cell's group. A date stands for its month."""
+    value = "" if cell is None else " ".join(uncell(str(cell)).split())
+    return "-".join(date.groups()) if (date := _DATE.fullmatch(value)) else value or BLANK

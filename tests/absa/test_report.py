@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import absa
 from absa.evaluation.significance import share_interval
+from absa.report import predictions
 from absa.report.quotations import Quotation, Sample
 from absa.report.tally import PRAISE, Tally
 from tests.absa.applying import HOSTILE, output, refusal, write_csv
@@ -53,8 +54,8 @@ def test_reviews_are_counted_once_for_each_category_side_and_month(capsys):
         "2025-01 food 2 2 1 1",
         "2025-01 staff 2 1 0 1",
     ]
-    food = [float(figures()[0][f"praise_{part}"]) for part in ("share", "low", "high")]
-    assert food == pytest.approx([0.25, 0.04559, 0.69936], abs=1e-5)  # Wilson's, by hand
+    assert [figures()[0][f"praise_{part}"] for part in ("share", "low", "high")] == ["0.25", "", ""]
+    assert "they have no intervals" in page().partition("<main>")[0]
     complaints = re.search('id="complaints">(.*?)</section>', page(), re.DOTALL)[1]
     assert re.findall("<bdi>(.*?)</bdi>", complaints) == ["staff", "food"]
     assert "The <mark>soup</mark> was <mark>tasty</mark> and hot." in page()
@@ -93,7 +94,7 @@ def test_users_text_stays_text(capsys):
     hostile_report(capsys)
     assert not re.search(r"<(script|i|u)\b|\x1b|\u202e|https?:", page())
     assert "{{7*7}}" in html.unescape(page())
-    assert not [value for row in figures() for value in row.values() if value[0] in "=+-@"]
+    assert not [value for row in figures() for value in row.values() if value[:1] in {*"=+-@"}]
 
 
 def test_typical_quotations_are_confident_common_and_varied():
@@ -114,7 +115,7 @@ def test_the_tally_does_not_grow_with_the_reviews():
     def kept(count):
         rows = ([i, f"Tasty soup number {i}", "food", "positive"] for i in range(count))
         reader = absa.Reader(write_csv("many.csv", HEADER[:4], *rows))
-        (tally := Tally({"positive": PRAISE}, None)).read(reader)
+        predictions.count(reader, tally := Tally({"positive": PRAISE}, None))
         assert tally.all.reviews == count
         return len(pickle.dumps(tally))
 
