@@ -8,6 +8,8 @@ import pytest
 import torch
 
 import absa_kernels
+from absa_kernels.backends import internals
+from absa_kernels.core.packed import Sample
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree
 from benchmarks import runtimes
 from benchmarks.conftest import Race
@@ -74,4 +76,16 @@ def test_int8(race: Race, report: Report, tmp_path: Path, use: str) -> None:
         what = f"{use}: int8's error ({error(OURS):.2%}) over ONNX Runtime's"
         report.add_limit(what, error(OURS) / error(name), most=1)
     if len(_ratios[torch.int8]) == len(EXPORTABLE):
-        report.add_mean("freeze, int8", _ratios[torch.int8], 1.3)
+        report.add_mean("freeze, int8", _ratios[torch.int8], 1.5)
+
+
+def test_the_check_for_changed_weights(race: Race, monkeypatch: pytest.MonkeyPatch) -> None:
+    """It should add under 5% to the shortest call."""
+    layer, workload = USES["streaming step"], frozen("streaming step", torch.float32)
+    batch = workload.batches[0]
+    monkeypatch.setattr(Sample, "of", lambda tensor: Sample(tensor))  # with no values to compare
+    monkeypatch.setattr(internals, "watch_weights", lambda module: bool)
+    unchecked = calling(absa_kernels.freeze(layer.stock()), layer)
+    workload.contenders = {OURS: workload.contenders[OURS], "without the check": unchecked}
+    workload.check = lambda: assert_agree(*[run(batch) for run in workload.contenders.values()])
+    race(workload, "frozen", 1 / 1.05, rounds=40)
