@@ -1,17 +1,25 @@
 """Which rows of a file are one sentence."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from absa.readers.records import Aspect, Sentence
+from absa.errors import InputError
+from absa.readers import columns
+from absa.readers.records import Aspect, Sentence, quoted
 from absa.readers.registry import Joins
-from absa.readers.source import Origin
+from absa.readers.source import Origin, Source
 from absa.readers.values import normalized
 
 _SPACE = re.compile(r"[^\S ]")
+_OWNER = re.compile(
+    "(business|company|restaurant|hotel|store|shop|venue|place|product|item|app|brand|asin)"
+    "(id|name|title)?"
+)
+_ENOUGH = 10  # texts that repeat their owner's category; real aspects would differ by then
+_NO_TEXT = "the row has an aspect and a label but no text; if it is the one above, repeat it"
 
 
 class Row(NamedTuple):
@@ -31,6 +39,30 @@ class Row(NamedTuple):
         return len(aspects) == 1 and aspects[0].label is not None and not self.origin.whole
 
 
+def checked(rows: Iterable[Row], source: Source) -> Iterator[Row]:
+    """The rows without their cells, unless an opinion would be lost or a category is none."""
+    held: dict[str, set[tuple[str, str, str | None]]] = defaultdict(set)  # by an owner's column
+    column = ""
+    for row in rows:
+        origin = row.origin
+        if origin.lacks_text:
+            source.bad_row(_NO_TEXT)
+        if columns.plain(origin.category_column or "") == "category" and row.is_opinion:
+            column, category = str(origin.category_column), row.sentence.aspects[0].category
+            for name, owner in zip(origin.names, origin.cells, strict=False):
+                if owner not in ("", None) and _OWNER.fullmatch(columns.plain(name)):
+                    held[name].add((str(owner), row.sentence.text, category))
+        yield row._replace(origin=origin._replace(cells=()))
+    for name, found in held.items() if "category" not in source.chosen else ():
+        kinds = {(owner, category) for owner, _, category in found}
+        if len(dict(kinds)) == len(kinds) <= len(found) - _ENOUGH:
+            raise InputError(
+                f"{source.name}: each {quoted(name)} has one {quoted(column)} in all its rows, so "
+                'that column may not hold aspects; give --category-column "" to ignore it, '
+                f"or --category-column {quoted(column)} if it does"
+            )
+
+
 def sentences(rows: Sequence[Row]) -> list[Sentence]:
     """The rows of a whole file, joined, in the order in which the sentences first appear."""
     groups: dict[object, list[Row]] = {}
@@ -43,9 +75,10 @@ def sentences(rows: Sequence[Row]) -> list[Sentence]:
         elif text:  # an id may be a whole review's, so the text counts too
             groups.setdefault((row.origin.id, text), []).append(row)
         previous = text
-    found: Iterable[list[Row]] = groups.values()
-    if not any(own[0].origin.id and len({r.sentence.aspects for r in own}) > 1 for own in found):
-        found = list(_across_ids(found))
+    found = list(groups.values())
+    if _several(across := _across_ids(found)) > 2 * _several(found):  # a few ids may be mistyped
+        places = {id(row): place for place, row in enumerate(rows)}
+        found = sorted(across, key=lambda own: places[id(own[0])])
     return _respelled([joined([row.sentence for row in own]) for own in found])
 
 
@@ -79,15 +112,26 @@ def _respelled(sentences: list[Sentence]) -> list[Sentence]:
     )
 
 
-def _across_ids(groups: Iterable[list[Row]]) -> Iterator[list[Row]]:
-    """Ids that join no rows only number them. A repeated opinion is another review's, though."""
-    latest: dict[str, list[Row]] = {}
-    for own in groups:
-        row = own[0]
-        if row.origin.id and row.is_opinion:
-            earlier = latest.get(row.text)
-            if earlier and all(row.sentence.aspects != e.sentence.aspects for e in earlier):
-                earlier += own
-                continue
-            latest[row.text] = own
-        yield own
+def _several(groups: Iterable[list[Row]]) -> int:
+    """How many of those with ids have differing opinions."""
+    return sum(len({row.sentence.aspects for row in own if row.origin.id}) > 1 for own in groups)
+
+
+def _across_ids(groups: Iterable[list[Row]]) -> list[list[Row]]:
+    """As if ids only numbered the rows. If a text's opinions all repeat, it is several reviews."""
+    by_text: dict[object, list[Row]] = defaultdict(list)
+    for number, own in enumerate(groups):
+        by_text[own[0].text if own[0].origin.id and own[0].is_opinion else number] += own
+    return [
+        review
+        for key, own in by_text.items()
+        for review in (_dealt(own) if isinstance(key, str) else [own])
+    ]
+
+
+def _dealt(rows: list[Row]) -> Iterable[list[Row]]:
+    copies: dict[object, list[Row]] = defaultdict(list)
+    for row in rows:
+        copies[row.sentence.aspects].append(row)
+    is_even = len(set(map(len, copies.values()))) == 1
+    return map(list, zip(*copies.values(), strict=True)) if is_even else [rows]

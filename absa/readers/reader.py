@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 from absa.errors import InputError
@@ -94,7 +95,7 @@ class Reader(Options):
 
     def grouped(self) -> list[Sentence]:
         """The whole file, with the rows of each sentence joined, as `read` gives it."""
-        rows = [row._replace(origin=row.origin._replace(cells=())) for row in self._rows()]
+        rows = list(self._rows(checked=True))
         if 0 < (waiting := sum(row.origin.unannotated for row in rows)) < len(rows):
             rows = [row for row in rows if not row.origin.unannotated]
             self._source.notes["tasks without an annotation, left out"] = waiting
@@ -125,17 +126,22 @@ class Reader(Options):
         if unmet and count:
             raise InputError(f"{self} has no column {unmet[0]!r} among {columns.shown(names)}")
 
-    def _rows(self, bar: str | None = None) -> Iterator[Row]:
+    def _rows(self, bar: str | None = None, *, checked: bool = False) -> Iterator[Row]:
         with closing(read_blocks(self.path, bar=bar)) as blocks:
             source = self._source = Source(str(self), blocks, self)
             format, read = registry.choose(source)
             source.layout = format.title
-            checked = 0 if self.format == "text" else CHECKED_ROWS
-            for count, sentence in enumerate(read(source)):
-                if count < checked and not sentence.aspects and looks_annotated(sentence.text):
-                    source.note(f"texts among the first {checked:,} that seem to hold annotations")
-                yield Row(sentence, format.joins, source.row)
+            rows = (Row(each, format.joins, source.row) for each in _noted(read(source), source))
+            yield from joining.checked(rows, source) if checked else rows
         source.report()
+
+
+def _noted(sentences: Iterator[Sentence], source: Source) -> Iterator[Sentence]:
+    for sentence in islice(sentences, 0 if source.options.format == "text" else CHECKED_ROWS):
+        if not sentence.aspects and looks_annotated(sentence.text):
+            source.note(f"texts among the first {CHECKED_ROWS:,} that seem to hold annotations")
+        yield sentence
+    yield from sentences
 
 
 def read(path: PathLike, **options: Any) -> list[Sentence]:

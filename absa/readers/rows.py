@@ -10,7 +10,7 @@ from absa.readers.lists import Fields
 from absa.readers.opinions import CHECKED_ROWS, POLARITIES, looks_annotated, without_opinion_words
 from absa.readers.records import Aspect, Sentence, Span, quoted
 from absa.readers.source import Origin, Source
-from absa.readers.terms import first_span, nth_span, occurrences, span_at
+from absa.readers.terms import bare_span, first_span, nth_span, occurrences, span_at
 from absa.readers.tools import exports, label_studio, tags
 from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of, scalar_of
 
@@ -71,10 +71,9 @@ class Rows:
         id = own_id or str(number)
         whole = bool(self._wide or (fields and any(map(lists.is_list, fields.values()))))
         column = names[roles["category"]] if "category" in roles else None
-        self.source.row = Origin(names, cells, own_id, whole, column)
-        if not text.strip():
-            self.source.note("rows without a text")
-            return Sentence("", id=id)
+        above, self.source.row = self.source.row, Origin(names, cells, own_id, whole, column)
+        if not text.strip() or (len(text) < 8 and is_missing(text) and not _is_opinion(fields)):
+            return self._without_text(above, _is_opinion(fields), id)
         if tool := self._tool(names):
             found = exports.opinions(tool, dict(zip(names, cells, strict=False)), self.source)
             if found is not None:
@@ -97,6 +96,23 @@ class Rows:
             if not any(aspect.label for aspect in aspects):
                 self._note_unused_labels(self._unused(names, cells))
         return Sentence(text, tuple(aspects), id=id, overlapping=flag)
+
+    def _without_text(self, above: Origin, is_opinion: bool, id: str) -> Sentence:
+        """Cells that were merged downwards are blank in the further rows of a CSV file."""
+        row = self.source.row
+        if is_opinion and above.id and row.id in ("", above.id) and row.names == above.names:
+            roles = self.roles(row.names)
+            own = {i for role, i in roles.items() if role not in ("text", "id")}
+            cells = [
+                cell if i in own or str(cell or "").strip() else higher
+                for i, (cell, higher) in enumerate(zip(row.cells, above.cells, strict=False))
+            ]
+            if str(cells[roles["text"]] or "").strip():
+                self.source.note("opinions without a text, joined to the row above")
+                return self.sentence(row.names, cells, id)
+        self.source.row = row._replace(lacks_text=is_opinion)
+        self.source.note("rows without a text")
+        return Sentence("", id=id)
 
     def _unused(self, names: tuple[str, ...], cells: Sequence[Any]) -> dict[str, Any]:
         used = self.roles(names).values()
@@ -165,7 +181,9 @@ class Rows:
         if term is None:
             if (start is None) != (end is None):
                 raise InputError("without a term column, an aspect needs both of its offsets")
-            return None if start is None or end is None or start == end <= 0 else (start, end)
+            if start is None or end is None or start == end <= 0:
+                return None
+            return bare_span(text, start, end, self.source)
         if start is not None or end is not None:
             return span_at(text, term, start, end, self.source)
         if ordinal is not None:
@@ -179,6 +197,13 @@ class Rows:
             f"the term {quoted(term)} is not in its text; "
             f"if it is a category, use a category model and {columns.option('category')}"
         )
+
+
+def _is_opinion(fields: Fields) -> bool:
+    filled = {
+        role for role, cell in fields.items() if cell not in (None, []) and label_of(str(cell))
+    }
+    return "label" in filled and not filled.isdisjoint(columns.NAMING)
 
 
 def _with_offsets(fields: Fields, item: dict[str, Any]) -> Fields:

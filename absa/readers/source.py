@@ -55,6 +55,7 @@ class Origin(NamedTuple):
     whole: bool = False  # it lists the sentence's aspects, where another row would hold one
     category_column: str | None = None
     unannotated: bool = False  # it waits in an annotation tool, so its opinions are unknown
+    lacks_text: bool = False  # it has an opinion, and no text for it
 
 
 class Source(Place):

@@ -17,9 +17,12 @@ Row = tuple[int, list[str]]  # its first line, and its cells
 # Under its header, Qualtrics has a row of questions and, except in a workbook, one of import ids.
 _SURVEY = {"startdate", "enddate", "responseid", "recordeddate", "ipaddress", "progress"}
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")
-_SUMMARY = r"(?P<part>sub-?)?(grand )?(totals?|sum)|(?P<other>average|mean|count)"
+_SUMMARY = (
+    r"(?P<part>sub-?)?((grand )?(totals?|sum)|grand (count|average))|(?P<other>average|mean|count)"
+)
 _UNIT = r"(\b(of |number of )?(reviews?|rows?|records?|responses?))?"
 _TOTAL = re.compile(rf"\W*({_SUMMARY})\W*{_UNIT}[\W\d]*{_UNIT}\W*", re.IGNORECASE)
+_OF_GROUP = " Total", " Count", " Average"  # after the group's name, in Excel's subtotals
 _FIGURE = re.compile(rf"[\W\d]*{_UNIT}|=[A-Z]+\(.*|=\(a formula.*")
 
 
@@ -135,9 +138,12 @@ def _further_headers(header: list[str], rows: list[list[str]]) -> int:
 def _without_totals(rows: Iterable[Row], source: Source) -> Iterator[Row]:
     """A total has only figures after its title. Before the table's end it may be a review."""
     held: deque[Row] = deque()
+    above: list[str] = []
     for row in rows:
         first = next(filled := filter(str.strip, row[1]))
-        total = len(first) < 40 and _TOTAL.fullmatch(first)
+        if first.endswith(_OF_GROUP) and first.rpartition(" ")[0] in above:
+            first = "Subtotal"
+        total, above = len(first) < 40 and _TOTAL.fullmatch(first), row[1]
         # "Average" is also a verdict, so it is a title only under a total.
         if not (total and (held or not total["other"]) and all(map(_FIGURE.fullmatch, filled))):
             while held:

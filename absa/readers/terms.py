@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import partial
 
 from absa.errors import InputError
 from absa.io.files import Place
@@ -17,7 +18,7 @@ def span_at(text: str, term: str, start: int | None, end: int | None, place: Pla
         term = term[1:]  # the apostrophe kept a spreadsheet from taking the cell for a formula
     first = start if start is not None else (end or 0) - len(term)
     last = end if end is not None else first + len(term)
-    if first >= 0 and text[first:last].lower().split() == term.lower().split():
+    if first >= 0 and _words(text[first:last]) == _words(term):
         return first, min(last, len(text))
     spans = occurrences(text, term)
     meant = spans if len(spans) == 1 else [s for s in spans[:100] if start in _counts(text[: s[0]])]
@@ -28,6 +29,18 @@ def span_at(text: str, term: str, start: int | None, end: int | None, place: Pla
         )
     place.note("terms found away from their offsets")
     return meant[0]
+
+
+def bare_span(text: str, start: int, end: int, place: Place) -> Span:
+    """Offsets that come without their term. doccano counts as browsers do, an emoji as two."""
+    if text.isascii() or max(text) <= "\uffff" or _is_whole(text, (start, end)):
+        return start, end
+    units = text.encode("utf-16-le", "surrogatepass")
+    first, last = (len(units[: 2 * at].decode("utf-16-le", "replace")) for at in (start, end))
+    if not (0 <= start < end <= len(units) // 2 and _is_whole(text, (first, last))):
+        return start, end
+    place.note("offsets that count in UTF-16, moved to their words")
+    return first, last
 
 
 def nth_span(text: str, term: str, ordinal: int) -> Span:
@@ -50,11 +63,7 @@ def first_span(text: str, term: str, place: Place) -> Span | None:
 
 def occurrences(text: str, term: str) -> list[Span]:
     """The term's best matches: whole words before parts of words, then its own spelling first."""
-
-    def is_whole(span: Span) -> bool:
-        start, end = span
-        return not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
-
+    is_whole = partial(_is_whole, text)
     exact = _exact(text, term)
     if whole := list(filter(is_whole, exact)):
         return whole
@@ -78,6 +87,17 @@ def span_of_words(words: list[Span], first: int, end: int) -> Span:
     if not 0 <= first < end <= len(words):
         raise InputError(f"a term is at words {first} to {end - 1} of a text of {len(words)} words")
     return words[first][0], words[end - 1][1]
+
+
+def _is_whole(text: str, span: Span) -> bool:
+    start, end = span
+    beside = text[start - 1 : start] + text[end : end + 1]
+    return end <= len(text) and not any(map(str.isalnum, beside))
+
+
+def _words(text: str) -> list[str]:
+    """Label Studio spells out a line break in a term."""
+    return text.replace("\\n", " ").lower().split()
 
 
 def _exact(text: str, term: str) -> list[Span]:

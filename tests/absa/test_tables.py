@@ -168,6 +168,46 @@ def test_rows_are_grouped_by_id_and_text_or_else_by_text(reviews):
     ]
 
 
+@pytest.mark.parametrize("id", ["a", ""])
+def test_a_text_that_is_given_once_serves_the_rows_below(reviews, id):
+    rows = [ROWS[0], ["a", PATIO, "room", "pos"], [id, "", "staff", "neg"]]
+    assert absa.read(reviews(table(rows))) == EXPECTED[:1]
+
+
+def test_an_opinion_without_a_text_is_never_lost_unasked(reviews):
+    path = reviews("text,category,label\nOk,a,good\n,b,bad\n,,good\nNA,c,\n")
+    with pytest.raises(InputError, match="line 3: the row has an aspect and a label but no text"):
+        absa.read(path)
+    reader = absa.Reader(path, skip_bad_rows=True)
+    assert (len(reader.grouped()), reader.bad_rows) == (1, [3])
+    assert [sentence.text for sentence in absa.Reader(path)] == ["Ok", "", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("ids", "opinions", "expected"),
+    [
+        ("123", "xa xa xb", ["aab"]),
+        ("12345", "xa xb yc xa xb", ["ab", "c", "ab"]),
+        ("123455", "xa xb ya yb za zb", ["ab", "ab", "ab"]),
+        ("112234", "xa xb ya yb za zb", ["ab", "ab", "a", "b"]),
+    ],
+)
+def test_ids_number_the_rows_despite_a_repeated_opinion_or_id(reviews, ids, opinions, expected):
+    rows = [[id, *each, "good"] for id, each in zip(ids, opinions.split(), strict=True)]
+    found = absa.read(reviews(table([ROWS[0], *rows])))
+    assert ["".join(aspect.category for aspect in each.aspects) for each in found] == expected
+
+
+def test_a_businesss_category_is_not_learned_as_an_aspect(reviews):
+    header = ["Business ID", "text", "category", "label"]
+    rows = [[n % 2, f"Visit {n}", ["Thai", "Diner"][n % 2], "good"] for n in range(12)]
+    path = reviews(table([header, *rows]))
+    with pytest.raises(InputError, match="each 'Business ID' has one 'category'"):
+        absa.read(path)
+    assert len(absa.read(path, columns={"category": "category"})) == 12
+    assert len(absa.read(reviews(table([header, *rows, [0, "Dear", "price", "bad"]])))) == 13
+
+
 def test_any_labels_and_the_overlap_flag(reviews):
     content = "text;category;label;overlap\n好;味;很好;\n好;价;+1,0;YES\nx;c;N/A;0\nx;d;None;\n"
     first, second = absa.read(reviews(content))

@@ -265,3 +265,42 @@ def test_a_total_is_no_review(reviews, last):
     reader = absa.Reader(reviews(table([["text", "shop", "stars"], *rows])))
     assert [sentence.text for sentence in reader] == ["Total", "Total bliss", "Average"]
     assert reader.notes == {"rows of totals, skipped": 3}
+
+
+def test_a_groups_subtotal_is_no_review(reviews):
+    rows = [["Leeds", "Good", 5], ["Leeds Total", 1, 5], ["", "Three in Total", 3]]
+    rows += [["York", "Bad", 1], ["York Count", 1, 1], ["Grand Count", 3, 3]]
+    found = absa.read(reviews(table([["shop", "text", "stars"], *rows])))
+    assert [sentence.text for sentence in found] == ["Good", "Three in Total", "Bad"]
+
+
+@pytest.mark.parametrize("emoji", range(5))
+@pytest.mark.parametrize("width", [1, 2], ids=["characters", "utf-16"])
+def test_offsets_after_emoji_find_their_words(reviews, emoji, width):
+    text, shift = "😀" * emoji + TEXT, emoji * width
+    label = [[start + shift, end + shift, x] for (start, end), x in ((TENT, "pos"), (ZIP, "neg"))]
+    assert reading(absa.read(reviews(jsonl({"text": text, "label": label})))) == [(text, TERMS)]
+
+
+def test_label_studio_spells_out_a_line_break_in_a_term(reviews):
+    (marked,) = spans("pos")
+    marked["value"] |= {"start": 0, "text": "The\\ntent"}
+    (sentence,) = absa.read(reviews(json.dumps(task(1, [marked], text="The\ntent"))))
+    assert sentence.aspects[0].span == (0, 8)
+
+
+@pytest.mark.parametrize(
+    ("results", "label", "expected"),
+    [
+        ([], [], []),
+        ([result("size", "choices", "Positive")], ["size#positive"], CATEGORIES[:1]),
+        ([result("topic", "choices", "SizePositive")], "SizePositive", CATEGORIES[:1]),
+        (spans("pos"), [[*TENT, "pos"]], TERMS[:1]),
+        ([result("sentiment", "choices", "Pos")], ["Pos"], [("Camping", None, "positive")]),
+    ],
+)
+def test_imported_data_is_no_annotation(reviews, results, label, expected):
+    studio = task(1, results, category="Camping", sentiment="negative")
+    doccano = {"id": 1, "text": TEXT, "category": "Camping", "label": label, "Comments": []}
+    for record in (studio, doccano):
+        assert reading(absa.read(reviews(jsonl(record)))) == [(TEXT, expected)]

@@ -29,10 +29,11 @@ def reader(names: tuple[str, ...], source: Source) -> Read | None:
         return label_studio.opinions
     if any(map(is_tuples, names)):
         return _dimabsa
-    is_plain = columns.recognised(names, source.chosen) & {*columns.NAMING, "start"}
-    return (
-        None if is_plain or "label" in source.chosen or {*names}.isdisjoint(_DOCCANO) else _doccano
-    )
+    naming = columns.recognised(names, source.chosen) & {*columns.NAMING, "start"}
+    if "Comments" in names and "category" not in source.chosen:  # as in all of doccano's exports
+        naming -= {"category"}  # it came with the text, and may be the business's
+    is_plain = naming or "label" in source.chosen or {*names}.isdisjoint(_DOCCANO)
+    return None if is_plain else _doccano
 
 
 def is_tuples(name: str) -> bool:
@@ -53,6 +54,8 @@ def _doccano(record: Cells, source: Source) -> list[Fields] | None:
     for key in _DOCCANO:
         items = lists.parsed(record.get(key), key)
         lists.check_count(items)
+        if isinstance(items, str) and tags.pairs(items):
+            items = [items]
         for item in items if isinstance(items, list) else ():
             match item:
                 case str():
@@ -69,7 +72,9 @@ def _doccano(record: Cells, source: Source) -> list[Fields] | None:
         markup.relations.append((*ends, tags.read([each["type"]])))
     every = [markup.whole, *markup.spans.values(), *(kinds for *_, kinds in markup.relations)]
     has_polarity = any(tag.label for own in every for tag in own)
-    return markup.opinions(source) if has_polarity or spans else None
+    has_aspect = markup.spans or any(tag.category for tag in markup.whole)
+    is_empty = record.get("label") in ([], "[]")
+    return markup.opinions(source) if (has_polarity and has_aspect) or spans or is_empty else None
 
 
 def _dimabsa(record: Cells, source: Source) -> list[Fields] | None:

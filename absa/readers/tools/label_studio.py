@@ -98,11 +98,13 @@ def opinions(row: Cells, source: Source) -> list[Fields]:
         else:
             plain[name] = items
     given = {}
-    for name, items in plain.items() if not (markup.spans and _RESULTS in row) else ():
+    # A task's own data is no annotation. It can only name the aspect that is to be labelled.
+    is_bare = markup.whole and not (markup.spans or any(tag.category for tag in markup.whole))
+    for name, items in plain.items():
         role = min(columns.recognised([name], source.chosen), default=None)
         if role in _GIVEN and not markup.spans:
             given[role] = row[name]
-        else:
+        elif _RESULTS not in row or (is_bare and role == "category"):
             _add_choices(markup, name, items, source)
     return [
         given | {k: v for k, v in own.items() if v is not None} for own in markup.opinions(source)

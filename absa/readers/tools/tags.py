@@ -17,6 +17,7 @@ from absa.readers.values import label_of
 Offsets = tuple[Any, Any]  # as the file gives them
 
 POLARITY = re.compile(r"(?<![^\W_])(positive|negative|neutral|conflict|pos|neg|neu)(?![^\W_])")
+_CAMEL = re.compile("(?<=[a-z])(?=(Positive|Negative|Neutral|Pos|Neg|Neu)$)")
 _BETWEEN = "#:|/_-,;=+.()[] "
 _DEGREE = re.compile(
     r"very|somewhat|quite|rather|more|most|less|not|non|semi|strong|weak|mild|mixed|\d+|or"
@@ -37,7 +38,7 @@ class Tag(NamedTuple):
 @lru_cache(256)
 def pairs(text: str) -> tuple[Tag, ...]:
     """Those of a tag such as "food#positive#staff#negative" or "NEG-staff", if it is one."""
-    first, *rest = POLARITY.split(text.lower()) if len(text) <= 1000 else [text]
+    first, *rest = POLARITY.split(_CAMEL.sub("_", text).lower()) if len(text) <= 1000 else [text]
     labels, names = rest[::2], [name.strip(_BETWEEN) for name in (first, *rest[1::2])]
     leading = bool(rest) and not names[0] and not re.match(r" \w", rest[1])
     *names, spare = [*names[1:], names[0]] if leading else names
