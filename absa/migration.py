@@ -116,8 +116,9 @@ def _architecture(state: State) -> State:
 
 
 def _reader(state: State) -> State:
-    """What it kept from its last pass has changed, so it starts afresh."""
-    return vars(Reader(**{name: value for name, value in state.items() if name[0] != "_"}))
+    """One of format 1 kept less from its last pass, so it starts afresh."""
+    options = {name: value for name, value in state.items() if name[0] != "_"}
+    return state if "_source" in state else vars(Reader(**options))
 
 
 def _renamed(old: str, new: str) -> Callable[[State], State]:
