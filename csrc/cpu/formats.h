@@ -81,7 +81,8 @@ struct Int16 : Float32 {
     return add(sum, add((Vec)(low(row) * low(weights)), (Vec)(high(row) * high(weights))));
 #endif
   }
-  static ABSA_INLINE Vec add(Vec a, Vec b) { return (Vec)((Bits)a + (Bits)b); }
+  // Integer sums may be reordered, and GCC would then keep a tile's products on the stack.
+  static ABSA_INLINE Vec add(Vec a, Vec b) { return in_register((Vec)((Bits)a + (Bits)b)); }
 };
 
 // Unsigned bytes in rows times signed bytes in weights. The planes hold 16-bit pairs, since x86's
