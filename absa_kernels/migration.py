@@ -41,13 +41,10 @@ MOVED: Moved = {
 }
 
 
-SAVED = "_absa_kernels"  # in a fused layer's pickle: None, or what it was frozen with
-
-
 def new_subclass_layer(subclass: type) -> Any:
     """431261e began the pickle of a converted subclass with a call of this."""
     layer: Any = object.__new__(subclass)
-    vars(layer)[SAVED] = None
+    vars(layer)["_absa_kernels"] = {}
     return layer
 
 
@@ -55,7 +52,7 @@ def upgrade_layer(state: dict[str, Any]) -> None:
     """431261e gave a frozen layer two attributes of its own."""
     if isinstance(state.get("_frozen"), torch.dtype):
         state.pop("_packed", None)
-        state[SAVED] = state.pop("_frozen"), {}
+        state["_absa_kernels"] = {"dtype": state.pop("_frozen"), "wider": {}, "tied": False}
 
 
 class _StandIns:

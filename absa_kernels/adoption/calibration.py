@@ -1,9 +1,11 @@
 """Finds the weights that a narrow type would harm, by running the user's example."""
 
 import contextlib
+import dataclasses
 import inspect
 import itertools
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from torch import Tensor, nn
 
 from absa_kernels.adoption.converting import adopt
 from absa_kernels.backends import internals
+from absa_kernels.ops.recurrent.base import STACKS, Frozen
 
 TOLERANCE = 0.01  # relative RMS, on each tensor of the example's output
 
@@ -25,7 +28,7 @@ def calibrate(
 
     def run(wider: dict[Matrix, torch.dtype]) -> list[Tensor]:
         for layer, own in _by_layer(layers, wider).items():
-            adopt(layer, (dtype, own))
+            adopt(layer, Frozen(dtype=dtype, wider=own, tied=False))
         return _output(model, example)
 
     def error(wider: dict[Matrix, torch.dtype]) -> float:
@@ -37,7 +40,10 @@ def calibrate(
         if error(floats) > TOLERANCE / 10:
             raise ValueError("example must give the same output each time: reset any state in it")
         wider: dict[Matrix, torch.dtype] = {}
-        if error(wider) > TOLERANCE:
+        harmed = error(wider) > TOLERANCE
+        if not any(id(layer) in STACKS for layer in layers):
+            raise ValueError("example must run this very model, eagerly and on the CPU")
+        if harmed:
             alone = {m: error({k: v for k, v in floats.items() if k != m}) for m in matrices}
             ranked = sorted(matrices, key=alone.__getitem__, reverse=True)
             steps = (torch.int16, torch.float32) if dtype == torch.int8 else (torch.float32,)
@@ -49,8 +55,11 @@ def calibrate(
 
 
 def _names(layer: Any) -> list[str]:
-    kinds = ("ih", "hh", "hr") if getattr(layer, "proj_size", 0) else ("ih", "hh")
-    return [f"weight_{kind}_l{i}" for i in range(getattr(layer, "num_layers", 1)) for kind in kinds]
+    from absa_kernels.ops.recurrent.frozen import Shape  # which loads the kernels
+
+    shape = Shape.of(layer)
+    kinds = ("ih", "hh", "hr") if shape.projection else ("ih", "hh")
+    return [f"weight_{kind}_l{index}" for index in range(shape.layers) for kind in kinds]
 
 
 def _by_layer(layers: list[Any], wider: dict[Matrix, torch.dtype]) -> dict[Any, dict[str, Any]]:
@@ -61,42 +70,72 @@ def _by_layer(layers: list[Any], wider: dict[Matrix, torch.dtype]) -> dict[Any, 
 def _restored(model: nn.Module, layers: list[Any]) -> Iterator[None]:
     """Inside, the model is in `eval()` mode, so that running it changes no statistics."""
     modes = {module: module.training for module in model.modules()}
-    fusions = {layer: layer._fusion for layer in layers}
+    before = {layer: layer._absa_kernels for layer in layers}
     try:
         model.eval()
         yield
     finally:
-        for module, training in modes.items():
-            module.training = training
-        for layer, fusion in fusions.items():
-            layer._fusion = fusion
+        for module, training in modes.items():  # parents first, and by the method, which LoRA needs
+            if module.training != training:
+                module.train(training)
+        for layer, frozen in before.items():
+            adopt(layer, frozen)
 
 
-def _output(model: nn.Module, example: Callable[..., Any]) -> list[Tensor]:
+def _output(model: nn.Module, example: Callable[..., Any]) -> list[Any]:
     """Every run draws the same random numbers."""
     try:
         arguments = inspect.signature(example).bind().args
     except TypeError:
         arguments = (model,)
     with torch.no_grad(), torch.random.fork_rng([]):
-        leaves = internals.tree_leaves(example(*arguments))
-    numbers = [x for x in leaves if hasattr(x, "shape") or isinstance(x, (int, float))]
-    if not numbers:
-        raise ValueError("example must return the model's output, as tensors, arrays or numbers")
-    return [torch.as_tensor(each).clone() for each in numbers]
+        parts = list(_parts(example(*arguments)))
+    if not parts:
+        raise ValueError("example must return the model's output")
+    return parts
 
 
-def _error(found: list[Tensor], exact: list[Tensor]) -> float:
-    """That of the worst tensor. For labels and other integers it is the share that differ."""
-    if [each.shape for each in found] != [each.shape for each in exact]:
-        return 1.0
-    errors = [0.0]
-    for ours, wanted in zip(found, exact, strict=True):
-        if wanted.is_floating_point() or wanted.is_complex():
-            finite = wanted.isfinite()  # masked logits, for one, are not
-            error = (ours - wanted)[finite].abs().double().norm()
-            error = error / wanted[finite].abs().double().norm().clamp(min=1e-30)
+def _parts(output: Any) -> Iterator[Any]:
+    """The tensors and the labels in an output. A list of numbers or of strings is one part."""
+    if isinstance(output, Tensor):
+        yield output.to_dense().clone()
+    elif hasattr(output, "tolist"):
+        yield from _parts(output.tolist())
+    elif isinstance(output, (float, int, str)):
+        yield from _parts([output])
+    elif isinstance(output, (list, tuple)):
+        leaves = internals.tree_leaves(output)
+        if leaves and all(isinstance(leaf, float) for leaf in leaves):
+            yield torch.tensor(leaves)
+        elif leaves and all(isinstance(leaf, (int, str)) for leaf in leaves):
+            yield leaves
         else:
-            error = (ours != wanted).sum() / max(wanted.numel(), 1)
-        errors.append(float(error.nan_to_num(1.0)))
-    return max(errors)
+            yield from itertools.chain.from_iterable(map(_parts, output))
+    elif isinstance(output, Mapping):
+        yield from itertools.chain.from_iterable(map(_parts, output.values()))
+    elif dataclasses.is_dataclass(output):
+        yield from _parts({f.name: getattr(output, f.name) for f in dataclasses.fields(output)})
+    elif output is not None:
+        kind = type(output).__name__
+        raise ValueError(f"example returned a {kind}: return the tensors or labels that it holds")
+
+
+def _error(found: list[Any], exact: list[Any]) -> float:
+    """That of the worst part of the output."""
+    return max(map(_part_error, found, exact)) if len(found) == len(exact) else 1.0
+
+
+def _part_error(found: Any, exact: Any) -> float:
+    """For labels it is the share that differ. Values that no weight affects do not count."""
+    if isinstance(exact, list):
+        same = sum(map(operator.eq, found, exact))
+        return 1 - same / max(len(found), len(exact))
+    if not isinstance(found, Tensor) or found.shape != exact.shape:
+        return 1.0
+    differs = (found != exact) & ~(found.isnan() & exact.isnan())  # which leaves masked logits out
+    if not differs.any():
+        return 0.0
+    if not (exact.is_floating_point() or exact.is_complex()):
+        return float(differs.float().mean())
+    error = (found - exact)[differs].abs().double().norm() / exact[differs].abs().double().norm()
+    return float(error.nan_to_num(1.0))

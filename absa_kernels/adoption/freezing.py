@@ -10,7 +10,7 @@ from absa_kernels.adoption.converting import Model, adopt, convert
 from absa_kernels.backends import internals, native
 from absa_kernels.layout.checks import check_precision
 from absa_kernels.ops.recurrent.arguments import weights_of
-from absa_kernels.ops.recurrent.base import is_fused
+from absa_kernels.ops.recurrent.base import Frozen, is_fused
 
 
 def freeze(
@@ -19,7 +19,7 @@ def freeze(
     """Converts `model`, and packs the weights of its recurrent layers once, for inference on a CPU.
 
     A frozen layer is in `eval()` mode, and raises if it is trained. Gradients pass through it, and
-    its parameters get none. Its `state_dict` stays in float, it packs again when its weights
+    its own parameters get none. Its `state_dict` stays in float, it packs again when its weights
     change, and `revert` thaws it.
 
     Args:
@@ -53,13 +53,18 @@ def freeze(
         for name, layer in layers.items():
             if reason := _unsupported_reason(layer):
                 raise ValueError(f"{name or 'the model'} cannot be frozen in {dtype}: {reason}")
-        if example is not None:
+        if example is not None and layers:
             wider = calibrate(model, list(layers.values()), dtype, example)
+    from absa_kernels.ops.recurrent.frozen import packed  # which loads the kernels
+
+    inside = {part for layer in layers.values() for part in layer.modules()}
+    others = {w for m in model.modules() if m not in inside for w in m.parameters(recurse=False)}
     for layer in layers.values():
-        adopt(layer, (dtype, wider.get(layer, {})))
+        tied = not others.isdisjoint(layer.parameters())
+        adopt(layer, Frozen(dtype=dtype, wider=wider.get(layer, {}), tied=tied))
         layer.eval()
         if internals.own_weights(layer):  # and not a hook's, which only a call brings up to date
-            layer._fusion.frozen.packed(layer, weights_of(layer))
+            packed(layer, weights_of(layer))
     return model
 
 

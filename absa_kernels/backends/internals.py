@@ -42,7 +42,6 @@ matmul_precision: Callable[[], str] = functools.partial(
     "matmul",
 )
 assert_in_graph: Callable[[Tensor, str], None] = _find("_assert_async")
-functions = _find("_VF")  # through which PyTorch's layers call its operators
 tree_flatten = _find("utils._pytree.tree_flatten")
 tree_leaves = _find("utils._pytree.tree_leaves")
 register_namedtuple = _find("utils._pytree._register_namedtuple", lambda *_, **__: None)
@@ -91,7 +90,7 @@ def excluding(key: str, excluded: bool) -> Any:
     return _find("_C._SetExcludeDispatchKeyGuard")(_find(f"_C.DispatchKey.{key}"), excluded)
 
 
-REPLICATE = "_replicate_for_data_parallel"
+REWRITING = "_apply", "_load_from_state_dict"  # the methods behind `to` and `load_state_dict`
 _CELL_WEIGHTS = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
 
 
@@ -112,25 +111,29 @@ def own_weights(module: Any) -> list[Any] | None:
 
 
 def watch_weights(module: Any) -> Callable[[Any], bool]:
-    """A test that `own_weights` are as now: the same objects and memory, with no write counted."""
+    """A test that `own_weights` are in the same memory as now, with no write counted since."""
     if not (weights := own_weights(module)):
         return lambda module: False
     layers = isinstance(module, nn.RNNBase)
     names = module._flat_weights_names if layers else _CELL_WEIGHTS
     seen = [
-        (index, name, weight, weight.data_ptr(), None if weight.is_inference() else weight._version)
+        (index, name, weight.data_ptr(), None if weight.is_inference() else weight._version)
         for index, (name, weight) in enumerate(zip(names, weights, strict=True))
         if weight is not None
     ]
     absent = [name for name, weight in zip(names, weights, strict=True) if weight is None]
 
     def stand(module: Any) -> bool:
-        own, flat = module._parameters, module._flat_weights if layers else weights
-        for index, name, weight, address, writes in seen:
-            if own.get(name) is not weight or flat[index] is not weight:
-                return False
-            if weight.data_ptr() != address or (writes is not None and weight._version != writes):
-                return False
+        own, flat = module._parameters, module._flat_weights if layers else None
+        try:
+            for index, name, address, writes in seen:
+                weight = own[name]
+                if weight.data_ptr() != address or (flat and flat[index] is not weight):
+                    return False
+                if writes is not None and weight._version != writes:
+                    return False
+        except (AttributeError, LookupError, RuntimeError):  # it is gone, or has no memory
+            return False
         return not absent or all(own.get(name, 0) is None for name in absent)
 
     return stand

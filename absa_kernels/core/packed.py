@@ -79,16 +79,16 @@ class Packed(NamedTuple):
             sample._replace(memory=_detached(tensor))
             for sample, tensor in ((self.weight_sample, weight), (self.bias_sample, bias))
         ]
-        return self._watching(*samples)
+        return self._watching(samples[0], samples[1], _stamp(weight, bias))
 
-    def _watching(self, weight: Sample, bias: Sample) -> "Packed":
+    def _watching(self, weight: Sample, bias: Sample, stamp: Any) -> "Packed":
         exact = native.PRECISIONS[self.precision] == torch.int16
         return self._replace(
             weight=_floats(weight.memory) if exact else None,
             bias=_floats(bias.memory) if exact else None,
             weight_sample=weight,
             bias_sample=bias,
-            stamp=_stamp(weight.memory, bias.memory),
+            stamp=stamp,
         )
 
     def linear(self, input: Tensor) -> Tensor:
@@ -112,6 +112,8 @@ def absa_packed_linear(packed: Packed, rows: int, input: Tensor, output: Tensor)
 def pack(weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype) -> Packed:
     """Packs checked, plain tensors in `dtype`, or in a wider type if that would not do."""
     weight, bias = weight.detach(), _detached(bias)
+    # These come before the values are read, so that a write which is under way shows later.
+    stamp, samples = _stamp(weight, bias), (Sample.of(weight), Sample.of(bias))
     values, scales, depth = _floats(weight), None, weight.shape[1]
     if not dtype.is_floating_point:
         # Each column's root mean square, scaled so that a typical row is left with a norm of 1.
@@ -128,7 +130,7 @@ def pack(weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype) ->
     absa_packed_size(packed, size := values.new_zeros(1, dtype=torch.int64))
     packed = packed._replace(panels=empty((int(size),), values), scales=scales)
     absa_packed_fill(packed, values, _floats(bias))
-    return packed._watching(Sample.of(weight), Sample.of(bias))
+    return packed._watching(samples[0], samples[1], stamp)
 
 
 def table(matrices: Sequence[Packed]) -> Tensor:

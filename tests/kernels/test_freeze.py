@@ -18,6 +18,7 @@ from torch.testing import assert_close
 
 import absa_kernels as ak
 from absa_kernels.backends import native
+from absa_kernels.ops.recurrent.base import STACKS
 from tests.targets import TARGETS
 
 pytestmark = pytest.mark.usefixtures("fenced")
@@ -176,6 +177,27 @@ def test_a_gradient_passes_through_int8_packing_autocast_and_computed_weights():
         assert error(gradients(frozen(stock, None)), expected) < 0.02
 
 
+def test_a_weight_that_is_tied_to_another_layer_gets_its_whole_gradient():
+    stock = nn.ModuleList([nn.GRU(20, 9), nn.Linear(20, 27)])
+    stock[1].weight = stock[0].weight_ih_l0
+    found = []
+    for rnn, dense in frozen(stock, None), stock:
+        with torch.no_grad():
+            rnn(X)
+        found.append(torch.autograd.grad(rnn(X)[0].sum() + dense(X).sum(), dense.weight))
+    assert_close(*found)
+
+
+def test_a_cell_whose_subclass_has_attributes_named_as_a_layers():
+    class Cell(nn.LSTMCell):
+        num_layers, proj_size, bidirectional, batch_first = 2, 3, True, True
+
+    stock = Cell(20, 9)
+    layer = ak.freeze(copy.deepcopy(stock), torch.bfloat16, example=lambda m: m(X[0]))
+    for _ in range(2):
+        assert_close(layer(X[0]), stock(X[0]))
+
+
 def test_transforms_and_forward_mode_pass_through():
     stock = nn.GRU(20, 9)
     layer = frozen(stock, None)
@@ -269,7 +291,7 @@ def test_copies_pack_again_for_their_instruction_set(dtype, monkeypatch):
         loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
         for each in loaded, copy.deepcopy(layer), layer:
             assert error(each(X), expected) < (1e-6 if dtype is None else 1e-3)
-            assert each._fusion.frozen.stack.isa == isa
+            assert STACKS[id(each)].isa == isa
 
 
 def test_threads_share_a_module(threads):

@@ -1,6 +1,7 @@
 """The narrow types on input and weights that are not of unit size, and `example`."""
 
 import copy
+import dataclasses
 
 import pytest
 import torch
@@ -101,11 +102,47 @@ def test_an_example_widens_the_sensitive_weights_and_no_others(dtype, takes_mode
     assert torch.equal(model.idle(x)[0], frozen(stock.idle, dtype)(x)[0])
 
 
+@dataclasses.dataclass
+class Result:
+    logits: torch.Tensor
+
+
+OUTPUTS = {
+    "dataclass": lambda y: (Result(y), 4),
+    "strings": lambda y: {"text": [f"{v:.3f}" for v in y.flatten().tolist()], "n": 80},
+    "masked": lambda y: y.masked_fill(torch.arange(32) < 3, -1e9),
+    "numpy": lambda y: y.numpy()[::-1],
+}
+
+
+@pytest.mark.parametrize("kind", OUTPUTS)
+def test_an_example_may_return(kind):
+    stock, x = Difference().eval(), torch.randn(20, 4, 8)
+    model = ak.freeze(copy.deepcopy(stock), torch.int8, example=lambda m: OUTPUTS[kind](m(x)["y"]))
+    found = []
+    for each in model, stock:
+        torch.manual_seed(1)
+        found.append(each(x)["y"])
+    assert error(*found) < 0.015
+
+
+def test_an_example_restores_modes_by_the_method_that_a_layer_overrides():
+    class Merging(nn.Identity):
+        def train(self, mode=True):
+            self.merged = not mode
+            return super().train(mode)
+
+    model = nn.Sequential(Merging(), nn.GRU(8, 4))
+    assert not ak.freeze(model, torch.int8, example=lambda m: m(torch.ones(3, 8)))[0].merged
+
+
 def test_an_example_that_cannot_be_compared_is_named_and_freezes_nothing():
     layer, x, calls = nn.GRU(8, 4), torch.randn(5, 8), []
     for example, kind, message in (
         (x, TypeError, "must be a function"),
         (lambda: print(end=""), ValueError, "must return"),
+        (lambda: (layer(x), object()), ValueError, "return the tensors or labels"),
+        (lambda: copy.deepcopy(layer)(x), ValueError, "this very model"),
         (lambda: calls.append(1) or layer(x * len(calls)), ValueError, "same output each time"),
     ):
         with pytest.raises(kind, match=message):

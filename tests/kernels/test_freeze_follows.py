@@ -13,6 +13,7 @@ from torch.optim.swa_utils import AveragedModel
 from torch.testing import assert_close
 
 import absa_kernels as ak
+from absa_kernels.core import packed
 from absa_kernels.ops.recurrent import frozen
 
 X = torch.linspace(-2, 2, 4 * 3 * 20).sin().view(4, 3, 20)
@@ -105,6 +106,32 @@ def test_a_layer_made_in_inference_mode():
             assert_close(layer(X), stock(X))
             for each in layer, stock:
                 each.weight_hh_l0.mul_(2)
+
+
+@pytest.mark.parametrize("inference", [False, True])
+@pytest.mark.parametrize("how", ["to", "load_state_dict", "a new parameter"])
+def test_these_pack_again_whatever_went_unseen(how, inference):
+    with torch.inference_mode(inference), torch.no_grad():
+        layer = ak.freeze(nn.LSTM(20, 64), torch.int8)
+        layer(X)
+        layer.weight_ih_l0.data[130:132] *= 0.5
+        if how == "a new parameter":
+            layer.bias_hh_l0 = nn.Parameter(layer.bias_hh_l0.clone())
+        else:
+            layer.to("cpu") if how == "to" else layer.load_state_dict(layer.state_dict())
+        assert_close(layer(X), copy.deepcopy(layer)(X), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("write", ["copy", "data"])
+def test_a_write_during_packing_is_seen_in_the_next_call(write, monkeypatch):
+    layer, fill = nn.GRUCell(20, 9), packed.absa_packed_fill
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            packed, "absa_packed_fill", lambda *a: (fill(*a), WRITES[write](layer.weight_hh))
+        )
+        ak.freeze(layer)
+    h = layer(X[0])
+    assert_close(layer(X[0], h), copy.deepcopy(layer)(X[0], h), rtol=0, atol=0)
 
 
 def test_an_averaged_model():

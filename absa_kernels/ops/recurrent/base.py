@@ -2,8 +2,9 @@
 
 import abc
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import nn
@@ -15,15 +16,26 @@ from absa_kernels.ops.recurrent.cell import Cell
 
 @dataclass(frozen=True, slots=True)
 class Fusion:
-    """A fused layer's `_fusion`: our classes have one, and `convert` gives an instance its own."""
+    """The `_fusion` of each class that can run on the kernels, whether ours or PyTorch's."""
 
     cell: Cell
     stock: Any  # PyTorch's class
-    frozen: Any = None  # a `frozen.Frozen`
+    forward: Callable[..., Any]  # PyTorch's own
+
+
+# A layer's `_absa_kernels` is None if it is PyTorch's alone, and otherwise plain data, so that its
+# pickle names nothing of ours. That is empty unless the layer is frozen. Copies may share it.
+class Frozen(TypedDict):
+    dtype: torch.dtype
+    wider: dict[str, torch.dtype]  # exceptions, by names such as "weight_hh_l0"
+    tied: bool  # whether a weight also belongs to a layer that is not frozen
+
+
+STACKS: dict[int, Any] = {}  # each frozen layer's `frozen.Stack`, by its id, while it lives
 
 
 def is_fused(module: Any) -> bool:
-    return isinstance(getattr(module, "_fusion", None), Fusion)
+    return hasattr(type(module), "_absa_kernels") and module._absa_kernels is not None
 
 
 class _IncludingConverted(abc.ABCMeta):
@@ -31,13 +43,14 @@ class _IncludingConverted(abc.ABCMeta):
 
     def __instancecheck__(cls, module: Any) -> bool:
         own = vars(cls).get("_fusion")
-        converted = own and is_fused(module) and module._fusion.stock is own.stock
+        converted = own and is_fused(module) and module._fusion is own
         return bool(converted) or super().__instancecheck__(module)
 
 
 class Fused(nn.Module, metaclass=_IncludingConverted):
     """Comes before the stock class in the bases of one of ours."""
 
+    _absa_kernels: Any = ()
     _scripted = False
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -84,7 +97,7 @@ def call_in_fx(module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
     tracer = arguments[0].tracer
     path = tracer.path_of_module(module)
     if not path or not isinstance(module, Fused):  # which FX traces into, as it would without us
-        return module._fusion.stock.forward(module, *arguments)
+        return module._fusion.forward(module, *arguments)
     keywords = {name: value for name, value in keywords.items() if value is not None}
     twin = internals.shallow_copy(module, hooks=False)  # FX has already traced them
     if not keywords:
@@ -101,12 +114,14 @@ def call_in_fx(module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
 
 
 def make_stock(module: Any) -> None:
-    """Gives an instance of one of our classes the class of PyTorch's that it stands in for."""
-    vars(module).pop("_scripted", None)
+    """Leaves a fused layer as it was, or would have been, without this package."""
+    STACKS.pop(id(module), None)
+    for name in "_absa_kernels", "_scripted":
+        vars(module).pop(name, None)
     derived = is_parametrized(module)  # in which case it has a class of its own, under ours
     own = type(module).__bases__[0] if derived else type(module)
-    if fusion := vars(own).get("_fusion"):  # and it is no subclass of ours
-        stock = fusion.stock
+    if issubclass(own, Fused) and "_fusion" in vars(own):  # and it is no subclass of ours
+        stock = module._fusion.stock
         if derived:
             stock = type(f"Parametrized{stock.__name__}", (stock,), dict(vars(type(module))))
         module.__class__ = stock

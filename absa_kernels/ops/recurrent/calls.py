@@ -31,6 +31,7 @@ from absa_kernels.ops.recurrent.arguments import (
     state_shapes,
     weights_of,
 )
+from absa_kernels.ops.recurrent.base import STACKS
 from absa_kernels.ops.recurrent.cell import as_state, tensors_of
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 
@@ -42,21 +43,26 @@ _PLAIN: Layout = None, None, False, None
 
 
 def call_layers(
-    module: Any, input: Any, hx: Any, lengths: Lengths | None, max_length: Any, resets: Any
+    module: Any,
+    input: Any,
+    hx: Any,
+    lengths: Lengths | None = None,
+    max_length: Any = None,
+    resets: Any = None,
 ) -> tuple[Any, Any]:
     """`LSTM.forward` and `GRU.forward`."""
     fusion = module._fusion
     if plain := lengths is None and resets is None and max_length is None:
         if is_observed():
             if base.wants_stock():
-                return fusion.stock.forward(module, input, hx)
+                return fusion.forward(module, input, hx)
             plain = False
-        elif (frozen := fusion.frozen) and (
-            results := frozen.repeat(module, input, hx, module.batch_first)
+        elif (stack := STACKS.get(id(module))) and (
+            results := stack.repeat(module, input, hx, module.batch_first)
         ):
             return results
         elif internals.has_expanded_weights(module):
-            return fusion.stock.forward(module, input, hx)
+            return fusion.forward(module, input, hx)
     if type(input) is not Tensor:
         if isinstance(input, Proxy):
             keywords = {"lengths": lengths, "max_length": max_length, "resets": resets}
@@ -81,19 +87,19 @@ def call_cell(module: Any, input: Any, hx: Any) -> Any:
     fusion = module._fusion
     if observed := is_observed():
         if base.wants_stock():
-            return fusion.stock.forward(module, input, hx)
-    elif fusion.frozen and (results := fusion.frozen.repeat(module, input, hx)):
+            return fusion.forward(module, input, hx)
+    elif (stack := STACKS.get(id(module))) and (results := stack.repeat(module, input, hx, None)):
         return results[1]
     if type(input) is not Tensor and isinstance(input, Proxy):
         return base.call_in_fx(module, (input, hx), {})
 
     check_input(module, "input", input, _STEP)
     if not (module.input_size and module.hidden_size):  # PyTorch allows that, in cells only
-        return fusion.stock.forward(module, input, hx)
+        return fusion.forward(module, input, hx)
     if not observed and (results := stock.call_if_faster(module, input, hx, input)) is not None:
         return results
     shape = *input.shape[:-1], module.hidden_size
-    if not fusion.frozen:
+    if not module._absa_kernels:
         return _step(module, shape, input, hx, weights_of(module))[1]
     tokens = input.shape[0] if input.dim() == 2 else 1, 1
     exact = partial(_step, module, shape)
@@ -142,7 +148,7 @@ def _call_tensor(
     lengths = sentence_lengths("input", tokens, lengths)
     batch = () if unbatched else (tokens[0] if lengths is None else lengths.shape[0],)
     shapes, layout = state_shapes(module, batch), (lengths, resets, time_major, max_length)
-    if not module._fusion.frozen:
+    if not module._absa_kernels:
         return _call_floats(module, shapes, layout, input, hx, weights_of(module))
     exact = partial(_call_floats, module, shapes, layout)
     return _call_frozen(module, exact, input, hx, shapes, tokens, layout)
@@ -196,7 +202,7 @@ def _stack(module: Any, weights: Weights, input: Tensor, h0: Any, c0: Any, layou
     directions, finals = len(weights) // layers, []
     h, c = ([None] * layers if s is None else s.split(directions) for s in (h0, c0))
     for layer in range(layers):
-        if layer and module.dropout and not module._fusion.frozen:
+        if layer and module.dropout and not module._absa_kernels:
             input = nn.functional.dropout(input, module.dropout, module.training)
         own = _in_order(*weights[layer * directions : (layer + 1) * directions])
         input, *final = _run(module, (input, *own, h[layer], c[layer], *layout))
@@ -223,20 +229,23 @@ def _run(module: Any, x: Any) -> Any:
 def _call_frozen(
     module: Any, exact: Callable[..., Any], input: Tensor, hx: Any, *call: Any
 ) -> tuple[Tensor, Any]:
-    """`Frozen.call`. Its gradient, and any call that it cannot serve, are `exact`'s."""
+    """`frozen.call`. Its gradient, and any call that it cannot serve, are `exact`'s."""
     if module.training and (torch.is_grad_enabled() or getattr(module, "dropout", 0)):
         raise RuntimeError(
             f"this {type(module).__name__} is frozen, and cannot be trained: call eval() to run "
             "it, or absa_kernels.revert(model) to thaw it"
         )
-    weights = weights_of(module)
-    results = (
-        None if is_observed() else module._fusion.frozen.call(module, input, hx, weights, *call)
-    )
+    weights, results = weights_of(module), None
+    if not is_observed():
+        from absa_kernels.ops.recurrent import frozen  # which loads the kernels
+
+        results = frozen.call(module, input, hx, weights, *call)
     if results and not torch.is_grad_enabled():
         return results
-    # Its own parameters are constants, but a gradient passes through a weight that is computed.
-    weights = [[w.detach() if isinstance(w, nn.Parameter) else w for w in own] for own in weights]
+    if not module._absa_kernels["tied"]:  # a weight that is computed keeps its gradient too
+        weights = [
+            [w.detach() if isinstance(w, nn.Parameter) else w for w in own] for own in weights
+        ]
     if not results:
         return exact(input, hx, weights)
     return autograd.recomputed(results, exact, input, hx, weights)

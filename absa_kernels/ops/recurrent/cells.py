@@ -24,7 +24,7 @@ class LSTMCell(Fused, nn.LSTMCell):
         torch.Size([3, 5])
     """
 
-    _fusion = Fusion(cell.LSTM, nn.LSTMCell)
+    _fusion = Fusion(cell.LSTM, nn.LSTMCell, nn.LSTMCell.forward)
 
     def forward(
         self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
@@ -60,7 +60,7 @@ class GRUCell(Fused, nn.GRUCell):
         torch.Size([3, 5])
     """
 
-    _fusion = Fusion(cell.GRU, nn.GRUCell)
+    _fusion = Fusion(cell.GRU, nn.GRUCell, nn.GRUCell.forward)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         """Takes one step as `LSTMCell.forward` does, with h alone as the state."""

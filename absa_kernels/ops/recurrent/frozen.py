@@ -3,10 +3,13 @@
 Importing this loads the CPU kernels.
 """
 
+import weakref
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from absa_kernels import backends
 from absa_kernels.backends import internals, native
@@ -14,9 +17,10 @@ from absa_kernels.core import autograd, memory
 from absa_kernels.core.packed import Packed, pack, table
 from absa_kernels.core.plan import empty
 from absa_kernels.core.precision import autocast, widen
-from absa_kernels.layout.checks import expect
+from absa_kernels.layout.checks import ArgumentValueError, expect, expect_tensor
 from absa_kernels.layout.spans import Spans, place_lengths
 from absa_kernels.ops.recurrent.arguments import Layout, Shapes, Weights, initial_state
+from absa_kernels.ops.recurrent.base import STACKS, Frozen
 from absa_kernels.ops.recurrent.cell import Cell, as_state, tensors_of
 from absa_kernels.ops.recurrent.native import Sizes
 
@@ -54,15 +58,84 @@ class Call(NamedTuple):
     c: tuple[int, ...] | None
 
 
-class Stack:
-    """The packed matrices of every layer and direction, for as long as the weights stay."""
+class Shape(NamedTuple):
+    """The sizes that a module's packed weights depend on."""
 
-    def __init__(self, module: Any, matrices: list[Packed]) -> None:
-        self.matrices, self.table = matrices, table(matrices)
-        self.isa, self.widths = native.isa(), _widths(module)
-        self.layers = getattr(module, "num_layers", 1)
+    layers: int
+    directions: int
+    hidden: int
+    projection: int
+    width: int
+
+    @classmethod
+    def of(cls, module: Any) -> "Shape":
+        if not isinstance(module, nn.RNNBase):
+            return cls(1, 1, module.hidden_size, 0, module.input_size)
+        widths = module.hidden_size, module.proj_size, module.input_size
+        return cls(module.num_layers, 1 + module.bidirectional, *widths)
+
+
+class Stack:
+    """The packed matrices of every layer and direction of a module, while its weights stand."""
+
+    def __init__(self, module: Any, weights: Weights, before: "Stack | None") -> None:
+        self.frozen: Frozen = module._absa_kernels
+        self.isa, self.shape, self.has_c = native.isa(), Shape.of(module), module._fusion.cell.has_c
         self.stands = internals.watch_weights(module)
+        self.matrices = list(self._pack(module._fusion.cell, weights, before))
+        self.table, self.layers = table(self.matrices), self.shape.layers
         self.known: dict[Any, Call] = {}  # calls without lengths or resets, by their `_signature`
+        self.owner = weakref.ref(module, partial(STACKS.pop, id(module)))
+
+    def _pack(self, cell: Cell, weights: Weights, before: "Stack | None") -> Iterator[Packed]:
+        layers, directions, hidden, projection, features = self.shape
+        if len(weights) != layers * directions:
+            raise ArgumentValueError(f"the module has no weights for {layers} layers")
+        rows, out = cell.gates * hidden, projection or hidden
+        earlier: Iterator[Any] = iter(before.matrices if before else ())
+        for index, (ih, hh, bias_ih, bias_hh, hr) in enumerate(weights):
+            layer = index // directions
+            for name, weight, bias, gates, shape in (
+                (
+                    "weight_ih",
+                    ih,
+                    bias_ih,
+                    cell.gates,
+                    (rows, directions * out if layer else features),
+                ),
+                ("weight_hh", hh, bias_hh, cell.gates, (rows, out)),
+                ("weight_hr", hr, None, 1, (out, hidden)),
+            ):
+                old = next(earlier, None)
+                if name == "weight_hr" and not projection:
+                    yield _ABSENT
+                    continue
+                expect_tensor(name, weight)
+                expect(name, weight, shape, weights[0][0])
+                expect(f"the bias of {name}", bias, shape[:1], weight)
+                same = old and (old if old.is_of(weight, bias) else old.moved_to(weight, bias))
+                yield same or pack(weight, bias, gates, self._precision(f"{name}_l{layer}"))
+
+    def _precision(self, name: str) -> torch.dtype:
+        """The first product may read raw features, whose detail no byte or bfloat16 can hold."""
+        dtype = self.frozen["dtype"]
+        first = torch.int16 if dtype == torch.int8 else torch.float32
+        return self.frozen["wider"].get(name, first if name == "weight_ih_l0" else dtype)
+
+    def repeat(self, module: Any, input: Any, hx: Any, batch_first: bool | None) -> Any:
+        """The results of a call like one that has been checked before, and None for any other."""
+        if module.training or not backends.allows_native() or internals.transforming():
+            return None
+        try:
+            h0, c0 = hx if type(hx) is tuple and self.has_c else (hx, None)
+            known, given = self.known[_signature(batch_first, input, h0, c0)], (input, h0, c0)
+            if torch.is_grad_enabled() and (self.frozen["tied"] or autograd.wants_gradient(given)):
+                return None
+            if self.isa == native.isa() and self.stands(module) and memory.all_plain(given):
+                return self.run(known, True, input, h0, c0, None, None)
+        except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):  # `call` says why
+            pass
+        return None
 
     def run(
         self,
@@ -92,135 +165,75 @@ class Stack:
         return output, h_n if c_n is None else (h_n, c_n)
 
 
-class Frozen:
-    """What `freeze` gives a module. A copy of it packs again, for the processor that it runs on."""
-
-    def __init__(self, dtype: torch.dtype, wider: dict[str, torch.dtype]) -> None:
-        self.dtype = dtype
-        self.wider = wider  # exceptions, by names such as "weight_hh_l0", for both directions
-        self.stack: Stack | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Frozen, (self.dtype, self.wider)
-
-    def precision(self, name: str) -> torch.dtype:
-        """A layer's input may be raw features, whose detail no byte or bfloat16 can hold."""
-        first = torch.int16 if self.dtype == torch.int8 else torch.float32
-        return self.wider.get(name, first if name == "weight_ih_l0" else self.dtype)
-
-    def repeat(self, module: Any, input: Any, hx: Any, batch_first: bool | None = None) -> Any:
-        """The results of a call like one that has been checked before, and None for any other."""
-        stack = self.stack
-        if not stack or module.training or not backends.allows_native() or internals.transforming():
-            return None
-        try:
-            h0, c0 = hx if type(hx) is tuple and module._fusion.cell.has_c else (hx, None)
-            known = stack.known[_signature(batch_first, input, h0, c0)]
-            if torch.is_grad_enabled() and autograd.wants_gradient((input, h0, c0)):
-                return None
-            if stack.isa == native.isa() and stack.stands(module):
-                plain = memory.all_plain((input, h0, c0))
-                return plain and stack.run(known, True, input, h0, c0, None, None)
-        except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):  # `call` says why
-            pass
-        return None
-
-    def packed(self, module: Any, weights: Weights) -> Stack | None:
-        """The stack for these weights, or None if the CPU kernels cannot run them."""
-        stack, (hidden, projection, features) = self.stack, _widths(module)
-        if (
-            stack
-            and (stack.isa, stack.widths) == (native.isa(), _widths(module))
-            and stack.stands(module)
-        ):
-            return stack
-        if self.dtype == torch.float32 and not internals.own_weights(module):
-            return None  # comparing weights that each call computes costs as much as packing them
-        weights = [list(map(memory.materialised, _NAMES, own)) for own in weights]
-        first = weights[0][0]
-        opaque = any(memory.is_opaque(weight) for own in weights for weight in own)
-        if (
-            opaque
-            or not (first.is_cpu and first.numel() and native.isa())
-            or first.dtype == torch.float64
-        ):
-            self.stack = None
-            return None
-
-        directions, gates = 1 + getattr(module, "bidirectional", 0), module._fusion.cell.gates
-        rows, out = gates * hidden, projection or hidden
-        before = iter(stack.matrices if stack else ())
-        matrices = []
-        for index, (ih, hh, bias_ih, bias_hh, hr) in enumerate(weights):
-            layer = index // directions
-            width = directions * out if layer else features
-            for name, weight, bias, count, shape in (
-                ("weight_ih", ih, bias_ih, gates, (rows, width)),
-                ("weight_hh", hh, bias_hh, gates, (rows, out)),
-                ("weight_hr", hr, None, 1, (out, hidden)),
-            ):
-                matrix: Any = next(before, None)
-                expect(name, weight, shape, first)
-                expect(f"the bias of {name}", bias, shape[:1], first)
-                if weight is None:
-                    matrix = _ABSENT
-                elif not (matrix and matrix.is_of(weight, bias)):
-                    matrix = matrix and matrix.moved_to(weight, bias)
-                    matrix = matrix or pack(weight, bias, count, self.precision(f"{name}_l{layer}"))
-                matrices.append(matrix)
-        self.stack = stack = Stack(module, matrices)
+def packed(module: Any, weights: Weights) -> Stack | None:
+    """A frozen module's stack for these weights, or None if the CPU kernels are not to run it."""
+    stack = STACKS.get(id(module))
+    if (
+        stack
+        and (stack.isa, stack.shape) == (native.isa(), Shape.of(module))
+        and stack.stands(module)
+    ):
         return stack
+    STACKS.pop(id(module), None)
+    computed = not internals.own_weights(module)
+    if computed and module._absa_kernels["dtype"] == torch.float32:
+        return None  # comparing them with the last call's would cost as much as packing them
+    weights = [list(map(memory.materialised, _NAMES, own)) for own in weights]
+    first = weights[0][0]
+    if not (first.is_cpu and first.numel() and native.isa()) or first.dtype == torch.float64:
+        return None
+    if any(memory.is_opaque(weight) for own in weights for weight in own):
+        return None
+    stack = STACKS[id(module)] = Stack(module, weights, stack if computed else None)
+    return stack
 
-    def call(
-        self,
-        module: Any,
-        input: Tensor,
-        hx: Any,
-        weights: Weights,
-        shapes: Shapes,
-        tokens: tuple[int, ...],
-        layout: Layout,
-    ) -> Any:
-        """The output and the final state, or None if the packed weights cannot serve the call.
 
-        `tokens` is `[B, L]` or `[N]`. Autocast lets other dtypes in, but changes no precision.
-        """
-        if not backends.allows_native() or internals.transforming():
-            return None
-        if not ((stack := self.packed(module, weights)) and input.is_cpu):
-            return None
-        like, dtype = autocast(input), weights[0][0].dtype
-        expect("input", like, input.shape, input, autocast(empty((0,), input, dtype)).dtype)
-        initial_state(module, hx, shapes, like)
-        h0, c0 = (None, None) if hx is None else (*tensors_of(hx), None)[:2]
-        lengths, resets, time_major, max_length = layout
-        names = "input", "hx", "hx", "lengths", "resets"
-        given = list(map(memory.materialised, names, (input, h0, c0, lengths, resets)))
-        if any(map(memory.is_opaque, given)):
-            return None
-        given[3], _ = place_lengths("lengths", given[3], tokens, input, max_length)
-        given = [t if t is None else widen(t).contiguous() for t in given]
+def call(
+    module: Any,
+    input: Tensor,
+    hx: Any,
+    weights: Weights,
+    shapes: Shapes,
+    tokens: tuple[int, ...],
+    layout: Layout,
+) -> Any:
+    """The output and the final state, or None if the packed weights cannot serve the call.
 
-        cell, directions = module._fusion.cell, len(weights) // stack.layers
-        sizes = Sizes(
-            Spans.of(tokens, lengths).extents(), cell.kind, cell.gates, directions, *stack.widths
-        )
-        shape = *input.shape[:-1], directions * shapes[0][-1]
-        checked = Call(sizes, time_major, shape, shapes[0], shapes[1] if cell.has_c else None)
-        try:
-            output, state = stack.run(checked, True, *given)
-        except native.Stale:
-            self.stack = None
-            stack = self.packed(module, weights)
-            assert stack is not None
-            output, state = stack.run(checked, False, *given)  # even if a writer is still at work
-        if input.dtype != torch.float32:
-            return output.to(input.dtype), as_state([t.to(input.dtype) for t in tensors_of(state)])
-        if lengths is None and dtype == torch.float32:
-            if len(stack.known) >= _MOST_CALLS:
-                stack.known.clear()
-            stack.known[_signature(vars(module).get("batch_first"), *given[:3])] = checked
-        return output, state
+    `tokens` is `[B, L]` or `[N]`. Autocast lets other dtypes in, but changes no precision.
+    """
+    if not backends.allows_native() or internals.transforming():
+        return None
+    if not ((stack := packed(module, weights)) and input.is_cpu):
+        return None
+    like, dtype = autocast(input), weights[0][0].dtype
+    expect("input", like, input.shape, input, autocast(empty((0,), input, dtype)).dtype)
+    initial_state(module, hx, shapes, like)
+    h0, c0 = (None, None) if hx is None else (*tensors_of(hx), None)[:2]
+    lengths, resets, time_major, max_length = layout
+    names = "input", "hx", "hx", "lengths", "resets"
+    given = list(map(memory.materialised, names, (input, h0, c0, lengths, resets)))
+    if any(map(memory.is_opaque, given)):
+        return None
+    given[3], _ = place_lengths("lengths", given[3], tokens, input, max_length)
+    given = [t if t is None else widen(t).contiguous() for t in given]
+
+    cell, directions, widths = module._fusion.cell, stack.shape.directions, stack.shape[2:]
+    sizes = Sizes(Spans.of(tokens, lengths).extents(), cell.kind, cell.gates, directions, *widths)
+    shape = *input.shape[:-1], directions * shapes[0][-1]
+    checked = Call(sizes, time_major, shape, shapes[0], shapes[1] if cell.has_c else None)
+    try:
+        output, state = stack.run(checked, True, *given)
+    except native.Stale:
+        stack = STACKS[id(module)] = Stack(module, weights, None)
+        output, state = stack.run(checked, False, *given)  # even if a writer is still at work
+    if input.dtype != torch.float32:
+        return output.to(input.dtype), as_state([t.to(input.dtype) for t in tensors_of(state)])
+    if lengths is None and dtype == torch.float32:
+        if len(stack.known) >= _MOST_CALLS:
+            stack.known.clear()
+        batch_first = module.batch_first if isinstance(module, nn.RNNBase) else None
+        stack.known[_signature(batch_first, *given[:3])] = checked
+    return output, state
 
 
 def look_up(cell: Cell, weight_hh: Packed, gates: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
@@ -233,10 +246,6 @@ def look_up(cell: Cell, weight_hh: Packed, gates: Tensor, rows: Tensor, lengths:
         sizes, False, 1, matrices, False, gates, rows, None, None, lengths, None, output, None, None
     )
     return output
-
-
-def _widths(module: Any) -> tuple[int, int, int]:
-    return module.hidden_size, vars(module).get("proj_size", 0), module.input_size
 
 
 def _signature(

@@ -80,7 +80,7 @@ class LSTM(_Layers):
         (torch.Size([3, 7, 10]), torch.Size([2, 3, 5]))
     """
 
-    _fusion = Fusion(cell.LSTM, nn.LSTM)
+    _fusion = Fusion(cell.LSTM, nn.LSTM, nn.LSTM.forward)
 
     # What `nn.LSTM.forward` needs, for the tools that are given PyTorch's own operators.
     check_forward_args: Any = nn.LSTM.check_forward_args
@@ -154,7 +154,7 @@ class GRU(_Layers, nn.GRU):
         (torch.Size([100, 4, 5]), torch.Size([1, 4, 5]))
     """
 
-    _fusion = Fusion(cell.GRU, nn.GRU)
+    _fusion = Fusion(cell.GRU, nn.GRU, nn.GRU.forward)
 
     @torch.jit.export
     def _script_tensor(self, input: Tensor, hx: Tensor | None = None) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,7 @@ FEW_TOKENS = 64
 def call_if_faster(module: Any, input: Any, hx: Any, tokens: Tensor) -> Any:
     """The stock layer's results, or None. `tokens` is the input, or a `PackedSequence`'s data."""
     fusion = module._fusion
-    if not tokens.is_cpu or fusion.frozen or not _is_faster(module, tokens):
+    if not tokens.is_cpu or module._absa_kernels or not _is_faster(module, tokens):
         return None
     if (backends.forced() or backends.default() or "auto") != "auto" or internals.transforming():
         return None
@@ -30,7 +30,7 @@ def call_if_faster(module: Any, input: Any, hx: Any, tokens: Tensor) -> Any:
             weights = weights_of(module)[0][:4]
             results = fusion.cell.stock_step(input, hx, *weights)  # which wins our checks back
         else:
-            results = fusion.stock.forward(module, input, hx)
+            results = fusion.forward(module, input, hx)
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
         return None  # our own route runs the call, or says what is wrong with it
     backends.record("torch")

@@ -1,11 +1,15 @@
 """Whatever worked on a model before `convert` works after it, and `revert` undoes it."""
 
 import copy
+import gc
 import io
+import os
 import pickle
 import subprocess
 import sys
+import weakref
 import zipfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -128,7 +132,25 @@ class Registered(nn.GRU):
         return super().forward(x)[0]
 
 
-SUBCLASSES = [HalvedLSTM, HalvedGRU, HalvedCell, WithoutRecurrence, Registered]
+class ByName(nn.LSTM):
+    def forward(self, x):
+        return nn.LSTM.forward(self, x)[0]
+
+
+class Negated(nn.GRU):
+    def forward(self, x):
+        return -super().forward(x)[0], None
+
+
+class Diamond(HalvedGRU, Negated):
+    def __getstate__(self):
+        return (super().__getstate__(),)
+
+    def __setstate__(self, state):
+        super().__setstate__(*state)
+
+
+SUBCLASSES = [ByName, Diamond, HalvedLSTM, HalvedGRU, HalvedCell, WithoutRecurrence, Registered]
 
 
 @pytest.mark.parametrize("kind", SUBCLASSES)
@@ -171,15 +193,20 @@ def test_layers_that_converting_would_break_are_left_alone(kind, dtype, reason):
 
 
 def test_convert_says_what_it_left_alone_and_why():
-    class ByName(nn.LSTM):
+    class OwnArithmetic(nn.LSTM):
         def forward(self, x):
-            return nn.LSTM.forward(self, x)
+            return x @ self.weight_ih_l0.T
+
+    class Unsorted(nn.GRU):
+        def permute_hidden(self, hx, permutation):
+            return hx
 
     patched = nn.GRU(2, 2)
     patched.forward = patched.forward
     left = {
         "plain": (nn.RNN(2, 2), "LSTMs and GRUs only"),
-        "named": (ByName(2, 2), "does not call super"),
+        "own": (OwnArithmetic(2, 2), "does not call PyTorch's"),
+        "unsorted": (Unsorted(2, 2), "permute_hidden"),
         "patched": (patched, "replaced on the instance"),
         "scripted": (torch.jit.script(nn.GRUCell(2, 2)), "TorchScript"),
     }
@@ -304,7 +331,7 @@ def test_the_allowlist_of_the_stock_layer_loads_it(kind, dtype):
     assert backends_of(lambda: assert_close(loaded(X[0]), expected, rtol=0, atol=0)) == {"native"}
 
 
-def test_a_saved_layer_loads_without_this_package(tmp_path):
+def test_a_saved_layer_loads_without_this_package_and_is_fused_with_it(tmp_path):
     layer = nn.LSTM(6, 4)
     expected = layer(X)[0].detach()
     torch.save((ak.freeze(layer, torch.int8), X, expected), tmp_path / "layer.pt")
@@ -313,8 +340,20 @@ def test_a_saved_layer_loads_without_this_package(tmp_path):
         with torch.serialization.safe_globals([torch.nn.LSTM]):
             layer, x, expected = torch.load("layer.pt")
         torch.testing.assert_close(layer(x)[0], expected)
-        assert "absa_kernels" not in sys.modules"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+        assert "absa_kernels" not in sys.modules
+
+        forward = torch.nn.LSTM.forward
+        import absa_kernels as ak
+        assert torch.nn.LSTM.forward is forward
+        with ak.use_backend(None) as ran:
+            torch.load("layer.pt", weights_only=False)[0](x)
+        assert ran == {"native"}"""
+    subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        check=True,
+        env=os.environ | {"PYTHONPATH": str(Path(ak.__file__).parents[1])},
+    )
 
 
 @pytest.mark.parametrize("adopt", [ak.convert, ak.freeze])
@@ -327,6 +366,28 @@ def test_a_copy_runs_on_its_own_weights(adopt, clone):
     twin = clone(layer)
     twin._parameters = dict(other._parameters)
     assert backends_of(lambda: assert_close(twin(X), other(X))) == {"native"}
+
+
+@pytest.mark.parametrize("adopt", [ak.convert, ak.freeze])
+def test_a_clone_of_the_attributes_runs_on_its_own_weights(adopt):
+    """Libraries for meta-learning make these."""
+    layer, other, clone = adopt(nn.GRU(6, 4)), nn.GRU(6, 4), object.__new__(HalvedGRU)
+    layer(X)
+    vars(clone).update(vars(layer), _parameters=other._parameters)
+    assert backends_of(lambda: assert_close(clone(X), other(X)[0] / 2)) == {"native"}
+
+
+@pytest.mark.parametrize("adopt", [ak.convert, ak.freeze])
+def test_deleting_a_layer_frees_its_weights_at_once(adopt):
+    layer = adopt(nn.LSTM(6, 4))
+    layer(X)
+    memory = weakref.ref(layer.weight_hh_l0.untyped_storage())
+    gc.disable()
+    try:
+        del layer
+        assert memory() is None
+    finally:
+        gc.enable()
 
 
 def test_a_wrapper_of_forward_outlives_revert():

@@ -78,8 +78,8 @@ def test_pickled_converted_and_frozen_layers_stay_so_and_give_the_same_results()
         atol = 0.02 * float(torch.utils._pytree.tree_leaves(expected)[0].abs().max())
         assert_close(found, expected, **({"atol": atol, "rtol": 0} if narrow else {}))
         if not name.startswith("Frozen"):
-            frozen = layer._fusion.frozen
-            assert (frozen.dtype if frozen else "converted") == (how or torch.float32)
+            frozen = layer._absa_kernels
+            assert (frozen["dtype"] if frozen else "converted") == (how or torch.float32)
             assert not vars(layer).keys() & {"_frozen", "_packed"}
 
 
