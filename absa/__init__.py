@@ -17,6 +17,7 @@ The examples in the docstrings follow this set-up:
     ... ]
 """
 
+from absa.analysis.run import analyse
 from absa.data.batches import CategoryBatch, TermBatch
 from absa.data.schema import Schema
 from absa.errors import InputError
@@ -44,6 +45,7 @@ __all__ = [
     "Schema",
     "Sentence",
     "TermBatch",
+    "analyse",
     "build",
     "compare",
     "distil",

@@ -21,10 +21,15 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import torch
 
 import absa
 from absa import cli
+from absa.analysis.encoders import ENGLISH, Encoders
 from absa.evaluation.significance import share_interval
+from absa.io.progress import Progress
 from absa.reproduction.papers import CAN
 
 Review = list[absa.Sentence]
@@ -89,9 +94,23 @@ def train(job: Job, *flags: str) -> None:
     command("report", found, "--out", job.folder / "report.html")
 
 
+@cache
+def encoders() -> Encoders:
+    """The English models, which read each clause once however many runs meet it."""
+    return Encoders(ENGLISH, Progress(False), torch.device("cpu"))
+
+
+def analyse(job: Job, *flags: object) -> None:
+    outputs = "--out", job.folder / "report.html", "--opinions", job.folder / "found.csv"
+    with patch("absa.analysis.run.Encoders", lambda *_: encoders()):
+        command("analyse", job.reviews, *outputs, *flags)
+
+
 METHODS: dict[str, Callable[[Job], None]] = {
     "train": train,
     "train-no-ids": lambda job: train(job, "--id-column", ""),
+    "analyse": lambda job: analyse(job, "--labels", job.labels),
+    "analyse-names": lambda job: analyse(job, "--categories", ",".join(job.categories)),
 }
 
 
@@ -160,12 +179,22 @@ def measure(data: Path, run: Record) -> Record:
         record: Record = {"cpu_seconds": round(time.process_time() - start, 1)}
         with open(folder / "report.csv", encoding="utf-8-sig") as file:
             sheet = {row["category"]: row for row in csv.DictReader(file)}
+        record["complaint_pairs"] = _complaints(folder / "found.csv", reported)
     record |= {"labelled": len(labelled), "reported": len(reported)}
     for side in SIDES:
         true, alone = counts(reported, side), counts(labelled, side)
         shown = partial(_shown, sheet, side)
         record[side] = {name: [true[name], alone[name], *shown(name)] for name in categories}
     return record
+
+
+def _complaints(path: Path, reviews: Sequence[Review]) -> list[int]:
+    """How many pairs of a review and a category are true complaints, found ones, and both."""
+    true = {(n, name) for n, own in enumerate(reviews, 1) for name in counts([own], "complaints")}
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["label"] == SIDES["complaints"]]
+    found = {(int(row["review_number"]), row["aspect"]) for row in rows}
+    return [len(true), len(found), len(true & found)]
 
 
 def _write(path: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -193,15 +222,26 @@ def scores(records: Sequence[Record]) -> list[str]:
                 intervals.append([x for a, b in both for x in (a <= truth <= b, b - a)])
     error, alone = (100 * fmean(column) for column in zip(*errors, strict=True))
     cells = [f"{error:.1f} ({alone:.1f})", f"{error / alone:.2f}", f"{len(intervals) / asked:.0%}"]
+    cells = [*ranking(records), *cells]
     if not intervals:
         return [*cells, "", ""]
     covers, width, *others = (100 * fmean(column) for column in zip(*intervals, strict=True))
     return [*cells, f"{covers:.0f}% ({others[0]:.0f}%)", f"{width:.1f} ({others[1]:.1f})"]
 
 
+def ranking(records: Sequence[Record]) -> list[str]:
+    """The F1 of complaints, and how many of the three commonest are in the report's first three."""
+    pairs, right = [each["complaint_pairs"] for each in records], []
+    for own in (each["complaints"] for each in records):
+        true, shown = (sorted(own, key=lambda name: -own[name][at])[:3] for at in (0, 2))
+        right.append(len({*true} & {*shown}))
+    return [f"{fmean(2 * both / (a + b) for a, b, both in pairs):.2f}", f"{fmean(right):.1f}"]
+
+
 def table(records: Sequence[Record]) -> str:
-    lines = [["Method", "Corpus", "Rows", "Error", "Ratio", "Intervals", "Cover", "Width"]]
-    lines.append(["---"] * 8)
+    lines = [["Method", "Corpus", "Rows", "F1", "Top three", "Error", "Ratio"]]
+    lines[0] += ["Intervals", "Cover", "Width"]
+    lines.append(["---"] * len(lines[0]))
     for key, own in groupby(records, lambda each: (each["method"], each["corpus"], each["rows"])):
         lines.append([*map(str, key), *scores(list(own))])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -15,8 +15,8 @@ from absa.io.escaping import visible
 from absa_kernels import __version__
 
 _COMMANDS = (
-    "download stats convert train distil evaluate explain predict report compare models demo "
-    "reproduce"
+    "analyse label download stats convert train distil evaluate explain predict report compare "
+    "models demo reproduce"
 )
 
 

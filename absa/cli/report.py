@@ -18,7 +18,7 @@ from absa.readers.values import label_of
 from absa.report import predictions
 from absa.report.findings import Findings
 from absa.report.rendering import is_sheet, page, sheet
-from absa.report.tally import COMPLAINTS, PRAISE, Tally
+from absa.report.tally import Tally, sides_of
 
 _OWN_COLUMNS = {"text": "text", "id": None, "category": "aspect", "label": "label"}
 
@@ -43,9 +43,13 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace those two files if they exist")
     add("--by", metavar="COLUMN", help="compare the values of a column, or the months of dates")
     add("--title", default="What the reviews say", metavar="TEXT", help="the page's heading")
+    add_sides(parser)
+
+
+def add_sides(parser: ArgumentParser) -> None:
     for flag, default in (("--praise", "positive"), ("--complaint", "negative")):
         about = f"the labels that mean it (default: {default})"
-        add(flag, type=reading.listed, metavar="A,B", help=about)
+        parser.add_argument(flag, type=reading.listed, metavar="A,B", help=about)
 
 
 def run(arguments: Namespace) -> None:
@@ -65,7 +69,7 @@ def reporting(arguments: Namespace, inputs: Sequence[str]) -> Iterator[Tally]:
     """A tally to fill, which then becomes the page and the sheet. Their paths are checked first."""
     out, csv = _paths(arguments)
     write = partial(writing, overwrite=arguments.overwrite, inputs=inputs)
-    tally = Tally(_sides(arguments), arguments.by)
+    tally = Tally(sides_of(arguments.praise, arguments.complaint), arguments.by)
     with write(out) as html, write(csv) as figures:
         yield tally
         _check_labels(tally, arguments)
@@ -87,14 +91,6 @@ def _paths(arguments: Namespace) -> tuple[Path, Path]:
     if os.path.realpath(out) == os.path.realpath(csv):
         raise InputError("--out and --csv must be different files")
     return out, csv
-
-
-def _sides(arguments: Namespace) -> dict[str, str]:
-    praise = {str(label_of(name)) for name in arguments.praise or ["positive"]}
-    complaints = {str(label_of(name)) for name in arguments.complaint or ["negative"]}
-    if both := praise & complaints:
-        raise InputError(f"the label {min(both)!r} cannot be both --praise and --complaint")
-    return dict.fromkeys(praise, PRAISE) | dict.fromkeys(complaints, COMPLAINTS)
 
 
 def _check_labels(tally: Tally, arguments: Namespace) -> None:

@@ -72,7 +72,7 @@ class Pretrained:
     @classmethod
     def open(cls, name: str) -> "Pretrained":
         """From a name on the Hugging Face hub or a folder. No code of its own is run."""
-        with _opening(name) as library:
+        with opening(name) as library:
             config = library.AutoConfig.from_pretrained(name, trust_remote_code=False)
             if config.is_encoder_decoder:
                 raise ValueError("it has a decoder too; choose one of BERT's kind")
@@ -93,7 +93,7 @@ class Pretrained:
                 origin=name,
             )
         checksum, network = 0, found.network()
-        with _opening(name), torch.no_grad():  # some kinds need more than text, and say so here
+        with opening(name), torch.no_grad():  # some kinds need more than text, and say so here
             network(input_ids=torch.tensor([marked.input_ids]))
         for name, weight in network.named_parameters():
             if not name.startswith("pooler."):
@@ -109,12 +109,12 @@ class Pretrained:
 
     @property
     def width(self) -> int:
-        with _opening(self.origin) as library:
+        with opening(self.origin) as library:
             return self._config(library).hidden_size
 
     def network(self) -> nn.Module:
         """A new copy of the transformer, with the pretrained weights if it has an `origin`."""
-        with _opening(self.origin) as library:
+        with opening(self.origin) as library:
             safe: dict[str, Any] = {"trust_remote_code": False, "dtype": torch.float32}
             safe["attn_implementation"] = "eager"  # on sentences it beats PyTorch's fused one
             if self.origin is None:
@@ -176,7 +176,7 @@ class Pretrained:
 
     def _split(self, text: str) -> tuple[Callable[[int], Window], np.ndarray]:
         """The window that begins at a given subword, and the offsets `[subwords, 2]`."""
-        found = list(self._subwords(_SURROGATE.sub("\ufffd", text))) or [(self.mask, (0, 0))]
+        found = list(self._subwords(without_surrogates(text))) or [(self.mask, (0, 0))]
         ids, offsets = zip(*found, strict=True)
         window = cache(lambda at: (*self.before, *ids[at : at + self._room], *self.after))
         return window, np.asfortranarray(np.maximum.accumulate(offsets))  # columns are searched
@@ -202,8 +202,13 @@ class Pretrained:
         return Reading(windows, window, subwords - begins + len(self.before), counts)
 
 
+def without_surrogates(text: str) -> str:
+    """They have no UTF-8, so a tokenizer would refuse them."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
 @contextmanager
-def _opening(name: str | None) -> Iterator[Any]:
+def opening(name: str | None) -> Iterator[Any]:
     """The `transformers` module, kept quiet, with its errors blamed on the encoder."""
     try:
         import transformers

@@ -1,12 +1,15 @@
 """What a run shows on standard error while it works."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
 T = TypeVar("T")
+
+_PAUSE = 15  # seconds between lines of progress
 
 
 class Progress:
@@ -26,3 +29,12 @@ class Progress:
         if self.console.is_terminal and self.shown:
             items = track(items, title, total, console=self.console, transient=True)
         return iter(items)
+
+    def steps(self, items: Sequence[T], title: str) -> Iterator[T]:
+        """A bar, or without a terminal a line now and then."""
+        last = time.monotonic()
+        for done, item in enumerate(self.bar(items, len(items), title)):
+            if not self.console.is_terminal and time.monotonic() - last > _PAUSE:
+                self.say(f"{title}: {done / len(items):.0%}")
+                last = time.monotonic()
+            yield item

@@ -16,6 +16,7 @@ from absa.readers.joining import Row
 from absa.readers.opinions import CHECKED_ROWS, looks_annotated
 from absa.readers.records import Sentence
 from absa.readers.source import Options, Source
+from absa.readers.tools import sheets
 
 
 @dataclass
@@ -132,7 +133,9 @@ class Reader(Options):
             format, read = registry.choose(source)
             source.layout = format.title
             rows = (Row(each, format.joins, source.row) for each in _noted(read(source), source))
-            yield from joining.checked(rows, source) if checked else rows
+            yield from (
+                joining.checked(sheets.corrected(rows, str(self)), source) if checked else rows
+            )
         source.report()
 
 

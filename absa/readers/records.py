@@ -75,6 +75,8 @@ class Sentence:
         aspects: At most 1,000 `Aspect` records, kept as a tuple.
         id: The name that predictions give the sentence.
         overlapping: The data's own flag for whether the aspects share words, if it has one.
+        chosen: Whether it was picked for labelling, and not drawn at random. It then teaches a
+            model, but does not measure its error.
 
     Raises:
         InputError: A limit is passed, a field has the wrong type, or a span covers no word.
@@ -90,6 +92,7 @@ class Sentence:
     _: KW_ONLY
     id: str | None = None
     overlapping: bool | None = None
+    chosen: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):

@@ -1,8 +1,10 @@
 """The findings as an HTML page, which has no script and fetches nothing, and as CSV."""
 
 import os
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from absa.io.escaping import BOM, csv_header, csv_lines, fill
 from absa.report.findings import Figures, Findings
@@ -39,15 +41,20 @@ def is_sheet(path: Path) -> bool:
 
 
 def sheet(found: Findings) -> str:
-    """A row for each category, then for each group and each category that the group mentions."""
+    figures = rows(found)
+    return BOM + csv_header(next(figures)) + csv_lines(figures)
+
+
+def rows(found: Findings) -> Iterator[list[Any]]:
+    """A header, a row for each category, then one for each group and category that it mentions."""
     tally = found.tally
     groups = ((name, found.group(name)) for name in tally.ordered_groups())
-    rows = (
+    yield ["group"] * bool(tally.by) + _HEADER
+    yield from (
         [name] * bool(tally.by) + _row(figures, category)
         for name, figures in chain([("(all)", found.all)], groups)
         for category in figures.ranked(MENTIONS)
     )
-    return BOM + csv_header(["group"] * bool(tally.by) + _HEADER) + csv_lines(rows)
 
 
 def _row(figures: Figures, category: str) -> list[object]:

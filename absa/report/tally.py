@@ -13,6 +13,7 @@ import numpy as np
 from absa.errors import InputError
 from absa.evaluation.audit import BUCKETS, Audit, calibrated, in_any, word_counts
 from absa.io.escaping import uncell
+from absa.readers.values import label_of
 from absa.report.quotations import Quotation, Sample
 
 PRAISE, COMPLAINTS, MENTIONS = "praise", "complaints", "mentions"
@@ -122,6 +123,15 @@ class Tally:
         if all(re.fullmatch(r"\d{1,9}([-.]\d{1,9})?", name) for name in names if name != BLANK):
             names.sort(key=lambda name: (name == BLANK, list(map(int, re.findall(r"\d+", name)))))
         return names
+
+
+def sides_of(praise: Sequence[str] | None, complaint: Sequence[str] | None) -> dict[str, str]:
+    """The side of each label that has one. By default those are positive and negative."""
+    good = dict.fromkeys((str(label_of(name)) for name in praise or ["positive"]), PRAISE)
+    bad = dict.fromkeys((str(label_of(name)) for name in complaint or ["negative"]), COMPLAINTS)
+    if both := good.keys() & bad:
+        raise InputError(f"the label {min(both)!r} cannot be both --praise and --complaint")
+    return good | bad
 
 
 def group_of(cell: object) -> str:

@@ -3,7 +3,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 import absa
-from absa.cli import compare, distil, evaluate, explain, predict, report, train
+from absa.cli import analyse, compare, distil, evaluate, explain, label, predict, report, train
 from tests.absa import toy
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -14,7 +14,7 @@ def page(*names):
 
 
 def test_every_flag_model_and_public_name_is_documented():
-    for command in (train, distil, evaluate, explain, predict, report, compare):
+    for command in (analyse, label, train, distil, evaluate, explain, predict, report, compare):
         command.configure(parser := ArgumentParser(add_help=False))
         flags = set(re.findall(r"--(?!no-)[a-z-]+", parser.format_help()))
         assert flags <= set(re.findall(r"--[a-z-]+", page("cli", "pss", "data")))

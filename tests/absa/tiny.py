@@ -57,3 +57,16 @@ def reviews(count, seed=0):
 def train(model, encoder, count=32, **changes):
     quick = {"epochs": 2, "encoder_rate": 0.003, "learning_rate": 0.01, "mixed_precision": False}
     return absa.train(model, reviews(count), encoder=encoder, **(quick | changes))
+
+
+def save_judge(encoder, folder):
+    """A sentiment classifier on a saved encoder."""
+    import transformers
+
+    labels = {"id2label": {0: "NEGATIVE", 1: "POSITIVE"}}
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(encoder, **labels)
+    model.save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(encoder).save_pretrained(folder)
+    return str(folder)

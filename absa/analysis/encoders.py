@@ -1,0 +1,176 @@
+"""The two pretrained models: one says what a clause is about, and the other how it feels.
+
+Shapes: K clauses, D the width of an embedding.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from absa.data.pretrained import opening, without_surrogates
+from absa.errors import InputError
+from absa.io.progress import Progress
+from absa_kernels import FrozenLinear
+
+_BATCH = 768  # subwords
+_LONGEST = 320
+_PART = 500  # clauses between two steps of progress
+
+
+class Features(NamedTuple):
+    meaning: Tensor  # [K, D] of length 1
+    sentiment: Tensor  # [K] the log odds of positive against negative
+
+
+Embed = Callable[[Sequence[str]], Tensor]
+Encode = Callable[[Sequence[str]], Features]
+
+
+class Names(NamedTuple):
+    """On the Hugging Face hub, or folders."""
+
+    embedder: str
+    sentiment: str
+
+
+ENGLISH = Names(
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+)
+MULTILINGUAL = Names(
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "nlptown/bert-base-multilingual-uncased-sentiment",
+)
+_MEGABYTES = dict(zip([*ENGLISH, *MULTILINGUAL], (90, 270, 480, 670), strict=True))
+
+
+def names_for(language: str, embedder: str | None, sentiment: str | None) -> Names:
+    usual = ENGLISH if language == "en" else MULTILINGUAL
+    return Names(embedder or usual.embedder, sentiment or usual.sentiment)
+
+
+class Encoders:
+    def __init__(self, names: Names, progress: Progress, device: torch.device) -> None:
+        self.names, self.progress, self.device = names, progress, device
+        self.embedder = Network(names.embedder, "AutoModel", progress, device)
+        self.judge = Network(
+            names.sentiment, "AutoModelForSequenceClassification", progress, device
+        )
+        self.negative, self.positive = _poles(self.judge.model.config.id2label, names.sentiment)
+        self.encode = Remembered(self._encode)
+
+    def _encode(self, texts: Sequence[str]) -> Features:
+        meaning, sentiment = [], []
+        parts = [texts[start : start + _PART] for start in range(0, len(texts), _PART)]
+        title = f"the pretrained models read {len(texts):,} clauses"
+        for part in self.progress.steps(parts, title) if len(parts) > 1 else parts:
+            logits = self.judge.run(part, lambda output: output.logits)
+            odds = logits[:, self.positive].logsumexp(1) - logits[:, self.negative].logsumexp(1)
+            meaning.append(self.embed(part))
+            sentiment.append(odds)
+        return Features(torch.cat(meaning), torch.cat(sentiment))
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        states = self.embedder.run(texts, lambda output: output.last_hidden_state.mean(1))
+        return nn.functional.normalize(states)
+
+
+class Remembered:
+    """Encodes each text once."""
+
+    def __init__(self, encode: Encode) -> None:
+        self.encode = encode
+        self.rows: dict[str, int] = {}
+        self.known = Features(torch.empty(0), torch.empty(0))
+
+    def __call__(self, texts: Sequence[str]) -> Features:
+        if new := [text for text in dict.fromkeys(texts) if text not in self.rows]:
+            self.known = Features(*map(torch.cat, zip(self.known, self.encode(new), strict=True)))
+            self.rows |= {text: row for row, text in enumerate(new, len(self.rows))}
+        rows = torch.tensor([self.rows[text] for text in texts])
+        return Features(*(each[rows] for each in self.known))
+
+
+class Network:
+    """A transformer that only predicts. No code of its own is run."""
+
+    def __init__(self, name: str, kind: str, progress: Progress, device: torch.device) -> None:
+        with opening(name) as library:
+            if not (os.path.isdir(name) or _is_cached(name)):
+                size = f" ({_MEGABYTES[name]} MB)" if name in _MEGABYTES else ""
+                progress.say(f"downloading {name}{size} from huggingface.co, once")
+            self.tokenizer = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            self.model, loaded = getattr(library, kind).from_pretrained(
+                name,
+                trust_remote_code=False,
+                weights_only=True,
+                dtype=torch.float32,
+                output_loading_info=True,
+            )
+            if lacking := [key for key in loaded["missing_keys"] if not key.startswith("pooler.")]:
+                raise ValueError(f"its weights lack {min(lacking)}")
+        positions = getattr(self.model.config, "max_position_embeddings", 0) - 2
+        self.limit = min(positions, _LONGEST) if positions > 0 else _LONGEST
+        self.model.to(device).eval().requires_grad_(False)
+        if device.type == "cpu":
+            _pack(self.model.base_model)
+
+    def subwords(self, texts: Sequence[str]) -> list[list[int]]:
+        plain = list(map(without_surrogates, texts))
+        options = {"truncation": True, "max_length": self.limit, "split_special_tokens": True}
+        return self.tokenizer(plain, return_attention_mask=False, **options).input_ids
+
+    @torch.no_grad()
+    def run(self, texts: Sequence[str], pick: Callable[[Any], Tensor]) -> Tensor:
+        """A row for each text, which `pick` takes from the model's output."""
+        rows, order = [], []
+        for places, ids in _unpadded(self.subwords(texts)):
+            rows.append(pick(self.model(input_ids=ids.to(self.model.device))).cpu())
+            order += places
+        return torch.cat(rows)[torch.tensor(order).argsort()]
+
+
+def _unpadded(texts: list[list[int]]) -> Iterator[tuple[list[int], Tensor]]:
+    """Batches of texts of one length, with their places."""
+    order = sorted(range(len(texts)), key=lambda place: len(texts[place]))
+    for length, own in groupby(order, lambda place: len(texts[place])):
+        places, size = list(own), max(_BATCH // length, 1)
+        for start in range(0, len(places), size):
+            batch = places[start : start + size]
+            yield batch, torch.tensor([texts[place] for place in batch])
+
+
+def _pack(model: nn.Module) -> None:
+    """Its products run in int8 on the CPU kernels, and stay as they are without those."""
+    for parent in list(model.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) is nn.Linear:
+                try:
+                    setattr(parent, name, FrozenLinear(layer.weight, layer.bias, torch.int8))
+                except ValueError:
+                    return
+
+
+def _is_cached(name: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    files = ("model.safetensors", "pytorch_model.bin")
+    return any(isinstance(try_to_load_from_cache(name, file), str) for file in files)
+
+
+def _poles(labels: dict[int, str], name: str) -> tuple[list[int], list[int]]:
+    """The outputs that mean negative and positive. Three stars of five are a complaint."""
+    starts = ("neg", "very neg", "1", "2", "3"), ("pos", "very pos", "4", "5")
+    negative, positive = (
+        [at for at, label in labels.items() if label.lower().startswith(own)] for own in starts
+    )
+    if not (negative and positive):
+        raise InputError(
+            f"{name} is no sentiment model: its labels are {', '.join(labels.values())[:80]}, "
+            "and not negative and positive, or 1 to 5 stars"
+        )
+    return negative, positive

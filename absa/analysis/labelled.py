@@ -1,0 +1,133 @@
+"""Labelled texts, and where they come from among the reviews."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from absa.analysis.reviews import Review, Reviews, sentences
+from absa.errors import InputError
+from absa.evaluation.audit import review_keys
+from absa.io.escaping import visible
+from absa.io.files import log
+from absa.readers.records import Sentence, quoted
+
+_SHORTEST = 12  # letters; a shorter piece could be part of any review
+_TRIED = 20  # searches that fail before the texts are taken to be from other reviews
+
+
+class Labelled:
+    """`homes` has each text's review: one of the `reviews`, or else one made of labelled texts."""
+
+    def __init__(self, texts: Sequence[Sentence], reviews: Reviews, name: str) -> None:
+        self.name = name
+        self.texts = [each for each in texts if each.text.strip()]
+        aspects = [(a, each) for each in self.texts for a in each.aspects if a.category]
+        if not aspects:
+            raise InputError(f"{name} has no category; it needs the columns text, category, label")
+        for aspect, each in aspects:
+            if aspect.label is None:
+                raise InputError(
+                    f"{name}: {quoted(each.text)} has the category {quoted(aspect.category)} and "
+                    "no label; give it one, or clear the category"
+                )
+        self.categories = Counter(str(aspect.category) for aspect, _ in aspects)
+        self.labels = Counter(str(aspect.label) for aspect, _ in aspects)
+        self.cut = [sentences(each.text, reviews.language) or [each.text] for each in self.texts]
+        self.random = [at for at, each in enumerate(self.texts) if not each.chosen]
+        usual = self.random or range(len(self.texts))
+        self.are_reviews = fmean(len(self.cut[at]) for at in usual) > 1.5
+
+        found = _locate([each.text for each in self.texts], reviews.each)
+        self.are_located = fmean(found[at] is not None for at in usual) >= 0.8
+        found = found if self.are_located else [None] * len(found)
+        keys = None if self.are_reviews else review_keys(self.texts)
+        self.reviews = [
+            f"id {keys[at]}" if keys else f"text {at}" if place is None else f"review {place}"
+            for at, place in enumerate(found)
+        ]
+        own = defaultdict(list)
+        for review, cut in zip(self.reviews, self.cut, strict=True):
+            own[review] += cut
+        self.homes = [
+            Review(own[review]) if place is None else reviews.each[place]
+            for review, place in zip(self.reviews, found, strict=True)
+        ]
+        self.has_context = self.are_located or self.are_reviews or keys is not None
+
+    def check_sides(self, sides: Mapping[str, str]) -> None:
+        if self.labels.keys().isdisjoint(sides):
+            raise InputError(
+                f"no label means praise or a complaint: {self.name} has the labels "
+                f"{', '.join(sorted(self.labels)[:10])}; "
+                "name those of each side with --praise and --complaint"
+            )
+        for label in sorted(self.labels.keys() - {*sides, "neutral", "conflict"}):
+            problem = f"the label {quoted(label)} counts as neither praise nor a complaint"
+            log.warning(visible(f"{self.name}: {problem}: {self.labels[label]}"))
+
+    def described(self, given: Mapping[str, str]) -> dict[str, str]:
+        """The `given` categories and the texts' own, each once whatever its case."""
+        names = {name.casefold(): name for name, _ in reversed(self.categories.most_common())}
+        for name in given:
+            if name.casefold() not in names:
+                log.warning(
+                    visible(f"no labelled text has the category {name!r}, so it counts as rare")
+                )
+        names |= {name.casefold(): name for name in given}
+        return {name: given.get(name, "") for name in sorted(names.values())}
+
+    def truth(self, categories: Sequence[str], labels: Sequence[str]) -> Tensor:
+        """`[texts, categories, labels]`"""
+        places = {name.casefold(): place for place, name in enumerate(categories)}
+        truth = torch.zeros(len(self.texts), len(categories), len(labels), dtype=torch.bool)
+        for row, text in enumerate(self.texts):
+            for aspect in text.aspects:
+                if aspect.category:
+                    place = places[aspect.category.casefold()]
+                    truth[row, place, labels.index(str(aspect.label))] = True
+        return truth
+
+    def random_reviews(self) -> list[str] | None:
+        """The review of each text that was drawn at random, if those make up whole reviews."""
+        keys = [self.reviews[at] for at in self.random]
+        homes = {self.reviews[at]: self.homes[at] for at in self.random}
+        labelled = sum(len(_letters(self.texts[at].text)) for at in self.random)
+        written = sum(len(_letters("".join(home.sentences))) for home in homes.values())
+        return keys if self.has_context and labelled >= 0.85 * written else None
+
+
+def _locate(texts: Sequence[str], reviews: Sequence[Review]) -> list[int | None]:
+    """The place of a review that holds each text, however it was cut."""
+    whole = [_letters("".join(review.sentences)) for review in reviews]
+    pieces = list(map(_letters, texts))
+    exact, wanted = defaultdict(list), set(pieces)
+    for place, review in enumerate(reviews):
+        for piece in wanted & {whole[place], *map(_letters, review.sentences)}:
+            exact[piece].append(place)
+
+    found: list[int | None] = []
+    for piece in pieces:
+        places = exact[piece]
+        hopeful = found.count(None) < _TRIED + len(found) / 2
+        if not places and len(piece) >= _SHORTEST and hopeful:
+            places += islice((place for place, text in enumerate(whole) if piece in text), 2)
+        found.append(places[0] if len(places) == 1 else None)
+
+    for step in (1, -1):  # a text such as "Great!" goes with the one before it, or the one after
+        near = None
+        for at in range(len(pieces))[::step]:
+            if found[at] is None and near is not None and pieces[at] in whole[near]:
+                found[at] = near
+            near = found[at]
+    return [
+        next(iter(exact[piece]), None) if place is None else place
+        for piece, place in zip(pieces, found, strict=True)
+    ]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))

@@ -1,0 +1,100 @@
+"""The sheet of sentences to label next, with the model's guesses.
+
+Whole reviews are drawn at random, since only those can measure the model's error. The rest are
+chosen to teach it: for each category in turn, the sentence that is nearest to an even chance of
+being a complaint.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from absa.analysis.labelled import Labelled
+from absa.analysis.run import Request
+from absa.analysis.study import Answer, Study, drawn
+from absa.errors import InputError
+from absa.io.escaping import BOM, csv_header, csv_lines
+from absa.io.progress import Progress
+from absa.readers.tools.sheets import CHOSEN, HEADER, RANDOM, review_of
+from absa.report.tally import COMPLAINTS
+
+_RANDOM = 0.75  # of the new sentences
+_POOL = 10  # sentences that are read for each one on the sheet
+
+
+class Entry(NamedTuple):
+    id: str  # such as r12:3; a spreadsheet would take 12:3 for a time
+    text: str
+    opinions: Sequence[tuple[str | None, str | None]]
+    drawn: str
+    checked: bool = False
+
+
+def entries(
+    request: Request, size: int, sides: Mapping[str, str], progress: Progress
+) -> list[Entry]:
+    """About `size` new sentences, and then all that are labelled already."""
+    reviews, labelled = request.read(sides, progress)
+    earlier = list(_earlier(labelled)) if labelled else []
+    done = {review_of(entry.id) for entry in earlier if entry.drawn == RANDOM}
+    if not (left := [review for review in reviews.each if f"r{review.number}" not in done]):
+        raise InputError("every review is labelled already")
+    pool = reviews._replace(each=drawn(left, _POOL * size))
+    study = request.study(pool, labelled, sides, progress)
+
+    answers, random = study.answers(), list[Entry]()
+    while len(random) < _RANDOM * size and (answer := next(answers, None)):
+        random += _guessed(study, answer, RANDOM)
+    taught = {entry.text: entry for entry in earlier if entry.drawn == CHOSEN}
+    for at, entry in enumerate(random):
+        if known := taught.pop(entry.text, None):
+            random[at] = entry._replace(opinions=known.opinions, checked=True)
+            earlier.remove(known)
+    seen = {entry.text for entry in (*earlier, *random)}
+    chosen = islice(_doubtful(study, list(answers), seen), max(size - len(random), 0))
+    return [*random, *chosen, *earlier]
+
+
+def sheet(entries: Sequence[Entry]) -> str:
+    rows = (
+        (entry.id, entry.text, *opinion, "x" if entry.checked else None, entry.drawn)
+        for entry in entries
+        for opinion in entry.opinions or [(None, None)]
+    )
+    return BOM + csv_header(HEADER) + csv_lines(rows)
+
+
+def _guessed(study: Study, answer: Answer, drawn: str) -> Iterator[Entry]:
+    for place, (text, chances) in enumerate(zip(answer.texts, answer.chances, strict=True), 1):
+        opinions = [(each.category, each.label) for each in study.opinions(chances)]
+        yield Entry(f"r{answer.review.number}:{place}", text, opinions, drawn)
+
+
+def _doubtful(study: Study, answers: Sequence[Answer], seen: set[str]) -> Iterator[Entry]:
+    guesses = [entry for answer in answers for entry in _guessed(study, answer, CHOSEN)]
+    if not guesses:
+        return
+    chances = np.concatenate([answer.chances for answer in answers])
+    complaints = chances @ [side == COMPLAINTS for side in study.sides]  # [sentences, categories]
+    for place in abs(complaints - 0.5).argsort(0).ravel():
+        if (entry := guesses[place]).text not in seen:
+            seen.add(entry.text)
+            yield entry
+
+
+def _earlier(labelled: Labelled) -> Iterator[Entry]:
+    """They go on measuring the error only if they are whole reviews of this file, by sentence."""
+    alike = labelled.are_located and not labelled.are_reviews and labelled.random_reviews()
+    homes = dict(zip(labelled.reviews, labelled.homes, strict=True))
+    numbers, places = {key: n for n, key in enumerate(homes, 1)}, Counter[str]()
+    for text, key in zip(labelled.texts, labelled.reviews, strict=True):
+        random = alike and not text.chosen
+        review = f"r{homes[key].number}" if random and homes[key].number else f"old{numbers[key]}"
+        places[review] += 1
+        opinions = [(aspect.category, aspect.label) for aspect in text.aspects if aspect.category]
+        yield Entry(
+            f"{review}:{places[review]}", text.text, opinions, RANDOM if random else CHOSEN, True
+        )

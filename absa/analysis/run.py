@@ -1,0 +1,214 @@
+"""`analyse`: from reviews, and perhaps labels or categories, to a report."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from absa.analysis.encoders import Encoders, names_for
+from absa.analysis.labelled import Labelled
+from absa.analysis.reviews import Reviews, read_reviews
+from absa.analysis.study import Study
+from absa.distributed.torchrun import check_device
+from absa.errors import InputError
+from absa.io.escaping import visible
+from absa.io.files import PathLike
+from absa.io.progress import Progress
+from absa.readers.reader import Reader
+from absa.readers.records import Sentence, quoted
+from absa.report.findings import Findings
+from absa.report.rendering import page, rows
+from absa.report.tally import Reading, Tally, sides_of
+
+Texts = PathLike | Iterable[str | Sentence]
+Categories = Iterable[str] | Mapping[str, str]
+
+OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability")
+_MOST_CATEGORIES = 100
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What `analyse` found. Each list of dicts goes straight into a data frame.
+
+    Attributes:
+        shares: The rows of the report's CSV file: each category's praise and complaints.
+        opinions: A row for each model-labelled opinion, or sentence without one.
+        doubt: Why the shares have no intervals, or None if they have.
+    """
+
+    shares: list[dict[str, Any]]
+    opinions: list[dict[str, Any]] = field(repr=False)
+    doubt: str | None
+    _findings: Findings = field(repr=False)
+
+    def page(self, title: str = "What the reviews say") -> str:
+        """The report, as HTML."""
+        return page(self._findings, title)
+
+
+def analyse(
+    reviews: Texts,
+    labels: Texts | None = None,
+    categories: Categories = (),
+    *,
+    by: str | None = None,
+    rating: str | None = None,
+    language: str | None = None,
+    praise: Sequence[str] = ("positive",),
+    complaint: Sequence[str] = ("negative",),
+    embedder: str | None = None,
+    sentiment_model: str | None = None,
+    device: str | torch.device = "cpu",
+    progress: bool = False,
+) -> Analysis:
+    """Finds what reviews praise and complain about, with pretrained models that it downloads.
+
+    Args:
+        reviews: A path, a `Reader`, or a list of strings or `Sentence`.
+        labels: Labelled reviews, likewise. They teach the model, and give the shares intervals.
+        categories: Names, or a dict of names and descriptions. By default they are those of the
+            labels, and without labels they are proposed.
+        by: A column whose values, or months, are compared.
+        rating: The column of star ratings, if its name is unusual, or "" for none.
+        language: That of the reviews. By default it is detected.
+        praise: The labels that mean praise.
+        complaint: The labels that mean a complaint.
+        embedder: A sentence embedding model, on the hub or in a folder, in place of the usual one.
+        sentiment_model: A sentiment classifier, likewise.
+        device: The torch device of the pretrained models.
+        progress: Whether to show progress on standard error.
+
+    Raises:
+        InputError: A file, a category or a model cannot be used.
+
+    Example:
+        >>> texts = ["Lovely patio, rude staff. We came on a Tuesday.", "The soup was cold."]
+        >>> for row in absa.analyse(texts, categories=["food", "service", "ambience"]).opinions:
+        ...     print(row["review_number"], row["aspect"], row["label"])
+        1 service negative
+        1 ambience positive
+        1 None None
+        2 food negative
+    """
+    tally, models = Tally(sides_of(praise, complaint), by), (embedder, sentiment_model, device)
+    request = Request(reviews, labels, described(categories), by, rating, language, *models)
+    opinions = [
+        dict(zip(OPINIONS, row, strict=True)) for row in count(request, tally, Progress(progress))
+    ]
+    header, *figures = rows(found := Findings(tally))
+    shares = [dict(zip(map(str, header), row, strict=True)) for row in figures]
+    return Analysis(shares, opinions, found.doubt, found)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user gives. `analyse` documents each field."""
+
+    reviews: Texts
+    labels: Texts | None = None
+    categories: Mapping[str, str] = field(default_factory=dict)
+    by: str | None = None
+    rating: str | None = None
+    language: str | None = None
+    embedder: str | None = None
+    sentiment_model: str | None = None
+    device: str | torch.device = "cpu"
+
+    def read(self, sides: Mapping[str, str], progress: Progress) -> tuple[Reviews, Labelled | None]:
+        """It comes first, so that a mistake in the input is found before any download."""
+        reviews = read_reviews(_source(self.reviews), self.by, self.rating, self.language)
+        count = sum(len(review.sentences) for review in reviews.each)
+        rated = f"; star ratings from {reviews.rating_column!r}" if reviews.rating_column else ""
+        about = f"sentences: {count:,}; language: {reviews.language}{rated}"
+        progress.say(visible(f"reviews: {len(reviews.each):,}; {about}"))
+        if self.labels is None:
+            return reviews, None
+        source = _source(self.labels)
+        if isinstance(source, Reader):
+            labelled = Labelled(replace(source, task="category").grouped(), reviews, str(source))
+        else:
+            labelled = Labelled(source, reviews, "the list of labels")
+        labelled.check_sides(sides)
+        counts = ", ".join(f"{name} {n}" for name, n in labelled.categories.most_common(30))
+        drawn = f"{len(labelled.texts):,}, of which {len(labelled.random):,} measure the error"
+        progress.say(visible(f"labelled texts: {drawn}; {counts}"))
+        return reviews, labelled
+
+    def study(
+        self,
+        reviews: Reviews,
+        labelled: Labelled | None,
+        sides: Mapping[str, str],
+        progress: Progress,
+    ) -> Study:
+        names = names_for(reviews.language, self.embedder, self.sentiment_model)
+        encoders = Encoders(names, progress, check_device(self.device))
+        study = Study(reviews.each, encoders, self.categories, labelled, sides, progress)
+        if not (labelled or self.categories):
+            progress.say(visible(f'proposed: --categories "{typed(study.categories)}"'))
+        return study
+
+
+def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[Any]]:
+    """Fills the tally, and meanwhile yields the `OPINIONS` of each sentence, or one empty row."""
+    reviews, labelled = request.read(tally.sides, progress)
+    study = request.study(reviews, labelled, tally.sides, progress)
+    tally.audit = study.audit()
+    tally.unmeasured = (
+        "None of the labelled reviews was drawn at random, so none measures the model's mistakes."
+        if labelled
+        else "No labelled reviews measure the model's mistakes; absa label writes a sheet to label."
+    )
+    tally.notes += _notes(request, reviews, study)
+    for review, texts, chances in study.answers(whole=bool(labelled and labelled.are_reviews)):
+        readings = [
+            Reading(text, review.id, study.opinions(own), own)
+            for text, own in zip(texts, chances, strict=True)
+        ]
+        tally.add(readings, review.group)
+        for text, _, opinions, _ in readings:
+            found = [(each.category, each.label, round(each.confidence, 4)) for each in opinions]
+            yield from ([review.number, review.id, text, *own] for own in found or [[None] * 3])
+
+
+def _notes(request: Request, reviews: Reviews, study: Study) -> Iterator[str]:
+    names = " and ".join(os.path.basename(name.rstrip("/")) for name in study.models)
+    student = ", through a student that learnt from them" if study.has_student else ""
+    stars = ", with the help of the star ratings" if study.context.stars else ""
+    yield f"The opinions are model-labelled, by {names}{student}{stars}."
+    if not (study.labelled or request.categories):
+        yield "The categories were proposed from the reviews' own words."
+    if reviews.blank:
+        yield f"Reviews without any text are left out: {reviews.blank:,}."
+
+
+def described(categories: Categories) -> dict[str, str]:
+    """Names with their descriptions. A string is a name, or "name: description"."""
+    if isinstance(categories, str):
+        raise InputError(f"categories must be a list or a dict, not {quoted(categories)}")
+    if isinstance(categories, Mapping):
+        pairs = [(name, about or "") for name, about in categories.items()]
+    else:
+        pairs = [str(each).partition(":")[::2] for each in categories]
+    found: dict[str, str] = {}
+    for name, about in ((" ".join(str(x).split()) for x in pair) for pair in pairs):
+        if not name or name.casefold() in map(str.casefold, found):
+            raise InputError(f"each category needs a name of its own, and {quoted(name)} is none")
+        found[name] = about
+    if len(found) > _MOST_CATEGORIES:
+        raise InputError(f"{len(found)} categories are over the limit of {_MOST_CATEGORIES}")
+    return found
+
+
+def typed(categories: Mapping[str, str]) -> str:
+    """As `--categories` takes them."""
+    return "; ".join(f"{name}: {about}" if about else name for name, about in categories.items())
+
+
+def _source(texts: Texts) -> Reader | list[Sentence]:
+    if isinstance(texts, str | os.PathLike | Reader):
+        return texts if isinstance(texts, Reader) else Reader(texts)
+    return [each if isinstance(each, Sentence) else Sentence(each) for each in texts]

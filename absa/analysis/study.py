@@ -1,0 +1,151 @@
+"""The encoders and a head, fitted to one file of reviews and to whatever is labelled.
+
+Shapes: S texts, C categories, L labels.
+"""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from absa.analysis.encoders import Encode, Encoders, Remembered
+from absa.analysis.evidence import Clauses, Context, Evidence, Tone, Topics
+from absa.analysis.head import Head, held_out
+from absa.analysis.labelled import Labelled
+from absa.analysis.proposal import propose
+from absa.analysis.reviews import Review, clauses
+from absa.analysis.student import Student
+from absa.evaluation.audit import Audit
+from absa.io.progress import Progress
+from absa.report.tally import COMPLAINTS, PRAISE, Opinion
+
+MOST_READ = 30_000  # sentences that the pretrained models read; a larger file gets a student
+SAMPLE = 15_000  # the sentences that it learns from
+_CHUNK = 1_000  # reviews
+# For the best F1, a threshold is half of that F1, and complaints are the harder to find.
+_THRESHOLDS = {COMPLAINTS: 0.18, PRAISE: 0.3, None: 0.3}
+
+
+class Answer(NamedTuple):
+    review: Review
+    texts: Sequence[str]  # its sentences, or all of it if the labels are on whole reviews
+    chances: np.ndarray  # [texts, C, L]
+
+
+class Study:
+    """`categories` maps names to descriptions. Without any, or labels, they are proposed."""
+
+    def __init__(
+        self,
+        reviews: Sequence[Review],
+        encoders: Encoders,
+        categories: Mapping[str, str],
+        labelled: Labelled | None,
+        sides: Mapping[str, str],
+        progress: Progress,
+    ) -> None:
+        self.reviews, self.labelled, self.progress = reviews, labelled, progress
+        self.has_student = sum(len(review.sentences) for review in reviews) > MOST_READ
+        self.models, sample = (
+            encoders.names,
+            drawn(reviews, SAMPLE) if self.has_student else reviews,
+        )
+        self.encode = self._student(encoders, sample) if self.has_student else encoders.encode
+        read = Clauses.of([review.sentences for review in sample], self.encode)
+
+        self.tone, self.centre = Tone(encoders.encode), read.features.meaning.mean(0)
+        self.context = Context(self.tone, sample, read, not labelled or labelled.are_located)
+        self.categories = labelled.described(categories) if labelled else dict(categories)
+        if not self.categories:
+            opinions = self.tone(read.features)[:, -1].sigmoid()
+            self.categories = propose(read.texts, read.features.meaning, opinions, encoders.embed)
+        self.topics = Topics(self.categories, encoders.embed, read.features.meaning)
+
+        self.labels = sorted(labelled.labels if labelled else ())
+        for label, side in sides.items():
+            if side not in map(sides.get, self.labels):
+                self.labels.append(label)
+        self.sides = [sides.get(label) for label in self.labels]
+        self.head = Head(self._evidence([sample[0].sentences], sample[:1]), self.sides)
+        if labelled:
+            self.known = self._evidence(labelled.cut, labelled.homes)
+            self.truth = labelled.truth(list(self.categories), self.labels)
+            self.head.fit(self.known, self.truth)
+
+    def audit(self) -> Audit | None:
+        """From the labelled texts that were drawn at random. The chosen ones only teach."""
+        if not ((labelled := self.labelled) and (rows := labelled.random)):
+            return None
+        self.progress.say("measuring the model's mistakes on labelled reviews that it has not seen")
+        chances = held_out(self.known, self.truth, self.sides, labelled.reviews)
+        texts = [labelled.texts[row].text for row in rows]
+        answers = chances[rows].numpy(), self.truth[rows].numpy()
+        return Audit.of([*self.categories], self.labels, texts, *answers, labelled.random_reviews())
+
+    def answers(self, whole: bool = False) -> Iterator[Answer]:
+        starts = range(0, len(self.reviews), _CHUNK)
+        chunks = [self.reviews[start : start + _CHUNK] for start in starts]
+        if self.has_student:
+            self.progress.say(f"the student reads all {len(self.reviews):,} reviews")
+        for chunk in self.progress.steps(chunks, "reading") if self.has_student else chunks:
+            texts = [
+                [review.sentences] if whole else [[s] for s in review.sentences] for review in chunk
+            ]
+            homes = [review for review, own in zip(chunk, texts, strict=True) for _ in own]
+            chances = self._chances([text for own in texts for text in own], homes)
+            for review, own, part in zip(
+                chunk, texts, chances.split([*map(len, texts)]), strict=True
+            ):
+                yield Answer(review, [" ".join(text) for text in own], part.numpy())
+
+    def opinions(self, chances: np.ndarray) -> list[Opinion]:
+        """For each category, its likeliest label if that is likely enough."""
+        return [
+            Opinion(category, self.labels[best], own[best])
+            for category, own, best in zip(
+                self.categories, chances.tolist(), chances.argmax(1), strict=True
+            )
+            if own[best] > _THRESHOLDS[self.sides[best]]
+        ]
+
+    @torch.no_grad()
+    def _chances(self, texts: Sequence[Sequence[str]], homes: Sequence[Review]) -> Tensor:
+        return self.head(self._evidence(texts, homes))
+
+    def _evidence(self, texts: Sequence[Sequence[str]], homes: Sequence[Review]) -> Evidence:
+        """Each text is some of the sentences of its home."""
+        encode = Remembered(self.encode)
+        read, context = Clauses.of(texts, encode), torch.zeros(len(texts), 2)
+        if not self.labelled or self.labelled.has_context:
+            reviews = list({id(home): home for home in homes}.values())
+            places = {id(review): place for place, review in enumerate(reviews)}
+            whole = Clauses.of([review.sentences for review in reviews], encode)
+            context = self.context(reviews, whole)[[places[id(home)] for home in homes]]
+        meaning = read.features.meaning
+        tone = torch.cat([self.tone(read.features), context[read.owners]], 1)
+        topics = self.topics(read.texts, meaning)
+        return Evidence(len(texts), read.owners, meaning - self.centre, topics, tone)
+
+    def _student(self, encoders: Encoders, sample: Sequence[Review]) -> Encode:
+        """It never learns a labelled review, which it would then read better than the others."""
+        homes = self.labelled.homes if self.labelled else ()
+        kept_out = {sentence for review in homes for sentence in review.sentences}
+        new = (each for review in sample for each in review.sentences if each not in kept_out)
+        texts = list(dict.fromkeys(clause for each in new for clause in clauses(each))) or [""]
+        self.progress.say(f"the file is large, so {len(sample):,} reviews teach a faster student")
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            student = Student(encoders).to(encoders.device)
+            student.learn(texts, encoders.encode(texts), self.progress)
+        return student.encode
+
+
+def drawn(reviews: Sequence[Review], sentences: int) -> list[Review]:
+    """Random reviews, until they have so many sentences. The same file gives the same ones."""
+    shuffled = random.Random(0).sample(reviews, len(reviews))
+    before = accumulate((len(review.sentences) for review in shuffled), initial=0)
+    return [review for review, count in zip(shuffled, before, strict=False) if count < sentences]

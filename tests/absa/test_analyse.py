@@ -1,0 +1,280 @@
+"""The example in the docstring of `absa.analyse` is the one test of the real models."""
+
+import csv
+import io
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import absa
+from absa.analysis import run, seeds, study
+from absa.analysis.encoders import (
+    ENGLISH,
+    MULTILINGUAL,
+    Encoders,
+    Features,
+    Names,
+    Remembered,
+    names_for,
+)
+from absa.analysis.labelled import Labelled
+from absa.analysis.reviews import clauses, read_reviews
+from absa.io.progress import Progress
+from tests.absa import tiny
+from tests.absa.applying import HOSTILE, output, refusal, write_csv
+
+NOUNS = {"food": "pizza", "service": "staff", "ambience": "room"}
+VERDICTS = {"positive": ("tasty", "friendly", "cozy"), "negative": ("bland", "rude", "noisy")}
+ODDS = {"bland": -6, "rude": -6, "tasty": 6, "friendly": 6, "cozy": 6}
+CPU = torch.device("cpu")
+
+
+def invent(count, seed=0):
+    """Reviews of labelled sentences. The sentiment model below misses a third of the complaints."""
+    draw = random.Random(seed)
+
+    def sentence(review, category):
+        ending = " ".join(draw.choices("abcdefgh", k=3))
+        if draw.random() < 0.4:
+            return absa.Sentence(f"We came so very {ending} today.", id=review)
+        label = "negative" if draw.random() < 0.3 else "positive"
+        text = f"The {NOUNS[category]} was {draw.choice(VERDICTS[label])} {ending} today."
+        return absa.Sentence(text, [absa.Aspect(category=category, label=label)], id=review)
+
+    return [[sentence(f"{seed}-{n}", category) for category in NOUNS] for n in range(count)]
+
+
+def texts(reviews):
+    return [" ".join(each.text for each in review) for review in reviews]
+
+
+def flat(reviews):
+    return [each for review in reviews for each in review]
+
+
+def table(path):
+    return list(csv.DictReader(io.StringIO(Path(path).read_text("utf-8-sig"), newline="")))
+
+
+class Lexicon:
+    """Stands in for the pretrained models, with a random vector for each word."""
+
+    names, device = ENGLISH, CPU
+
+    def __init__(self, *_):
+        self.encode = Remembered(self._encode)
+
+    def embed(self, texts):
+        def vector(word):
+            word = {noun: name for name, noun in NOUNS.items()}.get(word, word)
+            return np.random.default_rng(list(word.encode())).normal(size=48) * (
+                1 + 3 * (word in NOUNS)
+            )
+
+        known = {word: vector(word) for word in {w for text in texts for w in self._words(text)}}
+        sums = np.array([sum(map(known.get, self._words(text))) for text in texts], np.float32)
+        return torch.nn.functional.normalize(torch.from_numpy(sums))
+
+    def _encode(self, texts):
+        own = ODDS | dict.fromkeys(seeds.COMPLAINTS, -6) | dict.fromkeys(seeds.PRAISE, 6)
+        odds = [sum(own.get(word, 0.0) for word in [text, *self._words(text)]) for text in texts]
+        return Features(self.embed(texts), torch.tensor(odds))
+
+    def _words(self, text):
+        return text.lower().strip(".").split() or ["nothing"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = enumerate(texts(invent(60)))
+    write_csv(
+        "reviews.csv", ["id", "text", "branch"], *([n, text, "NS"[n % 2]] for n, text in rows)
+    )
+
+
+@pytest.fixture
+def lexicon(monkeypatch):
+    monkeypatch.setattr(run, "Encoders", Lexicon)
+
+
+@pytest.fixture
+def no_models(monkeypatch):
+    monkeypatch.setattr(run, "Encoders", None)
+
+
+@pytest.fixture(scope="module")
+def models(encoder, tmp_path_factory):
+    return Names(encoder, tiny.save_judge(encoder, tmp_path_factory.mktemp("judge")))
+
+
+def test_labels_correct_the_shares_and_give_them_intervals(lexicon):
+    reviews = invent(400)
+    found = absa.analyse(texts(reviews), flat(invent(60, seed=1)))
+    assert found.doubt is None
+    assert {row["category"] for row in found.shares} == {*NOUNS}
+    for row in found.shares:
+        complaint = absa.Aspect(category=row["category"], label="negative")
+        true = np.mean([any(complaint in each.aspects for each in own) for own in reviews])
+        assert row["complaints_low"] < true < row["complaints_high"]
+        assert row["complaints_share"] == pytest.approx(true, abs=0.05)
+
+
+def test_without_labels_the_page_says_so_and_has_no_intervals(lexicon, capsys):
+    write_csv("hostile.csv", ["text", "by"], [f"The staff rude {HOSTILE[:15]}", HOSTILE], ["", "x"])
+    flags = "--categories", f"service: staff, waiters; {HOSTILE[:9]}", "--opinions", "found.csv"
+    output(capsys, "analyse", "hostile.csv", "--by", "by", *flags)
+    page = Path("report.html").read_text("utf-8")
+    assert "no intervals" in page
+    assert "model-labelled" in page
+    assert "left out: 1" in page
+    assert "<script" not in page
+    assert {(row["category"], row["complaints_low"]) for row in table("report.csv")} == {
+        ("service", "")
+    }
+    assert [(row["aspect"], row["label"]) for row in table("found.csv")] == [
+        ("service", "negative")
+    ]
+
+
+def test_categories_are_proposed_from_the_reviews_own_nouns(lexicon):
+    found = absa.analyse(texts(invent(60)))
+    assert {"pizza", "staff", "room"} <= {row["category"] for row in found.shares}
+    assert "proposed" in found.page()
+
+
+def test_stars_settle_a_sentence_that_the_sentiment_model_cannot(lexicon):
+    rows = [("The pizza was tasty.", 5), ("The pizza was bland.", 1)] * 20
+    write_csv("rated.csv", ["text", "Stars"], *rows, ("The pizza was noisy.", 1))
+
+    def chance(**options):
+        request = run.Request("rated.csv", None, {"food": ""}, **options)
+        sides, quiet = run.sides_of(None, None), Progress(False)
+        own = request.study(*request.read(sides, quiet), sides, quiet)
+        return list(own.answers())[-1].chances[0, 0, own.labels.index("negative")]
+
+    assert chance() > 1.2 * chance(rating="")
+
+
+def test_labels_on_whole_reviews_are_measured_on_whole_reviews(lexicon):
+    labelled = invent(40, seed=1)
+    aspects = ([aspect for each in review for aspect in each.aspects] for review in labelled)
+    found = absa.analyse(texts(invent(20)), list(map(absa.Sentence, texts(labelled), aspects)))
+    assert found.doubt is None
+    assert {row["text"] for row in found.opinions} == {*texts(invent(20))}
+
+
+def test_held_out_answers_know_nothing_of_their_own_reviews_labels(lexicon):
+    reviews = invent(4)
+    request = run.Request(texts(reviews), flat(reviews))
+    sides, quiet = run.sides_of(None, None), Progress(False)
+    own = request.study(*request.read(sides, quiet), sides, quiet)
+    changed = torch.cat([~own.truth[:3], own.truth[3:]])
+    before, after = (
+        study.held_out(own.known, truth, own.sides, own.labelled.reviews)
+        for truth in (own.truth, changed)
+    )
+    assert (before == after).flatten(1).all(1).tolist() == [True] * 3 + [False] * 9
+
+
+def test_labelled_sentences_without_ids_are_traced_to_their_reviews():
+    reviews = invent(30)
+    read = read_reviews(list(map(absa.Sentence, texts(reviews))), language="en")
+    retyped = [absa.Sentence(s.text.upper().rstrip("."), s.aspects) for s in flat(reviews[5:12])]
+    whole, scattered = Labelled(retyped, read, ""), Labelled(retyped[::3], read, "")
+    assert [home.number for home in whole.homes] == [n for n in range(6, 13) for _ in NOUNS]
+    assert len(set(whole.random_reviews())) == 7
+    assert scattered.random_reviews() is None
+
+
+def test_a_large_file_goes_through_a_student_that_is_audited(models, monkeypatch, capsys):
+    monkeypatch.setattr(study, "MOST_READ", 100)
+    monkeypatch.setattr(study, "SAMPLE", 90)
+    read, encode = [], Encoders._encode
+    monkeypatch.setattr(
+        Encoders, "_encode", lambda self, own: encode(self, read.extend(own) or own)
+    )
+    reviews, state = invent(80), torch.get_rng_state()
+    names = {"embedder": models.embedder, "sentiment_model": models.sentiment}
+    found = absa.analyse(texts(reviews), flat(reviews[:30]), **names)
+    assert found.doubt is None
+    assert "student" in found.page()
+    assert found.shares[0]["reviews"] == 80
+    assert 0 < len({*read} & {each.text for each in flat(reviews)}) <= 90
+    assert {*read}.isdisjoint(each.text for each in flat(reviews[:30]))
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_clauses_features_do_not_depend_on_its_neighbours(models):
+    own = ["pizza tasty", "", "staff rude but room cozy " * 20, "[CLS] \ud800", "room noisy"]
+    together = Encoders(models, Progress(False), CPU).encode(own)
+    alone = Encoders(models, Progress(False), CPU).encode
+    for at, text in enumerate(own):
+        torch.testing.assert_close(alone([text]), Features(*(x[at, None] for x in together)))
+
+
+def test_a_model_that_judges_no_sentiment_is_refused(models, capsys):
+    flags = "--embedder", models.embedder, "--sentiment-model", models.embedder, "--quiet"
+    assert "its weights lack classifier" in refusal(capsys, "analyse", "reviews.csv", *flags)
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "names"),
+    [
+        ("Yum! Nice view. The soup was cold.", "en", ENGLISH),
+        ("Die Suppe war kalt.", "de", MULTILINGUAL),
+    ],
+)
+def test_the_models_suit_the_language(text, language, names):
+    assert read_reviews([absa.Sentence(text)] * 5).language == language
+    assert names_for(language, None, None) == names
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "message"),
+    [
+        ([], ["--categories", "food,Food"], "a name of its own"),
+        ([], ["--by", "city"], "no column 'city'"),
+        ([], ["--rating-column", "stars"], "no column 'stars'"),
+        ([], ["--csv", "reviews.csv", "--overwrite"], "also the input"),
+        ([], ["--opinions", "reviews.csv", "--overwrite"], "also the input"),
+        ([["Soup", "food", "positive"]], ["--csv", "own.csv", "--overwrite"], "also the input"),
+        ([["Soup", "food", "good"]], [], "--praise and --complaint"),
+        ([["Soup", "food", ""]], [], "no label; give it one"),
+        ([["Soup", "", ""]], [], "has no category"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_download(no_models, capsys, labels, flags, message):
+    if labels:
+        flags = [*flags, "--labels", write_csv("own.csv", ["text", "category", "label"], *labels)]
+    assert message in refusal(capsys, "analyse", "reviews.csv", "--quiet", *flags)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "count"),
+    [
+        ("Good soup but rude staff.", 2),
+        ("Lovely patio, rude staff.", 2),
+        ("But the soup was good.", 1),
+        ("It was good, though.", 1),
+        ("I ate the butter and my bread.", 1),
+        ("菜很好吃，但是服务很差。", 2),
+    ],
+)
+def test_a_sentence_is_cut_where_its_opinion_may_turn(sentence, count):
+    assert len(clauses(sentence)) == count
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from(["but ", "a ", "word, ", ";", "x" * 200, "，但", "\n"]), max_size=30)
+)
+def test_clauses_are_short_and_lose_nothing(parts):
+    found = clauses(sentence := "".join(parts))
+    assert "".join("".join(found).split()) == "".join(sentence.split())
+    assert max(map(len, found)) <= 300
