@@ -25,7 +25,7 @@ from absa.errors import BAD_JSON, InputError
 from absa.evaluation.baselines import BagOfWords
 from absa.inference.prediction import Model, Prediction
 from absa.io import folder
-from absa.io.files import accessing, at_line, read_text
+from absa.io.files import accessing, read_text
 from absa.models.architecture import Architecture
 from absa.models.blend import Blend
 from absa.models.config import Config
@@ -292,19 +292,18 @@ def _lines(file: Path) -> list[dict[str, Any]]:
     return [_parse(line, file, number) for number, line in lines if line.strip()]
 
 
-def _parse(text: str, path: Path, first_line: int = 1) -> dict[str, Any]:
+def _parse(text: str, path: Path, line: int = 1) -> dict[str, Any]:
     try:
-        value = json.loads(text)
+        if isinstance(value := json.loads(text), dict):
+            return value
+        problem = "expected a JSON object"
     except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise at_line(path, line, f"truncated or damaged JSON ({error.msg})") from None
+        line, problem = line + error.lineno - 1, f"truncated or damaged JSON ({error.msg})"
     except RecursionError:
-        raise at_line(path, first_line, "damaged JSON (it is nested too deeply)") from None
+        problem = "damaged JSON (it is nested too deeply)"
     except ValueError:
-        raise at_line(path, first_line, "damaged JSON (a number is too long)") from None
-    if not isinstance(value, dict):
-        raise at_line(path, first_line, "expected a JSON object")
-    return value
+        problem = "damaged JSON (a number is too long)"
+    raise InputError(f"{path}, line {line}: {problem}")
 
 
 def _write(path: Path, values: Iterable[Any], indent: int | None = None) -> None:

@@ -21,8 +21,9 @@ BLOCK = 1 << 16
 MAX_RATIO = 200  # text packs 3 to 10 times, and a workbook up to about 30
 _SMALL = 16 << 20  # bytes that may unpack at any ratio
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz"}
-_COMPRESSIONS |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
+# `fsspec.open` would go by a file's name, and take a name with `::` or `://` for an address.
+_PACKED = {b"PK\3\4": "zip", b"PK\5\6": "zip", b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz"}
+_PACKED |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
 _UNREADABLE = {
     b"%PDF-": "a PDF file",
     b"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
@@ -33,21 +34,19 @@ def name_of(path: PathLike) -> str:
     return "standard input" if path == "-" else str(path)
 
 
-def archive_of(path: PathLike) -> Path | None:
-    """The ARCHIVE.zip of ARCHIVE.zip/FILE."""
-    return next(filter(os.path.isfile, Path(path).parents), None)
+def file_of(path: PathLike) -> PathLike:
+    """The ARCHIVE.zip of ARCHIVE.zip/FILE, or any other path as it is."""
+    return next(filter(os.path.isfile, Path(path).parents), path)
 
 
 def read_blocks(path: PathLike, *, bar: str | None = None) -> Generator[bytes, None, None]:
     """The unpacked bytes of a file, "-" or ARCHIVE.zip/FILE. `bar` titles a progress bar."""
-    name = name_of(path)
-    archive = archive_of(path)
-    member = Path(path).relative_to(archive).as_posix() if archive else None
+    name, whole = name_of(path), file_of(path)
+    member = None if whole is path else Path(path).relative_to(whole).as_posix()
     if path == "-" and sys.stdin is None:
         raise InputError("standard input is closed")
     with accessing(name), ExitStack() as stack:
-        file: Any = sys.stdin.buffer if path == "-" else None
-        file = file or stack.enter_context(open(archive or path, "rb"))
+        file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(whole, "rb"))
         if bar and file.seekable() and (console := Console(stderr=True)).is_terminal:
             size = os.fstat(file.fileno()).st_size
             shown = wrap_file(file, size, description=bar, console=console, transient=True)
@@ -56,11 +55,12 @@ def read_blocks(path: PathLike, *, bar: str | None = None) -> Generator[bytes, N
         first, read = (file.read, file.read) if file.seekable() else (file.readline, file.read1)
         head = first(BLOCK)
         blocks: Iterator[bytes] = chain([head], iter(partial(read, BLOCK), b""))
-        if what := _by_signature(head, _UNREADABLE):
-            raise InputError(f"{name} is {what}")
-        if head.startswith((b"PK\3\4", b"PK\5\6", *_COMPRESSIONS)):
+        signature = next(filter(head.startswith, _PACKED | _UNREADABLE), None)
+        if signature in _UNREADABLE:
+            raise InputError(f"{name} is {_UNREADABLE[signature]}")
+        if signature:
             file = file if file.seekable() else stack.enter_context(spooled(blocks))
-            blocks = _unpacked(file, _by_signature(head, _COMPRESSIONS), name, member)
+            blocks = _unpacked(file, _PACKED[signature], name, member)
         elif member:
             raise InputError(f"cannot read {name}: it lies under a file that is not a zip archive")
         yield from blocks
@@ -91,12 +91,12 @@ def unpacking(problem: str) -> Iterator[None]:
         raise InputError(f"{problem} ({' '.join(str(error).split())[:200]})") from None
 
 
-def _unpacked(file: Any, compression: str | None, name: str, member: str | None) -> Iterator[bytes]:
+def _unpacked(file: Any, kind: str, name: str, member: str | None) -> Iterator[bytes]:
     from fsspec.compression import compr
 
     file.seek(0)
     with unpacking(f"{name} is a truncated or damaged archive"):
-        content = compr[compression](file, mode="rb") if compression else _open(file, name, member)
+        content = _open(file, name, member) if kind == "zip" else compr[kind](file, mode="rb")
         for count, block in enumerate(iter(partial(content.read, BLOCK), b""), 1):
             check_ratio(name, count * BLOCK, file.tell())
             yield block
@@ -129,7 +129,3 @@ def _is_content(name: str) -> bool:
     path = PurePosixPath(name.lower())
     hidden = path.name.startswith(".") or "__macosx" in path.parts
     return not (name.endswith("/") or hidden or path.stem in ("readme", "license", "licence"))
-
-
-def _by_signature(head: bytes, kinds: dict[bytes, str]) -> str | None:
-    return next((kind for signature, kind in kinds.items() if head.startswith(signature)), None)

@@ -1,6 +1,7 @@
 """Text from bytes, whatever saved them, and messages that say where in a file they arose."""
 
 import codecs
+import io
 import json
 import logging
 import os
@@ -25,10 +26,6 @@ _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]
 log = logging.getLogger("absa")
 
 
-def at_line(path: PathLike, line: int, problem: object) -> InputError:
-    return InputError(f"{path}, line {line}: {problem}")
-
-
 class Place:
     """Where a reader is in a file, and what it has skipped or assumed on the way."""
 
@@ -42,6 +39,14 @@ class Place:
 
     def error(self, problem: object, line: int | None = None) -> InputError:
         return InputError(f"{self.name}, {self.unit} {line or self.line}: {problem}")
+
+    @contextmanager
+    def blaming(self) -> Iterator[None]:
+        """Adds this place to a message that has none."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(error) from None
 
     def note(self, what: str, count: int = 1, line: int | None = None) -> None:
         self.notes[what] += count
@@ -83,16 +88,12 @@ def decode(
     head = next(blocks, b"")
     encoding = _encoding(head, encoding, place)
     undecodable = f"not {encoding.removesuffix('-sig')} text; {advice}"
-    pieces = codecs.iterdecode(chain([head], blocks), encoding, "surrogateescape")
-    line, held = 1, ""
+    # This is what `io.TextIOWrapper` runs on, whose own `read` would wait for a pipe to fill.
+    codec = codecs.getincrementaldecoder(encoding)("surrogateescape")
+    decoder, line = io.IncrementalNewlineDecoder(codec, translate=True), 1
     try:
-        for piece in chain(pieces, [""]):
-            # io's universal newlines would make two of the \r\r\n that csv writes on Windows.
-            # The next piece may finish a line ending, and DOS ends a file with \x1a.
-            text = held + piece if piece else held.removesuffix("\x1a")
-            cut = max(len(text.rstrip("\r\x1a")), len(text) - 3) if piece else len(text)
-            text, held = text[:cut], text[cut:]
-            text = re.sub("\r\r?\n|\r", "\n", text) if "\r" in text else text
+        for block in chain([head], blocks, [b""]):
+            text = decoder.decode(block, final=not block).removesuffix("\x1a")  # DOS's end of file
             suspect = "\0" in text or (strict and not text.isascii())
             if suspect and (bad := UNDECODED.search(text)):
                 binary = f"NUL bytes, as in binary files and UTF-16; {advice}"

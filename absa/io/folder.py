@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from absa.errors import InputError
-from absa.io.archives import archive_of
+from absa.io.archives import file_of
 from absa.io.files import PathLike, accessing
 
 _COMMITTED = ".saved"
@@ -58,8 +58,7 @@ def replacing(folder: Path, names: Collection[str], overwrite: bool) -> Iterator
             yield scratch
             for name in names:
                 if (scratch / name).exists():
-                    _flush(scratch / name)
-                    _copy_permissions(find(folder, name) or folder / name, scratch / name)
+                    _settle(scratch / name, find(folder, name) or folder / name)
                 else:
                     (scratch / (name + _REMOVED)).touch()
             _finish(folder)  # an earlier save, if one was cut short
@@ -78,8 +77,7 @@ def atomic(path: Path, scratch: Path | None = None) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            _flush(scratch)
-            _copy_permissions(path, scratch)
+            _settle(scratch, path)
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
@@ -132,17 +130,13 @@ def locked(lock: Path, target: Path, *, wait: bool = False) -> Iterator[None]:
         try:
             held = FileLock(lock).acquire(timeout=-1 if wait else 0)
         except Timeout:
-            raise InputError(
-                f"another command is writing to {target}; let it finish, or choose another name"
-            ) from None
+            advice = "let it finish, or choose another name"
+            raise InputError(f"another command is writing to {target}; {advice}") from None
     try:
-        with held:
-            try:
-                yield
-            finally:
-                with suppress(OSError):  # Windows cannot remove a file that is open
-                    lock.unlink()
+        yield
     finally:
+        with held, suppress(OSError):  # Windows cannot remove a file that is open
+            lock.unlink()
         with suppress(OSError):
             for folder in made:
                 folder.rmdir()
@@ -153,7 +147,7 @@ def check_apart(output: PathLike, inputs: Iterable[PathLike]) -> None:
     for path in inputs:
         with suppress(OSError, ValueError):  # a file that is missing, or a stream that is no file
             written = os.stat(sys.stdout.fileno() if output == "-" else output)
-            read = os.stat(sys.stdin.fileno() if path == "-" else archive_of(path) or path)
+            read = os.stat(sys.stdin.fileno() if path == "-" else file_of(path))
             if stat.S_ISREG(read.st_mode) and os.path.samestat(read, written):
                 break
     else:
@@ -183,9 +177,11 @@ def _copy_permissions(old: Path, new: Path) -> None:
             new.chmod(was.st_mode & ~stat.S_IRWXG)
 
 
-def _flush(path: Path) -> None:
-    with open(path, "rb+") as file:
+def _settle(new: Path, old: Path) -> None:
+    """Makes a finished file ready to take the place of the `old`."""
+    with open(new, "rb+") as file:
         os.fsync(file.fileno())
+    _copy_permissions(old, new)
 
 
 def _finish(folder: Path) -> None:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from absa.errors import InputError
 from absa.readers.records import quoted
@@ -112,6 +112,11 @@ def assign(names: Sequence[str], chosen: Chosen) -> dict[str, int]:
     return {role: positions[0] for role, positions in candidates.items() if positions}
 
 
+def by_role(item: Mapping[str, Any], chosen: Chosen) -> dict[str, Any]:
+    values = list(item.values())
+    return {role: values[i] for role, i in assign(list(item), chosen).items()}
+
+
 def recognised(names: Sequence[str], chosen: Chosen) -> set[str]:
     """The roles that a row would give, if it were the header."""
     known = {key: role for key, (role, _) in _KNOWN.items() if role not in chosen}
@@ -154,5 +159,5 @@ def describe(names: Sequence[str], roles: Mapping[str, int], categories: Sequenc
     if categories:
         used.append(f"categories from {', '.join(quoted(name, 30) for name in categories)}")
     taken = {*categories, *(names[i] for i in roles.values())}
-    rest = [quoted(name, 30) for name in names if name.strip() and name not in taken]
-    return ", ".join(used) + (f"; unused: {', '.join(rest[:12])}" if rest else "")
+    rest = [name for name in names if name.strip() and name not in taken]
+    return ", ".join(used) + (f"; unused: {shown(rest)}" if rest else "")

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from absa.errors import InputError
@@ -30,7 +31,8 @@ class Row(NamedTuple):
     @property
     def text(self) -> str:
         """Without the differences that move no offset."""
-        return _SPACE.sub(" ", self.sentence.text.rstrip())
+        text = self.sentence.text.rstrip()
+        return text if text.isprintable() else _SPACE.sub(" ", text)
 
     @property
     def is_opinion(self) -> bool:
@@ -47,12 +49,11 @@ def checked(rows: Iterable[Row], source: Source) -> Iterator[Row]:
         origin = row.origin
         if origin.lacks_text:
             source.bad_row(_NO_TEXT)
-        if columns.plain(origin.category_column or "") == "category" and row.is_opinion:
-            column, category = str(origin.category_column), row.sentence.aspects[0].category
-            for name, owner in zip(origin.names, origin.cells, strict=False):
-                if owner not in ("", None) and _OWNER.fullmatch(columns.plain(name)):
-                    held[name].add((str(owner), row.sentence.text, category))
-        yield row._replace(origin=origin._replace(cells=()))
+        for i in _owners(origin.names, origin.category_column):
+            if row.is_opinion and (owner := origin.cells[i]) not in ("", None):
+                column, category = str(origin.category_column), row.sentence.aspects[0].category
+                held[origin.names[i]].add((str(owner), row.sentence.text, category))
+        yield Row(row.sentence, row.joins, Origin((), (), *origin[2:]))
     for name, found in held.items() if "category" not in source.chosen else ():
         kinds = {(owner, category) for owner, _, category in found}
         if len(dict(kinds)) == len(kinds) <= len(found) - _ENOUGH:
@@ -65,20 +66,17 @@ def checked(rows: Iterable[Row], source: Source) -> Iterator[Row]:
 
 def sentences(rows: Sequence[Row]) -> list[Sentence]:
     """The rows of a whole file, joined, in the order in which the sentences first appear."""
-    groups: dict[object, list[Row]] = {}
+    groups: dict[object, list[Row]] = defaultdict(list)
     run, previous = 0, None
     for row in rows:
         text = row.text
         if row.joins != "anywhere":
             run += text != previous or row.joins == "never"
-            groups.setdefault(run, []).append(row)
+            groups[run].append(row)
         elif text:  # an id may be a whole review's, so the text counts too
-            groups.setdefault((row.origin.id, text), []).append(row)
+            groups[row.origin.id, text].append(row)
         previous = text
-    found = list(groups.values())
-    if _several(across := _across_ids(found)) > 2 * _several(found):  # a few ids may be mistyped
-        places = {id(row): place for place, row in enumerate(rows)}
-        found = sorted(across, key=lambda own: places[id(own[0])])
+    found = _across_ids(list(groups.values()))
     return _respelled([joined([row.sentence for row in own]) for own in found])
 
 
@@ -112,24 +110,37 @@ def _respelled(sentences: list[Sentence]) -> list[Sentence]:
     )
 
 
+@lru_cache(64)
+def _owners(names: tuple[str, ...], category: str | None) -> list[int]:
+    """The columns that name a business or the like, beside one that is named just "category"."""
+    keys = map(columns.plain, names if columns.plain(category or "") == "category" else ())
+    return [i for i, key in enumerate(keys) if _OWNER.fullmatch(key)]
+
+
+def _across_ids(groups: list[list[Row]]) -> list[list[Row]]:
+    """Ids only number the rows if they join few of a text's opinions. A few may be mistyped."""
+    by_text: dict[str, list[Row]] = defaultdict(list)
+    others = []
+    for own in groups:
+        if own[0].is_opinion and own[0].origin.id:
+            by_text[own[0].text] += own
+        else:
+            others.append(own)
+    if _several(by_text.values()) <= 2 * _several(groups):
+        return groups
+    places = {id(row): place for place, own in enumerate(groups) for row in own}
+    reviews = [review for own in by_text.values() for review in _dealt(own)]
+    return sorted(others + reviews, key=lambda own: places[id(own[0])])
+
+
 def _several(groups: Iterable[list[Row]]) -> int:
     """How many of those with ids have differing opinions."""
-    return sum(len({row.sentence.aspects for row in own if row.origin.id}) > 1 for own in groups)
-
-
-def _across_ids(groups: Iterable[list[Row]]) -> list[list[Row]]:
-    """As if ids only numbered the rows. If a text's opinions all repeat, it is several reviews."""
-    by_text: dict[object, list[Row]] = defaultdict(list)
-    for number, own in enumerate(groups):
-        by_text[own[0].text if own[0].origin.id and own[0].is_opinion else number] += own
-    return [
-        review
-        for key, own in by_text.items()
-        for review in (_dealt(own) if isinstance(key, str) else [own])
-    ]
+    several = (own for own in groups if len(own) > 1 and own[0].origin.id)
+    return sum(len({row.sentence.aspects for row in own}) > 1 for own in several)
 
 
 def _dealt(rows: list[Row]) -> Iterable[list[Row]]:
+    """If all the opinions of a text repeat under other ids, it is several reviews."""
     copies: dict[object, list[Row]] = defaultdict(list)
     for row in rows:
         copies[row.sentence.aspects].append(row)

@@ -5,10 +5,12 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from absa.errors import InputError
-from absa.readers.columns import NAMING, assign, plain
+from absa.readers import columns
+from absa.readers.columns import NAMING, plain
 from absa.readers.records import MAX_ASPECTS, quoted
 
 Fields = dict[str, Any]  # by role
@@ -22,15 +24,11 @@ _SEPARATED = re.compile(r"[\[{;|,]")
 
 def spread(fields: Fields, by_role: ByRole) -> Iterator[Fields]:
     """The fields of each aspect, from lists of objects or from lists side by side."""
-    if all(isinstance(v, str) and not _SEPARATED.search(v) for v in fields.values()):
-        yield fields
-        return
     rest = {}
     for role, cell in fields.items():
         value = cell if role == "span" and offsets(cell) else parsed(cell, role)
         if isinstance(value, dict):  # one aspect, or a label for each
             value = [value] if by_role(value).keys() & {*NAMING, "label"} else list(value.items())
-        check_count(value)
         if _are_records(value, role):
             for item in value:
                 yield from spread(_record(item, role, by_role), by_role)
@@ -39,14 +37,14 @@ def spread(fields: Fields, by_role: ByRole) -> Iterator[Fields]:
     yield from _side_by_side(rest)
 
 
+def is_single(fields: Fields) -> bool:
+    """Whether no cell can hold several values. It is the usual case, and is told quickly."""
+    return not _SEPARATED.search("".join(map(str, fields.values())))
+
+
 def is_list(value: Any) -> bool:
     listed = _LISTED.match(value) if type(value) is str else isinstance(value, list | dict)
     return bool(listed) and not offsets(value)
-
-
-def check_count(value: Any) -> None:
-    if isinstance(value, list) and len(value) > MAX_ASPECTS:
-        raise InputError(f"the list is over the limit of {MAX_ASPECTS:,} aspects")
 
 
 def split(value: Any) -> Any:
@@ -69,8 +67,7 @@ def located(item: dict[str, Any]) -> Fields:
     for key, value in item.items():
         if isinstance(value, dict):
             inner = {plain(name): number for name, number in value.items() if type(number) is int}
-            own = {role: list(inner.values())[i] for role, i in assign(list(inner), {}).items()}
-            if "start" in own or "offset" in inner:
+            if "start" in (own := columns.by_role(inner, {})) or "offset" in inner:
                 return {"start": own.get("start", inner.get("offset")), "end": own.get("end")}
         elif plain(key) in _PLACES and isinstance(value, list) and (pair := offsets(value)):
             return {"start": pair[0], "end": pair[1]}
@@ -79,17 +76,25 @@ def located(item: dict[str, Any]) -> Fields:
     return {}
 
 
-def literal(text: str, what: str) -> Any:
-    """A list or an object that is written as JSON or as Python, with tuples as lists."""
-    try:
+def parsed(value: Any, what: str, *, always: bool = False) -> Any:
+    """A cell that holds a list or an object, as JSON or as pandas writes it, as that."""
+    if isinstance(value, str) and (always or _LISTED.match(value)):
         try:
-            return json.loads(text)
-        except ValueError:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return json.loads(json.dumps(ast.literal_eval(text.strip())))
-    except (ValueError, SyntaxError, TypeError, MemoryError):
-        raise InputError(f"{what} is not a well-formed list: {quoted(text)}") from None
+            value = _literal(value)
+        except (ValueError, SyntaxError, TypeError, MemoryError):
+            raise InputError(f"the {what} is not a well-formed list: {quoted(value)}") from None
+    if isinstance(value, list | dict) and len(value) > MAX_ASPECTS:
+        raise InputError(f"the list is over the limit of {MAX_ASPECTS:,} aspects")
+    return value
+
+
+def _literal(text: str) -> Any:
+    """JSON or Python, with tuples as lists."""
+    with suppress(ValueError):
+        return json.loads(text)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return json.loads(json.dumps(ast.literal_eval(text.strip())))
 
 
 def _side_by_side(fields: Fields) -> Iterator[Fields]:
@@ -130,9 +135,3 @@ def _record(item: Any, within: str, by_role: ByRole) -> Fields:
         case [int(start), int(end), label]:
             return {"start": start, "end": end, "label": label}
     raise InputError(f"{quoted(item)} names no aspect; give its key with --aspect-column")
-
-
-def parsed(value: Any, role: str) -> Any:
-    """A cell that holds a list or an object, as JSON or as pandas writes it, as that."""
-    is_written = isinstance(value, str) and _LISTED.match(value)
-    return literal(value, f"the {role}") if is_written else value

@@ -1,10 +1,10 @@
 """One entry point for every format."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from absa.errors import InputError
@@ -77,7 +77,8 @@ class Reader(Options):
         return name_of(self.path)
 
     def __iter__(self) -> Iterator[Sentence]:
-        return (row.sentence for row in self._rows())
+        with self._opened() as (sentences, _):
+            yield from sentences
 
     @property
     def layout(self) -> str:
@@ -96,7 +97,8 @@ class Reader(Options):
 
     def grouped(self) -> list[Sentence]:
         """The whole file, with the rows of each sentence joined, as `read` gives it."""
-        rows = list(self._rows(checked=True))
+        with self._opened() as (_, given):
+            rows = list(joining.checked(sheets.corrected(given, str(self)), self._source))
         if 0 < (waiting := sum(row.origin.unannotated for row in rows)) < len(rows):
             rows = [row for row in rows if not row.origin.unannotated]
             self._source.notes["tasks without an annotation, left out"] = waiting
@@ -116,35 +118,35 @@ class Reader(Options):
         """Each row with its cells in the `wanted` columns. `bar` titles a progress bar."""
         places = lru_cache(64)(partial(columns.places, [*wanted, *optional]))
         unmet, count = list(wanted), 0
-        for count, row in enumerate(self._rows(bar), 1):
-            names, cells = row.origin.names, row.origin.cells
-            found = places(names)
-            unmet = [name for name in unmet if found[name] is None]
-            # A table's rows all have the same columns, but a JSON object may lack a key.
-            if unmet and (count == CHECKED_ROWS or not self.layout.startswith("JSON")):
-                break
-            yield row, {name: None if i is None else cells[i] for name, i in found.items()}
-        if unmet and count:
-            raise InputError(f"{self} has no column {unmet[0]!r} among {columns.shown(names)}")
+        with self._opened(bar) as (_, rows):
+            for count, row in enumerate(rows, 1):
+                names, cells = row.origin.names, row.origin.cells
+                found = places(names)
+                unmet = [name for name in unmet if found[name] is None]
+                # A table's rows all have the same columns, but a JSON object may lack a key.
+                if unmet and (count == CHECKED_ROWS or not self.layout.startswith("JSON")):
+                    break
+                yield row, {name: None if i is None else cells[i] for name, i in found.items()}
+            if unmet and count:
+                raise InputError(f"{self} has no column {unmet[0]!r} among {columns.shown(names)}")
 
-    def _rows(self, bar: str | None = None, *, checked: bool = False) -> Iterator[Row]:
+    @contextmanager
+    def _opened(self, bar: str | None = None) -> Iterator[tuple[Iterator[Sentence], Iterator[Row]]]:
+        """One pass over the file, to be taken either as sentences or as rows."""
         with closing(read_blocks(self.path, bar=bar)) as blocks:
             source = self._source = Source(str(self), blocks, self)
             format, read = registry.choose(source)
-            source.layout = format.title
-            rows = (Row(each, format.joins, source.row) for each in _noted(read(source), source))
-            yield from (
-                joining.checked(sheets.corrected(rows, str(self)), source) if checked else rows
-            )
+            source.layout, rest = format.title, read(source)
+            first = islice(rest, 0 if self.format == "text" else CHECKED_ROWS)
+            sentences = chain((_noted(sentence, source) for sentence in first), rest)
+            yield sentences, (Row(sentence, format.joins, source.row) for sentence in sentences)
         source.report()
 
 
-def _noted(sentences: Iterator[Sentence], source: Source) -> Iterator[Sentence]:
-    for sentence in islice(sentences, 0 if source.options.format == "text" else CHECKED_ROWS):
-        if not sentence.aspects and looks_annotated(sentence.text):
-            source.note(f"texts among the first {CHECKED_ROWS:,} that seem to hold annotations")
-        yield sentence
-    yield from sentences
+def _noted(sentence: Sentence, source: Source) -> Sentence:
+    if not sentence.aspects and looks_annotated(sentence.text):
+        source.note(f"texts among the first {CHECKED_ROWS:,} that seem to hold annotations")
+    return sentence
 
 
 def read(path: PathLike, **options: Any) -> list[Sentence]:

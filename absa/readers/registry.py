@@ -72,14 +72,13 @@ def most_lines(pattern: str) -> Callable[[Source], Match]:
 
 def choose(source: Source) -> tuple[Format, Read]:
     """The binary format that the file has, else the named one, else the one that matches best."""
-    formats = [format for format, _ in FORMATS.values()]
-    for format in formats:
+    for format, read in FORMATS.values():
         if source.first_bytes.startswith(format.signatures):
-            return FORMATS[format.name]
+            return format, read
     if source.options.format or source.is_typed:
         return FORMATS[source.options.format or "text"]
     matches = {
-        format.name: max(format.test(source), Match.SUFFIX * (source.suffix in format.suffixes))
-        for format in formats
+        name: max(format.test(source), Match.SUFFIX * (source.suffix in format.suffixes))
+        for name, (format, _) in FORMATS.items()
     }
     return FORMATS[max(matches, key=matches.__getitem__) if any(matches.values()) else "text"]

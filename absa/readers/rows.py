@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from absa.errors import InputError
 from absa.readers import columns, lists, wide
@@ -14,8 +14,19 @@ from absa.readers.terms import bare_span, first_span, nth_span, occurrences, spa
 from absa.readers.tools import exports, label_studio, tags
 from absa.readers.values import category_of, flag_of, is_missing, label_of, number_of, scalar_of
 
+Names = tuple[str, ...]
+
+_OWN = {"text", "id"}  # a sentence's roles, and not an opinion's
 _LOCATING = ("start", "end", "ordinal")
 _OPINION_WORDS = {"opinion", "opinionterm", "opinionword", "opinionwords", "opinionphrase"}
+
+
+class Layout(NamedTuple):
+    """What a row's names say."""
+
+    roles: dict[str, int]  # each one's column
+    others: list[tuple[str, int]]  # the same without the text and the id
+    tool: exports.Read | None
 
 
 class Rows:
@@ -23,72 +34,62 @@ class Rows:
 
     def __init__(self, source: Source) -> None:
         self.source, self.chosen, self.task = source, source.chosen, source.options.task
-        self.roles = lru_cache(64)(self._assign)
-        self._tool = lru_cache(64)(lambda names: exports.reader(names, source))
+        self.layout = lru_cache(64)(self._layout)
         self._unmet = {role: columns.plain(name) for role, name in self.chosen.items() if name}
         self._wide: wide.Wide | None = None
         self._checked = 0
 
-    def may_be_wide(self, names: tuple[str, ...]) -> bool:
-        if self.source.options.category_columns is not None:
-            return bool(self.source.options.category_columns)
-        if label_studio.is_row(names):
-            return False
-        return not columns.recognised(names, self.chosen) & {*columns.NAMING, "start"}
-
-    def find_categories(self, sample: Iterable[tuple[tuple[str, ...], Sequence[Any]]]) -> None:
+    def find_categories(self, sample: Sequence[tuple[Names, Sequence[Any]]]) -> None:
         """Look for a column for each category in the names and cells of the first rows."""
-        try:
-            unused = [self._unused(names, cells) for names, cells in sample]
-            self._wide = wide.find(unused, self.source.options.category_columns)
-        except InputError as error:
-            raise self.source.error(error) from None
+        named = self.source.options.category_columns
+        has_aspects = columns.recognised(sample[0][0], self.chosen) & {*columns.NAMING, "start"}
+        if named or (named is None and not has_aspects):
+            with self.source.blaming():
+                self._wide = wide.find([self._unused(*row) for row in sample], named)
 
-    def describe(self, names: tuple[str, ...]) -> str:
-        categories = self._wide.categories if self._wide else []
-        if self._tool(names) is label_studio.opinions:
-            used = columns.describe(names, self.roles(names), []).partition("; unused")[0]
+    def describe(self, names: Names) -> str:
+        roles, _, tool = self.layout(names)
+        if tool is label_studio.opinions:
+            used = columns.describe(names, roles, []).partition("; unused")[0]
             return f"{used} and Label Studio's annotations"
-        listed = [
-            i for i, name in enumerate(names) if exports.is_tuples(name) or name == "entities"
-        ]
-        roles = self.roles(names) | ({"opinions": listed[0]} if listed else {})
-        return columns.describe(names, roles, categories)
+        listed = [i for i, x in enumerate(names) if exports.is_tuples(x) or x == "entities"]
+        roles = roles | ({"opinions": listed[0]} if listed else {})
+        return columns.describe(names, roles, self._wide.categories if self._wide else [])
 
     def check_chosen(self, names: Sequence[str]) -> None:
         """Refuse a column that the user named, and that no row or list has had so far."""
         for role in self._unmet:
             raise self.source.error(columns.missing(role, names, self.chosen))
 
-    def sentence(self, names: tuple[str, ...], cells: Sequence[Any], number: object) -> Sentence:
+    def sentence(self, names: Names, cells: Sequence[Any], number: object) -> Sentence:
         """`number` is the id of a row that has none."""
-        roles = self.roles(names)
+        roles, others, tool = self.layout(names)
         if "text" not in roles:
             raise columns.missing("text", names, self.chosen)
-        fields = {role: cells[i] for role, i in roles.items()}
-        text = scalar_of(fields.pop("text"), "text")
-        own_id = scalar_of(fields.pop("id", ""), "id").strip()
+        text = scalar_of(cells[roles["text"]], "text")
+        own_id = scalar_of(cells[roles["id"]], "id").strip() if "id" in roles else ""
+        fields = {role: cells[i] for role, i in others} if others else {}
         id = own_id or str(number)
-        whole = bool(self._wide or (fields and any(map(lists.is_list, fields.values()))))
+        is_single = not fields or lists.is_single(fields)
+        whole = bool(self._wide) or (not is_single and any(map(lists.is_list, fields.values())))
         column = names[roles["category"]] if "category" in roles else None
         above, self.source.row = self.source.row, Origin(names, cells, own_id, whole, column)
         if not text.strip() or (len(text) < 8 and is_missing(text) and not _is_opinion(fields)):
             return self._without_text(above, _is_opinion(fields), id)
-        if tool := self._tool(names):
-            found = exports.opinions(tool, dict(zip(names, cells, strict=False)), self.source)
-            if found is not None:
-                self.source.row = self.source.row._replace(whole=True)
-                aspects = without_opinion_words(self._aspects(text, found), 0, self.source)
-                return Sentence(text, aspects, id=id)
+        if tool and (found := exports.opinions(tool, names, cells, self.source)) is not None:
+            self.source.row = self.source.row._replace(whole=True)
+            aspects = without_opinion_words(self._aspects(text, found), 0, self.source)
+            return Sentence(text, aspects, id=id)
         if not (fields or self._wide or self._checked < CHECKED_ROWS):
             return Sentence(text, id=id)
         flag = flag_of(scalar_of(fields.pop("overlap"), "overlap")) if "overlap" in fields else None
-        for role in fields.keys() & columns.NAMING:
-            if columns.is_plural(names[roles[role]]):
-                fields[role] = lists.split(fields[role])
         if isinstance(fields.get("term", fields.get("aspect")), str) and dict in map(type, cells):
             fields = _with_offsets(fields, dict(zip(names, cells, strict=False)))
-        aspects = self._aspects(text, lists.spread(fields, self._by_role) if fields else ())
+        for role in () if is_single else fields.keys() & columns.NAMING:
+            if columns.is_plural(names[roles[role]]):
+                fields[role] = lists.split(fields[role])
+        each = [fields] if is_single else lists.spread(fields, self._by_role)
+        aspects = self._aspects(text, each)
         if self._wide:
             aspects += self._wide.aspects(self._unused(names, cells))
         elif self._checked < CHECKED_ROWS:
@@ -101,8 +102,8 @@ class Rows:
         """Cells that were merged downwards are blank in the further rows of a CSV file."""
         row = self.source.row
         if is_opinion and above.id and row.id in ("", above.id) and row.names == above.names:
-            roles = self.roles(row.names)
-            own = {i for role, i in roles.items() if role not in ("text", "id")}
+            roles, others, _ = self.layout(row.names)
+            own = {i for _, i in others}
             cells = [
                 cell if i in own or str(cell or "").strip() else higher
                 for i, (cell, higher) in enumerate(zip(row.cells, above.cells, strict=False))
@@ -114,13 +115,9 @@ class Rows:
         self.source.note("rows without a text")
         return Sentence("", id=id)
 
-    def _unused(self, names: tuple[str, ...], cells: Sequence[Any]) -> dict[str, Any]:
-        used = self.roles(names).values()
-        return {
-            name: cell
-            for i, (name, cell) in enumerate(zip(names, cells, strict=False))
-            if i not in used
-        }
+    def _unused(self, names: Names, cells: Sequence[Any]) -> dict[str, Any]:
+        used = self.layout(names).roles.values()
+        return {names[i]: cells[i] for i in range(len(names)) if i not in used}
 
     def _note_unused_labels(self, cells: dict[str, Any]) -> None:
         for name, cell in cells.items():
@@ -129,18 +126,17 @@ class Rows:
                 self.source.note(f"rows among the first {CHECKED_ROWS:,} with labels in {where}")
                 return
 
-    def _assign(self, names: tuple[str, ...]) -> dict[str, int]:
-        keys = set(map(columns.plain, names))
+    def _layout(self, names: Names) -> Layout:
+        keys, chosen = set(map(columns.plain, names)), self.chosen
         self._unmet = {role: key for role, key in self._unmet.items() if key not in keys}
-        if self._tool(names) is label_studio.opinions:  # which reads the other columns itself
-            self._unmet = {role: key for role, key in self._unmet.items() if role in ("text", "id")}
-            off = {role: "" for role in columns.ROLES if role not in ("text", "id")}
-            return columns.assign(names, {**self.chosen, **off})
-        return columns.assign(names, self.chosen)
+        if (tool := exports.reader(names, self.source)) is label_studio.opinions:
+            chosen = {**chosen, **dict.fromkeys(columns.ROLES.keys() - _OWN, "")}  # it reads those
+            self._unmet = {role: key for role, key in self._unmet.items() if role in _OWN}
+        roles = columns.assign(names, chosen)
+        return Layout(roles, [(role, i) for role, i in roles.items() if role not in _OWN], tool)
 
     def _by_role(self, item: dict[str, Any]) -> Fields:
-        values = list(item.values())
-        roles = self.roles(tuple(item))
+        values, roles = list(item.values()), self.layout(tuple(item)).roles
         if len(roles) < len(item) and not _OPINION_WORDS.isdisjoint(map(columns.plain, item)):
             self.source.note("opinions whose opinion words are left out")
         fields = {role: values[i] for role, i in roles.items() if role not in ("id", "overlap")}
@@ -156,7 +152,7 @@ class Rows:
             del fields["span"]
         cells = {role: scalar_of(value, role).strip() for role, value in fields.items()}
         term, category = cells.get("term", cells.get("span")), cells.get("category")
-        located = any(not is_missing(cells[role]) for role in _LOCATING if role in cells)
+        located = any(not is_missing(cells[role]) for role in cells.keys() & _LOCATING)
         either = None
         if (value := cells.get("aspect")) is not None:
             if term is None and (category is not None or located or self.task == "term"):

@@ -1,14 +1,13 @@
 """Reading a table: rows under a header, or records that name their own cells."""
 
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from absa.errors import InputError
 from absa.readers import columns
 from absa.readers.records import Sentence, quoted
-from absa.readers.rows import Rows
+from absa.readers.rows import Names, Rows
 from absa.readers.source import Record, Source
 from absa.readers.tools import label_studio
 
@@ -22,13 +21,14 @@ _SUMMARY = (
 )
 _UNIT = r"(\b(of |number of )?(reviews?|rows?|records?|responses?))?"
 _TOTAL = re.compile(rf"\W*({_SUMMARY})\W*{_UNIT}[\W\d]*{_UNIT}\W*", re.IGNORECASE)
+_TITLE = 40  # characters that a total's title, or its figure, stays under
 _OF_GROUP = " Total", " Count", " Average"  # after the group's name, in Excel's subtotals
 _FIGURE = re.compile(rf"[\W\d]*{_UNIT}|=[A-Z]+\(.*|=\(a formula.*")
 
 
 def read_records(records: Iterator[Record], source: Source, kind: str) -> Iterator[Sentence]:
     rows = Rows(source)
-    names: tuple[str, ...] = ()
+    names: Names = ()
 
     def parse(record: Record) -> Sentence:
         nonlocal names
@@ -41,20 +41,16 @@ def read_records(records: Iterator[Record], source: Source, kind: str) -> Iterat
             source.layout, names = f"{kind} with {rows.describe(keys)}", keys
         return rows.sentence(keys, list(cells.values()), id)
 
-    records = label_studio.one_for_each_task(records, source)
-    top, fault = list(islice(records, 1)), None
-    if top and isinstance(top[0].value, dict) and rows.may_be_wide(tuple(top[0].value)):
-        # A pipe whose format is named is answered row by row, so it cannot be read ahead.
-        live = source.name == "standard input" and source.options.format
-        try:
-            top.extend(islice(records, 0 if live else columns.HEADER_ROWS))
-        except InputError as error:  # the rows before it are still answered
-            fault = error
-        objects = [value for _, _, value in top if isinstance(value, dict)]
-        rows.find_categories((tuple(value), list(value.values())) for value in objects)
-    yield from source.parse(chain(top, records), parse)
-    if fault:
-        raise fault
+    # A pipe whose format is named is answered row by row, so it cannot be read ahead.
+    live = source.name == "standard input" and source.options.format
+    top = list(islice(records, 1 if live else columns.HEADER_ROWS))
+    objects = [value for _, _, value in top if isinstance(value, dict)]
+    records = chain(top, records)
+    if any(map(label_studio.is_export, objects)):
+        records = label_studio.one_for_each_task(records, source)
+    elif objects:
+        rows.find_categories([(tuple(value), list(value.values())) for value in objects])
+    yield from source.parse(records, parse)
     rows.check_chosen(names)
 
 
@@ -63,7 +59,7 @@ def read_table(
 ) -> Iterator[Sentence]:
     """In a `ragged` table, a row's width says nothing about whether its cells have slipped."""
     rows = Rows(source)
-    filled = (row for row in numbered if any(map(str.strip, row[1])))
+    filled = (row for row in numbered if "".join(row[1]).strip())
     top = list(islice(filled, columns.HEADER_ROWS))
     if not top:
         raise InputError(f"{source.name} is empty")
@@ -77,23 +73,17 @@ def read_table(
     if extra := _further_headers(header, [cells for _, cells in top[index + 1 : index + 3]]):
         source.note("further rows of a survey's header, skipped", extra)
         del top[index + 1 : index + 1 + extra]
-    body = _without_totals(chain(top[index + 1 :], filled), source)
+    body: Iterable[Row] = chain(top[index + 1 :], filled)
     if label_studio.is_row(names):
-        records = (
-            Record(n, n, dict(zip(names, [*row, *[""] * width], strict=False))) for n, row in body
-        )
-        yield from read_records(records, source, kind)
+        cells = ((n, dict(zip(names, row + [""] * width, strict=False))) for n, row in body)
+        yield from read_records((Record(n, n, row) for n, row in cells), source, kind)
         return
-    try:
-        roles = rows.roles(names)
-        if "text" not in roles:
+    with source.blaming():
+        if "text" not in (roles := rows.layout(names).roles):
             plain = "" if ragged else ", or give --input-format text for one review a line"
             raise InputError(f"{columns.missing('text', names, rows.chosen)}{plain}")
-    except InputError as error:
-        raise source.error(error) from None
-    if rows.may_be_wide(names):
-        sample = [cells for _, cells in top[index + 1 :] if cells != header]
-        rows.find_categories((names, cells + [""] * width) for cells in sample or [[]])
+    sample = [cells for _, cells in top[index + 1 :] if cells != header] or [[]]
+    rows.find_categories([(names, cells + [""] * width) for cells in sample])
     source.layout = f"{kind} with {rows.describe(names)}"
     if not roles.keys() & {*columns.NAMING, "label"}:  # else they may be keys in a list's objects
         rows.check_chosen(names)
@@ -114,7 +104,7 @@ def read_table(
             return None
         return rows.sentence(names, cells, source.line)
 
-    for sentence in source.parse(body, parse):
+    for sentence in source.parse(_without_totals(body, roles["text"], source), parse):
         if sentence.aspects:
             rows.check_chosen(names)
         yield sentence
@@ -135,23 +125,31 @@ def _further_headers(header: list[str], rows: list[list[str]]) -> int:
     )
 
 
-def _without_totals(rows: Iterable[Row], source: Source) -> Iterator[Row]:
+def _without_totals(rows: Iterable[Row], text: int, source: Source) -> Iterator[Row]:
     """A total has only figures after its title. Before the table's end it may be a review."""
-    held: deque[Row] = deque()
+    held: list[Row] = []
     above: list[str] = []
     for row in rows:
-        first = next(filled := filter(str.strip, row[1]))
-        if first.endswith(_OF_GROUP) and first.rpartition(" ")[0] in above:
-            first = "Subtotal"
-        total, above = len(first) < 40 and _TOTAL.fullmatch(first), row[1]
+        line, cells = row
+        is_long = len(cells) > text and len(cells[text]) >= _TITLE  # the usual case, sooner
+        total = None if is_long else _total(cells, above)
+        above = cells
         # "Average" is also a verdict, so it is a title only under a total.
-        if not (total and (held or not total["other"]) and all(map(_FIGURE.fullmatch, filled))):
-            while held:
-                yield held.popleft()
+        if not total or (total["other"] and not held):
+            yield from held
+            held.clear()
             yield row
         elif total["part"]:
-            source.note("rows of totals, skipped", line=row[0])
+            source.note("rows of totals, skipped", line=line)
         else:
             held.append(row)
     if held:
         source.note("rows of totals, skipped", len(held), held[0][0])
+
+
+def _total(cells: list[str], above: list[str]) -> re.Match[str] | None:
+    title = next(filled := filter(str.strip, cells))
+    if title.endswith(_OF_GROUP) and title.rpartition(" ")[0] in above:
+        title = "Subtotal"
+    total = _TOTAL.fullmatch(title) if len(title) < _TITLE else None
+    return total if total and all(map(_FIGURE.fullmatch, filled)) else None

@@ -102,7 +102,7 @@ def test_a_reader_merges_nothing_and_numbers_rows_by_their_line(reviews):
 
 @given(st.text("a\r\né好😀"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.integers(1, 5))
 def test_the_text_does_not_depend_on_where_blocks_end(text, encoding, size):
-    data = text.replace("\r\r\r", "").encode(encoding)
+    data = text.encode(encoding)
     blocks = [data[:4], *(data[i : i + size] for i in range(4, len(data), size))]
     assert "".join(decode(blocks, Place(""))) == "".join(decode([data], Place("")))
 

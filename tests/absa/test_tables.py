@@ -58,6 +58,8 @@ SAVED = {
     "a no-break space": table([*ROWS[:3], ["a", PATIO.replace(" ", "\xa0"), *ROWS[3][2:]]]),
     "utf-16": table(ROWS, "\t").replace("\n", "\r\n").encode("utf-16"),
     "bom": CSV.encode("utf-8-sig"),
+    "doubled returns": CSV.replace("\n", "\r\r\n"),
+    "joined by DOS": CSV + "\x1a",
     "jsonl": jsonl(*RECORDS),
     "array": json.dumps(RECORDS),
     "indented": json.dumps(RECORDS, indent=2),

@@ -97,7 +97,8 @@ class _Document:
             if search and json.peek() == "{" and self._is_record(json.look()[0]):
                 line, value = json.line, json.value()
                 if not wanted or wanted in path:
-                    holds = self._check_holder(path)
+                    self._check_holder(path)
+                    holds = True
                     yield self._record(line, key if opening == "{" else self._count + 1, value)
                 continue
             inner = (*path, key) if isinstance(key, str) else path
@@ -108,24 +109,24 @@ class _Document:
             self._source.note("objects without a text, skipped", skipped)
         return rest if opening == "{" else list(rest.values())
 
-    def _check_holder(self, path: tuple[str, ...]) -> bool:
+    def _check_holder(self, path: tuple[str, ...]) -> None:
         """Refuse a second set of records, such as the test set beside the training set."""
         if self._holder not in (None, path):
             both = " and ".join(quoted("/".join(keys)) for keys in (self._holder or (), path))
-            raise InputError(
-                f"{self._source.name} has records under {both}; choose a key with --sheet"
-            )
+            name = self._source.name
+            raise InputError(f"{name} has records under {both}; choose a key with --sheet")
         self._holder = path
-        return True
 
     def _by_column(self, table: dict[str, Any]) -> Iterator[tuple[object, Any]]:
         """The rows of an object that has a key for each column, as pandas writes by default."""
         nested = {key: value for key, value in table.items() if isinstance(value, dict | list)}
+        with self._source.blaming():
+            roles = columns.assign(list(nested), self._source.chosen)
         if isinstance(names := nested.get("columns"), list) and "data" in nested:  # orient="split"
             for number, row in enumerate(nested["data"], 1):
                 fits = isinstance(row, list) and len(row) == len(names)
                 yield number, dict(zip(map(str, names), row, strict=True)) if fits else row
-        elif "text" in (roles := self._assign(list(nested))):
+        elif "text" in roles:
             cells = {
                 name: dict(enumerate(column, 1)) if isinstance(column, list) else column
                 for name, column in nested.items()
@@ -143,9 +144,3 @@ class _Document:
             inner = max(nested.values(), key=len, default=None)
             inner = inner[0] if inner and isinstance(inner, list) else inner
             yield from self._by_column(inner) if inner and isinstance(inner, dict) else [(1, table)]
-
-    def _assign(self, names: list[str]) -> dict[str, int]:
-        try:
-            return columns.assign(names, self._source.chosen)
-        except InputError as error:
-            raise self._source.error(error) from None

@@ -2,7 +2,7 @@
 
 import csv
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from absa.io.files import MAX_RECORD, split_lines
@@ -85,10 +85,9 @@ def _rows(lines: Lines, source: Source, separator: str, header: list[str]) -> It
     taken: list[tuple[int, str]] = []  # the lines of the row being read
     again: deque[tuple[int, str]] = deque()  # lines that a stray quote took, to be read anew
 
-    def take(lines: Iterable[tuple[int, str]]) -> Iterator[str]:
-        for line in lines:
-            taken.append(line)
-            yield line[1] + "\n"
+    def take(line: tuple[int, str]) -> str:
+        taken.append(line)
+        return line[1] + "\n"
 
     def is_unquoted_row(line: tuple[int, str]) -> bool:
         return separator in ("\t", NO_SEPARATOR) and line[1].count(separator) == width - 1
@@ -103,7 +102,7 @@ def _rows(lines: Lines, source: Source, separator: str, header: list[str]) -> It
         following = islice(lines, 0 if again else _MAX_LINES - 1)
         taken.clear()
         try:
-            cells = next(csv.reader(take(chain([first], following)), dialect))
+            cells = next(csv.reader(map(take, chain([first], following)), dialect))
         except csv.Error:
             cells = None
         # Two stray quotes would swallow the rows between them.

@@ -12,6 +12,7 @@ from absa.errors import InputError
 from absa.readers.records import MAX_TEXT, Aspect, Sentence, quoted
 from absa.readers.registry import Format, Match
 from absa.readers.source import Source
+from absa.readers.terms import span_of_words, word_spans
 from absa.readers.values import label_of, with_brackets
 
 _PLACEHOLDER = "$T$"
@@ -79,12 +80,9 @@ def read_tagged(line: str, source: Source) -> Sentence:
     if first is None:
         raise InputError("no word ends in /p, /n or /0")
     run = [match for match in takewhile(bool, matches[first:]) if match]
-    before = "".join(word + " " for word in words[:first])
-    term = " ".join(match[1] for match in run)
+    words[first : first + len(run)] = [match[1] for match in run]
+    span = span_of_words(word_spans(text := " ".join(words)), first, first + len(run))
     # Splitting a run where its tags differ would let the labels decide the term's words.
     labels = {_TAGS[match[2]] for match in run}
     label = labels.pop() if len(labels) == 1 else "conflict"
-    aspect = Aspect(span=(len(before), len(before) + len(term)), label=label)
-    return Sentence(
-        " ".join([before + term, *words[first + len(run) :]]), [aspect], id=str(source.line)
-    )
+    return Sentence(text, [Aspect(span=span, label=label)], id=str(source.line))

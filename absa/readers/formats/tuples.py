@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from absa.errors import InputError
-from absa.readers.lists import check_count, literal
+from absa.readers.lists import parsed
 from absa.readers.opinions import POLARITIES, without_opinion_words
 from absa.readers.records import Aspect, Sentence, Span, quoted
 from absa.readers.registry import Format, most_lines
@@ -22,9 +22,8 @@ _SEPARATOR = re.compile(r"(?:#### #### )?####\s*(?=\[)")
 # A spreadsheet may have saved the cells with quotes, or with another separator.
 _QUAD = r'"?(-?\d{1,9}),(-?\d{1,9}) ([^\t]{1,200}?) ([012]) -?\d{1,9},-?\d{1,9}"?'
 _CELL = re.compile(rf"[\t;,|] ?{_QUAD}")
-_QUOTED = re.compile(
-    r'"((?:[^" ]|"")(?:[^"]|"")*)"'
-)  # a quote that is a token has a space after it
+# A quote that is a token has a space after it.
+_QUOTED = re.compile(r'"((?:[^" ]|"")(?:[^"]|"")*)"')
 _LABELS = {"0": "negative", "1": "neutral", "2": "positive"}
 _TAG = r"O|T+-(?:POS|NEG|NEU)"  # ASTE's second term has TT, its third TTT
 _WORD = re.compile(rf"(.+)=({_TAG})")
@@ -36,8 +35,7 @@ def read_tuples(line: str, source: Source) -> Sentence:
         raise InputError(f"expected a text, #### and a list, found {quoted(line)}")
     text = line[: separator.start()].rstrip()
     words = word_spans(text)
-    items = literal(line[separator.end() :].replace("\xa0", " "), "what follows ####")
-    check_count(items)
+    items = parsed(line[separator.end() :].replace("\xa0", " "), "text after ####", always=True)
     aspects = [_aspect(item, text, words, source) for item in items]
     worded = sum(len(item) > 3 or (len(item) == 3 and isinstance(item[1], list)) for item in items)
     return Sentence(text, without_opinion_words(aspects, worded, source), id=str(source.line))

@@ -1,7 +1,7 @@
 """Recognising a tool's record by its keys, and the records of doccano and DimABSA."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from absa.errors import InputError
@@ -13,7 +13,8 @@ from absa.readers.tools import label_studio, tags
 from absa.readers.values import label_of
 
 Cells = dict[str, Any]
-Read = Callable[[Cells, Source], list[Fields] | None]  # None for a record that proves to be plain
+Found = list[Fields] | None  # None for a row that proves to be plain
+Read = Callable[[Cells, Source], Found]
 
 _TUPLES = re.compile("(quadruplet|quadruple|quad|triplet|triple)s?|aspectva")
 _VALENCE = re.compile(r"\s*(\d(?:\.\d+)?)#\d(?:\.\d+)?\s*")
@@ -41,22 +42,21 @@ def is_tuples(name: str) -> bool:
     return bool(_TUPLES.fullmatch(columns.plain(name)))
 
 
-def opinions(read: Read, record: Cells, source: Source) -> list[Fields] | None:
+def opinions(read: Read, names: Sequence[str], cells: Sequence[Any], source: Source) -> Found:
     try:
-        return read(record, source)
+        return read(dict(zip(names, cells, strict=False)), source)
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"the annotations are malformed ({quoted(str(error))})") from None
 
 
-def _doccano(record: Cells, source: Source) -> list[Fields] | None:
+def _doccano(row: Cells, source: Source) -> Found:
     """Tags of the whole text, of spans as triples or as entities, and of relations."""
-    markup, spans = tags.Markup(), {}
+    markup = tags.Markup()
     for key in _DOCCANO:
-        items = lists.parsed(record.get(key), key)
-        lists.check_count(items)
-        if isinstance(items, str) and tags.pairs(items):
-            items = [items]
-        for item in items if isinstance(items, list) else ():
+        items = lists.parsed(row.get(key), key)
+        if not isinstance(items, list):
+            items = [items] if isinstance(items, str) and tags.pairs(items) else []
+        for item in items:
             match item:
                 case str():
                     markup.whole += tags.read([item])
@@ -64,43 +64,35 @@ def _doccano(record: Cells, source: Source) -> list[Fields] | None:
                     markup.spans[start, end] += tags.read([tag])
                 case {"start_offset": int(start), "end_offset": int(end), "label": str(tag)}:
                     markup.spans[start, end] += tags.read([tag])
-                    spans[item.get("id")] = start, end
+                    markup.ids[item.get("id")] = start, end
                 case _:
                     return None
-    for each in lists.parsed(record.get("relations"), "relations") or () if spans else ():
-        ends = spans[each["from_id"]], spans[each["to_id"]]
-        markup.relations.append((*ends, tags.read([each["type"]])))
-    every = [markup.whole, *markup.spans.values(), *(kinds for *_, kinds in markup.relations)]
-    has_polarity = any(tag.label for own in every for tag in own)
+    for each in lists.parsed(row.get("relations"), "relations") or () if markup.ids else ():
+        markup.relations.append((each["from_id"], each["to_id"], tags.read([each["type"]])))
+    has_polarity = any(tag.label for own in (markup.whole, *markup.spans.values()) for tag in own)
     has_aspect = markup.spans or any(tag.category for tag in markup.whole)
-    is_empty = record.get("label") in ([], "[]")
-    return markup.opinions(source) if (has_polarity and has_aspect) or spans or is_empty else None
+    is_own = (has_polarity and has_aspect) or markup.ids or row.get("label") in ([], "[]")
+    return markup.opinions(source) if is_own else None
 
 
-def _dimabsa(record: Cells, source: Source) -> list[Fields] | None:
-    key = next(filter(is_tuples, record))
-    items = lists.parsed(record[key], key)
+def _dimabsa(row: Cells, source: Source) -> Found:
+    key = next(filter(is_tuples, row))
+    items = lists.parsed(row[key], key)
     if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
         return None
-    lists.check_count(items)
-    found: list[Fields] = []
-    for item in items:
-        values = list(item.values())
-        fields = {role: values[i] for role, i in columns.assign(list(item), source.chosen).items()}
+    found = [columns.by_role(item, source.chosen) for item in items]
+    for item, fields in zip(items, found, strict=True):
         fields.setdefault("term", fields.pop("aspect", None))
         if "label" not in fields and (score := item.get("VA")) is not None:
             source.note("valence scores, taken as polarities")
             fields["label"] = _polarity(str(score))
         if label_of(str(item.get("Opinion", ""))):
             source.note("opinions whose opinion words are left out")
-        found.append(fields)
     return found
 
 
 def _polarity(score: str) -> str:
     if not (match := _VALENCE.fullmatch(score)):
         raise InputError(f"VA must be two scores from 1 to 9, as in 7.25#6.5, not {quoted(score)}")
-    valence = float(match[1])
-    return (
-        "negative" if valence < _NEUTRAL[0] else "positive" if valence > _NEUTRAL[1] else "neutral"
-    )
+    valence, (low, high) = float(match[1]), _NEUTRAL
+    return "negative" if valence < low else "positive" if valence > high else "neutral"

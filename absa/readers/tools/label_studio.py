@@ -5,7 +5,7 @@ form. A task of the full JSON is first made into such a row.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, groupby
 from typing import Any
@@ -55,60 +55,51 @@ def _cell(row: Cells, name: str) -> Any:
     return next((cell for key, cell in row.items() if columns.plain(key) == name), None)
 
 
-def one_for_each_task(records: Iterator[Record], source: Source) -> Iterator[Record]:
+def one_for_each_task(records: Iterable[Record], source: Source) -> Iterator[Record]:
     """A row with the ground truth, or else with the annotation that was changed last."""
 
     def rank(record: Record) -> tuple[bool, str]:
         return record.value.get("ground_truth") is True, str(_cell(record.value, "updatedat") or "")
 
     def task(record: Record) -> object:
-        return is_export(record.value) and _cell(record.value, "id")
+        return (is_export(record.value) and _cell(record.value, "id")) or object()
 
-    def chosen(rows: list[Record]) -> Record:
-        if len(rows) > 1:
-            source.note("further annotations of a task, left out", len(rows) - 1, rows[0].line)
-        return max(reversed(rows), key=rank)
-
-    for first in records:
-        if is_export(first.value):
-            rows = (row for record in chain([first], records) for row in _rows(record))
-            for id, own in groupby(rows, task):
-                yield from [chosen([*own])] if id else own  # noqa: B031
-        else:
-            yield first
+    for _, run in groupby(chain.from_iterable(map(_rows, records)), task):
+        first, *others = run
+        if others:
+            source.note("further annotations of a task, left out", len(others), first.line)
+        yield max(*others[::-1], first, key=rank) if others else first
 
 
 def opinions(row: Cells, source: Source) -> list[Fields]:
     source.row = source.row._replace(unannotated=_cell(row, "annotationid") in ("", None))
-    markup, plain = Markup(), {}
-    _add_results(markup, row.get(_RESULTS) or (), source)
+    markup, plain, given = Markup(), {}, {}
+    for result in row.get(_RESULTS) or ():
+        if result.get("type") == "relation":
+            kinds = tags.read(result.get("labels") or ())
+            markup.relations.append((result["from_id"], result["to_id"], kinds))
+        elif "value" in result:
+            _add(markup, result["from_name"], value := result["value"], source)
+            markup.ids[result.get("id")] = value.get("start"), value.get("end")
     for name, cell in row.items():
-        roles = columns.recognised([name], source.chosen)
-        if roles & {"text", "id"} or name == _RESULTS or cell in ("", None, []):
+        role = min(columns.recognised([name], source.chosen), default=None)
+        if role in ("text", "id") or name == _RESULTS or cell in ("", None, []):
             continue
-        value = (
-            lists.literal(cell, quoted(name))
-            if isinstance(cell, str) and _JSON.match(cell)
-            else cell
-        )
+        value = lists.parsed(cell, quoted(name)) if _JSON.match(str(cell)) else cell
         items = value if isinstance(value, list) else [value]
         if all(isinstance(item, dict) for item in items):
             for item in items:
                 _add(markup, name, item, source)
         else:
-            plain[name] = items
-    given = {}
+            plain[name] = role, items
     # A task's own data is no annotation. It can only name the aspect that is to be labelled.
     is_bare = markup.whole and not (markup.spans or any(tag.category for tag in markup.whole))
-    for name, items in plain.items():
-        role = min(columns.recognised([name], source.chosen), default=None)
+    for name, (role, items) in plain.items():
         if role in _GIVEN and not markup.spans:
             given[role] = row[name]
         elif _RESULTS not in row or (is_bare and role == "category"):
             _add_choices(markup, name, items, source)
-    return [
-        given | {k: v for k, v in own.items() if v is not None} for own in markup.opinions(source)
-    ]
+    return [given | own for own in markup.opinions(source)]
 
 
 def _rows(record: Record) -> Iterator[Record]:
@@ -119,22 +110,10 @@ def _rows(record: Record) -> Iterator[Record]:
     cells = task["data"] | {"id": task.get("id") or record.id, "annotator": None}
     every = task.get("annotations") or task.get("completions") or ()
     done = [each for each in every if isinstance(each, dict) and not each.get("was_cancelled")]
-    for number, each in enumerate(done, 1):
+    for each in done or [{}]:
         own = {key: each.get(key) for key in ("ground_truth", "updated_at")}
-        own |= {"annotation_id": number, _RESULTS: each.get("result")}
+        own |= {"annotation_id": len(done) or None, _RESULTS: each.get("result")}
         yield record._replace(value=cells | own)
-    if not done:
-        yield record._replace(value=cells | {"annotation_id": None})
-
-
-def _add_results(markup: Markup, results: Collection[Cells], source: Source) -> None:
-    spans = {}
-    for result in (each for each in results if "value" in each):
-        _add(markup, result["from_name"], value := result["value"], source)
-        spans[result.get("id")] = value.get("start"), value.get("end")
-    for result in (each for each in results if each.get("type") == "relation"):
-        ends = spans[result["from_id"]], spans[result["to_id"]]
-        markup.relations.append((*ends, tags.read(result.get("labels") or ())))
 
 
 def _add_choices(markup: Markup, control: str, items: list[Any], source: Source) -> None:

@@ -67,7 +67,8 @@ class Markup:
         self.spans: dict[Offsets, list[Tag]] = defaultdict(list)
         self.terms: dict[Offsets, object] = {}
         self.whole: list[Tag] = []
-        self.relations: list[tuple[Offsets, Offsets, list[Tag]]] = []
+        self.ids: dict[object, Offsets] = {}
+        self.relations: list[tuple[object, object, list[Tag]]] = []  # between ids
 
     def opinions(self, place: Place) -> list[Fields]:
         """A span without a polarity takes that of its opinion words, or else of the whole text."""
@@ -93,7 +94,7 @@ class Markup:
         }
         ranks = {span: (span in words, span in bare) for span in self.spans}
         for first, second, kinds in self.relations:
-            target, other = sorted((first, second), key=ranks.__getitem__)
+            target, other = sorted((self.ids[first], self.ids[second]), key=ranks.__getitem__)
             if ranks[target] < ranks[other] or any(tag.label for tag in kinds):
                 words.add(other)
                 self.spans[target] += [Tag(label=t.label) for t in (*kinds, *self.spans[other])]
