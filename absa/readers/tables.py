@@ -43,7 +43,11 @@ def read_records(records: Iterator[Record], source: Source, kind: str) -> Iterat
 
     # A pipe whose format is named is answered row by row, so it cannot be read ahead.
     live = source.name == "standard input" and source.options.format
-    top = list(islice(records, 1 if live else columns.HEADER_ROWS))
+    top, fault = list[Record](), None
+    try:
+        top.extend(islice(records, 1 if live else columns.HEADER_ROWS))
+    except InputError as error:  # the rows before it are still answered
+        fault = error
     objects = [value for _, _, value in top if isinstance(value, dict)]
     records = chain(top, records)
     if any(map(label_studio.is_export, objects)):
@@ -51,6 +55,8 @@ def read_records(records: Iterator[Record], source: Source, kind: str) -> Iterat
     elif objects:
         rows.find_categories([(tuple(value), list(value.values())) for value in objects])
     yield from source.parse(records, parse)
+    if fault:
+        raise fault
     rows.check_chosen(names)
 
 
