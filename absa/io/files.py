@@ -1,7 +1,6 @@
 """Text from bytes, whatever saved them, and messages that say where in a file they arose."""
 
 import codecs
-import io
 import json
 import logging
 import os
@@ -88,12 +87,16 @@ def decode(
     head = next(blocks, b"")
     encoding = _encoding(head, encoding, place)
     undecodable = f"not {encoding.removesuffix('-sig')} text; {advice}"
-    # This is what `io.TextIOWrapper` runs on, whose own `read` would wait for a pipe to fill.
-    codec = codecs.getincrementaldecoder(encoding)("surrogateescape")
-    decoder, line = io.IncrementalNewlineDecoder(codec, translate=True), 1
+    pieces = codecs.iterdecode(chain([head], blocks), encoding, "surrogateescape")
+    line, held = 1, ""
     try:
-        for block in chain([head], blocks, [b""]):
-            text = decoder.decode(block, final=not block).removesuffix("\x1a")  # DOS's end of file
+        for piece in chain(pieces, [""]):
+            # io's universal newlines would make two of the \r\r\n that csv writes on Windows.
+            # The next piece may finish a line ending, and DOS ends a file with \x1a.
+            text = held + piece if piece else held.removesuffix("\x1a")
+            cut = max(len(text.rstrip("\r\x1a")), len(text) - 3) if piece else len(text)
+            text, held = text[:cut], text[cut:]
+            text = re.sub("\r\r?\n|\r", "\n", text) if "\r" in text else text
             suspect = "\0" in text or (strict and not text.isascii())
             if suspect and (bad := UNDECODED.search(text)):
                 binary = f"NUL bytes, as in binary files and UTF-16; {advice}"

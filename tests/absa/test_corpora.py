@@ -168,7 +168,7 @@ CORPORA = {
 
 
 @pytest.mark.parametrize("name", CORPORA)
-@pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-16")])
+@pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\r\n", "utf-16")])
 def test_a_corpus_is_read_and_what_is_left_out_is_counted(reviews, name, newline, encoding):
     content, expected, notes = CORPORA[name]
     reader = absa.Reader(reviews(content.replace("\n", newline).encode(encoding)))
