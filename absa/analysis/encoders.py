@@ -16,6 +16,10 @@ from absa.errors import InputError
 from absa.io.progress import Progress
 from absa_kernels import FrozenLinear
 
+_CLASSIFIER = "AutoModelForSequenceClassification"
+# These kinds classify by the first subword, so the others stop after the last attention.
+_ATTENTION = dict.fromkeys(("bert", "roberta", "xlm-roberta"), "encoder.layer.{}.attention.output")
+_ATTENTION["distilbert"] = "transformer.layer.{}.sa_layer_norm"
 _BATCH = 768  # subwords
 _LONGEST = 320
 _PART = 500  # clauses between two steps of progress
@@ -57,9 +61,7 @@ class Encoders:
     def __init__(self, names: Names, progress: Progress, device: torch.device) -> None:
         self.names, self.progress, self.device = names, progress, device
         self.embedder = Network(names.embedder, "AutoModel", progress, device)
-        self.judge = Network(
-            names.sentiment, "AutoModelForSequenceClassification", progress, device
-        )
+        self.judge = Network(names.sentiment, _CLASSIFIER, progress, device)
         self.negative, self.positive = _poles(self.judge.model.config.id2label, names.sentiment)
         self.encode = Remembered(self._encode)
 
@@ -113,11 +115,15 @@ class Network:
             )
             if lacking := [key for key in loaded["missing_keys"] if not key.startswith("pooler.")]:
                 raise ValueError(f"its weights lack {min(lacking)}")
-        positions = getattr(self.model.config, "max_position_embeddings", 0) - 2
+        config = self.model.config
+        positions = getattr(config, "max_position_embeddings", 0) - 2
         self.limit = min(positions, _LONGEST) if positions > 0 else _LONGEST
         self.model.to(device).eval().requires_grad_(False)
         if device.type == "cpu":
             _pack(self.model.base_model)
+        if kind == _CLASSIFIER and (path := _ATTENTION.get(config.model_type)):
+            last = self.model.base_model.get_submodule(path.format(config.num_hidden_layers - 1))
+            last.register_forward_hook(lambda layer, inputs, states: states[:, :1])
 
     def subwords(self, texts: Sequence[str]) -> list[list[int]]:
         plain = list(map(without_surrogates, texts))

@@ -16,11 +16,11 @@ from absa.report.tally import COMPLAINTS, PRAISE
 
 # A weight for each column of the evidence, by maximum likelihood on reviews of foods, courses and
 # restaurants. Those have no stars, whose weights are set near the mood's.
-TOPICS = (-0.14, 0.73, 1.57, 0.2, 0.61, 2.14)
+TOPICS = (-0.15, 0.19, 2.12, 0.24, 1.22, 2.33, 1.65)
 TONES = {
-    COMPLAINTS: (-3.65, -1.34, -0.6, -0.63, 1.46, -0.79, -0.7),
-    None: (-4.74, -0.64, -0.96, 0.04, -0.69, 0.0, 0.0),
-    PRAISE: (-3.16, 0.54, -0.21, 0.89, 0.47, 0.14, 0.3),
+    COMPLAINTS: (-3.58, -1.29, -0.51, -0.65, 1.44, -0.79, -0.7),
+    None: (-4.61, -0.5, -0.66, 0.09, -0.62, -0.02, 0.0),
+    PRAISE: (-3.12, 0.44, -0.09, 0.84, 0.4, 0.2, 0.3),
 }
 # The standard deviations of the prior, for each weight of `Head.changes`.
 _SPREADS = {

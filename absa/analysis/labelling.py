@@ -69,7 +69,7 @@ def sheet(entries: Sequence[Entry]) -> str:
 
 def _guessed(study: Study, answer: Answer, drawn: str) -> Iterator[Entry]:
     for place, (text, chances) in enumerate(zip(answer.texts, answer.chances, strict=True), 1):
-        opinions = [(each.category, each.label) for each in study.opinions(chances)]
+        opinions = [(each.category, each.label) for each in study.opinions(text, chances)]
         yield Entry(f"r{answer.review.number}:{place}", text, opinions, drawn)
 
 

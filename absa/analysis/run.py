@@ -130,7 +130,7 @@ class Request:
         if isinstance(source, Reader):
             labelled = Labelled(replace(source, task="category").grouped(), reviews, str(source))
         else:
-            labelled = Labelled(source, reviews, "the list of labels")
+            labelled = Labelled(source, reviews, "the labelled data")
         labelled.check_sides(sides)
         counts = ", ".join(f"{name} {n}" for name, n in labelled.categories.most_common(30))
         drawn = f"{len(labelled.texts):,}, of which {len(labelled.random):,} measure the error"
@@ -165,7 +165,7 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
     tally.notes += _notes(request, reviews, study)
     for review, texts, chances in study.answers(whole=bool(labelled and labelled.are_reviews)):
         readings = [
-            Reading(text, review.id, study.opinions(own), own)
+            Reading(text, review.id, study.opinions(text, own), own)
             for text, own in zip(texts, chances, strict=True)
         ]
         tally.add(readings, review.group)
@@ -205,7 +205,8 @@ def described(categories: Categories) -> dict[str, str]:
 
 def typed(categories: Mapping[str, str]) -> str:
     """As `--categories` takes them."""
-    return "; ".join(f"{name}: {about}" if about else name for name, about in categories.items())
+    each = [f"{name}: {about}" if about else name for name, about in categories.items()]
+    return "; ".join(each) + ";" * (len(each) == 1)
 
 
 def _source(texts: Texts) -> Reader | list[Sentence]:

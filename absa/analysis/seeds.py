@@ -125,6 +125,10 @@ safety security: danger:
 FAMILIES = [[part.split() for part in line.split(":")] for line in _FAMILIES.strip().splitlines()]
 ASPECTS = sorted({word for names, members, _ in FAMILIES for word in (*names, *members)})
 
+# A category with such a name takes the opinions that are about nothing in particular.
+_WHOLES = "overall general product item experience restaurant hotel shop company course"
+WHOLES = _WHOLES.split()
+
 # A word of the reviews can name a category if it is nearer to an aspect than to any of these.
 _OTHER_WORDS = """
 good great excellent amazing nice best better bad terrible poor awful love like enjoy hate happy
@@ -135,5 +139,6 @@ teach taught understand know think want need find found give take work say stay 
 with for this that they you our was were have has been would will can not very really too just also
 always never all some more much many other one two first time day year thing lot way people what
 when how there here because about after again only well review stars
+start end final part loud quiet
 """
 OTHER_WORDS = _OTHER_WORDS.split()

@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 
 from absa.analysis.encoders import Encode, Encoders, Remembered
-from absa.analysis.evidence import Clauses, Context, Evidence, Tone, Topics
+from absa.analysis.evidence import Clauses, Context, Evidence, Tone
 from absa.analysis.head import Head, held_out
 from absa.analysis.labelled import Labelled
 from absa.analysis.proposal import propose
 from absa.analysis.reviews import Review, clauses
 from absa.analysis.student import Student
+from absa.analysis.topics import Topics
 from absa.evaluation.audit import Audit
 from absa.io.progress import Progress
 from absa.report.tally import COMPLAINTS, PRAISE, Opinion
@@ -27,7 +28,7 @@ MOST_READ = 30_000  # sentences that the pretrained models read; a larger file g
 SAMPLE = 15_000  # the sentences that it learns from
 _CHUNK = 1_000  # reviews
 # For the best F1, a threshold is half of that F1, and complaints are the harder to find.
-_THRESHOLDS = {COMPLAINTS: 0.18, PRAISE: 0.3, None: 0.3}
+_THRESHOLDS = {COMPLAINTS: 0.2, PRAISE: 0.3, None: 0.3}
 
 
 class Answer(NamedTuple):
@@ -102,14 +103,13 @@ class Study:
             ):
                 yield Answer(review, [" ".join(text) for text in own], part.numpy())
 
-    def opinions(self, chances: np.ndarray) -> list[Opinion]:
+    def opinions(self, text: str, chances: np.ndarray) -> list[Opinion]:
         """For each category, its likeliest label if that is likely enough."""
+        likeliest = zip(self.categories, chances.argmax(1), chances.max(1).tolist(), strict=True)
         return [
-            Opinion(category, self.labels[best], own[best])
-            for category, own, best in zip(
-                self.categories, chances.tolist(), chances.argmax(1), strict=True
-            )
-            if own[best] > _THRESHOLDS[self.sides[best]]
+            Opinion(category, self.labels[best], chance, self.topics.words(text, place))
+            for place, (category, best, chance) in enumerate(likeliest)
+            if chance > _THRESHOLDS[self.sides[best]]
         ]
 
     @torch.no_grad()

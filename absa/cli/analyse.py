@@ -1,9 +1,9 @@
 """Report what reviews praise and complain about, with pretrained models and few labels or none."""
 
-from argparse import ArgumentParser, Namespace
-from collections import deque
-from contextlib import ExitStack
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from absa.analysis.run import OPINIONS, Request, count, described
@@ -14,6 +14,7 @@ from absa.io.escaping import BOM, csv_header, csv_lines
 from absa.io.folder import writing
 from absa.io.progress import Progress
 from absa.readers.reader import Reader
+from absa.readers.records import Sentence
 
 _OF_REVIEWS = "text", "id"  # the other columns that flags name are those of the labels
 
@@ -60,36 +61,37 @@ def inputs(arguments: Namespace) -> list[str]:
 
 def run(arguments: Namespace) -> None:
     with report.reporting(arguments, inputs(arguments)) as tally, ExitStack() as stack:
-        rows = count(request(arguments, arguments.by), tally, Progress(not arguments.quiet))
-        if not arguments.opinions:
-            deque(rows, 0)
-            return
-        file = stack.enter_context(
-            writing(arguments.opinions, arguments.overwrite, inputs(arguments))
-        )
-        for number, row in enumerate(rows):
-            file.write(((BOM + csv_header(OPINIONS)) * (not number) + csv_lines([row])).encode())
+        own = arguments.opinions, arguments.overwrite, inputs(arguments)
+        file = stack.enter_context(writing(*own)) if arguments.opinions else None
+        header = BOM + csv_header(OPINIONS)
+        for row in count(request(arguments, arguments.by), tally, Progress(not arguments.quiet)):
+            if file:
+                file.write((header + csv_lines([row])).encode())
+                header = ""
 
 
 def _categories(text: str) -> list[str]:
     """Between semicolons if there are any, since a description may have commas."""
-    return (
-        [name for name in text.split(";") if name.strip()] if ";" in text else reading.listed(text)
-    )
+    if ";" in text:
+        return [name for name in text.split(";") if name.strip()]
+    names = reading.listed(text)
+    for before, name in pairwise(names):
+        if ":" in before and ":" not in name:
+            raise ArgumentTypeError(
+                f"{name!r} could be a category, or go on with {before!r}; "
+                "end each category with a semicolon"
+            )
+    return names
 
 
-def _labels(flagged: Reader, encoding: str | None) -> Reader:
+def _labels(flagged: Reader, encoding: str | None) -> list[Sentence]:
     """The reviews' layout is tried second, since the labels seldom come from the same program."""
     own = {role: name for role, name in (flagged.columns or {}).items() if role not in _OF_REVIEWS}
-    plain = replace(
-        flagged, format=None, encoding=encoding, separator=None, sheet=None, columns=own
-    )
-    errors = []
-    for reader in (plain, replace(flagged, encoding=encoding or flagged.encoding)):
-        try:
-            next(iter(reader), None)
-        except InputError as error:
-            errors.append(str(error).replace("--encoding", "--labels-encoding"))
-        else:
-            return reader
-    raise InputError(errors[0])
+    plain = replace(flagged, format=None, separator=None, sheet=None, columns=own)
+    try:
+        return replace(plain, encoding=encoding).grouped()
+    except InputError as error:
+        with suppress(InputError):
+            if plain != flagged or (flagged.encoding and not encoding):
+                return replace(flagged, encoding=encoding or flagged.encoding).grouped()
+        raise InputError(str(error).replace("--encoding", "--labels-encoding")) from None

@@ -218,6 +218,18 @@ def test_a_clauses_features_do_not_depend_on_its_neighbours(models):
         torch.testing.assert_close(alone([text]), Features(*(x[at, None] for x in together)))
 
 
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta"])
+def test_the_sentiment_is_that_of_the_model_as_transformers_runs_it(models, kind, monkeypatch):
+    import transformers
+
+    monkeypatch.setattr("absa.analysis.encoders._pack", lambda model: None)
+    judge = tiny.save_judge(tiny.save_encoder(Path("encoder"), kind), "judge")
+    encoders = Encoders(Names(models.embedder, judge), Progress(False), CPU)
+    whole = transformers.AutoModelForSequenceClassification.from_pretrained(judge)
+    ids = torch.tensor(encoders.judge.subwords(own := ["room cozy", "staff rude"]))
+    torch.testing.assert_close(encoders.encode(own).sentiment, whole(ids).logits.diff()[:, 0])
+
+
 def test_a_model_that_judges_no_sentiment_is_refused(models, capsys):
     flags = "--embedder", models.embedder, "--sentiment-model", models.embedder, "--quiet"
     assert "its weights lack classifier" in refusal(capsys, "analyse", "reviews.csv", *flags)
@@ -239,6 +251,7 @@ def test_the_models_suit_the_language(text, language, names):
     ("labels", "flags", "message"),
     [
         ([], ["--categories", "food,Food"], "a name of its own"),
+        ([], ["--categories", "food: taste, portions"], "with a semicolon"),
         ([], ["--by", "city"], "no column 'city'"),
         ([], ["--rating-column", "stars"], "no column 'stars'"),
         ([], ["--csv", "reviews.csv", "--overwrite"], "also the input"),

@@ -1,0 +1,101 @@
+"""What clauses are about, from no more than the names of the categories.
+
+Shapes: K clauses, C categories.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import compress
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from absa.analysis import seeds
+from absa.analysis.encoders import Embed
+
+SYNONYMS = 0.68  # the cosine over which two names mean the same
+SAME = 0.85  # and over which one is the other's plural or translation
+_SHARPNESS = 2.0  # of the competition for a clause
+
+
+class Topics:
+    """How far clauses are about each category. The `sample` of embeddings sets the scale.
+
+    A category that is named like one of the seeds' families takes its aspects as *kin*. The other
+    aspects are rivals, so that a clause need not be about any category.
+    """
+
+    def __init__(self, categories: Mapping[str, str], embed: Embed, sample: Tensor) -> None:
+        names = [" ".join(re.split(r"[\s_#/]+", name.lower())) for name in categories]
+        described = [about or name for name, about in zip(names, categories.values(), strict=True)]
+        self.own = normalize(_prototypes(names, embed) + _prototypes(described, embed))
+        self.aspects = _prototypes(seeds.ASPECTS, embed)
+        self.kin, cues = _kin(names, embed)
+        like = (embed(names) @ embed(seeds.WHOLES).T).amax(1) > SAME
+        self.whole = like | torch.tensor(
+            [bool({"overall", "general"} & {*n.split()}) for n in names]
+        )
+        self.named = [_stems(_words(name)) for name in names]
+        self.cued = [_stems([*_words(name), *own]) for name, own in zip(names, cues, strict=True)]
+        nearness = sample @ self.aspects.T
+        self.zero, self.unit = nearness.mean(), nearness.std(0, correction=0).mean().clamp(min=0.01)
+        self.usual = self._near(sample, self.own).mean(0)
+
+    def __call__(self, texts: Sequence[str], meaning: Tensor) -> Tensor:
+        """`[K, C, 7]` Nearness, its mean, the share of the clause without and with rivals,
+        and whether the clause names the category, has a word of it, and the category is the whole.
+        """
+        aspects = self._near(meaning, self.aspects)
+        kin = torch.stack([aspects.masked_fill(~own, -torch.inf).amax(1) for own in self.kin], 1)
+        near = self._near(meaning, self.own).maximum(kin)
+        rivalled = (_SHARPNESS * torch.cat([near, aspects[:, ~self.kin.any(0)]], 1)).log_softmax(1)
+        shares = (_SHARPNESS * near).softmax(1), rivalled[:, : len(self.own)]
+        found = (
+            torch.tensor([[bool(stems.search(text)) for stems in own] for text in texts])
+            for own in (self.named, self.cued)
+        )
+        return torch.stack(
+            [near, self.usual.expand_as(near), *shares, *found, self.whole.expand_as(near)], 2
+        )
+
+    def words(self, text: str, category: int) -> list[str]:
+        """Those of the text that point to the category."""
+        return list(dict.fromkeys(self.cued[category].findall(text)))
+
+    def _near(self, meaning: Tensor, prototypes: Tensor) -> Tensor:
+        return (meaning @ prototypes.T - self.zero) / self.unit
+
+
+def _prototypes(names: Sequence[str], embed: Embed) -> Tensor:
+    texts = [form.format(name) for name in names for form in seeds.TEMPLATES]
+    return normalize(embed(texts).unflatten(0, (len(names), -1)).mean(1))
+
+
+def _kin(names: Sequence[str], embed: Embed) -> tuple[Tensor, list[list[str]]]:
+    """`[C, aspects]`, and each category's words. An aspect that names one is kin to no other."""
+    alike = embed(names) @ embed(seeds.ASPECTS).T > SYNONYMS
+    kin, cues = alike.clone(), [list[str]() for _ in names]
+    for heads, members, words in seeds.FAMILIES:
+        places = [seeds.ASPECTS.index(word) for word in (*heads, *members)]
+        belongs = alike[:, places[: len(heads)]].any(1)
+        kin[:, places] |= belongs[:, None] & ~alike[:, places].any(0)
+        for own in compress(cues, belongs):
+            own += words
+    return kin, [[*compress(seeds.ASPECTS, row), *own] for row, own in zip(kin, cues, strict=True)]
+
+
+def _stems(words: Sequence[str]) -> re.Pattern[str]:
+    """Finds a word that starts like one of these. A short one must be all of it."""
+
+    def pattern(word: str) -> str:
+        if not word.isascii():
+            return re.escape(word[:5])
+        return rf"\b{re.escape(word[:5])}" + (r"s?\b" if len(word) < 5 else r"\w*")
+
+    return re.compile("|".join(map(pattern, words)), re.IGNORECASE)
+
+
+def _words(name: str) -> list[str]:
+    """Those that say something, which "and" or "of" does not."""
+    return [word for word in name.split() if len(word) > 3] or [name]
