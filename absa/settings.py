@@ -111,7 +111,9 @@ class Settings:
     )
     warmup: int = _model(0, NATURAL, "first epochs with λ = 0; at most half of the epochs")
     select: str = _model(
-        "accuracy", _one_of("accuracy", "both", "pairs"), "the dev score; both adds detection's F1"
+        "accuracy",
+        _one_of("accuracy", "both", "pairs", "labels"),
+        "the dev score; both adds detection's F1, and labels is pair F1 with each label alike",
     )
     opinion_free: bool = _model(False, SWITCH, "learn from sentences that have no opinion")
     blend: bool = _model(False, SWITCH, "add a linear model, and tune the threshold")

@@ -12,6 +12,7 @@ from absa.evaluation.metrics import constant_heads
 from absa.inference.classifier import Classifier
 from absa.io.escaping import visible
 from absa.models.selection import listed
+from absa.training.verdict import missed, recalls
 
 _SCORES = {"aspects": "aspects", "accuracy": "accuracy", "macro_f1": "macro-F1"}
 _HEADLINES = {"pair_f1": "pair F1", "invented": "invented", "accuracy": "accuracy"}
@@ -50,7 +51,10 @@ def run(arguments: Namespace) -> None:
         print(visible(f"counted as wrong, since the model lacks the label: {', '.join(foreign)}"))
 
     _against_baselines(result, classifier.architecture.task)
-    _table("label", {"aspects": "aspects"} | _RETRIEVAL, labels)
+    found = {"found": "pairs found"} if classifier.architecture.detects else {}
+    _table("label", {"aspects": "aspects"} | _RETRIEVAL | found, labels)
+    for label in missed(result):
+        print(visible(f"The model finds only {recalls(result)[label]:.0%} of what is {label}."))
     _table("true \\ predicted", {label: label for label in labels}, result["confusion"])
     parts = {"one aspect": result["single_aspect"], "several": result["multi_aspect"]}
     _table("sentences with", _SCORES, parts)

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -23,13 +23,12 @@ from absa.distributed.threads import overlapped
 from absa.errors import InputError
 from absa.inference import passages, streaming
 from absa.inference.classifier import Classifier
-from absa.inference.reviews import NUMBER
-from absa.inference.rows import ATTENDED, MENTIONED, TEXT_START, Format, own_columns
+from absa.inference.questions import Question
+from absa.inference.rows import Format, own_columns
 from absa.inference.serving import PRECISIONS, is_built_in, served
 from absa.io.escaping import BOM, csv_header
 from absa.io.files import log
 from absa.io.progress import Progress
-from absa.readers.columns import plain
 from absa.settings import COUNT
 
 _OVERLAPPED_CHUNK = 250  # sentences, at least
@@ -42,8 +41,10 @@ def configure(parser: ArgumentParser) -> None:
     applying.add_questions(parser)
     about = "the probability over which an aspect is found (default: 0.5)"
     add("--threshold", type=float, metavar="P", help=about)
-    add("--split", action="store_true", help="cut reviews into sentences; implies --attended")
-    add("--language", help="whose abbreviations --split knows, as a code (default: en)")
+    about = "cut reviews into sentences, and add --attended "
+    about += "(default: cut them if the model finds their aspects, and learnt from sentences)"
+    add("--split", action=BooleanOptionalAction, help=about)
+    add("--language", help="whose abbreviations the cutting knows, as a code (default: en)")
     add("--attended", action="store_true", help="add the words that each label rests on most")
     about = "columns of FILE to carry along; may be repeated"
     add("--keep", type=reading.listed, action="extend", default=[], metavar="A,B", help=about)
@@ -78,7 +79,8 @@ def run(arguments: Namespace) -> None:
     device = torchrun.join(arguments.device)
     classifier = Classifier.from_pretrained(arguments.model, device=device)
     question = applying.question(classifier, arguments, arguments.threshold)
-    task, added = classifier.architecture.task, _added_columns(arguments, classifier)
+    request = _request(arguments, classifier, question, typed)
+    task, added = classifier.architecture.task, request.added_columns()
     format = Format(added, [*own_columns(classifier.schema.labels, task), *added] if is_csv else ())
     # Reading ahead would hold back the answers to a pipe, and small chunks are nearly all Python.
     overlaps = os.path.isfile(path) and path != "-" and size >= _OVERLAPPED_CHUNK
@@ -97,14 +99,9 @@ def run(arguments: Namespace) -> None:
     with shards.coordinating(), output(out, arguments.overwrite, inputs) as file:
         shown = not (arguments.quiet or file.isatty())
         bar = "predicting" if shown and os.path.isfile(path) else None
-        sentences, source = applying.sentences(path, arguments, classifier, _kept(arguments), bar)
-        if arguments.split:
-            language = passages.language_code(arguments.language) if arguments.language else "en"
-            sentences = passages.split(sentences, task, language)
-        chunks = streaming.chunks(streaming.answerable(sentences, question, source), size)
+        sentences, source = applying.sentences(path, arguments, classifier, request.keep, bar)
+        chunks = request.chunks(sentences, source, size)
         first = list(islice(chunks, 1))  # input that is refused from the start gets no header
-        if first and not (arguments.split or arguments.quiet or task.has_spans):
-            passages.suggest_split(first[0], classifier.schema.text_length)
         file.write(header.encode())
         chunks = chain(first, chunks)
         alone = overlaps and shards.size == 1
@@ -114,29 +111,23 @@ def run(arguments: Namespace) -> None:
         log.warning(f"{unknown:,} of the rows got no label, since the model lacks their category")
 
 
-def _kept(arguments: Namespace) -> list[str]:
-    """The columns to carry along. The id and the text are carried anyway."""
-    return [name for name in dict.fromkeys(arguments.keep) if name not in ("id", "text")]
-
-
-def _added_columns(arguments: Namespace, classifier: Classifier) -> list[str]:
-    """What the flags add to each row, in order."""
-    if arguments.language and not arguments.split:
-        raise InputError("--language applies only to --split")
+def _request(
+    arguments: Namespace, classifier: Classifier, question: Question, typed: bool
+) -> streaming.Request:
     if arguments.keep and arguments.text:
         raise InputError("--keep needs a FILE with columns, not --text")
-    added = [ATTENDED] if arguments.attended or arguments.split else []
-    added += passages.OFFSETS if arguments.split else ()
-    task = classifier.architecture.task
-    last = [TEXT_START] if task.has_spans else [MENTIONED] if arguments.aspects else []
-    own = own_columns(classifier.schema.labels, task)
-    taken = set(map(plain, [*own, "span", "probabilities", *added, *last, MENTIONED, NUMBER])) - {
-        "id",
-        "text",
-    }
-    if clashes := [name for name in _kept(arguments) if plain(name) in taken]:
-        raise InputError(f"predictions have their own {clashes[0]!r}; rename the column to keep it")
-    return [*added, *_kept(arguments), *last, NUMBER]
+    request = streaming.Request(
+        classifier,
+        question,
+        arguments.split,
+        passages.language_code(arguments.language) if arguments.language else "en",
+        streaming.kept(arguments.keep),
+        attended=bool(arguments.attended or arguments.split),
+        reported=bool(arguments.out) or not (arguments.text or typed or sys.stdout.isatty()),
+    )
+    if arguments.language and not request.splits:
+        raise InputError("--language applies only to --split")
+    return request
 
 
 def _write(

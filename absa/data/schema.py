@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ UNKNOWN = 0  # the id of unknown and hidden words; its vector is zero and stays 
 MASK = 1  # the id of the attendable stand-in for a hidden word
 _RESERVED = ("<unk>", "<mask>")
 _OWN = "own-"
+_STOP = re.compile(r"\w{3}\W?[.!?؟।]+\s+\w|[。！？]\w|\n\w")  # between two sentences
 _PROBE = "It wasn't bad, but $12.50 for take-out?"
 
 
@@ -43,6 +45,7 @@ class Schema:
             that only one training sentence holds is unknown, unless the vector file has it.
         tokenizer: The function that splits text, or None for the built-in one.
         text_length: The mean number of characters in a training text, if it is known.
+        text_sentences: Roughly the mean number of sentences in one, if it is known.
         encoder: The pretrained encoder that reads the text in place of word vectors, if any.
         candidates: Every training word, the commonest first, to look up in a vector file. These
             are never saved or pickled.
@@ -59,6 +62,7 @@ class Schema:
     words: tuple[str, ...]
     tokenizer: Tokenizer | None = field(default=None, compare=False)  # None: the built-in one
     text_length: float | None = None
+    text_sentences: float | None = None
     encoder: Pretrained | None = field(default=None, compare=False, repr=False)
     candidates: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
@@ -136,6 +140,7 @@ def collect_schema(
     named = [word for name in names for word in name_words(name)]
     counts = Counter([*(word for _, own in held for word in own), *named])
     words = _vocabulary([*tokens.shared(held), *named])
+    texts = {example.sentence.text.strip() for example in examples}
     return Schema(
         labels=tuple(labels),
         categories=tuple(names),
@@ -143,6 +148,7 @@ def collect_schema(
         words=words,
         tokenizer=tokenizer,
         text_length=round(sum(len(e.sentence.text) for e in examples) / len(examples), 1),
+        text_sentences=round(1 + sum(map(len, map(_STOP.findall, texts))) / len(texts), 2),
         candidates=tuple(word for word, _ in counts.most_common()),
     )
 

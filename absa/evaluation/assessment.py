@@ -40,10 +40,6 @@ def assess(
         return {"aspects": int(chosen.sum()), **own}
 
     result = observed.scores(rows)
-    result["labels"] = {
-        label: {"aspects": int((gold == i).sum()), **detection_scores(gold == i, predicted == i)}
-        for i, label in enumerate(labels)
-    }
     pairs = Counter(zip(observed.gold, observed.predicted, strict=True))
     result["confusion"] = {true: {said: pairs[true, said] for said in labels} for true in labels}
 

@@ -8,11 +8,13 @@ import re
 import zlib
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from absa.data.tokens import LazyTokens, words_of
+from absa.data.schema import Schema
+from absa.data.tokens import words
 from absa.readers.records import Sentence
 
 BUCKETS = 256
@@ -34,7 +36,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, y: np.ndarray, f: np.ndarray) -> "Moments":
-        return cls(len(y), *(each.mean(0).round(6) for each in (y, f, f * f, y * f)))
+        return cls(len(y), *(each.mean(0).round(5) for each in (y, f, f * f, y * f)))
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Audit:
     labels: Sequence[str]
     calibration: np.ndarray  # [2, L] the slope and the intercept of each label's logit
     words: np.ndarray  # [BUCKETS] the sentences' `word_counts`
+    tone: np.ndarray  # [2, L] the mean and the deviation of a sentence's chances, summed by label
+    opinion_free: int  # sentences
     sentences: Moments
     reviews: Moments | None  # if the sentences make up whole reviews
 
@@ -68,7 +72,10 @@ class Audit:
             for row, review in enumerate(reviews):
                 rows.setdefault(review, []).append(row)
             whole = Moments.of(*(np.array([in_any(x[r]) for r in rows.values()]) for x in (y, f)))
-        return cls(categories, labels, calibration, word_counts(texts), Moments.of(y, f), whole)
+        summed = f[..., :-1].sum(1)
+        tone, free = np.stack([summed.mean(0), summed.std(0)]).round(5), (~truth.any((1, 2))).sum()
+        likeness = word_counts(texts), tone, int(free)
+        return cls(list(categories), list(labels), calibration, *likeness, Moments.of(y, f), whole)
 
     def to_json(self) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -92,13 +99,32 @@ class Audit:
                 raise ValueError("its means are not those of probabilities")
             return Moments(int(count), *each)
 
-        arrays = array(values["calibration"], 2, len(labels)), array(values["words"], BUCKETS)
+        calibration, tone = (array(values[key], 2, len(labels)) for key in ("calibration", "tone"))
+        likeness = array(values["words"], BUCKETS).astype(int), tone, int(values["opinion_free"])
         reviews = moments(*values["reviews"]) if values["reviews"] else None
-        return cls(categories, labels, *arrays, moments(*values["sentences"]), reviews)
+        sentences = moments(*values["sentences"])
+        return cls(categories, labels, calibration, *likeness, sentences, reviews)
+
+
+def audit_of(
+    schema: Schema, sentences: Sequence[Sentence], chances: np.ndarray, whole: bool
+) -> Audit | None:
+    """From held-out `chances`. `whole` says that no review has lost sentences to another part."""
+    truth = np.zeros(chances.shape, bool)
+    for row, sentence in enumerate(sentences):
+        for aspect in sentence.aspects:
+            id = schema.category_id(aspect.category) if aspect.category else None
+            if id is not None and aspect.label in schema.labels:
+                truth[row, id, schema.labels.index(aspect.label)] = True
+    drawn = [not each.chosen and all(a.label for a in each.aspects) for each in sentences]
+    if not (sentences := list(compress(sentences, drawn))) or np.isnan(chances).any():
+        return None
+    texts, reviews = (each.text for each in sentences), review_keys(sentences) if whole else None
+    return Audit.of(schema.categories, schema.labels, texts, chances[drawn], truth[drawn], reviews)
 
 
 def calibrated(chances: np.ndarray, calibration: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-(calibration[0] * _logit(chances) + calibration[1])))
+    return _sigmoid(calibration[0] * _logit(chances) + calibration[1])
 
 
 def in_any(chances: np.ndarray) -> np.ndarray:
@@ -108,8 +134,8 @@ def in_any(chances: np.ndarray) -> np.ndarray:
 
 def word_counts(texts: Iterable[str]) -> np.ndarray:
     """How often the texts' words fall into each bucket. Thousands of words share one."""
-    words = (word for text in texts for word in set(words_of(LazyTokens(text))) if word.isalpha())
-    buckets = [zlib.crc32(word.encode()) % BUCKETS for word in words]
+    found = (word for text in texts for word in set(words(text)) if word[0].isalpha())
+    buckets = [zlib.crc32(word.encode(errors="replace")) % BUCKETS for word in found]
     return np.bincount(np.array(buckets, int), minlength=BUCKETS)
 
 
@@ -128,16 +154,17 @@ def _logit(chances: np.ndarray) -> np.ndarray:
     return np.log(chances / (1 - chances))
 
 
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(logits / 2)) / 2
+
+
 def _platt(logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Logistic regression's slope and intercept. With few true cases they stay near 1 and 0."""
-    from scipy.optimize import minimize
-    from scipy.special import expit
-
-    inputs, prior, firmness = np.c_[logits, np.ones(len(logits))], np.array([1, 0]), [4, 0.25]
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        scores, pull = inputs @ weights, firmness * (weights - prior)
-        value = (np.logaddexp(0, scores) - truth * scores).sum() + pull @ (weights - prior) / 2
-        return value, (expit(scores) - truth) @ inputs + pull
-
-    return minimize(loss, prior, jac=True, bounds=[(0.05, 5), (-20, 20)]).x
+    inputs, prior = np.c_[logits, np.ones(len(logits))], np.array([1.0, 0.0])
+    weights, firmness = prior, np.diag([4, 0.25])
+    for _ in range(40):  # Newton's steps, kept short since the first may start far off
+        chances = _sigmoid(inputs @ weights)
+        gradient = (chances - truth) @ inputs + firmness @ (weights - prior)
+        step = np.linalg.solve(inputs.T * chances * (1 - chances) @ inputs + firmness, gradient)
+        weights = weights - step / max(1, np.abs(inputs @ step).max() / 2)
+    return weights

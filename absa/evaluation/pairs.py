@@ -1,5 +1,6 @@
 """Scoring the whole job: finding a sentence's (aspect, label) pairs, or that it has none."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from absa.data.tagging import TaggedTerms
 from absa.evaluation.metrics import retrieval
 from absa.readers.records import Span
 
+_FEW = 10  # true pairs
+
 
 class Pairs(NamedTuple):
     """What detecting each of C categories in each of S sentences would earn."""
@@ -18,6 +21,8 @@ class Pairs(NamedTuple):
     counted: np.ndarray  # [S, C] false where the category has only a dropped label, as conflict is
     true: np.ndarray  # [S, C + 1] the number of true pairs, with unknown categories' last
     free: np.ndarray  # [S] whether the sentence has no opinion
+    given: np.ndarray  # [S, C] the id of the model's label, where that is right
+    totals: np.ndarray  # [L] the number of true pairs with each label
 
     @classmethod
     def of(cls, data: Dataset, predicted: Iterable[str]) -> "Pairs":
@@ -26,6 +31,7 @@ class Pairs(NamedTuple):
         shape = len(data), len(schema.categories)
         right, counted = np.zeros(shape, bool), np.ones(shape, bool)
         true = np.zeros((shape[0], shape[1] + 1), np.int64)
+        given, totals = np.zeros(shape, np.int64), Counter[str | None]()
         dropped = {None, "conflict"} | ({"neutral"} - set(schema.labels))
         for row, (sentence, aspects, _) in enumerate(data.examples):
             unknown = set()
@@ -37,11 +43,14 @@ class Pairs(NamedTuple):
             true[row, -1] = len(unknown)
             own = [(schema.category_id(str(a.category)), a.label) for a in aspects]
             for id, label in own:
-                right[row, id] |= next(answers) == label
-            for id, _ in set(own):
+                if next(answers) == label:
+                    right[row, id], given[row, id] = True, schema.labels.index(label)
+            for id, label in set(own):
                 counted[row, id] = True
                 true[row, id] += 1
-        return cls(right, counted, true, np.array([not e.sentence.aspects for e in data.examples]))
+                totals[label] += 1
+        free = np.array([not example.sentence.aspects for example in data.examples])
+        return cls(right, counted, true, free, given, np.array([totals[x] for x in schema.labels]))
 
     def counts(self, detected: np.ndarray) -> np.ndarray:
         """`[S, 3]` each sentence's right, true and given pairs."""
@@ -60,6 +69,27 @@ class Pairs(NamedTuple):
         """The F1 at whichever threshold suits these sentences best."""
         hits = self.right[self.counted][np.argsort(-logits[self.counted], kind="stable")].cumsum()
         return float((2 * hits / (np.arange(1, len(hits) + 1) + self.true.sum())).max(initial=0))
+
+    def recalls(self, detected: np.ndarray) -> np.ndarray:
+        """`[L]` the share of each label's true pairs that are found."""
+        hits = np.bincount(self.given[self.right & detected], minlength=len(self.totals))
+        return hits / self.totals.clip(1)
+
+    def balanced_f1(self, logits: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """At each of the `cuts`, F1 with a recall in which every label counts alike.
+
+        A label with only a few true pairs counts for less, or their noise would decide.
+        """
+        say = self.totals / (self.totals + _FEW)
+        worth = (say / max(say.sum(), 1e-9) / self.totals.clip(1))[self.given]
+        order = np.argsort(-logits[self.counted], kind="stable")
+        taken = np.searchsorted(-logits[self.counted][order], -cuts)
+        hits, recall = (
+            np.r_[0, x[self.counted][order].cumsum()][taken]
+            for x in (self.right, self.right * worth)
+        )
+        precision = hits / taken.clip(1)
+        return 2 * precision * recall / (precision + recall).clip(1e-9)
 
 
 def term_counts(

@@ -17,6 +17,7 @@ from absa.data.datasets import BatchT, Dataset
 from absa.data.tagging import SentenceDataset, TaggedTerms, decode
 from absa.evaluation.metrics import constant_heads, detection_scores, label_ids, scores
 from absa.evaluation.pairs import Pairs, term_counts, term_scores
+from absa.models.blend import Mixed
 from absa.models.output import Output
 from absa.models.transformer import remembering
 from absa_kernels import Orthogonal, Sparse, attention_penalty, ragged
@@ -64,6 +65,7 @@ class Observed:
     detection: Any = None  # [S, C] the logits of a model that finds categories
     terms: np.ndarray | None = None  # the `term_counts` of a model that finds terms
     attention: dict[str, list[float]] | None = None
+    as_found: list[str] | None = None  # the labels, if a category that is found gets another
 
     @cached_property
     def gold(self) -> list[str]:
@@ -71,13 +73,14 @@ class Observed:
 
     @cached_property
     def pairs(self) -> Pairs:
-        return Pairs.of(self.data, self.predicted)
+        return Pairs.of(self.data, self.as_found or self.predicted)
 
     def scores(self, rows: Any = slice(None)) -> dict[str, Any]:
         """Those of metrics.json. Finding categories is scored on these `rows` alone."""
         (gold, predicted), count = label_ids(self.gold, self.predicted)
         result: dict[str, Any] = scores(gold, predicted, count)
         result["predicted"] = {k: self.predicted.count(k) for k in self.data.schema.labels}
+        result["labels"] = self._labels()
         if self.detection is not None:
             mentioned, detected = self.data.mentioned[rows], self.detection[rows] > 0
             result["detection"] = detection_scores(mentioned, detected)
@@ -93,14 +96,28 @@ class Observed:
             result["attention"] = {k: fmean(v) if v else None for k, v in self.attention.items()}
         return result
 
+    def _labels(self) -> dict[str, dict[str, Any]]:
+        """Each label's recall on the true aspects, and the share of its pairs that are `found`."""
+        gold, predicted, labels = np.array(self.gold), np.array(self.predicted), {}
+        for label in sorted({*self.gold, *self.data.schema.labels}):
+            own = detection_scores(gold == label, predicted == label)
+            labels[label] = {"aspects": self.gold.count(label), **own}
+        if self.detection is not None:
+            recalls = self.pairs.recalls(self.detection > 0).tolist()
+            found = dict(zip(self.data.schema.labels, recalls, strict=True))
+            labels = {name: own | {"found": found.get(name, 0.0)} for name, own in labels.items()}
+        return labels
+
 
 @remembering()
 def observe(module: nn.Module, data: Dataset) -> Observed:
-    predicted: list[str] = []
+    predicted, as_found, labels = list[str](), list[str](), data.schema.labels
     logits, detection, terms = [], None, None
     attention: dict[str, list[float]] = defaultdict(list)
     for batch, output in infer(module, data, explained=False):
-        predicted += [data.schema.labels[i] for i in output.logits.argmax(1).tolist()]
+        predicted += [labels[i] for i in output.logits.argmax(1).tolist()]
+        if isinstance(output, Mixed):
+            as_found += [labels[i] for i in output.as_found.argmax(1).tolist()]
         if output.detection is not None:
             logits.append(output.detection.float().cpu())
         if output.attention is not None and isinstance(batch, CategoryBatch):
@@ -111,18 +128,22 @@ def observe(module: nn.Module, data: Dataset) -> Observed:
         detection[[not example.tokens for example in data.examples]] = -np.inf  # as in prediction
     if isinstance(data, TaggedTerms) and getattr(module, "tagger", None) is not None:
         terms = term_counts(data, decode(data.sentences, tag(module, data.sentences)), predicted)
-    return Observed(data, predicted, detection, terms, attention)
+    return Observed(data, predicted, detection, terms, attention, as_found)
 
 
-def evaluate(module: nn.Module, data: Dataset, choosing: bool = False) -> dict[str, Any]:
+def evaluate(module: nn.Module, data: Dataset, select: str | None = None) -> dict[str, Any]:
     """Polarity scores on the gold aspects, and what the model has of detection and attention.
 
-    For `choosing` an epoch, there is also the pair F1 at the threshold that suits the data best.
+    To `select` an epoch, there is also that kind of F1 at the threshold that suits the data best.
     """
     result = (observed := observe(module, data)).scores()
-    if choosing and observed.detection is not None:
+    if select == "labels" and observed.detection is not None:
+        cuts = np.append(observed.detection, -np.inf)
+        best = observed.pairs.balanced_f1(observed.detection, cuts).max()
+        result["pairs"]["best_f1"] = float(best)
+    elif select == "pairs" and observed.detection is not None:
         result["pairs"]["best_f1"] = observed.pairs.best_f1(observed.detection)
-    elif choosing and observed.terms is not None:
+    elif select in ("pairs", "labels") and observed.terms is not None:
         result["pairs"]["best_f1"] = result["pairs"]["f1"]
     return result
 

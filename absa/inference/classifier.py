@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from absa.distributed.torchrun import check_device
 from absa.errors import InputError
 from absa.evaluation.assessment import assess
 from absa.evaluation.scoring import device_of
-from absa.inference import saving
+from absa.inference import passages, saving, tables
 from absa.inference.prediction import Prediction, predict_rows
 from absa.inference.questions import Question
 from absa.inference.serving import Precision, served
+from absa.inference.streaming import Request, kept
 from absa.io.files import PathLike
 from absa.models.architecture import Architecture
 from absa.models.selection import Source, check_kind, keeps_opinion_free, load
@@ -57,23 +59,31 @@ class Classifier(saving.Saved):
 
     def predict(
         self,
-        sentences: Iterable[str | Sentence],
+        sentences: Iterable[str | Sentence] | Any,
         *,
         aspects: str | Iterable[str] | None = None,
         threshold: float | None = None,
         precision: Precision = "float32",
-    ) -> list[list[Prediction]]:
+        split: bool | None = None,
+        language: str = "en",
+        keep: str | Iterable[str] = (),
+    ) -> list[list[Prediction]] | Any:
         """Classifies each sentence's aspects. Where it names none, the model finds them if it can.
 
         Args:
-            sentences: Strings or `Sentence` records.
+            sentences: Strings, `Sentence` records, or a data frame of pandas, polars or pyarrow.
             aspects: What to classify in place of the sentences' own aspects: some categories, "all"
                 for every category, or for a term model the terms to look for.
             threshold: The probability over which an aspect is found, in place of 0.5.
             precision: That of the large products. "int8" is faster on a CPU, and less exact.
+            split: Whether to cut texts into sentences. By default those that name no aspect are
+                cut, if the model finds their aspects and learnt from sentences.
+            language: The one whose abbreviations the cutting knows.
+            keep: Columns of a data frame to carry along.
 
         Returns:
-            For each sentence, a list with a `Prediction` for each aspect.
+            For each text, a list with a `Prediction` for each aspect of its sentences. A data frame
+            gives one of its own kind, with the rows and columns of `absa predict`'s CSV file.
 
         Raises:
             InputError: A category is unknown, or the model has no way to tell what to classify.
@@ -88,8 +98,16 @@ class Classifier(saving.Saved):
                 "predict takes a list of sentences; put a single one in brackets, "
                 "and open a file with absa.read"
             )
-        given = list(sentences)
         question = Question(self.architecture, self.schema, aspects, threshold)
+        code = "en" if language == "en" else passages.language_code(language)
+        request = Request(
+            self, question, split, code, kept([keep] if isinstance(keep, str) else keep)
+        )
+        if reader := tables.reader_of(sentences, self.architecture.task):
+            return tables.predict(replace(request, model=self._served(precision, question)), reader)
+        if request.keep:
+            raise InputError("keep needs a data frame")
+        given = list(sentences)
         if odd := [item for item in given if not isinstance(item, str | Sentence)]:
             raise InputError(f"predict takes strings or absa.Sentence records, not {odd[0]!r:.60}")
         whole = [Sentence(item) if isinstance(item, str) else item for item in given]
@@ -97,21 +115,27 @@ class Classifier(saving.Saved):
             check_kind(whole, "the input", self.architecture)
             if any(isinstance(item, str) for item in given):
                 raise question.no_aspects_error("plain text", "aspects=")
-        asked = list(map(question.apply, whole))
+        texts = [list(map(question.apply, request.texts([each]))) for each in whole]
+        asked = list(chain.from_iterable(texts))
         for aspect in (aspect for sentence in asked for aspect in sentence.aspects):
             if not question.knows(aspect):
                 raise question.unknown_category_error(aspect.category)
-        model = self
-        if precision != "float32" or len(asked) >= _REPAYS_SERVING:
-            model = replace(self, module=served(self.module, precision, question.cut))
-        found = predict_rows(model, asked, question.cut, explained=True)
-        return [[Prediction(**row) for row in own] for own in found]
+        repays = precision != "float32" or len(asked) >= _REPAYS_SERVING
+        model = self._served(precision, question) if repays else self
+        found = iter(predict_rows(model, asked, question.cut, explained=True))
+        return [
+            [Prediction(**row) for rows, _ in islice(found, len(own)) for row in rows]
+            for own in texts
+        ]
+
+    def _served(self, precision: Precision, question: Question) -> "Classifier":
+        return replace(self, module=served(self.module, precision, question.cut))
 
     def evaluate(self, data: Source) -> dict[str, Any]:
         """Scores the model beside two baselines: overall, by label, by category and by sentence.
 
         Args:
-            data: Labelled data: a path, a `Reader` or a list of `Sentence`.
+            data: Labelled data: a path, a data frame, a `Reader` or a list of `Sentence`.
 
         Returns:
             What `absa evaluate --json` prints, with scores as fractions.

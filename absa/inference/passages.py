@@ -6,10 +6,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from html.entities import html5
-from itertools import pairwise
-from statistics import fmean
+from itertools import chain, pairwise
 from typing import NamedTuple
 
+from absa.data.schema import Schema
 from absa.data.tasks import Task
 from absa.errors import InputError
 from absa.inference.reviews import Passage, columns_of
@@ -23,6 +23,7 @@ _BLOCKS = "br|p|div|li|ul|ol|h[1-6]|hr|tr|td|th|table|tbody|blockquote|body|html
 _INLINE = "a|b|i|u|s|em|strong|span|font|img|small|big|sup|sub|mark|strike"
 _MARKUP = re.compile(
     rf"""(?:<|&lt;)/?(?:(?P<block>{_BLOCKS})|{_INLINE})(?:\s+[\w-]+=[^<>]{{0,2000}}?)?\s?/?(?:>|&gt;)
+    | (?P<escape>(?:\\r)?\\n(?-i:(?![a-z]))) | <!--.{{0,2000}}?-->
     | &(?:amp;)?(?P<entity>\#\d{{1,7}};|\#x[\da-f]{{1,6}};|\w{{2,31}};)""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -39,9 +40,8 @@ _HIDDEN = re.compile(rf"(?!(?<=\w)['’]\w)[{_QUOTES}{_OPENING}{_CLOSING}{_EMOJI
 _OPENS = re.compile(rf"(?:\s«\s|\s[{_QUOTES}]|[{_OPENING}]\s?)(?:[{_QUOTES}]|[{_OPENING}]\s?)*$")
 _AFTER_FACE = re.compile(r"☺\ufe0f? +(?=(\w))")
 _ITEM = re.compile(r"\d{1,2}[.)]")  # of a list
-_SAMPLE = 200  # the first texts, which stand for the whole input
-_FAR_LONGER = 2.5
-_SENTENCE_LENGTH = 80  # characters, for a model that does not say what it was trained on
+_SEVERAL = 1.5  # sentences in the mean training text
+_SENTENCE_LENGTH = 120  # characters, for a model that knows only how long its training texts were
 
 
 class Plain(NamedTuple):
@@ -63,6 +63,7 @@ def without_markup(text: str) -> Plain:
         if entity and entity[0] != "#" and entity not in html5:
             continue
         meant = html.unescape(f"&{entity}") if entity else "\n\n" if found["block"] else ""
+        meant = "\n" if found["escape"] else meant
         parts += [text[at : found.start()], meant]
         starts += [*range(at, found.start()), *[found.start()] * len(meant)]
         ends += [*range(at + 1, found.start() + 1), *[found.end()] * len(meant)]
@@ -78,7 +79,10 @@ def language_code(name: str) -> str:
 
     stem = re.split("[-_]", name.strip())[0]
     fields = ("alpha_2", "alpha_3", "bibliographic", "name")
-    if not (found := next(filter(None, (languages.get(**{key: stem}) for key in fields)), None)):
+    named = re.compile(rf"(Modern )?{re.escape(stem)} \(", re.IGNORECASE)  # "Modern Greek (1453-)"
+    longer = (each for each in languages if hasattr(each, "alpha_2") and named.match(each.name))
+    exact = (languages.get(**{key: stem}) for key in fields)
+    if not (found := next(filter(None, chain(exact, longer)), None)):
         raise InputError(f"unknown language {name!r}; give its code, such as de")
     return str(getattr(found, "alpha_2", found.alpha_3))
 
@@ -157,13 +161,17 @@ def _around(spans: Iterable[Span], terms: Sequence[Aspect]) -> list[Span]:
     return joined
 
 
-def suggest_split(first: Sequence[Sentence], trained: float | None) -> None:
-    """Warns if the `first` texts are far longer than the `trained` mean."""
-    lengths = [len(each.text) for each in first if each.text and not each.aspects][:_SAMPLE]
-    if (mean := fmean(lengths or [0])) > _FAR_LONGER * (trained or _SENTENCE_LENGTH):
-        usual = f"the model was trained on texts of {trained:.0f}" if trained else None
-        log.warning(
-            f"these texts average {mean:,.0f} characters, and "
-            f"{usual or f'a sentence has about {_SENTENCE_LENGTH}'}; "
-            "--split cuts them into sentences, which usually finds more"
-        )
+def learnt_from_sentences(schema: Schema) -> bool:
+    """Whether the model's training texts were sentences, and not whole reviews."""
+    return (schema.text_sentences or (schema.text_length or 0) / _SENTENCE_LENGTH) < _SEVERAL
+
+
+def split_long(reviews: Iterable[Sentence], task: Task, language: str = "en") -> Iterator[Passage]:
+    """Like `split`, but a text stays as it is if it names its aspects or is one plain sentence."""
+    for review in reviews:
+        own = [] if review.aspects else list(split([review], task, language))
+        if len(own) > 1 or (own and _MARKUP.search(review.text)):
+            yield from own
+        else:
+            columns = {OFFSETS[0]: 0, OFFSETS[1]: len(review.text), **columns_of(review)}
+            yield Passage(**dict(vars(review), columns=columns))

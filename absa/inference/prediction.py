@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -14,9 +14,10 @@ from absa.data.schema import Schema
 from absa.data.tagging import SentenceDataset, decode
 from absa.data.tokens import LazyTokens, Token
 from absa.errors import InputError
+from absa.evaluation.audit import Audit
 from absa.evaluation.scoring import infer, tag
 from absa.models.architecture import Architecture
-from absa.models.blend import Blend, Blended
+from absa.models.blend import Blend, Blended, Mixed
 from absa.models.config import Config
 from absa.models.output import Output
 from absa.models.transformer import remembering
@@ -72,6 +73,7 @@ class Model:
     schema: Schema
     module: nn.Module
     blend: Blend | None = None
+    audit: Audit | None = field(default=None, kw_only=True)  # of its `Answer.chances`
 
     @property
     def architecture(self) -> Architecture:
@@ -83,10 +85,17 @@ class Model:
         return Blended(self.module, self.blend) if self.blend else self.module
 
 
+class Answer(NamedTuple):
+    """What a model says of one sentence."""
+
+    rows: list[Row]  # the fields of a `Prediction` for each of its own or found aspects
+    chances: np.ndarray | None = None  # [C, L] of each pair, if the model looked for categories
+
+
 def predict_rows(
     model: Model, sentences: Sequence[Sentence], cut: float, explained: bool
-) -> list[list[Row]]:
-    """For each sentence, the fields of a `Prediction` for each of its own or found aspects.
+) -> list[Answer]:
+    """An answer for each sentence.
 
     A category, or a token of a term, is found if its logit is over `cut`. `tokens` and `attention`
     come only if `explained`.
@@ -115,7 +124,7 @@ def _find_terms(
 
 def _answer(
     model: Model, asked: Sequence[tuple[Sentence, tuple[Aspect, ...]]], cut: float, explained: bool
-) -> list[list[Row]]:
+) -> list[Answer]:
     examples, owners, schema, task = [], [], model.schema, model.architecture.task
     lazy = not (explained or task.has_spans or schema.tokenizer)
     for place, (sentence, aspects) in enumerate(asked):
@@ -127,22 +136,25 @@ def _answer(
             own = examples_of(sentence, aspects, task, schema.tokenizer)
         examples += own
         owners += [place] * len(own)
-    found: list[list[Row]] = [[] for _ in asked]
+    rows: list[list[Row]] = [[] for _ in asked]
+    chances: list[np.ndarray | None] = [None] * len(asked)
     for first in range(0, len(examples), _ROWS):
         data = encode(examples[first : first + _ROWS], schema, task)
-        for index, row in _rows(model, data, cut, explained):
-            found[owners[first + index]].append(row)
-    return found
+        for index, answer in enumerate(_answers(model, data, cut, explained), first):
+            rows[owners[index]] += answer.rows
+            chances[owners[index]] = answer.chances
+    return list(map(Answer, rows, chances))
 
 
 def classify(model: Model, data: Dataset) -> list[Prediction]:
     """A prediction for every aspect, in the data's order."""
     with remembering():
-        return [Prediction(**row) for _, row in _rows(model, data, 0.0, explained=True)]
+        answers = _answers(model, data, 0.0, explained=True)
+        return [Prediction(**row) for answer in answers for row in answer.rows]
 
 
-def _rows(model: Model, data: Dataset, cut: float, explained: bool) -> Iterator[tuple[int, Row]]:
-    """The fields of each prediction, with the index of its example."""
+def _answers(model: Model, data: Dataset, cut: float, explained: bool) -> Iterator[Answer]:
+    """One for each example."""
     labels, task, end = data.schema.labels, model.architecture.task, 0
     for batch, output in infer(model.whole, data, explained):
         _check_numbers(output.logits)
@@ -153,7 +165,7 @@ def _rows(model: Model, data: Dataset, cut: float, explained: bool) -> Iterator[
         starts, attention = starts_of(batch.host_lengths), None
         if explained and output.attention is not None:
             attention = output.attention.float().cpu().numpy()
-        likeliest = chances.argmax(1).tolist()
+        likeliest, rows = chances.argmax(1).tolist(), [list[Row]() for _ in examples]
         for owner, rank, own, best in zip(owners, ranks, chances.tolist(), likeliest, strict=True):
             sentence, aspects, tokens = examples[owner]
             name, span = task.locate(aspects[rank], sentence.text)
@@ -170,7 +182,27 @@ def _rows(model: Model, data: Dataset, cut: float, explained: bool) -> Iterator[
                 where = rank, slice(starts[owner], starts[owner] + len(tokens))
                 row["tokens"] = tokens
                 row["attention"] = None if attention is None else attention[where].tolist()
-            yield first + owner, row
+            rows[owner].append(row)
+        pairs = _pair_chances(output, (owners, ranks), chances)
+        for place, (sentence, _, tokens) in enumerate(examples):
+            looked = pairs is not None and not sentence.aspects
+            yield Answer(rows[place], pairs[place] * (len(tokens) > 0) if looked else None)
+
+
+def _pair_chances(output: Output, found: tuple[list[int], list[int]], labels: np.ndarray) -> Any:
+    """`[B, C, L]` for the sentences that name no category, or None from a model that finds none.
+
+    A network alone labels only the categories that it has `found`, so the others have no chance.
+    """
+    if output.detection is None:
+        return None
+    if isinstance(output, Mixed):
+        return output.chances.numpy()
+    mentions = output.detection.float().sigmoid().cpu().numpy()
+    # A sentence may name more aspects than there are categories.
+    pairs = np.zeros((len(mentions), max([mentions.shape[1] - 1, *found[1]]) + 1, labels.shape[1]))
+    pairs[found] = labels
+    return pairs[:, : mentions.shape[1]] * mentions[..., None]
 
 
 def _check_numbers(logits: Tensor) -> None:

@@ -75,6 +75,11 @@ class Question:
         return replace(sentence, aspects=aspects) if aspects or sentence.aspects else sentence
 
     @property
+    def finds(self) -> bool:
+        """Whether the model looks for the aspects of a sentence that names none."""
+        return self.architecture.finds and not (self.categories or self.terms)
+
+    @property
     def needs_aspects(self) -> bool:
         """Whether there is nothing to say about a sentence that names none."""
         return not (self.architecture.finds or self.categories or self.terms)

@@ -12,6 +12,15 @@ from absa.readers.records import Aspect, Sentence
 ATTENDED, MENTIONED, TEXT_START = "attended", "mentioned", "text_start"
 _MOST_ATTENDED = 3
 _LONG, _MARGIN = 5_000, 200  # characters
+# Articles, conjunctions and the like, in the commonest languages. Negations tell, and are not here.
+_JOINING_WORDS = """
+a an the and or but so as if than that this these those there of to in on at by for from with is are
+was were be been am has have had do does did it its i we you he she they me my our your his her
+their them s m d ve re ll 's 'm 'd 've 're 'll und oder aber der die das ein eine ist et ou mais le
+la les un une de du est y o pero el los las es e ma il di che que en het een maar och og и а но
+και و 和 与 的 了 是 と の は が を
+"""
+_JOINING = frozenset(_JOINING_WORDS.split())
 
 
 def own_columns(labels: Sequence[str], task: Task) -> list[str]:
@@ -26,9 +35,14 @@ def attended(text: str, tokens: Sequence[Token], weights: list[float] | None) ->
     words = [
         text[token.start : token.end]
         for weight, token in sorted(zip(weights, tokens, strict=False), reverse=True)
-        if weight >= 1 / len(weights) and any(map(str.isalnum, token.word))
+        if weight >= 1 / len(weights) and is_telling(token.word)
     ]
     return list(dict.fromkeys(words))[:_MOST_ATTENDED]
+
+
+def is_telling(word: str) -> bool:
+    """Whether a word in lower case is more than punctuation, or one that only joins others."""
+    return any(map(str.isalnum, word)) and word.replace("’", "'") not in _JOINING
 
 
 def excerpted(row: Row) -> Row:
@@ -62,7 +76,7 @@ class Format(NamedTuple):
 
     def lines(self, rows: Sequence[Row]) -> str:
         if self.columns:
-            return csv_lines(map(_flat(row).get, self.columns) for row in rows)
+            return csv_lines(map(flat(row).get, self.columns) for row in rows)
         # One list is encoded in half the time. Quotes in text are escaped, so this sequence stands
         # only between its rows, unless a kept cell holds a list of objects.
         lines = json_line(rows)[1:-2].split('}, {"id": ')
@@ -71,6 +85,7 @@ class Format(NamedTuple):
         return '}\n{"id": '.join(lines) + "\n"
 
 
-def _flat(row: Row) -> Row:
+def flat(row: Row) -> Row:
+    """With the cells that a table has in place of `probabilities` and `span`."""
     chances = {f"p_{name}": round(p, 7) for name, p in (row["probabilities"] or {}).items()}
     return row | chances | dict(zip(("start", "end"), row["span"] or (), strict=False))

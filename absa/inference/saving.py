@@ -22,6 +22,7 @@ from absa.data.pretrained import Pretrained
 from absa.data.schema import Schema
 from absa.data.tokens import Tokenizer
 from absa.errors import BAD_JSON, InputError
+from absa.evaluation.audit import Audit
 from absa.evaluation.baselines import BagOfWords
 from absa.inference.prediction import Model, Prediction
 from absa.io import folder
@@ -39,9 +40,10 @@ _PLAIN_VERSION = 2  # is enough without an encoder or tags
 CONFIG, WEIGHTS = "model.json", "model.safetensors"
 METRICS, PREDICTIONS, MINED = "metrics.json", "predictions.jsonl", "mined.jsonl"
 BLEND, BASELINE = "blend.safetensors", "baseline.safetensors"
-ENCODER = "encoder.json"
+ENCODER, AUDIT = "encoder.json", "audit.json"
 REPORT_FILES = (METRICS, PREDICTIONS, MINED, BASELINE)
-FILES = (CONFIG, WEIGHTS, BLEND, ENCODER, *REPORT_FILES)
+FILES = (CONFIG, WEIGHTS, BLEND, ENCODER, AUDIT, *REPORT_FILES)
+_MEANS = "text_length", "text_sentences"
 
 Part = TypeVar("Part", Blend, BagOfWords)
 
@@ -74,7 +76,7 @@ def save(path: Path, model: Saved, overwrite: bool) -> None:
         "settings": model.config.values,
         "schema": {
             name: getattr(model.schema, name)
-            for name in ("labels", "categories", "text_length", "seen", "words")
+            for name in ("labels", "categories", *_MEANS, "seen", "words")
         },
     }
     with folder.replacing(path, FILES, overwrite) as scratch:
@@ -89,6 +91,9 @@ def save(path: Path, model: Saved, overwrite: bool) -> None:
         if model.schema.encoder:
             _write(scratch / ENCODER, [model.schema.encoder.to_json()])
             config["encoder_crc32"] = _checksum(scratch / ENCODER)
+        if model.audit:
+            _write(scratch / AUDIT, [model.audit.to_json()])
+            config["audit_crc32"] = _checksum(scratch / AUDIT)
         _write(scratch / CONFIG, [config], indent=2)
         _write_report(scratch, model)
         shutil.copymode(scratch / CONFIG, scratch / WEIGHTS)  # safetensors ignores the umask
@@ -129,7 +134,7 @@ def _read_part(file: Path, kind: type[Part], remedy: str = "") -> Part:
     try:
         tensors: dict[str, Any] = deserialise(file.read_bytes())
         tensors |= json.loads(tensors.pop("json").numpy().tobytes())
-        return kind(*(tensors[_stored(field)] for field in fields(kind)))
+        return kind(**{f.name: tensors[_stored(f)] for f in fields(kind) if _stored(f) in tensors})
     except (OSError, SafetensorError, *BAD_JSON) as error:
         raise InputError(f"{file} is truncated, damaged or unreadable: {error}{remedy}") from None
 
@@ -159,8 +164,8 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         }
         if not all(isinstance(name, str) for names in lists.values() for name in names):
             raise TypeError("labels, categories and words are strings")
-        length = float(config["schema"].get("text_length") or 0) or None
-        schema = Schema(seen=config["schema"]["seen"], text_length=length, **lists)
+        means: dict[str, Any] = {k: float(config["schema"].get(k) or 0) or None for k in _MEANS}
+        schema = Schema(seen=config["schema"]["seen"], **means, **lists)
         schema = schema.with_tokenizer(config["tokenizer"], tokenizer)
 
     if restored.settings.encoder:
@@ -187,7 +192,12 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
     if "blend_crc32" in config:
         _check_checksum(file := _require(path, BLEND), config["blend_crc32"])
         blend = _read_part(file, Blend)
-    return Saved(restored, schema, module.eval(), blend, _load_baseline(path, schema))
+    audit = None
+    if "audit_crc32" in config:
+        _check_checksum(file := _require(path, AUDIT), config["audit_crc32"])
+        with interpreting(file):
+            audit = Audit.from_json(_parse(read_text(file), file))
+    return Saved(restored, schema, module.eval(), blend, _load_baseline(path, schema), audit=audit)
 
 
 class _Budget(TorchFunctionMode):

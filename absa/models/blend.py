@@ -20,12 +20,14 @@ from absa.models.output import Output
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Mixed(Output):
+class Mixed(Output):
     """It has the network's attention until it is `explained`, since the rest takes time."""
 
-    explain: Callable[["_Mixed"], Output]
+    chances: Tensor  # [B, C, L] of each pair, from the linear model, which alone is cross-validated
+    as_found: Tensor  # [A, L] the logits that the aspects would have, had the model found them
+    explain: Callable[["Mixed"], "Mixed"]
 
-    def explained(self) -> Output:
+    def explained(self) -> "Mixed":
         return self.explain(self)
 
 
@@ -58,6 +60,8 @@ class Blend:
     calibration: Tensor  # the weights of `calibration_features`
     detection: Sequence[float]  # a Mixture
     polarity: Sequence[float]  # another
+    temperature: float = 1.0  # the factor that makes logits of the linear model's scores of labels
+    label_bias: Sequence[float] = (0.0,)  # [L] what a found category's rare labels gain
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -74,7 +78,7 @@ class Blend:
 
     def scores(self, features: Features) -> tuple[Tensor, Tensor]:
         """The raw scores of detection `[B, C + 1]` and of polarity `[B, C, L]`."""
-        return self._by_task(features.times(self.weights) + self.biases)
+        return self.by_task(features.times(self.weights) + self.biases)
 
     def similarity(self, features: Features) -> Tensor:
         """`[B, C]` the cosine of each category's name with the sentence's nearest word."""
@@ -91,11 +95,11 @@ class Blend:
     def logits(
         self, network: nn.Module, examples: Sequence[Example], batch: CategoryBatch
     ) -> tuple[Tensor, Tensor, Features]:
-        """The linear model's own, of detection `[B, C]` and polarity `[A, L]`, and what it read."""
+        """The linear model's own, of detection `[B, C]` and labels `[B, C, L]`, and its input."""
         features = self.read(network, examples, batch.words)
         mentions, labels = self.scores(features)
         found = self.calibration_features(mentions, self.similarity(features)) @ self.calibration
-        return found, labels[batch.owners, batch.categories], features
+        return found, labels, features
 
     def answer(self, network: nn.Module, batch: CategoryBatch) -> Output:
         device, host = batch.words.device, batch.to("cpu")
@@ -103,17 +107,24 @@ class Blend:
         with torch.autocast("cpu", enabled=False):
             found, labels, features = self.logits(network, batch.examples, host)
 
-        def explain(own: Output) -> Output:
+        def explain(own: Mixed) -> Mixed:
             both, naming = self._evidence(features, host, own.logits)
             alpha = _mixed_attention(both, own.attention, polarity.share)
             beta = _mixed_attention(naming, own.detection_attention, detection.share)
-            return Output(own.logits, alpha, detection=own.detection, detection_attention=beta)
+            return replace(own, attention=alpha, detection_attention=beta, penalty=None)
 
         mix = partial(detection.mix, found.to(device))
         output = network(replace(batch, mix=mix))
-        logits = polarity.mix(labels.to(device), output.logits)
+        logits = polarity.mix(labels[host.owners, host.categories].to(device), output.logits)
+        as_found = logits + logits.new_tensor(self.label_bias)
+        logits = logits.where(batch.mentioned.any(1)[batch.owners, None], as_found)
         mixed = None if output.detection is None else mix(output.detection)
-        return _Mixed(**vars(output) | {"logits": logits, "detection": mixed}, explain=explain)
+        own = vars(output) | {"logits": logits, "detection": mixed}
+        return Mixed(**own, chances=self.chances(found, labels), as_found=as_found, explain=explain)
+
+    def chances(self, found: Tensor, labels: Tensor) -> Tensor:
+        """`[B, C, L]` from the linear model's `logits`."""
+        return found.sigmoid()[..., None] * (self.temperature * labels).softmax(2)
 
     def _evidence(
         self, features: Features, batch: CategoryBatch, logits: Tensor
@@ -122,7 +133,7 @@ class Blend:
 
         An aspect rests on the words that name its category, and on those that give its label.
         """
-        naming, judging = self._by_task(features.contributions(self.weights).float())
+        naming, judging = self.by_task(features.contributions(self.weights).float())
         slots, asked = (batch.owners, batch.ranks), batch.owners.new_zeros(batch.aspect_mask.shape)
         categories = asked.index_put(slots, batch.categories)[features.owners]  # [N, K]
         answers = asked.index_put(slots, logits.argmax(1).cpu())[features.owners]
@@ -131,7 +142,7 @@ class Blend:
         both = (naming.gather(1, categories) + _shares(judging, features)) / 2
         return (both * batch.aspect_mask[features.owners]).T, naming.T
 
-    def _by_task(self, columns: Tensor) -> tuple[Tensor, Tensor]:
+    def by_task(self, columns: Tensor) -> tuple[Tensor, Tensor]:
         count = len(self.rates)
         return columns[:, : count + 1], columns[:, count + 1 :].unflatten(1, (count, -1))
 

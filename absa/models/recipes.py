@@ -43,7 +43,7 @@ def multi_task(recipes: Recipes) -> Recipes:
     return (
         recipes.published(freeze_vectors=True, **NETWORK_ALONE)
         .published(detection_range=0.2, category_range=1.0)  # from the paper's 0.01 it stalls
-        .tuned_to(detection_range=0.0, opinion_free=True, blend=True)
+        .tuned_to(detection_range=0.0, opinion_free=True, blend=True, select="labels")
         .tuned_to(hidden_size=100, learning_rate=0.005, patience=10)
     )
 

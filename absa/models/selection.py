@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 from absa.data.batches import Batch
 from absa.data.datasets import Dataset, encode
@@ -18,6 +18,7 @@ from absa.io.files import PathLike
 from absa.models.architecture import Architecture
 from absa.models.config import Config
 from absa.models.registry import names
+from absa.readers.frames import is_frame
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence
 from absa.settings import Settings
@@ -83,8 +84,8 @@ def load(
         opinion_free = keeps_opinion_free(settings)
     if tokenizer is not None and not callable(tokenizer):
         raise InputError(f"the tokenizer must be a function of the text, not {tokenizer!r}")
-    if isinstance(source, str | os.PathLike):
-        source = Reader(source)
+    if isinstance(source, str | os.PathLike) or is_frame(source):
+        source = Reader(cast(PathLike, source))
     notes, layout = {}, ""
     if isinstance(source, Reader):
         reader = replace(source, task=source.task or architecture.task.name)
@@ -93,7 +94,7 @@ def load(
     else:
         name, sentences = f"the {role} data", list(source)
         if not all(isinstance(sentence, Sentence) for sentence in sentences):
-            raise InputError(f"{name} must be a path, or a list of absa.Sentence")
+            raise InputError(f"{name} must be a path, a data frame, or a list of absa.Sentence")
     check_kind(sentences, name, architecture)
     examples, dropped = select(
         sentences,

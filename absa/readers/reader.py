@@ -11,7 +11,7 @@ from absa.errors import InputError
 from absa.io.archives import name_of, read_blocks
 from absa.io.escaping import visible
 from absa.io.files import PathLike, log
-from absa.readers import columns, joining, registry
+from absa.readers import columns, frames, joining, registry
 from absa.readers.joining import Row
 from absa.readers.opinions import CHECKED_ROWS, looks_annotated
 from absa.readers.records import Sentence
@@ -24,7 +24,8 @@ class Reader(Options):
     """A file's sentences, streamed in its order, one for each row.
 
     Args:
-        path: A file in any format of docs/data.md, ARCHIVE.zip/FILE, or "-" for standard input.
+        path: A file in any format of docs/data.md, ARCHIVE.zip/FILE, "-" for standard input, or a
+            data frame of pandas, polars or pyarrow.
         task: Whether a column named just "aspect" holds a "category" or a "term". By default it
             gives a category, and a term too where its words are in the text.
         format: The format's name, if it is not to be recognised.
@@ -74,7 +75,7 @@ class Reader(Options):
                     raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")
 
     def __str__(self) -> str:
-        return name_of(self.path)
+        return frames.NAME if frames.is_frame(self.path) else name_of(self.path)
 
     def __iter__(self) -> Iterator[Sentence]:
         with self._opened() as (sentences, _):
@@ -133,9 +134,11 @@ class Reader(Options):
     @contextmanager
     def _opened(self, bar: str | None = None) -> Iterator[tuple[Iterator[Sentence], Iterator[Row]]]:
         """One pass over the file, to be taken either as sentences or as rows."""
-        with closing(read_blocks(self.path, bar=bar)) as blocks:
+        frame = frames.is_frame(self.path)
+        blocks = (b"" for _ in ()) if frame else read_blocks(self.path, bar=bar)
+        with closing(blocks):
             source = self._source = Source(str(self), blocks, self)
-            format, read = registry.choose(source)
+            format, read = frames.format_of(self.path) if frame else registry.choose(source)
             source.layout, rest = format.title, read(source)
             first = islice(rest, 0 if self.format == "text" else CHECKED_ROWS)
             sentences = chain((_noted(sentence, source) for sentence in first), rest)
@@ -153,7 +156,8 @@ def read(path: PathLike, **options: Any) -> list[Sentence]:
     """Reads a whole file, and joins the rows of each sentence.
 
     Args:
-        path: A file in any format of docs/data.md, ARCHIVE.zip/FILE, or "-" for standard input.
+        path: A file in any format of docs/data.md, ARCHIVE.zip/FILE, "-" for standard input, or a
+            data frame.
         **options: Those of `Reader`.
 
     Returns:

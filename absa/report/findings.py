@@ -1,12 +1,37 @@
 """From a tally to the figures that a report shows."""
 
 from dataclasses import dataclass
+from math import hypot
+from typing import NamedTuple
 
 import numpy as np
 
-from absa.evaluation.audit import Moments
-from absa.report.shares import Share, corrected, wilson
+from absa.evaluation.audit import Audit, Moments
+from absa.report import likeness, shares
+from absa.report.shares import Estimate
 from absa.report.tally import KINDS, Group, Tally
+
+# A review repeats its opinions, and its complaints most, so n sentences count as n ** (1 - this).
+_REPEATING = np.array([0.1, 0.2, 0.1])  # by kind
+_AS_LONG = 1.3  # labelled reviews are taken to be whole if their length is within this factor
+
+
+class Share(NamedTuple):
+    """A share of some reviews, and its 95% interval if the model's error is known."""
+
+    value: float
+    interval: tuple[float, float] | None = None
+
+    @property
+    def most(self) -> float:
+        return self.interval[1] if self.interval else self.value
+
+    def exceeds(self, other: "Share") -> bool:
+        """Whether it is the larger by more than chance, by Newcombe's method."""
+        if not (self.interval and other.interval):
+            return False
+        margins = self.value - self.interval[0], other.interval[1] - other.value
+        return self.value - other.value > hypot(*margins)
 
 
 @dataclass(frozen=True)
@@ -27,30 +52,66 @@ class Figures:
         found = [category for category, own in self.shares if own == kind]
         return sorted(found, key=lambda category: (-self.share(category, kind).value, category))
 
+    def places(self, category: str, kind: str) -> tuple[int, int]:
+        """The first and the last place in the ranking that chance leaves open to it."""
+        own, every = self.share(category, kind), [self.share(c, kind) for c in self.ranked(kind)]
+        return 1 + sum(x.exceeds(own) for x in every), len(every) - sum(map(own.exceeds, every))
+
 
 class Findings:
     """`doubt` says why the shares have no intervals, and otherwise `basis` what they rest on."""
 
     def __init__(self, tally: Tally) -> None:
-        self.tally, self.doubt = tally, None if tally.audit else tally.unmeasured
-        self.basis = "labelled reviews"
-        self.all = self._figures(tally.all)
+        self.doubt = likeness.doubt(tally, tally.audit) if tally.audit else tally.unmeasured
+        self.tally, self.audit, self.basis = tally, None if self.doubt else tally.audit, ""
+        if not self.audit:
+            self.all = _counted(tally.all)
+            return
+        self._whole, self.basis = _estimate(tally, self.audit)
+        ends = shares.interval(self._whole, tally.all.reviews)
+        self.all = self._figures(tally.all, self._whole.value, ends)
 
     def group(self, name: str) -> Figures:
-        return self._figures(self.tally.groups[name])
+        group, everyone = self.tally.groups[name], self.tally.all
+        if not self.audit:
+            return _counted(group)
+        if group.reviews == everyone.reviews:
+            return self.all
+        value = shares.scaled(self._whole.value, group.mean, everyone.mean)
+        return self._figures(group, value, shares.in_group(self._whole, value, group.reviews))
 
-    def _figures(self, group: Group) -> Figures:
-        if not (audit := self.tally.audit):
-            counted = {key: Share(count / group.reviews) for key, count in group.counts.items()}
-            return Figures(group.reviews, counted)
-        count, *means = audit.reviews or audit.sentences
-        kinds = self.tally.kinds()[:, :2]
-        held = Moments(count, *(np.c_[x[:, :-1] @ kinds, x[:, -1]] for x in means))
-        value, size = corrected(held, group.expected / group.reviews, group.reviews)
-        low, high = wilson(value, size).tolist()
-        shares = {
-            (self.tally.spelled(category), kind): Share(float(value[c, k]), (low[c][k], high[c][k]))
-            for c, category in enumerate(audit.categories)
-            for k, kind in enumerate(KINDS)
+    def _figures(self, group: Group, values: np.ndarray, ends: np.ndarray) -> Figures:
+        assert self.audit is not None
+        every = zip(self.audit.categories, np.dstack([values, *ends]).tolist(), strict=True)
+        found = {
+            (self.tally.spelled(category), kind): Share(value, (low, high))
+            for category, own in every
+            for kind, counts, (value, low, high) in zip(
+                KINDS, self.tally.kinds.sum(0), own, strict=True
+            )
+            if counts
         }
-        return Figures(group.reviews, shares)
+        return Figures(group.reviews, found)
+
+
+def _counted(group: Group) -> Figures:
+    counted = {key: Share(count / group.reviews) for key, count in group.counts.items()}
+    return Figures(group.reviews, counted)
+
+
+def _estimate(tally: Tally, audit: Audit) -> tuple[Estimate, str]:
+    """From whole labelled reviews if there are any, and otherwise from their sentences."""
+    sides, mean = tally.kinds[:, :-1], tally.all.mean
+    length, sentences = tally.sentences / tally.all.reviews, audit.sentences.count
+
+    def by_kind(held: Moments) -> Moments:
+        return Moments(held.count, *(np.c_[x[:, :-1] @ sides, x[:, -1]] for x in held[1:]))
+
+    # The labels of one side add up in a sentence, which has one of them, but not in a review.
+    held = audit.reviews if sides.sum(0).max() <= 1 else None
+    if held and 1 / _AS_LONG <= length * held.count / sentences <= _AS_LONG:
+        return shares.corrected(by_kind(held), mean, held.count), f"{held.count:,} labelled reviews"
+    each = tally.expected / tally.sentences
+    own = shares.corrected(by_kind(audit.sentences), each, sentences / length)
+    value = shares.scaled(1 - (1 - mean) ** length**-_REPEATING, own.value, each)
+    return own._replace(value=value), f"{sentences:,} labelled texts"

@@ -1,15 +1,16 @@
 """Choosing a few typical quotations from any number, in bounded memory."""
 
 import re
-import zlib
 from collections import Counter
 from collections.abc import Sequence
-from statistics import median
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 from absa.data.tokens import normalise, tokenize
+from absa.inference.rows import is_telling
 
 _SAMPLE = 200
+_SUREST = 10
 _LONGEST = 240  # characters shown
 _SHORTEST = 20  # a shorter quotation says too little, and is chosen last
 
@@ -22,7 +23,7 @@ class Quotation(NamedTuple):
 
     @property
     def words(self) -> list[str]:
-        return list(dict.fromkeys(map(normalise, self.attended)))
+        return list(dict.fromkeys(filter(is_telling, map(normalise, self.attended))))
 
     def pieces(self) -> list[tuple[str, bool]]:
         """The text in runs, and whether each is an attended word."""
@@ -35,32 +36,34 @@ class Quotation(NamedTuple):
 
 
 class Sample:
-    """The distinct quotations with the lowest checksums: a random sample, whatever their order."""
+    """The distinct quotations that the model is surest of."""
 
     def __init__(self) -> None:
-        self._kept: dict[int, Quotation] = {}
-        self._limit = 1 << 32
+        self._kept: dict[str, Quotation] = {}
+        self._heap: list[tuple[float, str]] = []
 
     def add(self, quotation: Quotation) -> None:
-        key = zlib.crc32(quotation.text.encode(errors="replace"))
-        if key < self._limit and key not in self._kept:
-            self._kept[key] = quotation._replace(text=_clipped(quotation))
+        if len(self._kept) == _SAMPLE and quotation.confidence <= self._heap[0][0]:
+            return
+        if (text := _clipped(quotation)) not in self._kept:
+            self._kept[text] = quotation._replace(text=text)
+            heappush(self._heap, (quotation.confidence, text))
             if len(self._kept) > _SAMPLE:
-                self._limit = max(self._kept)
-                del self._kept[self._limit]
+                del self._kept[heappop(self._heap)[1]]
 
     def words(self) -> Counter[str]:
         return Counter(word for quotation in self._quotations() for word in quotation.words)
 
     def typical(self, count: int) -> list[Quotation]:
-        """Of the more confident half, those with the commonest words that none before them has."""
+        """Of the surest, those with the commonest words that none before them has."""
         left, common, chosen = self._quotations(), self.words(), list[Quotation]()
-        usual = median([quotation.confidence for quotation in left] or [0])
+        surest = left[: max(len(left) // 4, min(len(left) // 2 + 1, _SUREST))]
+        least = surest[-1].confidence if surest else 0
 
         def merit(quotation: Quotation) -> tuple[bool, bool, int, float]:
             fits = _SHORTEST <= len(quotation.text) <= _LONGEST
             shared = sum(common[word] for word in quotation.words)
-            return quotation.confidence >= usual, fits, shared, quotation.confidence
+            return quotation.confidence >= least, fits, shared, quotation.confidence
 
         while left and len(chosen) < count:
             left.remove(best := max(left, key=merit))
@@ -70,7 +73,7 @@ class Sample:
         return chosen
 
     def _quotations(self) -> list[Quotation]:
-        return [self._kept[key] for key in sorted(self._kept)]
+        return [self._kept[text] for _, text in sorted(self._heap, reverse=True)]
 
 
 def _clipped(quotation: Quotation) -> str:

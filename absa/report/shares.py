@@ -1,4 +1,7 @@
-"""Shares of reviews that allow for a model's mistakes. docs/shares.md explains the method."""
+"""Shares of reviews that allow for a model's mistakes. docs/shares.md gives the reasons.
+
+Every array is `[C, K]`, for the categories and the kinds of finding.
+"""
 
 from typing import NamedTuple
 
@@ -6,31 +9,65 @@ import numpy as np
 
 from absa.evaluation.audit import Moments
 
-
-class Share(NamedTuple):
-    """A share of some reviews, and its 95% interval if the model's error is known."""
-
-    value: float
-    interval: tuple[float, float] | None = None
-
-    @property
-    def most(self) -> float:
-        return self.interval[1] if self.interval else self.value
+_HALF_TRUST = 90  # labelled reviews, at which a category's own correction has half of the say
+_BORROWED = 0.12  # the most that the other categories add to the worth of its labelled reviews
+_MOST_EXPLAINED, _LEAST_SEEN = 0.9, 0.05
 
 
-def corrected(held: Moments, mean: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Prediction-powered shares from the `mean` chance of `count` reviews, and their variances.
+class Estimate(NamedTuple):
+    value: np.ndarray
+    worth: np.ndarray  # the labelled reviews that alone would tell as much
+    explained: np.ndarray  # the part of the variance among reviews that the model accounts for
+    seen: np.ndarray  # the part of a difference between groups that shows in their chances
 
-    A variance is given as the number of labelled reviews that alone would have it.
+
+def corrected(held: Moments, mean: np.ndarray, reviews: float) -> Estimate:
+    """The `mean` chance, corrected by the `held`-out answers to so many `reviews`."""
+    spread, shared = (held.ff - held.f**2).clip(0), held.yf - held.y * held.f
+    weight = ((held.count * shared + 1) / (held.count * spread + 1)).clip(0, 1.5)
+    own = (held.y + weight * (mean - held.f)).clip(0, 1)  # prediction-powered inference
+    true, expected = (held.count * x.sum(0) + 0.5 for x in (held.y, held.f))
+    pooled = 1 - (1 - mean) ** (true / expected)  # one correction for all the categories
+
+    # A category has its own way the more it is labelled, or the more clearly it differs.
+    middle = (own + pooled) / 2
+    variance = np.maximum(middle * (1 - middle), held.y * (1 - held.y)) + 1e-3
+    explained = ((2 * weight * shared - weight**2 * spread) / variance).clip(0, _MOST_EXPLAINED)
+    noise = variance * (1 - explained) / reviews
+    say = (1 - noise / ((own - pooled) ** 2 + 1e-12)).clip(reviews / (reviews + _HALF_TRUST))
+    worth = reviews * (1 + ((1 - say) / 2).clip(max=_BORROWED)) / (1 - explained)
+    value = pooled + say * (own - pooled)
+    seen = np.minimum(explained, shared / variance * value / (mean + 1e-9)).clip(_LEAST_SEEN)
+    return Estimate(value, worth, explained, seen)
+
+
+def scaled(share: np.ndarray, new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """What a share becomes if its events grow as frequent as those of `new` are beside `old`."""
+    above, below = (-np.log1p(-x.clip(1e-9, 1 - 1e-6)) for x in (new, old))
+    return 1 - (1 - share) ** (above / below)
+
+
+def interval(estimate: Estimate, reviews: int) -> np.ndarray:
+    """`[2, C, K]` Jeffreys's 95% interval for the share among so many `reviews`."""
+    from scipy.special import betaincinv
+
+    value, size = estimate.value, 1 / (1 / estimate.worth + (1 - estimate.explained) / reviews)
+    low, high = (
+        betaincinv(size * value + 0.5, size * (1 - value) + 0.5, q) for q in (0.025, 0.975)
+    )
+    return np.stack([np.minimum(low, value) * (size * value >= 0.5), np.maximum(high, value)])
+
+
+def in_group(whole: Estimate, value: np.ndarray, reviews: int) -> np.ndarray:
+    """The `interval` of a group whose chances put its share at `value`.
+
+    A model that explains a fifth of the variance may see only a fifth of a difference between
+    groups, so the interval reaches as far as the whole of it.
     """
-    spread, shared = held.ff - held.f**2, held.yf - held.y * held.f
-    weight = (shared / (spread + 1e-9)).clip(0, 1)
-    explained = (weight * shared / (held.y * (1 - held.y) + 1e-9)).clip(0, 0.9)
-    value = (held.y + weight * (mean - held.f)).clip(0, 1)
-    return value, 1 / ((1 - explained) / held.count + explained / count)
-
-
-def wilson(value: np.ndarray, count: np.ndarray) -> np.ndarray:
-    z = 1.96**2 / count
-    margin = np.sqrt(z * value * (1 - value) + z * z / 4)
-    return np.stack([value + z / 2 - margin, value + z / 2 + margin]) / (1 + z)
+    unseen = 1 / whole.seen - 1
+    hidden = (value - whole.value) * unseen
+    blur = 1.96 * np.sqrt(whole.value * (1 - whole.value) * whole.seen / reviews) * unseen
+    low, high = interval(whole._replace(value=value), reviews)
+    below = np.maximum(value - low, np.hypot(value - low, blur) - hidden)
+    above = np.maximum(high - value, np.hypot(high - value, blur) + hidden)
+    return np.stack([value - below, value + above]).clip(0, 1)

@@ -6,6 +6,8 @@ Shapes: C categories and L labels, as the audit has them.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,9 @@ KINDS = *SIDES, MENTIONS
 BLANK = "(blank)"
 MAX_GROUPS = 20_000
 
+_SURE = 0.7  # the probability of its label, at which an opinion may be quoted
+_TOGETHER = 256  # sentences
+_WORDED = 1000  # reviews
 _DATE = re.compile(r"(\d{4})[-/](0[1-9]|1[0-2])[-/]\d\d(?:[T ]\d\d?:.*)?")
 
 
@@ -49,6 +54,10 @@ class Group:
         self.counts: Counter[tuple[str, str]] = Counter()  # of opinions, by category and kind
         self.expected: Any = 0.0  # [C, KINDS] the sum of the reviews' chances
 
+    @property
+    def mean(self) -> np.ndarray:
+        return self.expected / self.reviews
+
 
 class Tally:
     """`sides` says which labels are `PRAISE` and which `COMPLAINTS`. `by` names a column.
@@ -65,24 +74,25 @@ class Tally:
         self.groups: dict[str, Group] = defaultdict(Group)
         self.sentences = 0
         self.expected: Any = 0.0  # [C, KINDS] the sum of the sentences' chances
-        self.words = np.zeros(BUCKETS, int)
+        self.words, self.worded = np.zeros(BUCKETS, int), 0  # the counts, and their sentences
         self.labels: Counter[str] = Counter()
         self.samples: dict[tuple[str, str], Sample] = defaultdict(Sample)
         self._spellings: dict[str, str] = {}
 
     def add(self, review: Iterable[Reading], group: object = None) -> None:
         """Counts the sentences of one review. `group` is its value in the column `by`."""
-        said, expected = set[tuple[str, str]](), 0.0
-        for reading in review:
-            said.update(*(self._note(reading, opinion) for opinion in reading.opinions))
-            if reading.chances is None and self.audit:
-                self.distrust("Only some of these predictions come from a model that was measured.")
-            if reading.chances is not None and self.audit:
-                chances = calibrated(reading.chances, self.audit.calibration) @ self.kinds()
-                self.expected += (chances := chances.clip(max=1))
-                expected = in_any(np.stack(np.broadcast_arrays(expected, chances)))
-                self.words += word_counts([reading.text])
-            self.sentences += 1
+        said, expected, sentences = set[tuple[str, str]](), 0.0, iter(review)
+        while readings := list(islice(sentences, _TOGETHER)):
+            chances = self._calibrated(readings)
+            for place, reading in enumerate(readings):
+                own = None if chances is None else chances[place]
+                said.update(*(self._note(reading, opinion, own) for opinion in reading.opinions))
+            if chances is not None:
+                by_kind = (chances @ self.kinds).clip(max=1)
+                self.expected += by_kind.sum(0)
+                expected += (1 - expected) * in_any(by_kind)
+                self._read_words(readings)
+            self.sentences += len(readings)
         for each in [self.all, self.groups[group_of(group)]] if self.by else [self.all]:
             each.reviews += 1
             each.counts.update(said)
@@ -97,24 +107,53 @@ class Tally:
         """From now on only the opinions count."""
         self.audit, self.unmeasured = None, why
 
+    @cached_property
     def kinds(self) -> np.ndarray:
         """`[L, KINDS]` whether each label counts for each kind."""
         assert self.audit is not None
-        sides = map(self.sides.get, self.audit.labels)
+        sides = (self.sides.get(str(label_of(label))) for label in self.audit.labels)
         return np.array([[kind in (side, MENTIONS) for kind in KINDS] for side in sides])
+
+    @property
+    def tone(self) -> np.ndarray:
+        """`[KINDS]` the sum of all the sentences' chances."""
+        return self.expected.sum(0)
 
     def spelled(self, category: str) -> str:
         """As it was first seen, whatever its case."""
         return self._spellings.setdefault(category.casefold(), category)
 
-    def _note(self, reading: Reading, opinion: Opinion) -> list[tuple[str, str]]:
-        """Keeps its label and its quotation, and returns what it counts for."""
+    def _calibrated(self, readings: Sequence[Reading]) -> np.ndarray | None:
+        """`[sentences, C, L]` their chances, if those count."""
+        if self.audit and any(reading.chances is None for reading in readings):
+            self.distrust("The model's mistakes were measured for only some of these predictions.")
+        if not self.audit:
+            return None
+        return calibrated(np.array([each.chances for each in readings]), self.audit.calibration)
+
+    def _read_words(self, readings: Sequence[Reading]) -> None:
+        """Those of the first reviews, and of a sample of the rest."""
+        if self.all.reviews < _WORDED or self.all.reviews % 17 == 0:
+            self.words += word_counts(reading.text for reading in readings)
+            self.worded += len(readings)
+
+    def _note(
+        self, reading: Reading, opinion: Opinion, chances: np.ndarray | None
+    ) -> list[tuple[str, str]]:
+        """Keeps its label, and its words if it is sure. Returns what it counts for."""
         category = self.spelled(opinion.category)
         self.labels[opinion.label] += 1
         if not (side := self.sides.get(opinion.label)):
             return [(category, MENTIONS)]
-        quotation = Quotation(reading.text, opinion.attended, opinion.confidence, reading.id)
-        self.samples[category, side].add(quotation)
+        merit, sure = opinion.confidence, opinion.confidence >= _SURE
+        if chances is not None and self.audit and opinion.category in self.audit.categories:
+            own = (chances[self.audit.categories.index(opinion.category)] @ self.kinds).tolist()
+            chance = own[KINDS.index(side)]
+            merit, sure = merit * chance, sure and 2 * chance > own[-1]
+        if sure:
+            self.samples[category, side].add(
+                Quotation(reading.text, opinion.attended, merit, reading.id)
+            )
         return [(category, MENTIONS), (category, side)]
 
     def ordered_groups(self, most: int | None = None) -> list[str]:

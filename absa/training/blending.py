@@ -6,7 +6,9 @@ rows, so that one regression is solved here.
 """
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ from absa.data.datasets import CategoryDataset
 from absa.data.examples import Example
 from absa.data.features import Features, grams_in, numbering, tf_idf, vocabulary
 from absa.data.schema import name_words
+from absa.evaluation.audit import Audit, audit_of, review_keys
+from absa.evaluation.pairs import Pairs
 from absa.evaluation.scoring import Observed, infer
 from absa.models.blend import Blend, Mixture, centred, pretrained
 
@@ -30,18 +34,30 @@ _MOST_GRAMS = 100_000
 _DETECTION_RIDGE, _POLARITY_RIDGE = 1.0, 0.7
 _BIAS, _CATEGORY_BIAS = 0.1, 0.3  # how freely the intercepts move, beside rows of length 1
 _HALF_TRUST = 100  # the dev sentences at which the network gets half of the share that they suggest
+_MOST_RARITY, _USUAL_SHARE = 7.0, 0.7
+_MOST_INVENTED = 0.33  # of the held-out sentences without an opinion; new ones fare a little worse
 
 
 class Fitted(NamedTuple):
     blend: Blend
     dev: Observed  # held-out answers
     every: Observed  # for dev, then for the other sentences that the linear model learnt from
+    audit: Audit | None  # of the linear model, if the network finds categories
 
 
 def folds_of(examples: Sequence[Example]) -> np.ndarray:
-    """Each example's fold. Equal texts share one."""
+    """Each example's fold. Equal texts share one, and so do the sentences of a review."""
+    reviews: dict[str, int] = {}
     texts: dict[str, int] = {}
-    return np.array([texts.setdefault(e.sentence.text, len(texts)) % FOLDS for e in examples])
+    for example, review in zip(examples, _reviews_of(examples), strict=True):
+        texts.setdefault(example.sentence.text, reviews.setdefault(review, len(reviews)))
+    return np.array([texts[example.sentence.text] % FOLDS for example in examples])
+
+
+def _reviews_of(examples: Sequence[Example]) -> list[str]:
+    """Where no ids say what the reviews are, each text stands for one."""
+    sentences = [example.sentence for example in examples]
+    return review_keys(sentences) or [sentence.text for sentence in sentences]
 
 
 @torch.no_grad()
@@ -58,10 +74,11 @@ def fit_blend(
     """
     learnt = CategoryDataset(_sample(examples, seed), dev.schema)
     blend, features, grams = _unfitted(network, learnt, vectors)
-    mentions, labels = _fit_weights(blend, features.share * grams, features.dense, learnt)
+    mentions, polarities = _fit_weights(blend, features.share * grams, features.dense, learnt)
+    labels = polarities[_owners(learnt), torch.from_numpy(learnt.categories)]
     inputs = blend.calibration_features(mentions, blend.similarity(features))
     blend.calibration = _logistic(inputs, learnt)
-    temperature = _temperature(labels, learnt)
+    blend.temperature = temperature = _temperature(labels, learnt)
 
     # Dev comes first. Where the linear model has learnt a sentence, it is cross-validated.
     crossed = _by_example(learnt.examples, inputs @ blend.calibration, labels)
@@ -82,21 +99,30 @@ def fit_blend(
     dev_logits[:] = polarity.mix(dev_logits, own)
 
     # The threshold moves into the bias, so that a half is that of any model.
-    predicted = [dev.schema.labels[i] for i in logits.argmax(1).tolist()]
-    cut = _threshold(Observed(every, predicted, found.numpy()))
+    label_bias, cut = _thresholds(every, logits, found.numpy())
     blend.detection = list(detection._replace(bias=detection.bias - cut))
     blend.polarity = list(polarity._replace(linear=polarity.linear * temperature))
+    audit = None
+    if detected:  # if the network finds no categories, neither does its blend
+        blend.label_bias = label_bias.tolist()
+        chances = blend.chances(inputs @ blend.calibration, polarities).numpy()
+        audit = audit_of(dev.schema, [e.sentence for e in learnt.examples], chances, whole=True)
 
     def observed(data: CategoryDataset) -> Observed:
-        """If the network finds no categories, neither does its blend."""
         shifted = (found[: len(data)] - cut).numpy() if detected else None
-        return Observed(data, predicted[: len(data.labels)], shifted)
+        own = logits[: len(data.labels)]
+        as_found = _likeliest(own + label_bias, data)
+        return Observed(data, _likeliest(own, data), shifted, as_found=as_found)
 
-    return Fitted(blend, observed(dev), observed(every))
+    return Fitted(blend, observed(dev), observed(every), audit)
 
 
 def _sample(examples: Sequence[Example], seed: int) -> list[Example]:
-    shuffled = random.Random(seed).sample(examples, len(examples))
+    """Random reviews, whole."""
+    reviews = defaultdict(list)
+    for example, review in zip(examples, _reviews_of(examples), strict=True):
+        reviews[review].append(example)
+    shuffled = list(chain(*random.Random(seed).sample(list(reviews.values()), len(reviews))))
     rows = np.cumsum([max(len(example.aspects), 1) for example in shuffled])
     return shuffled[: np.searchsorted(rows, _MOST_ROWS, "right")]
 
@@ -126,46 +152,66 @@ def _unfitted(
 def _fit_weights(
     blend: Blend, grams: Any, dense: Tensor, data: CategoryDataset
 ) -> tuple[Tensor, Tensor]:
-    """Sets the weights and biases, and returns the cross-validated scores of both tasks."""
+    """Sets the weights and biases, and returns the data's `Blend.scores`, cross-validated."""
     from sklearn.metrics.pairwise import linear_kernel
 
     similar = torch.from_numpy(linear_kernel(grams)).addmm_(dense, dense.T)
     folds = torch.from_numpy(folds_of(data.examples))
     targets = torch.from_numpy(np.c_[data.mentioned, ~_is_free(data)]).float()
-    dual, mentions = _ridge(similar + _BIAS, targets - targets.mean(0), _DETECTION_RIDGE, folds)
+    detection = _ridge(similar + _BIAS, targets - targets.mean(0), _DETECTION_RIDGE, folds)
 
     # A category's labels have weights that all categories share, plus weights of its own.
     owners, categories = _owners(data), torch.from_numpy(data.categories)
     same = categories[:, None] == categories
-    similar = similar[owners][:, owners].mul_(1 + same).add_(_CATEGORY_BIAS * same + _BIAS)
+    kernel = similar[owners][:, owners].mul_(1 + same).add_(_CATEGORY_BIAS * same + _BIAS)
     targets = F.one_hot(torch.from_numpy(data.labels), len(data.schema.labels)).float()
     rates = targets.sum(0) / max(len(targets), 1)
-    shared, labels = _ridge(similar, targets - rates, _POLARITY_RIDGE, folds[owners])
-    own = torch.zeros(len(data), len(blend.rates), len(rates))
-    own.index_put_((owners, categories), shared, accumulate=True)
+    polarity = _ridge(kernel, targets - rates, _POLARITY_RIDGE, folds[owners])
 
-    duals = torch.cat([dual, (own + own.sum(1, keepdim=True)).flatten(1)], 1)
+    def model(dual: Tensor, shared: Tensor) -> tuple[Tensor, Tensor]:
+        """Each sentence's dual weight in each of the blend's columns, and their biases."""
+        own = torch.zeros(len(data), len(blend.rates), len(rates))
+        own.index_put_((owners, categories), shared, accumulate=True)
+        priors = rates + _BIAS * shared.sum(0) + _CATEGORY_BIAS * own.sum(0)
+        duals = torch.cat([dual, (own + own.sum(1, keepdim=True)).flatten(1)], 1)
+        return duals, torch.cat([_BIAS * dual.sum(0), priors.flatten()])
+
+    *crossed, (duals, blend.biases) = map(model, detection, polarity)
     blend.weights = torch.cat([torch.from_numpy(grams.T @ duals.numpy()), dense.T @ duals])
-    priors = rates + _BIAS * shared.sum(0) + _CATEGORY_BIAS * own.sum(0)
-    blend.biases = torch.cat([_BIAS * dual.sum(0), priors.flatten()])
-    return mentions, labels + rates
+    scores = torch.empty_like(duals)
+    for fold, (duals, biases) in enumerate(crossed):
+        if (held := folds == fold).any():
+            own = torch.from_numpy(_as_new(grams, held.numpy()) @ (grams.T @ duals.numpy()))
+            scores[held] = own + dense[held] @ (dense.T @ duals) + biases
+    return blend.by_task(scores)
 
 
-def _ridge(kernel: Tensor, targets: Tensor, ridge: float, folds: Tensor) -> tuple[Tensor, Tensor]:
-    """The dual weights, and for each row what a model without the row's fold would answer."""
+def _as_new(grams: Any, held: np.ndarray) -> Any:
+    """The `held` rows of TF-IDF as a model would read them whose vocabulary came from the rest."""
+    from sklearn.preprocessing import normalize
+
+    known = grams[~held].getnnz(0) > 1
+    lengths = np.sqrt(grams[held].power(2).sum(1))
+    return normalize(grams[held].multiply(known)).multiply(lengths).astype(np.float32)
+
+
+def _ridge(kernel: Tensor, targets: Tensor, ridge: float, folds: Tensor) -> list[Tensor]:
+    """The dual weights of a model without each fold, and last those of one with all the rows."""
     kernel.diagonal().add_(ridge)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
-    dual, answers = inverse @ targets, targets.clone()
-    for fold in folds.unique():
-        (rows,) = (folds == fold).nonzero(as_tuple=True)
-        answers[rows] -= torch.linalg.solve(inverse[rows][:, rows], dual[rows])
-    return dual, answers
+    dual = inverse @ targets
+
+    def without(rows: Tensor) -> Tensor:
+        return dual - inverse[:, rows] @ torch.linalg.solve(inverse[rows][:, rows], dual[rows])
+
+    return [*(without(folds == fold) for fold in range(FOLDS)), dual]
 
 
 def _linear_answers(blend: Blend, network: nn.Module, data: CategoryDataset) -> Iterator[Answer]:
     for rows in data.batch_rows(256):
         examples = [data.examples[i] for i in rows]
-        yield from _by_example(examples, *blend.logits(network, examples, data.batch(rows))[:2])
+        found, labels, _ = blend.logits(network, examples, batch := data.batch(rows))
+        yield from _by_example(examples, found, labels[batch.owners, batch.categories])
 
 
 def _by_example(examples: Sequence[Example], found: Tensor, labels: Tensor) -> Iterator[Answer]:
@@ -207,14 +253,32 @@ def _mixture(
     return sharing(best * len(dev) / (len(dev) + _HALF_TRUST))
 
 
-def _threshold(answers: Observed) -> float:
-    """The logit at which pair F1 is highest, once it is smoothed over neighbouring ones."""
-    pairs, cuts = answers.pairs, np.linspace(-3, 2, 51)
-    importance, logits = _importance(answers.data).numpy(), answers.detection
-    right, true, given = np.array([importance @ pairs.counts(logits > cut) for cut in cuts]).T
-    near = np.exp(-0.5 * ((cuts[:, None] - cuts) / 0.5) ** 2)
-    f1 = near @ (2 * right / (true + given).clip(1)) / near.sum(1)
-    return float(cuts[np.argmax(f1 - 1e-4 * abs(cuts))])  # a tie goes to a probability of a half
+def _thresholds(data: CategoryDataset, logits: Tensor, found: np.ndarray) -> tuple[Tensor, float]:
+    """What each label's logit gains in a found category, and the logit at which one is found.
+
+    A label gains a share of what its rarity costs it (Menon et al. 2021). That share and the cut
+    have the best balanced F1, once it is smoothed over their neighbours.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    counts = torch.from_numpy(data.labels[:, None] == np.arange(logits.shape[1])).sum(0) + 1
+    rarity = (counts.max() / counts).clamp(max=_MOST_RARITY).log()
+    shares, cuts = np.linspace(0, 1, 11), np.linspace(-3, 2, 51)
+    each = (Pairs.of(data, _likeliest(logits + share * rarity, data)) for share in shares.tolist())
+    merit = gaussian_filter(
+        [pairs.balanced_f1(found, cuts) for pairs in each], (2, 5), mode="nearest"
+    )
+    # Where the data say little, the usual share wins, and so does a probability of a half.
+    merit -= (shares[:, None] - _USUAL_SHARE) ** 2 * 10 / len(data) + 1e-4 * abs(cuts)
+    if len(free := found[_is_free(data)]):
+        invented = (free.max(1) > cuts[:, None]).mean(1)
+        merit -= (invented - _MOST_INVENTED).clip(0) * len(free) / (len(free) + 10)
+    row, column = np.unravel_index(merit.argmax(), merit.shape)
+    return float(shares[row]) * rarity, float(cuts[column])
+
+
+def _likeliest(logits: Tensor, data: CategoryDataset) -> list[str]:
+    return [data.schema.labels[i] for i in logits.argmax(1).tolist()]
 
 
 def _detection_loss(logits: Tensor, data: CategoryDataset) -> float:

@@ -75,9 +75,7 @@ class Trainer:
                 history.append(entry)
                 with optimiser.averaged():
                     # One process scores, so that rounding cannot make them stop at different times.
-                    entry["dev"] = from_first(
-                        lambda: evaluate(module, self.dev, stage.select == "pairs")
-                    )
+                    entry["dev"] = from_first(lambda: evaluate(module, self.dev, stage.select))
                     if stage.best(history) == len(history):
                         _copy(_weights(module), best)
                 if self.checkpoint:
@@ -146,8 +144,8 @@ def _progress_line(entry: dict[str, Any], stage: Stage) -> str:
     line += f", dev accuracy {entry['dev']['accuracy']:.1%}"
     if stage.select == "both" and "detection" in entry["dev"]:
         line += f", detection F1 {entry['dev']['detection']['f1']:.1%}"
-    if stage.select == "pairs" and "pairs" in entry["dev"]:
-        line += f", pair F1 {entry['dev']['pairs']['best_f1']:.1%}"
+    if (best := entry["dev"].get("pairs", {}).get("best_f1")) is not None:
+        line += f", {'balanced' if stage.select == 'labels' else 'pair'} F1 {best:.1%}"
     if "attention" in entry["dev"]:
         line += ", Rs {rs:.3f}, Ro {ro:.3f}".format(**entry["dev"]["attention"])
     return f"{line}, {entry['seconds']:.1f} s"

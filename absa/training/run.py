@@ -6,23 +6,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from absa.data.datasets import CategoryDataset
 from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device, from_first, join, place
+from absa.evaluation.audit import Audit, audit_of
 from absa.evaluation.baselines import BagOfWords
 from absa.evaluation.scoring import evaluate
 from absa.inference.classifier import Classifier
-from absa.inference.prediction import classify
+from absa.inference.prediction import classify, predict_rows
 from absa.inference.saving import Report
 from absa.io.files import PathLike, log
 from absa.io.progress import Progress
 from absa.migration import FormerRun, defaults_of
 from absa.models.architecture import Architecture
 from absa.models.corpus import Corpus, Sources, Undivided, prepare
-from absa.models.selection import Source
+from absa.models.selection import Source, keeps_opinion_free
+from absa.readers.records import Sentence
 from absa.settings import Values
 from absa.training import verdict
 from absa.training.blending import Fitted, fit_blend
@@ -188,6 +191,7 @@ class Run:
         }
         blend = self._blended.blend if self._blended else None
         classifier = Classifier(config, self.schema, module.eval(), blend)
+        classifier.audit = self._blended.audit if self._blended else self._audit(classifier)
         classifier.report = Report(metrics=metrics, predictions=None, mined=None)
         return classifier
 
@@ -223,6 +227,16 @@ class Run:
             say += f" and {fitted.blend.detection[-1]:.0%} in detection"
         self.progress.say(f"blend: the network has {say}, and a linear model has the rest")
         return fitted
+
+    def _audit(self, classifier: Classifier) -> Audit | None:
+        """That of a network alone, on dev. It needs the sentences without an opinion too."""
+        if not (classifier.architecture.detects and keeps_opinion_free(self.config.settings)):
+            return None
+        dev = [example.sentence for example in self.parts["dev"].examples]
+        with use_backend(self.backend):
+            answers = predict_rows(classifier, [Sentence(each.text) for each in dev], 0.0, False)
+        chances = np.array([answer.chances for answer in answers])
+        return audit_of(self.schema, dev, chances, whole=self.sources.dev is not None)
 
     def _name_backends(self, ran: Iterable[str]) -> str:
         self._backends.update(ran)

@@ -42,7 +42,7 @@ class Stage:
         return not (constant if self.select == "both" else "polarity" in constant)
 
     def _score(self, entry: dict[str, Any]) -> float:
-        if self.select == "pairs" and "pairs" in entry["dev"]:
+        if self.select in ("pairs", "labels") and "pairs" in entry["dev"]:
             return entry["dev"]["pairs"]["best_f1"]
         detection = entry["dev"].get("detection") if self.select == "both" else None
         return entry["dev"]["accuracy"] + (detection["f1"] if detection else 0)

@@ -8,10 +8,12 @@ from absa.data.examples import Example
 from absa.evaluation.baselines import BASELINES, BagOfWords, cross_validated, majority
 from absa.evaluation.metrics import constant_heads
 from absa.evaluation.scoring import Observed
+from absa.io.escaping import visible
 from absa.models.architecture import Architecture
 from absa.training.blending import folds_of
 
 _ENOUGH_DEV = 200  # sentences; on fewer, F1 is uncertain by 0.06 or more
+_LEAST_RECALL, _ENOUGH_ASPECTS = 0.25, 10
 
 
 def judge(
@@ -42,21 +44,42 @@ def judge(
         "model": figure(scores),
         "majority": figure(majority(dev, detects)),
         "bag_of_words": figure(bag),
+        "recall": recalls(scores),
+        "missed": missed(scores),
     }
+
+
+def recalls(scores: dict[str, Any]) -> dict[str, float]:
+    """Each label's: of its pairs if the model finds categories, and else of its aspects."""
+    labels = scores["labels"].items()
+    return {name: own.get("found", own["recall"]) for name, own in labels if own["aspects"]}
+
+
+def missed(scores: dict[str, Any]) -> list[str]:
+    """The labels that the model seldom finds, of those with enough aspects to tell."""
+    rare = (name for name, recall in recalls(scores).items() if recall < _LEAST_RECALL)
+    return [name for name in rare if scores["labels"][name]["aspects"] >= _ENOUGH_ASPECTS]
 
 
 def comparison(verdict: dict[str, Any]) -> str:
     others = [f"{name} {verdict[key]:.2%}" for key, name in BASELINES.items()]
-    return "{measure} in {on}: this model {model:.2%}, ".format(**verdict) + ", ".join(others)
+    own = "{measure} in {on}: this model {model:.2%}".format(**verdict)
+    each = (f"{visible(name)} {recall:.0%}" for name, recall in verdict["recall"].items())
+    return f"{', '.join([own, *others])}\nrecall in {verdict['on']}: {', '.join(each)}"
 
 
 def advice(verdict: dict[str, Any], remedies: Sequence[str]) -> str | None:
-    """What to tell the user, unless the model beats both baselines or makes no mistake."""
-    model = verdict["model"]
-    unbeaten = [name for key, name in BASELINES.items() if verdict[key] >= model]
-    if not unbeaten or model == 1:
+    """What to tell the user, unless the model beats both baselines and finds every label."""
+    model, faults = verdict["model"], []
+    if model < 1 and (
+        unbeaten := [name for key, name in BASELINES.items() if verdict[key] >= model]
+    ):
+        faults.append(f"does not beat {' or '.join(unbeaten)}")
+    if rare := [f"{verdict['recall'][x]:.0%} of what is {visible(x)}" for x in verdict["missed"]]:
+        faults.append(f"finds only {' and '.join(rare)}")
+    if not faults:
         return None
-    return f"the model does not beat {' or '.join(unbeaten)}; things to try: {'; '.join(remedies)}"
+    return f"the model {', and '.join(faults)}; things to try: {'; '.join(remedies)}"
 
 
 def problems(dev: dict[str, Any], model: Architecture) -> Iterator[str]:

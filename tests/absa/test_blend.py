@@ -115,11 +115,11 @@ def test_features_are_the_tf_idf_of_scikit_learn():
 def test_closed_form_cross_validation_equals_refitting():
     x, y = torch.randn(2, 12, 5, dtype=torch.double, generator=torch.Generator().manual_seed(0))
     folds = torch.arange(12) % 4
-    _, answers = blending._ridge(x @ x.T, y, 0.7, folds)
-    for held in (folds == fold for fold in range(4)):
+    duals = blending._ridge(x @ x.T, y, 0.7, folds)
+    for fold, held in enumerate(folds == fold for fold in range(4)):
         a, b = x[~held], y[~held]
         weights = torch.linalg.solve(a.T @ a + 0.7 * torch.eye(5).double(), a.T @ b)
-        torch.testing.assert_close(answers[held], x[held] @ weights)
+        torch.testing.assert_close(x.T @ duals[fold], weights)
 
 
 def test_dev_scores_are_held_out_even_where_the_linear_model_learnt_dev(capsys, tmp_path):

@@ -46,9 +46,9 @@ def test_every_score_on_a_case_worked_by_hand():
     assert (result["aspects"], sum(result["dropped"].values())) == (5, 2)
     assert (result["accuracy"], result["macro_f1"]) == pytest.approx((2 / 5, 2 / 9))
     assert result["labels"] == {
-        "bad": {"aspects": 1, "precision": 0, "recall": 0, "f1": 0},
-        "good": {"aspects": 3, "precision": 2 / 3, "recall": 2 / 3, "f1": 2 / 3},
-        "meh": {"aspects": 1, "precision": 0, "recall": 0, "f1": 0},
+        "bad": {"aspects": 1, "precision": 0, "recall": 0, "f1": 0, "found": 0},
+        "good": {"aspects": 3, "precision": 2 / 3, "recall": 2 / 3, "f1": 2 / 3, "found": 2 / 3},
+        "meh": {"aspects": 1, "precision": 0, "recall": 0, "f1": 0, "found": 0},
     }
     assert result["confusion"] == {
         "bad": {"bad": 0, "good": 1, "meh": 0},

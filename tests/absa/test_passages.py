@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import absa
+from absa.data.schema import Schema
+from absa.inference import passages
 from absa.inference.passages import language_code, sentence_spans, without_markup
+from tests.absa import toy
 from tests.absa.applying import HOSTILE, output, refusal, rows, write_csv
 
 REVIEW = " food so tasty. staff rude!\nRoom cozy "
@@ -127,12 +131,35 @@ def test_a_higher_threshold_finds_fewer_categories(desk, capsys):
     assert len(found) == 3
 
 
-def test_split_is_suggested_for_long_texts_only(desk, capsys, caplog):
-    rows(capsys, "multi", "--text", REVIEW)
-    rows(capsys, "multi", "--text", REVIEW * 9, "--split")
-    assert not caplog.text
-    rows(capsys, "multi", "--text", REVIEW * 9)
-    assert "--split cuts them" in caplog.text
+def test_reviews_are_split_unless_the_model_learnt_from_reviews(desk, capsys):
+    def texts(model, *flags):
+        return {row["text"] for row in rows(capsys, model, "--text", REVIEW, *flags)}
+
+    assert texts("multi") == texts("multi", "--split") != {REVIEW}
+    assert texts("multi", "--no-split") == texts("multi", "--aspects", "food") == {REVIEW}
+    whole = [replace(s, text=f"{s.text}. It was Monday.") for s in toy.sentences(20)]
+    absa.build("m-can-2ro", whole, hidden_size=8).save_pretrained("whole")
+    assert texts("whole") == {REVIEW} != texts("whole", "--split")
+
+    for name in ("multi", "whole"):
+        model = absa.Classifier.from_pretrained(name)
+        found, one = model.predict([REVIEW, " food tasty "], threshold=1e-6)
+        assert ({p.text for p in found}, {p.text for p in one}) == (texts(name), {" food tasty "})
+
+
+@pytest.mark.parametrize(("length", "expected"), [(None, True), (140, True), (400, False)])
+def test_an_older_model_is_known_by_the_length_of_its_texts(length, expected):
+    schema = Schema(labels=(), categories=(), seen=0, words=(), text_length=length)
+    assert passages.learnt_from_sentences(schema) == expected
+
+
+def test_escaped_line_breaks_and_comments_are_markup_and_a_path_is_not():
+    plain = passages.without_markup(r"Fine.\n\nSee C:\new<!-- no -->.")
+    assert plain.text == "Fine.\n\nSee C:\\new."
+
+
+def test_a_language_is_known_by_its_usual_name():
+    assert list(map(passages.language_code, ["Greek", "swahili"])) == ["el", "sw"]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +172,7 @@ def test_split_is_suggested_for_long_texts_only(desk, capsys, caplog):
         ("multi new.csv --threshold 1", "between 0 and 1"),
         ("multi new.csv --threshold 0.3 --aspects food", "cannot go with named ones"),
         ("single test.xml --threshold 0.3", "needs one of m-at-lstm"),
-        ("multi new.csv --language de", "only to --split"),
+        ("multi new.csv --no-split --language de", "only to --split"),
         ("multi new.csv --split --language xx", "unknown language 'xx'"),
     ],
 )

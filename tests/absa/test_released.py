@@ -78,6 +78,10 @@ def test_a_run_ends_with_the_settings_that_it_began_with(name, tmp_path, monkeyp
     monkeypatch.chdir(make.HERE)
     resumed = make.train(name, checkpoint=tmp_path / "unfinished", progress=True)
     assert "resumed after epoch 1" in capsys.readouterr().err
+    if resumed.blend:  # that is fitted last, and so in today's way; the network ends as it did
+        then = absa.Classifier.from_pretrained(tmp_path / "saved")
+        resumed.blend = then.blend = None
+        expected["answers"] = make.answers(then)
     assert_as_it_was(resumed, expected, 1e-3)  # another CPU rounds otherwise
 
 

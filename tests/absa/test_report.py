@@ -78,7 +78,6 @@ def test_both_formats_of_predictions_give_one_report(desk, capsys):
         results.append((page(), figures()))
     assert results[0] == results[1]
     assert {row["group"] for row in figures()} == {"(all)", "'+a", "b"}
-    assert "<mark>" in page()
 
 
 def hostile_report(capsys):

@@ -62,6 +62,7 @@ def test_a_model_is_replaced_only_when_asked_and_other_files_stay(tmp_path):
     (tmp_path / "log.txt").write_text("mine")
     toy.train("mn", pss="as", rounds=1, test=toy.sentences(3)).save_pretrained(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {*saving.FILES, "log.txt"} - {
+        saving.AUDIT,
         saving.BLEND,
         saving.ENCODER,
     }

@@ -33,7 +33,7 @@ def built(model):
 
 def plainly(classifier, sentences, cut=0.0):
     found = predict_rows(classifier, sentences, cut, explained=True)
-    return [[absa.Prediction(**row) for row in own] for own in found]
+    return [[absa.Prediction(**row) for row in rows] for rows, _ in found]
 
 
 def assert_same(found, expected, tolerance=1e-5):

@@ -141,7 +141,7 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run(
     data = encode(select(toy.AWKWARD, "category")[0], classifier.schema, "category")
     states = []
 
-    def scripted(module, dev, choosing):
+    def scripted(module, dev, select):
         accuracy = accuracies[len(states)]
         states.append(deepcopy(module.state_dict()))
         return {"accuracy": accuracy or 0.5, "predicted": {"a": 1, "b": int(bool(accuracy))}}
@@ -237,7 +237,11 @@ def test_metrics_name_the_back_end_that_ran(backend):
         ("mn", {"backend": "fast"}, "unknown back end 'fast'"),
         ("mn", {"count": 1}, "too few to hold some out"),
         ("mn", {"count": 0}, "no usable aspects: it is empty"),
-        ("mn", {"dev": ["text"]}, "the dev data must be a path, or a list of absa.Sentence"),
+        (
+            "mn",
+            {"dev": ["text"]},
+            "the dev data must be a path, a data frame, or a list of absa.Sentence",
+        ),
     ],
 )
 def test_a_bad_setting_is_named(model, changes, message):

@@ -1,0 +1,43 @@
+"""Whether the reviews are like the labelled ones, so that an audit says something of them."""
+
+import numpy as np
+
+from absa.evaluation.audit import Audit
+from absa.report.tally import SIDES, Tally
+
+_FEWEST = 20  # reviews
+_LONGER = 2.5
+
+
+def doubt(tally: Tally, audit: Audit) -> str | None:
+    if tally.all.reviews < _FEWEST:
+        return "These reviews are too few to tell whether they are like the labelled ones."
+    how = _difference(tally, audit)
+    return how and f"These reviews are unlike the labelled ones: {how}. Label some of them."
+
+
+def _difference(tally: Tally, audit: Audit) -> str | None:
+    """How they differ, in words, if it is by more than chance and by enough to matter."""
+    if _other_words(tally.words, audit.words):
+        return "they use other words"
+    length, usual = tally.words.sum() / tally.worded, audit.words.sum() / audit.sentences.count
+    if not usual / _LONGER <= length <= usual * _LONGER:
+        return f"their texts are far {'longer' if length > usual else 'shorter'}"
+    means, deviations = audit.tone @ tally.kinds
+    for side, own, mean, deviation in zip(SIDES, tally.tone, means, deviations, strict=False):
+        error = deviation * np.sqrt(1 / audit.sentences.count + 1 / tally.sentences)
+        if abs(own / tally.sentences - mean) > 4 * error + 0.1 * mean + 0.005:
+            more = "more" if own / tally.sentences > mean else "less"
+            return f"the model finds far {more} in them that counts as {side}"
+    return None
+
+
+def _other_words(one: np.ndarray, other: np.ndarray) -> bool:
+    """Pearson's test, with a wide margin since a review repeats its own words."""
+    if not (one.any() and other.any()):
+        return one.any() != other.any()
+    used = one + other > 0
+    usual, freedom = (one + other)[used] / (one + other).sum(), max(used.sum() - 1, 1)
+    distance = ((one / one.sum() - other / other.sum())[used] ** 2 / usual).sum()
+    chance = freedom * (1 / one.sum() + 1 / other.sum())
+    return distance - chance > max(8 * np.sqrt(2 / freedom) * chance, 0.06)

@@ -1,0 +1,268 @@
+"""Shares that allow for a model's mistakes, from the audit to the page."""
+
+import csv
+import json
+import pickle
+import random
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import absa
+from absa import Aspect, Sentence
+from absa.data.tokens import tokenize
+from absa.evaluation.audit import Audit, review_keys
+from absa.evaluation.significance import share_interval
+from absa.inference import evidence
+from absa.inference.rows import attended
+from absa.report.findings import Figures, Findings, Share
+from absa.report.tally import COMPLAINTS, PRAISE, Opinion, Reading, Tally
+from absa.training import verdict
+from tests.absa import toy
+from tests.absa.applying import output, write_csv
+
+CATEGORIES, LABELS = ["a", "b", "c"], ["negative", "positive"]
+SIDES = {"negative": COMPLAINTS, "positive": PRAISE}
+RATES = np.array([[0.06, 0.3], [0.02, 0.1], [0.003, 0.05]])  # in a sentence
+
+
+def simulated(draw, reviews, rates=RATES, bias=(-1.0, 0.0, 1.0)):
+    """The truth in reviews of three sentences, and a model that is off in each category."""
+    truth = draw.random((reviews, 3, *rates.shape)) < rates
+    logits = 2.5 * truth + draw.normal(size=truth.shape) - 3 + np.array(bias)[:, None]
+    return truth, 1 / (1 + np.exp(-logits))
+
+
+def audited(truth, chances, whole=True):
+    flat = (each.reshape(-1, *each.shape[2:]) for each in (chances, truth))
+    reviews = np.arange(len(truth)).repeat(3) if whole else None
+    return Audit.of(CATEGORIES, LABELS, ["some words"] * 3 * len(truth), *flat, reviews)
+
+
+def tallied(audit, chances, groups=None, text="some words"):
+    tally = Tally(SIDES, groups and "group", audit)
+    for number, review in enumerate(chances):
+        tally.add([Reading(text, None, [], each) for each in review], groups and groups[number])
+    return Findings(tally)
+
+
+def cells(figures, truth):
+    """Each share beside the true one."""
+    true = truth.any(1).mean(0)
+    return [
+        (figures.share(c, SIDES[x]), true[i, j])
+        for i, c in enumerate(CATEGORIES)
+        for j, x in enumerate(LABELS)
+    ]
+
+
+@pytest.mark.parametrize(("labelled", "whole"), [(15, True), (80, True), (80, False)])
+def test_intervals_cover_and_beat_the_labelled_reviews_alone(labelled, whole):
+    draw, covers, widths = np.random.default_rng(0), [], []
+    truth, chances = simulated(draw, 600)
+    for _ in range(12):
+        known = simulated(draw, labelled)
+        if (found := tallied(audited(*known, whole), chances)).doubt:
+            continue
+        alone = (share_interval(int(n), labelled) for n in known[0].any(1).sum(0).flat)
+        for ((_, (low, high)), true), (least, most) in zip(
+            cells(found.all, truth), alone, strict=True
+        ):
+            covers.append(low <= true <= high)
+            widths.append((high - low, most - least))
+    own, alone = np.mean(widths, 0)
+    assert (len(covers) >= 60, np.mean(covers) >= 0.88, own < alone) == (True, True, True)
+
+
+def test_a_groups_interval_reaches_a_difference_that_the_model_blurs():
+    draw = np.random.default_rng(0)
+    parts = [simulated(draw, 400, RATES * factor) for factor in (0.3, 1.7)]
+    chances = np.concatenate([own for _, own in parts])
+    covers = []
+    for _ in range(5):
+        found = tallied(audited(*simulated(draw, 500)), chances, ["calm"] * 400 + ["cross"] * 400)
+        for name, (truth, _) in zip(("calm", "cross"), parts, strict=True):
+            covers += [x[0] <= true <= x[1] for (_, x), true in cells(found.group(name), truth)]
+    assert np.mean(covers) >= 0.88
+    assert found.group("calm").share("a", PRAISE).value < found.all.share("a", PRAISE).value
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.integers(0, 999), st.integers(1, 30), st.sampled_from([0, 1, 20, 1000]), st.booleans())
+def test_a_share_lies_in_its_interval_whatever_the_audit(seed, labelled, factor, whole):
+    draw = np.random.default_rng(seed)
+    truth, chances = simulated(draw, labelled, RATES * factor)
+    chances = chances.round(seed % 3)
+    audit = evidence.unpacked(evidence.packed(audited(truth, chances, whole)))
+    found = tallied(audit, np.concatenate([chances] * 20), [*"xyy"] * 200)
+    for figures in (found.all, found.group("x")):
+        assert len(figures.shares) == 9
+        assert all(0 <= low <= x <= high <= 1 for x, (low, high) in figures.shares.values())
+
+
+@pytest.mark.parametrize(
+    ("reviews", "factor", "text", "why"),
+    [
+        (200, 1, "quite another matter", "other words"),
+        (200, [[8, 1]], "some words", "far more in them that counts as complaints"),
+        (5, 1, "some words", "too few"),
+    ],
+)
+def test_reviews_unlike_the_labelled_ones_get_no_interval(reviews, factor, text, why):
+    draw = np.random.default_rng(0)
+    chances = simulated(draw, reviews, RATES * factor)[1]
+    found = tallied(audited(*simulated(draw, 200)), chances, text=text)
+    assert why in found.doubt
+    assert found.all.share("a", PRAISE).interval is None
+
+
+def test_a_ranking_leaves_open_the_places_that_chance_may_decide():
+    values = {"a": 0.5, "b": 0.2, "c": 0.18}
+    figures = Figures(1, {(c, PRAISE): Share(x, (x - 0.05, x + 0.05)) for c, x in values.items()})
+    assert [figures.places(c, PRAISE) for c in values] == [(1, 1), (2, 3), (2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("ids", "keys"),
+    [("7:0 7:1 8:0", ["7", "7", "8"]), ("x x y", ["x", "x", "y"]), ("1 2 3", None)],
+)
+def test_ids_put_the_sentences_of_a_review_together(ids, keys):
+    assert review_keys([Sentence("", id=id) for id in ids.split()]) == keys
+
+
+def test_only_sure_opinions_are_quoted_and_no_joining_word_is_attended():
+    tally = Tally(SIDES, None)
+    for text, confidence in (("Rude and slow", 0.9), ("Perhaps slow", 0.55)):
+        tally.add(
+            [Reading(text, None, [Opinion("a", "negative", confidence, ["and", "slow", ","])])]
+        )
+    (quotation,) = tally.samples["a", COMPLAINTS].typical(3)
+    assert (quotation.text, quotation.words) == ("Rude and slow", ["slow"])
+    text = "And , not rude"
+    assert attended(text, tokenize(text), [0.25] * 4) == ["rude", "not"]
+
+
+def reviews(count, seed):
+    """Reviews of three sentences. A complaint is rare, and its word is mostly missing."""
+    draw = random.Random(seed)
+    for number in range(3 * count):
+        name, label = draw.choice(sorted(toy.OPINIONS)), LABELS[draw.random() > 0.2]
+        word = toy.OPINIONS[name][label] if draw.random() < 0.5 else "there"
+        aspects = [Aspect(category=name, label=label)] if draw.random() < 0.7 else []
+        text = f"The {name} was {word}" if aspects else "We came by bus"
+        yield Sentence(
+            f"{text} {' '.join(draw.sample(toy.FILLERS, 3))}.", aspects, id=str(number // 3)
+        )
+
+
+NEW = list(reviews(200, 1))
+TEXTS = [" ".join(each.text for each in NEW[i : i + 3]) for i in range(0, len(NEW), 3)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return absa.train("m-can-2ro", list(reviews(100, 0)), hidden_size=8, embedding_size=8, epochs=2)
+
+
+@pytest.fixture
+def predicted(model, tmp_path, monkeypatch, capsys):
+    """The rows of found.csv, with their header."""
+    monkeypatch.chdir(tmp_path)
+    model.save_pretrained("model")
+    write_csv("new.csv", ["text"], *zip(TEXTS))
+    output(capsys, "predict", "model", "new.csv", "--out", "found.csv")
+    return list(csv.reader(Path("found.csv").read_text("utf-8-sig").splitlines()))
+
+
+def report(capsys, name):
+    """The top of the page, and the sheet."""
+    output(capsys, "report", name, "--overwrite")
+    top = re.search("<header>(.*)</header>", Path("report.html").read_text("utf-8"), re.DOTALL)[1]
+    return top, list(csv.DictReader(Path("report.csv").read_text("utf-8-sig").splitlines()))
+
+
+def test_train_predict_and_report_find_the_complaints_that_the_labels_miss(predicted, capsys):
+    top, sheet = report(capsys, "found.csv")
+    assert "as measured on 100 labelled reviews" in top
+    for row in sheet:
+        wanted = Aspect(category=row["category"], label="negative")
+        true = len({each.id for each in NEW if wanted in each.aspects}) / len(TEXTS)
+        assert float(row["complaints_low"]) <= true <= float(row["complaints_high"])
+    output(capsys, "predict", "model", "new.csv", "--out", "found.jsonl", "--chunk", "7")
+    assert report(capsys, "found.jsonl") == (top, sheet)
+
+
+def test_the_evidence_survives_a_workbook_and_files_that_follow_one_another(predicted, capsys):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook("found.xlsx", {"strings_to_numbers": True}) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(predicted):
+            sheet.write_row(number, 0, row)
+    assert report(capsys, "found.xlsx") == report(capsys, "found.csv")
+    assert "as measured" in report(capsys, write_csv("twice.csv", *predicted, *predicted[1:]))[0]
+
+
+EDITS = {
+    "no evidence": lambda rows: [row[:-2] for row in rows],
+    "no first row": lambda rows: rows[:1] + rows[2:],
+    "no blank rows": lambda rows: rows[:2] + [row for row in rows[2:] if row[2]],
+    "a label": lambda rows: [
+        [x.replace("positive", "negative") for x in r] if i > 9 else r for i, r in enumerate(rows)
+    ],
+    "a short cell": lambda rows: [[cell[:200] for cell in row] for row in rows],
+    "other rows": lambda rows: [*rows, ["x", "Fine", "food", "positive", *[""] * 5, "201", "", ""]],
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_evidence_that_is_lost_or_outdated_is_missed_loudly(predicted, capsys, caplog, edit):
+    top, sheet = report(capsys, write_csv("edited.csv", *EDITS[edit](predicted)))
+    assert "no intervals" in top
+    assert "no intervals" in caplog.text
+    assert {row["praise_low"] for row in sheet} == {""}
+
+
+def test_a_network_alone_is_audited_on_dev_and_the_papers_recipe_is_not():
+    data, small = list(reviews(20, 0)), toy.small("m-can-2ro", epochs=1)
+    alone = absa.train("m-can-2ro", data, **small)
+    assert alone.audit.sentences.count == alone.report.metrics["data"]["dev"]["sentences"]
+    assert absa.train("m-can-2ro", data, recipe="paper", **small).audit is None
+
+
+def test_sentences_that_were_chosen_for_labelling_measure_nothing():
+    data = [replace(each, chosen=int(each.id) >= 8) for each in reviews(20, 0)]
+    assert absa.train("m-can-2ro", data, hidden_size=8, epochs=1).audit.reviews.count == 8
+
+
+def test_the_audit_is_saved_and_pickled_and_holds_only_numbers(model, tmp_path):
+    model.save_pretrained(tmp_path)
+    for copy in (absa.Classifier.from_pretrained(tmp_path), pickle.loads(pickle.dumps(model))):
+        assert copy.audit.to_json() == model.audit.to_json()
+    stored = json.loads((tmp_path / "audit.json").read_text())
+    assert not re.search("[a-df-z]", json.dumps([*stored.values()][2:]))
+
+
+def test_a_rare_label_gains_where_the_category_is_found_and_not_where_it_is_named(model):
+    text = ["The staff was there so very always."]
+    ((found,),), ((named,),) = model.predict(text), model.predict(text, aspects="staff")
+    odds = [p.probabilities["negative"] / p.probabilities["positive"] for p in (found, named)]
+    assert np.log(odds[0] / odds[1]) == pytest.approx(model.blend.label_bias[0], abs=1e-4)
+    assert model.blend.label_bias[0] > model.blend.label_bias[1] == 0
+    assert model.predict(["The staff were rude."])[0][0].label == "negative"
+
+
+def test_the_verdict_names_a_label_that_is_seldom_found():
+    labels = {"bad": (30, 0.1), "good": (90, 0.8), "odd": (3, 0.0)}
+    scores = {
+        "labels": {k: {"aspects": n, "recall": 1, "found": x} for k, (n, x) in labels.items()}
+    }
+    judged = {"model": 0.7, "majority": 0.2, "bag_of_words": 0.5}
+    judged |= {"recall": verdict.recalls(scores), "missed": verdict.missed(scores)}
+    expected = "the model finds only 10% of what is bad; things to try: more rows"
+    assert verdict.advice(judged, ["more rows"]) == expected
