@@ -45,18 +45,14 @@ class Buckets:
 
     def __init__(self, samples: Sequence[Batch]) -> None:
         sizes = np.array([sizes_of(batch) for batch in samples])
-        self._varies = (sizes != sizes[0]).any(0).tolist()
-        self._lowest = np.quantile(sizes, _COVERED, axis=0, method="higher").clip(min=1).tolist()
+        self._varies = (sizes != sizes[0]).any(0)
+        self._lowest = np.quantile(sizes, _COVERED, axis=0, method="higher").clip(min=1)
 
     def round_up(self, sizes: Sizes) -> Sizes:
         bucket = self._lowest
-        while any(
-            n > most for n, most, free in zip(sizes, bucket, self._varies, strict=True) if free
-        ):
-            bucket = [math.ceil(most * _GROWTH) for most in bucket]
-        return tuple(
-            m if free else n for n, m, free in zip(sizes, bucket, self._varies, strict=True)
-        )
+        while (self._varies & (bucket < sizes)).any():
+            bucket = np.ceil(bucket * _GROWTH).astype(int)
+        return tuple(np.where(self._varies, bucket, sizes).tolist())
 
 
 class StaticBatch:

@@ -14,21 +14,12 @@ from absa.data.schema import Schema
 from absa.models.can import PENALISED, PLAIN
 from absa.models.frozen import WordTable
 from absa.models.heads import CategoryAttention, Constraint, Polarity, TransformerCAN, constraint
-from absa.models.layers import (
-    Dropout,
-    Part,
-    WordVectors,
-    fast_linear,
-    indexed,
-    initialise,
-    read_words,
-    rows_of,
-)
+from absa.models.layers import WordModel, fast_linear, initialise, rows_of
 from absa.models.output import Output
 from absa_kernels import FrozenLinear, FrozenRecurrence, attention_penalty, lstm_recurrence
 
 
-class ATAE(Part):
+class ATAE(WordModel):
     """The LSTM reads [word; category], so each aspect has its own copy of its sentence."""
 
     takes_padding, on_encoder = True, TransformerCAN
@@ -45,11 +36,9 @@ class ATAE(Part):
         freeze_vectors: bool,
         penalty: Constraint = None,
     ) -> None:
-        super().__init__()
+        super().__init__(vectors, schema, dropout, freeze_vectors)
         self.penalty = penalty
-        self.words = WordVectors(vectors, 0 if freeze_vectors else schema.seen)
         self.categories = nn.Parameter(torch.empty(len(schema.categories), hidden_size))
-        self.dropout = Dropout(dropout)
         # The LSTM's input projection in its two halves, so that neither is repeated for a copy.
         self.word_gates = nn.Linear(self.words.width, 4 * hidden_size)
         self.category_gates = nn.Linear(hidden_size, 4 * hidden_size)
@@ -77,7 +66,7 @@ class ATAE(Part):
         }
 
     def forward(self, batch: CategoryBatch) -> Output:
-        index = indexed(self, batch).indices
+        index = self.indexed(batch).indices
         layout: dict[str, Any] = batch.layout | {"lengths": index["lengths"]}
         categories = batch.categories.index_select(0, index["aspects"])
         read = getattr(self, "frozen", self.read)
@@ -96,8 +85,7 @@ class ATAE(Part):
 
     def read(self, ids: Tensor, tokens: Tensor, categories: Tensor, **layout: Any) -> Tensor:
         """The LSTM's states for the words `ids[tokens]`, each beside one of `categories`."""
-        words = read_words(self.words, self.dropout, ids)
-        gates = rows_of(fast_linear(self.word_gates, words), tokens)
+        gates = rows_of(fast_linear(self.word_gates, self.embed(ids)), tokens)
         gates += rows_of(fast_linear(self.category_gates, self.categories), categories)
         return lstm_recurrence(gates.unsqueeze(1), self.weight_hh, **layout)[0]
 

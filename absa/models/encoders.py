@@ -16,7 +16,7 @@ from absa.data.tasks import TERM, Task
 from absa.errors import InputError
 from absa.io.files import PathLike
 from absa.models.frozen import WordLSTM
-from absa.models.layers import Dropout, Part, WordVectors, read_words
+from absa.models.layers import WordModel
 from absa.settings import Layer, Settings, Values
 from absa_kernels import LSTM
 
@@ -108,20 +108,18 @@ class PretrainedEncoder(Encoder):
 WORD_VECTORS, PRETRAINED = Encoder(), PretrainedEncoder()
 
 
-class LSTMEncoder(Part):
+class LSTMEncoder(WordModel):
     """Word vectors and a one-way LSTM, with dropout before and after it."""
 
     def __init__(
         self, vectors: Tensor, schema: Schema, size: int, dropout: float, freeze_vectors: bool
     ) -> None:
-        super().__init__()
-        self.words = WordVectors(vectors, 0 if freeze_vectors else schema.seen)
-        self.dropout = Dropout(dropout)
+        super().__init__(vectors, schema, dropout, freeze_vectors)
         self.lstm = LSTM(self.words.width, size)
 
     def encode(self, batch: Batch) -> Tensor:
         """The states `[N, size]` of the batch's N tokens."""
-        states, _ = self.lstm(read_words(self.words, self.dropout, batch.words), **batch.layout)
+        states, _ = self.lstm(self.embed(batch.words), **batch.layout)
         return self.dropout(states)
 
     def freeze(self, dtype: torch.dtype, cut: float) -> None:

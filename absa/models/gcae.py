@@ -9,21 +9,13 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.data.datasets import ranges, starts_of
 from absa.data.schema import UNKNOWN, Schema, name_words
-from absa.models.layers import (
-    Dropout,
-    WordVectors,
-    fast_linear,
-    indexed,
-    rows_of,
-    window_tokens,
-    windows,
-)
+from absa.models.layers import WordModel, convolve, rows_of, windows
 from absa.models.output import Output
 from absa.models.recipes import CAN_PAPER
 from absa_kernels import ragged
 
 
-class GCAE(nn.Module):
+class GCAE(WordModel):
     """For each width, max over time of tanh(conv(X)) ⊙ ReLU(conv′(X) + V a + b)."""
 
     takes_padding = True
@@ -38,33 +30,31 @@ class GCAE(nn.Module):
         dropout: float,
         freeze_vectors: bool,
     ) -> None:
-        super().__init__()
+        super().__init__(vectors, schema, dropout, freeze_vectors)
         self.widths = tuple(widths)
-        self.words = WordVectors(vectors, 0 if freeze_vectors else schema.seen)
         names = [schema.word_ids(name_words(name)) or [UNKNOWN] for name in schema.categories]
         self.categories = nn.Parameter(torch.stack([vectors[ids].mean(0) for ids in names]))
         size = self.words.width
         self.convolutions = nn.ModuleList(nn.Linear(w * size, 2 * filters) for w in widths)
         self.gate = nn.Linear(size, filters)
-        self.dropout = Dropout(dropout)
         self.polarity = nn.Linear(len(widths) * filters, len(schema.labels))
 
     def index(self, batch: CategoryBatch) -> dict[str, np.ndarray]:
         """The convolutions run once for a sentence, and each aspect gates a copy of the result."""
-        found, owners = {}, batch.host_owners
+        found, owners = windows(batch.host_lengths, self.widths), batch.host_owners
         for width in self.widths:
-            tokens, counts = window_tokens(batch.host_lengths, width, shortest=max(self.widths))
-            found[f"windows {width}"], found[f"counts {width}"] = tokens, counts[owners]
+            counts = found[f"counts {width}"]
+            found[f"counts {width}"] = counts[owners]
             found[f"copies {width}"] = ranges(starts_of(counts)[owners], counts[owners])
             found[f"aspects {width}"] = np.repeat(np.arange(len(owners)), counts[owners])
         return found
 
     def forward(self, batch: CategoryBatch) -> Output:
-        index, x = indexed(self, batch).indices, self.words(batch.words)
+        index, x = self.indexed(batch).indices, self.words(batch.words)
         aspects = rows_of(self.gate(self.categories), batch.categories)  # [A, filters]
         features, longest = [], max(batch.max_length, *self.widths)
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
-            convolved = fast_linear(convolution, windows(x, index[f"windows {width}"]))
+            convolved = convolve(convolution, x, index[f"windows {width}"])
             content, gate = rows_of(convolved, index[f"copies {width}"]).chunk(2, dim=1)
             gated = content.tanh() * (gate + rows_of(aspects, index[f"aspects {width}"])).relu()
             features.append(ragged.max(gated, index[f"counts {width}"], max_length=longest))

@@ -1,7 +1,6 @@
 """Layers that several models share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 
 from absa.data.batches import Batch
 from absa.data.datasets import ranges, starts_of
-from absa.data.schema import UNKNOWN
+from absa.data.schema import UNKNOWN, Schema
 from absa.settings import Settings
 from absa_kernels import dropout, linear
 
@@ -46,7 +45,7 @@ class WordVectors(Part):
     """
 
     frozen: Tensor
-    only_trained = False  # set while every id is known to be that of a trained row
+    only_trained = False  # set while every id is a trained row's, which a GPU cannot be asked
 
     def __init__(self, vectors: Tensor, trained: int, tables: int = 1) -> None:
         super().__init__()
@@ -70,19 +69,6 @@ class WordVectors(Part):
         return [self.frozen]
 
 
-@contextmanager
-def reading(model: nn.Module, highest: int) -> Iterator[None]:
-    """Promises that no word id in this block is over `highest`, which a GPU cannot be asked."""
-    tables = [part for part in model.modules() if isinstance(part, WordVectors)]
-    try:
-        for words in tables:
-            words.only_trained = highest < words.trained
-        yield
-    finally:
-        for words in tables:
-            words.only_trained = False
-
-
 class Dropout(nn.Dropout):
     """`nn.Dropout` on `absa_kernels.dropout`."""
 
@@ -90,12 +76,39 @@ class Dropout(nn.Dropout):
         return dropout(input, self.p, self.training)
 
 
-def read_words(words: nn.Module, noise: nn.Module, ids: Tensor, *table: int) -> Tensor:
-    """`noise(words(ids))`, in one pass where the words are frozen and nothing watches either."""
-    ours = type(words) is WordVectors and type(noise) is Dropout
-    if ours and not words.trained and not (is_hooked(words) or is_hooked(noise)):
-        return dropout(words.frozen, noise.p, noise.training, ids=ids)  # type: ignore[arg-type]
-    return noise(words(ids, *table))
+class WordModel(Part):
+    """A network that begins with word vectors, and has one rate of dropout throughout."""
+
+    def __init__(
+        self, vectors: Tensor, schema: Schema, dropout: float, freeze_vectors: bool, tables: int = 1
+    ) -> None:
+        super().__init__()
+        self.words = WordVectors(vectors, 0 if freeze_vectors else schema.seen, tables)
+        self.dropout = Dropout(dropout)
+
+    def embed(self, ids: Tensor, *table: int) -> Tensor:
+        """`dropout(words(ids))`, in one pass where the words are frozen and nothing is hooked."""
+        words, noise = self.words, self.dropout
+        ours = type(words) is WordVectors and type(noise) is Dropout
+        if ours and not words.trained and not (is_hooked(words) or is_hooked(noise)):
+            return dropout(words.frozen, noise.p, noise.training, ids=ids)
+        return noise(words(ids, *table))
+
+    def index(self, batch: Any) -> dict[str, np.ndarray]:
+        """What the model gathers by, worked out on the host. Zero pads it, so must do no harm."""
+        return {}
+
+    def indexed(self, batch: Batch) -> Batch:
+        """The batch with those `indices` on its device."""
+        if batch.indices:
+            return batch
+        indices = {name: beside(each, batch.words) for name, each in self.index(batch).items()}
+        return replace(batch, indices=indices)
+
+
+def beside(values: np.ndarray, other: Tensor) -> Tensor:
+    """The values on the device of `other`, with no wait for a GPU."""
+    return torch.from_numpy(values).to(other.device, non_blocking=other.is_cuda)
 
 
 def is_hooked(layer: nn.Module) -> bool:
@@ -131,36 +144,24 @@ def initialise(model: nn.Module, bound: float, *, zero_biases: bool = False) -> 
             nn.init.uniform_(parameter, -bound, bound)
 
 
-def indexed(model: Any, batch: Batch) -> Batch:
-    """The batch with the `indices` that the model gathers by, if it has an `index` method.
+def windows(lengths: np.ndarray, widths: Sequence[int]) -> dict[str, np.ndarray]:
+    """For each width, the `windows` of tokens `[W, width]`, and each sentence's `counts` of them.
 
-    That method works them out on the host. Zero must be a harmless index, since it pads them.
+    Tokens count from 1. A sentence that is shorter than the widest is filled up with the token 0.
     """
-    if batch.indices or not hasattr(model, "index"):
-        return batch
-    device = batch.words.device
-    indices = {
-        name: torch.from_numpy(values).to(device, non_blocking=device.type == "cuda")
-        for name, values in model.index(batch).items()
-    }
-    return replace(batch, indices=indices)
+    found, starts = {}, starts_of(lengths) + 1
+    for width in widths:
+        counts = np.maximum(lengths, max(widths)) - width + 1
+        tokens = ranges(starts, counts)[:, None] + np.arange(width)
+        tokens[tokens >= np.repeat(starts + lengths, counts)[:, None]] = 0
+        found[f"windows {width}"], found[f"counts {width}"] = tokens, counts
+    return found
 
 
-def window_tokens(lengths: np.ndarray, width: int, shortest: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each sentence's windows `[W, width]`, and how many each sentence has.
-
-    Tokens count from 1. A sentence with fewer than `shortest` is filled up with the token 0.
-    """
-    counts = np.maximum(lengths, shortest) - width + 1
-    starts = starts_of(lengths) + 1
-    tokens = ranges(starts, counts)[:, None] + np.arange(width)
-    tokens[tokens >= np.repeat(starts + lengths, counts)[:, None]] = 0
-    return tokens, counts
-
-
-def windows(x: Tensor, tokens: Tensor) -> Tensor:
-    """`[W, width · D]`. A linear layer on these is a convolution that never leaves a sentence."""
-    return rows_of(F.pad(x, (0, 0, 1, 0)), tokens.flatten()).view(len(tokens), -1)
+def convolve(layer: nn.Module, x: Tensor, tokens: Tensor) -> Tensor:
+    """A linear layer on the `windows` of `x`, a convolution that never leaves a sentence."""
+    rows = rows_of(F.pad(x, (0, 0, 1, 0)), tokens.flatten())
+    return fast_linear(layer, rows.view(len(tokens), -1))
 
 
 def rows_of(x: Tensor, index: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from absa.data.batches import TermBatch
 from absa.data.schema import Schema
-from absa.models.layers import Dropout, WordVectors, fast_linear, initialise, read_words
+from absa.models.layers import WordModel, fast_linear, initialise
 from absa.models.output import Output
 from absa.models.recipes import PSS_PAPER
 from absa_kernels import dot_attention, ragged
@@ -12,7 +12,7 @@ from absa_kernels import dot_attention, ragged
 KEYS, VALUES, TERMS = range(3)
 
 
-class MemoryNetwork(nn.Module):
+class MemoryNetwork(WordModel):
     """Each hop is α = softmax(vᵀ M key) over the words outside the term, v ← Σ α value + v H."""
 
     takes_padding = True
@@ -27,20 +27,17 @@ class MemoryNetwork(nn.Module):
         init_range: float,
         freeze_vectors: bool,
     ) -> None:
-        super().__init__()
+        super().__init__(vectors, schema, dropout, freeze_vectors, tables=3)
         self.hops = layers
-        self.words = WordVectors(vectors, 0 if freeze_vectors else schema.seen, tables=3)
         size = self.words.width
-        self.dropout = Dropout(dropout)
         self.match = nn.Linear(size, size, bias=False)  # M, applied to v: there are more keys
         self.carry = nn.Linear(size, size, bias=False)  # H
         self.polarity = nn.Linear(size, len(schema.labels))
         initialise(self, init_range, zero_biases=True)
 
     def forward(self, batch: TermBatch) -> Output:
-        keys = read_words(self.words, self.dropout, batch.words, KEYS)
-        values = read_words(self.words, self.dropout, batch.words, VALUES)
-        term = read_words(self.words, self.dropout, batch.term_words, TERMS)
+        keys, values = self.embed(batch.words, KEYS), self.embed(batch.words, VALUES)
+        term = self.embed(batch.term_words, TERMS)
         v = ragged.mean(term, batch.term_lengths, max_length=batch.max_term_length)
         outside = batch.visible & ~batch.in_term
         for _ in range(self.hops):

@@ -11,7 +11,7 @@ from absa.data.schema import Schema
 from absa.data.tagging import TAGS, SentenceBatch
 from absa.errors import InputError
 from absa.models.frozen import WordLSTM
-from absa.models.layers import Dropout, Part, WordVectors, read_words
+from absa.models.layers import Dropout, Part, WordModel
 from absa.models.output import Output, penalty_of
 from absa_kernels import LSTM
 
@@ -37,7 +37,7 @@ class Tagged(Part):
     ) -> None:
         super().__init__()
         self.network: Any = network(vectors, schema, **keywords)
-        if not isinstance(getattr(self.network, "words", None), WordVectors):
+        if not isinstance(self.network, WordModel):
             raise InputError("find_terms needs a built-in term model, whose word vectors it shares")
         self.dropout = Dropout(keywords.get("dropout", 0.0))
         self.lstm: Any = LSTM(vectors.shape[1], _HIDDEN_SIZE, bidirectional=True)
@@ -46,8 +46,7 @@ class Tagged(Part):
     def forward(self, batch: TermBatch | SentenceBatch) -> Output:
         if isinstance(batch, TermBatch):
             return self.network(batch)
-        ids = batch.words
-        words = ids if self.frozen else read_words(self.network.words, self.dropout, ids)
+        words = batch.words if self.frozen else self.network.embed(batch.words)
         states, _ = self.lstm(words, **batch.layout)
         tags = self.tagger(self.dropout(states))
         return with_tags(batch, tags, self.network(batch.terms) if batch.terms else None)

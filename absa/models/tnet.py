@@ -12,18 +12,7 @@ from absa.data.batches import TermBatch
 from absa.data.schema import Schema
 from absa.models.frozen import WordLSTM
 from absa.models.heads import TransformerTerms
-from absa.models.layers import (
-    Dropout,
-    Part,
-    WordVectors,
-    can_fuse,
-    fast_linear,
-    indexed,
-    initialise,
-    read_words,
-    window_tokens,
-    windows,
-)
+from absa.models.layers import WordModel, can_fuse, convolve, fast_linear, initialise, windows
 from absa.models.output import Output
 from absa.models.recipes import PSS_PAPER
 from absa_kernels import LSTM, dot_attention, highway, ragged
@@ -66,7 +55,7 @@ class Transformation(nn.Module):
         return h, final.transpose(0, 1).flatten(1)
 
 
-class TNet(Part):
+class TNet(WordModel):
     """With `filters` and `widths` the head is a convolution; without, attention (TNet-ATT)."""
 
     takes_padding, on_encoder = True, TransformerTerms
@@ -86,10 +75,8 @@ class TNet(Part):
         widths: Sequence[int] = (),
         adaptive: bool = True,
     ) -> None:
-        super().__init__()
+        super().__init__(vectors, schema, dropout, freeze_vectors)
         self.widths = tuple(widths)
-        self.words = WordVectors(vectors, 0 if freeze_vectors else schema.seen)
-        self.dropout = Dropout(dropout)
         self.body = Transformation(self.words.width, hidden_size, layers, max_distance, adaptive)
         self.convolutions = nn.ModuleList(nn.Linear(w * 2 * hidden_size, filters) for w in widths)
         features = len(widths) * filters if widths else 2 * hidden_size
@@ -97,9 +84,7 @@ class TNet(Part):
         initialise(self, init_range, zero_biases=True)
 
     def forward(self, batch: TermBatch) -> Output:
-        x = read_words(self.words, self.dropout, batch.words)
-        term = read_words(self.words, self.dropout, batch.term_words)
-        h, query = self.body(x, term, batch)
+        h, query = self.body(self.embed(batch.words), self.embed(batch.term_words), batch)
         if self.widths:
             return Output(self.polarity(self.dropout(self._convolve(h, batch))))
         context, alpha, penalty = dot_attention(
@@ -113,17 +98,13 @@ class TNet(Part):
         self.body.sentence, self.body.term, self.words = frozen
 
     def index(self, batch: TermBatch) -> dict[str, np.ndarray]:
-        found = {}
-        for width in self.widths:
-            tokens, counts = window_tokens(batch.host_lengths, width, shortest=max(self.widths))
-            found[f"windows {width}"], found[f"counts {width}"] = tokens, counts
-        return found
+        return windows(batch.host_lengths, self.widths)
 
     def _convolve(self, h: Tensor, batch: TermBatch) -> Tensor:
-        index, longest = indexed(self, batch).indices, max(batch.max_length, *self.widths)
+        index, longest = self.indexed(batch).indices, max(batch.max_length, *self.widths)
         features = []
         for width, convolution in zip(self.widths, self.convolutions, strict=True):
-            convolved = fast_linear(convolution, windows(h, index[f"windows {width}"]))
+            convolved = convolve(convolution, h, index[f"windows {width}"])
             features.append(ragged.max(convolved, index[f"counts {width}"], max_length=longest))
         return torch.cat(features, dim=1).relu()  # ReLU commutes with the maximum
 

@@ -16,7 +16,7 @@ from absa.data.batches import Batch
 from absa.data.datasets import ranges, starts_of
 from absa.data.pretrained import Pretrained, Window
 from absa.errors import InputError
-from absa.models.layers import Dropout, Part
+from absa.models.layers import Dropout, Part, beside
 from absa.settings import Settings
 from absa_kernels import linear
 
@@ -140,7 +140,7 @@ class TransformerEncoder(Part):
             [np.array([starts[w] for w in row.windows])[row.window] + row.place for row in readings]
         )
         firsts = starts_of(np.concatenate([row.counts for row in readings]))
-        words = F.embedding_bag(_beside(subwords, states), states, _beside(firsts, states))
+        words = F.embedding_bag(beside(subwords, states), states, beside(firsts, states))
         return list(self.dropout(words).split([len(batch.words) for batch in batches]))
 
     def _freeze(self, count: int) -> None:
@@ -193,7 +193,7 @@ class TransformerEncoder(Part):
         def grid(values: np.ndarray, padding: int) -> Tensor:
             filled = np.full(shape, padding)
             filled.flat[slots] = values
-            return _beside(filled, table)
+            return beside(filled, table)
 
         ids = grid(np.concatenate(windows), getattr(network.config, "pad_token_id", None) or 0)
         owners = grid(np.repeat(np.arange(len(windows)), lengths), -1)
@@ -208,7 +208,7 @@ class TransformerEncoder(Part):
         else:
             inputs["input_ids"] = ids
         states = network(**inputs, return_dict=True).last_hidden_state
-        return states.flatten(0, 1).index_select(0, _beside(slots, table))
+        return states.flatten(0, 1).index_select(0, beside(slots, table))
 
 
 def pack(lengths: Sequence[int]) -> tuple[tuple[int, int], np.ndarray]:
@@ -228,10 +228,6 @@ def has_bfloat16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     features: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return device.type == "cpu" and bool(features.get("avx512_bf16"))
-
-
-def _beside(values: np.ndarray, other: Tensor) -> Tensor:
-    return torch.from_numpy(values).to(other.device, non_blocking=other.is_cuda)
 
 
 def _by_length(window: Window) -> tuple[int, Window]:

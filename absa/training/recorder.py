@@ -14,8 +14,7 @@ class Recorder:
     """Its graphs share their memory, so none may leave a result in a tensor that it made."""
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.count = device, 0
-        self._pool = torch.cuda.graph_pool_handle()
+        self.device, self._pool = device, torch.cuda.graph_pool_handle()
 
     def record(self, work: Callable[[], None]) -> torch.cuda.CUDAGraph:
         """Captures `work` without running it. If that raises, earlier graphs are unusable too."""
@@ -39,7 +38,6 @@ class Recorder:
                 if collecting:
                     gc.enable()
         torch.cuda.synchronize(self.device)
-        self.count += 1
         return graph
 
     def _recover(self, graph: torch.cuda.CUDAGraph, random: torch.Tensor) -> None:

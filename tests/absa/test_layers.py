@@ -1,23 +1,26 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from absa.models.layers import Dropout, WordVectors, read_words, window_tokens, windows
+from absa.models.layers import WordModel, WordVectors, convolve, windows
 
 
-@pytest.mark.parametrize("trained", [0, 6])
-def test_reading_words_in_one_pass_changes_nothing_and_hooks_still_fire(trained):
-    words, noise, ids = WordVectors(torch.randn(6, 40), trained), Dropout(0.4), torch.tensor([5, 2])
+@pytest.mark.parametrize("frozen", [True, False])
+def test_reading_words_in_one_pass_changes_nothing_and_hooks_still_fire(frozen):
+    model = WordModel(torch.randn(6, 40), SimpleNamespace(seen=6), 0.4, frozen)
+    words, noise, ids = model.words, model.dropout, torch.tensor([5, 2])
     torch.manual_seed(1)
     expected, seen = noise(words(ids)), []
     torch.manual_seed(1)
-    assert torch.equal(read_words(words, noise, ids), expected)
+    assert torch.equal(model.embed(ids), expected)
     with words.register_forward_hook(lambda *call: seen.append(call[2])):
-        read_words(words, noise, ids)
+        model.embed(ids)
     assert torch.equal(seen[0], words(ids))
-    assert torch.equal(read_words(words, noise.eval(), ids), words(ids))
+    assert torch.equal(model.eval().embed(ids), words(ids))
 
 
 @pytest.mark.parametrize("trained", [0, 1, 3, 6])
@@ -36,6 +39,7 @@ def test_windows_stay_inside_their_sentence(lengths, width):
     x = torch.randn(sum(lengths), 2)
     padded = [torch.cat([part, torch.zeros(max(5 - len(part), 0), 2)]) for part in x.split(lengths)]
     expected = [part.unfold(0, width, 1).mT.flatten(1) for part in padded]
-    tokens, counts = window_tokens(np.array(lengths), width, shortest=5)
-    assert torch.equal(windows(x, torch.from_numpy(tokens)), torch.cat(expected))
+    index = windows(np.array(lengths), [width, 5])
+    tokens, counts = torch.from_numpy(index[f"windows {width}"]), index[f"counts {width}"]
+    assert torch.equal(convolve(torch.nn.Identity(), x, tokens), torch.cat(expected))
     assert counts.tolist() == [len(part) for part in expected]

@@ -17,7 +17,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import absa
 from absa.data.buckets import Buckets, StaticBatch, sizes_of
 from absa.data.datasets import encode
-from absa.models.layers import indexed, reading
 from absa.models.selection import load
 from absa.training import replay
 from absa.training.optimiser import optimising
@@ -84,14 +83,14 @@ def test_padding_changes_no_loss_on_the_kernels(model):
 @pytest.fixture(scope="module")
 def atae():
     module, data, _ = prepare("atae-can-ro")
-    batches = [indexed(module, data.batch(np.arange(i, i + 3))) for i in range(4, 11)]
+    batches = [module.indexed(data.batch(np.arange(i, i + 3))) for i in range(4, 11)]
     return module, data, Buckets(batches)
 
 
 @given(st.lists(st.integers(0, len(SENTENCES) - 1), min_size=1, max_size=6))
 def test_a_frame_holds_any_batch_that_the_buckets_gives_it(atae, rows):
     module, data, buckets = atae
-    batch = indexed(module, data.batch(np.array(rows)))
+    batch = module.indexed(data.batch(np.array(rows)))
     frame = StaticBatch(batch, buckets.round_up(sizes_of(batch)), DEVICE)
     frame.load(batch)
     held, tokens, aspects = frame.batch, len(batch.words), len(batch.labels)
@@ -117,9 +116,10 @@ class Dispatched(TorchDispatchMode):
 def test_a_padded_step_reads_no_value_back(model):
     """The meta device has no values to read. The ops' own insides are in test_waiting.py."""
     module, data, _ = prepare(model)
-    batch, meta = indexed(module, data.batch(np.arange(4))), torch.device("meta")
+    batch, meta = module.indexed(data.batch(np.arange(4))), torch.device("meta")
     frame = StaticBatch(batch, sizes_of(batch), meta)
-    with reading(module.to(meta), data.words.max()), Dispatched() as dispatched:
+    module.to(meta).words.only_trained = True
+    with Dispatched() as dispatched:
         absa.loss(module(frame.batch), frame.batch, 0.1).backward()
     assert all(weight.grad is not None for weight in module.parameters() if weight.requires_grad)
     assert "lift_fresh" not in dispatched.calls  # a tensor made on the host
@@ -131,7 +131,7 @@ def test_a_warm_step_dispatches_one_copy_and_replays_once(model):
     batch, graph = next(data.batches(4, 0)), mock.Mock()
     with optimising(module, settings) as optimiser:
         steps = replay.Replayed(module, optimiser, data, 4)
-        steps._recorder = SimpleNamespace(count=0, record=lambda work: graph)
+        steps._recorder = SimpleNamespace(record=lambda work: graph)
         for _ in range(2):
             steps.run(batch, 0.1)
         graph.reset_mock()
@@ -162,7 +162,7 @@ def test_only_our_own_unhooked_models_are_replayed(monkeypatch):
 def test_replays_give_the_bits_of_plain_steps(model):
     module, data, settings = prepare(model, dropout=0.3)
     plain, replayed = (learn(module, data, settings, True, 4, each) for each in (False, True))
-    assert replayed[2]._recorder.count
+    assert replayed[2]._graphs
     torch.testing.assert_close(replayed[0], plain[0], rtol=0, atol=0)
     assert replayed[1] == plain[1]
 
