@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from absa.data.batches import Batch
-from absa.data.schema import MASK, UNKNOWN, Schema, pretrained_only
+from absa.data.schema import MASK, UNKNOWN, Schema
 from absa.data.tasks import TASKS
 from absa.io.files import PathLike
 from absa.models import can, heads
@@ -74,21 +74,14 @@ class FormerRun(NamedTuple):
     def of(cls, header: Values, corpus: Corpus, vectors: PathLike | None) -> "FormerRun | None":
         if began(header) != 1:
             return None
-        settings, today, encoder = (
-            corpus.config.settings,
-            corpus.schema,
-            corpus.config.architecture.encoder,
-        )
-        schema, table, _ = encoder.open(unfiltered(today), settings, vectors, False)
-        rows = [UNKNOWN, MASK, *schema.word_ids(today.words[MASK + 1 :])]
+        config, today = corpus.config, corpus.schema
+        then = config.architecture.encoder.open(unfiltered(today), config.settings, vectors, False)
+        rows = [UNKNOWN, MASK, *then.schema.word_ids(today.words[MASK + 1 :])]
         seen = rows[: today.seen]
-        pretrained = pretrained_only(schema, table, settings.seed)[seen]
         return cls(
-            replace(
-                corpus, table=table[rows], pretrained=pretrained if vectors else pretrained[:, :0]
-            ),
-            replace(corpus, schema=schema, table=table).identity(),
-            {tuple(table.shape): rows, (schema.seen, table.shape[1]): seen},
+            replace(corpus, table=then.table[rows], pretrained=then.pretrained[seen]),
+            replace(corpus, schema=then.schema, table=then.table).identity(),
+            {tuple(then.table.shape): rows, (then.schema.seen, then.table.shape[1]): seen},
         )
 
     def tensor(self, stored: Tensor, like: Tensor) -> Tensor:

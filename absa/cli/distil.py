@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from absa.cli import reading, train
 from absa.distributed.torchrun import join
+from absa.inference.classifier import Classifier
 from absa.inference.serving import PRECISIONS
 from absa.readers.reader import Reader
 from absa.training.distillation import Distilled
@@ -24,6 +25,6 @@ def run(arguments: Namespace) -> None:
     texts = reading.reader(arguments.texts, arguments)
     if arguments.train:  # then the flags describe the labelled files, whose layout is another
         texts = Reader(texts.path, encoding=texts.encoding, skip_bad_rows=texts.skip_bad_rows)
-    real, device = train.sources(arguments), join(arguments.device)
-    data = Distilled.of(real, arguments.teacher, texts, arguments.precision, device)
-    train.carry_out(arguments, arguments.model or data.teacher.architecture.task.model, data)
+    teacher = Classifier.from_pretrained(arguments.teacher, device=join(arguments.device))
+    data = Distilled(train.sources(arguments), teacher, texts, arguments.precision)
+    train.carry_out(arguments, arguments.model or teacher.architecture.task.model, data)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from absa.errors import InputError
 from absa.io.escaping import visible
 from absa.io.files import PathLike, log
 from absa.readers.records import Sentence
+from absa.settings import Settings
 
 UNKNOWN = 0  # the id of unknown and hidden words; its vector is zero and stays so
 MASK = 1  # the id of the attendable stand-in for a hidden word
@@ -157,20 +158,24 @@ def _vocabulary(words: Iterable[str]) -> tuple[str, ...]:
     return *_RESERVED, *sorted(set(words).difference(_RESERVED))
 
 
+class Start(NamedTuple):
+    """What a model begins from."""
+
+    schema: Schema  # with all the words that it can read
+    table: Tensor  # [words, D] their vectors
+    pretrained: Tensor  # [seen, D] those that a file gave, or zeros; no columns without one
+    width: int  # of the vectors, or of the pretrained encoder that stands in for them
+
+
 def initial_vectors(
-    schema: Schema,
-    path: PathLike | None,
-    *,
-    width: int,
-    keep: int,
-    seed: int,
-    progress: bool = False,
-) -> tuple[Schema, Tensor]:
+    schema: Schema, settings: Settings, path: PathLike | None, progress: bool
+) -> Start:
     """A vector for every word, and the schema grown by the vector file's words.
 
-    Those are the rare training words that the file has, and its first `keep`.
+    Those are the rare training words that the file has, and its first `keep_vectors`.
     """
     wanted = {*schema.words, *schema.candidates}.difference(_RESERVED)
+    keep = settings.keep_vectors
     pretrained = {} if path is None else read_vectors(path, wanted, keep, progress=progress)
     for word in _RESERVED:
         pretrained.pop(word, None)
@@ -181,22 +186,12 @@ def initial_vectors(
         seen = _vocabulary([*schema.words, *supplied])
         schema = replace(schema, words=seen, seen=len(seen))
     words = tuple(dict.fromkeys([*schema.words, *pretrained]))
-    width = len(next(iter(pretrained.values()))) if pretrained else width
-    vectors = np.empty((len(words), width), np.float32)
-    vectors[: schema.seen] = _random_vectors(schema, width, seed)
-    vectors[UNKNOWN] = 0
+    width = len(next(iter(pretrained.values()))) if pretrained else settings.embedding_size
+    vectors = np.zeros((len(words), width), np.float32)
     for row, word in enumerate(words):
-        if word in pretrained:
-            vectors[row] = pretrained[word]
-    return replace(schema, words=words), torch.from_numpy(vectors)
-
-
-def pretrained_only(schema: Schema, table: Tensor, seed: int) -> Tensor:
-    """The training words' rows of `initial_vectors`, with zeros in place of the random ones."""
-    seen = table[: schema.seen]
-    drawn = (seen == torch.from_numpy(_random_vectors(schema, table.shape[1], seed))).all(1)
-    return seen.masked_fill(drawn[:, None], 0)
-
-
-def _random_vectors(schema: Schema, width: int, seed: int) -> np.ndarray:
-    return np.random.default_rng(seed).uniform(-0.25, 0.25, (schema.seen, width)).astype(np.float32)
+        vectors[row] = pretrained.get(word, 0)
+    given = torch.from_numpy(vectors[: schema.seen, : 0 if path is None else width].copy())
+    drawn = np.random.default_rng(settings.seed).uniform(-0.25, 0.25, (schema.seen, width))
+    unsupplied = [row for row in range(MASK, schema.seen) if words[row] not in pretrained]
+    vectors[unsupplied] = drawn[unsupplied]
+    return Start(replace(schema, words=words), torch.from_numpy(vectors), given, width)

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -78,6 +78,17 @@ def from_all(value: T) -> list[T]:
     if len(values) > 1:
         distributed.all_gather_object(values, value)
     return values
+
+
+def share_of(count: int) -> slice:
+    """This process's run of `count` things."""
+    rank, size, _ = place()
+    return slice(count * rank // size, count * (rank + 1) // size)
+
+
+def gathered(own: Iterable[T]) -> list[T]:
+    """What all the processes found in their shares, in order."""
+    return [each for found in from_all(list(own)) for each in found]
 
 
 def from_first(work: Callable[[], T]) -> T:

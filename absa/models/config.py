@@ -77,6 +77,11 @@ def resolve_config(
     student, the run that is `resumed`, and the flags. The settings that decide how files are read
     never depend on `data`, so a call without it gives them.
     """
+    if teacher and resolve(model).task != (task := teacher.architecture.task):
+        raise InputError(
+            f"the teacher classifies {task.plural}, and {resolve(model).name} does not; "
+            f"students that fit: {names(lambda model: model.task == task)}"
+        )
     finds = {"find_terms": True} if teacher and teacher.architecture.tags else {}
     architecture = compose(model, {**finds, **flags})
     recipe = flags.get("recipe", "tuned")

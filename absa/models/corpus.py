@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from absa.data.datasets import Dataset
 from absa.data.examples import Example, hold_out, hold_out_no_aspect
-from absa.data.schema import Schema, collect_schema, pretrained_only
+from absa.data.schema import Schema, collect_schema
 from absa.data.tokens import Tokenizer
 from absa.errors import InputError
 from absa.io.files import PathLike
@@ -28,7 +28,7 @@ _ROLES = "train", "dev", "test"
 Parts = dict[str, Selection]  # by role. A student also has its model-labelled texts
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sources:
     """What a run reads."""
 
@@ -37,9 +37,7 @@ class Sources:
     test: Source | None = None
     vectors: PathLike | None = None
     tokenizer: Tokenizer | None = None
-
-    def configure(self, model: str | Architecture, flags: Values, **known: Any) -> Config:
-        return resolve_config(model, flags, **known)
+    taught_by: Config | None = field(default=None, init=False)  # a student's teacher
 
     def read(self, config: Config, progress: Progress) -> tuple[Schema, Parts]:
         settings, task = config.settings, config.architecture.task
@@ -98,7 +96,7 @@ class Corpus:
         """All that decides the weights."""
         parts, encoder = [self.data["train"], self.data["dev"]], self.schema.encoder
         parts += [rows for part in parts if (rows := part.for_training()) is not part]
-        fields = [field for part in parts for field in vars(part).values()]
+        fields = [value for part in parts for value in vars(part).values()]
         return {
             "model": self.config.architecture.name,
             **self.config.values,
@@ -119,7 +117,7 @@ def prepare(
     progress: Progress,
     resumed: Values | None = None,
 ) -> Corpus:
-    configure = partial(sources.configure, model, flags, resumed=resumed)
+    configure = partial(resolve_config, model, flags, teacher=sources.taught_by, resumed=resumed)
     schema, parts = sources.read(config := configure(), progress)
     for role, part in parts.items():
         counts = "{aspects} aspects in {sentences} sentences".format(**part.summary())
@@ -129,12 +127,11 @@ def prepare(
         progress.say(f"{role}: {counts}{dropped}")
 
     train, path, encoder = parts["train"], sources.vectors, config.architecture.encoder
-    schema, table, width = encoder.open(schema, config.settings, path, progress.shown)
+    schema, table, pretrained, width = encoder.open(schema, config.settings, path, progress.shown)
     taught = [example for each in train.soft for example in each.examples]
     config = configure(data=Data(train.examples, taught, width, path is not None))
     if (size := config.settings.embedding_size) != table.shape[1]:
         raise InputError(f"embedding_size is {size}, but {path} has {width}")
     if path is None and config.settings.freeze_vectors:
         progress.warn("word vectors stay random; add --vectors or --no-freeze-vectors")
-    pretrained = pretrained_only(schema, table if path else table[:, :0], config.settings.seed)
     return Corpus(config, schema, table, pretrained, parts)

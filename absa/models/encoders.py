@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from absa.data.batches import Batch
 from absa.data.examples import Example
 from absa.data.pretrained import Pretrained
-from absa.data.schema import Schema, initial_vectors
+from absa.data.schema import Schema, Start, initial_vectors
 from absa.data.tasks import TERM, Task
 from absa.errors import InputError
 from absa.io.files import PathLike
@@ -42,15 +42,9 @@ class Encoder:
     fixed: ClassVar[Values] = {}  # settings that no flag can change, and that are not saved
     whole_sentences: Sequence[Task] = ()  # the tasks whose rows of one sentence it reads together
 
-    def open(
-        self, schema: Schema, settings: Settings, vectors: PathLike | None, progress: bool
-    ) -> tuple[Schema, Tensor, int]:
-        """The schema with all that the encoder can read, its words' vectors, and its width."""
-        sizes = {"width": settings.embedding_size, "keep": settings.keep_vectors}
-        schema, table = initial_vectors(
-            schema, vectors, **sizes, seed=settings.seed, progress=progress
-        )
-        return schema, table, table.shape[1]
+    def open(self, schema: Schema, settings: Settings, path: PathLike | None, shown: bool) -> Start:
+        """Reads the vector file at `path`, with a progress bar if that is `shown`."""
+        return initial_vectors(schema, settings, path, shown)
 
     def for_student(self, data: Data | None) -> Values:
         """With so many rows it needs few epochs, and little to keep it from learning by heart."""
@@ -80,13 +74,11 @@ class PretrainedEncoder(Encoder):
     defaults |= {"batch_size": 16, "learning_rate": 1e-3, "dropout": 0.1, "encoder_rate": 2e-4}
     defaults |= {"frozen_layers": 0, "mixed_precision": True, "adversarial": 0.15}
 
-    def open(
-        self, schema: Schema, settings: Settings, vectors: PathLike | None, progress: bool
-    ) -> tuple[Schema, Tensor, int]:
-        if vectors is not None:
+    def open(self, schema: Schema, settings: Settings, path: PathLike | None, shown: bool) -> Start:
+        if path is not None:
             raise InputError("an encoder takes the place of word vectors; leave out one of the two")
-        encoder = Pretrained.open(str(settings.encoder))
-        return replace(schema, encoder=encoder), torch.empty(len(schema.words), 0), encoder.width
+        encoder, table = Pretrained.open(str(settings.encoder)), torch.empty(len(schema.words), 0)
+        return Start(replace(schema, encoder=encoder), table, table[: schema.seen], encoder.width)
 
     @staticmethod
     def for_data(settings: Settings, given: Values, data: Data) -> Layer:

@@ -36,6 +36,11 @@ class Selection:
     no_aspect: Sequence[Sentence] = ()  # those without a usable term, for a model that finds terms
     soft: Sequence[SoftLabels] = ()  # what a student learns beside the examples
 
+    @property
+    def sentences(self) -> list[Sentence]:
+        """Each once, whatever the number of its rows."""
+        return [*{id(e.sentence): e.sentence for e in self.examples}.values(), *self.no_aspect]
+
     def encoded(self, architecture: Architecture, schema: Schema) -> Dataset[Batch]:
         examples = [*self.examples, *(e for each in self.soft for e in each.examples)]
         data: Dataset[Batch]
@@ -56,9 +61,8 @@ class Selection:
 
     def summary(self) -> dict[str, Any]:
         free = sum(not example.sentence.aspects for example in self.examples) + len(self.no_aspect)
-        distinct = {id(example.sentence) for example in self.examples}
         return {
-            "sentences": len(distinct) + len(self.no_aspect),
+            "sentences": len(self.sentences),
             "aspects": sum(len(example.aspects) for example in self.examples),
             **({"opinion_free": free} if free else {}),
             "dropped": self.dropped,

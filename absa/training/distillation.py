@@ -4,7 +4,7 @@ import os
 import random
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 from absa.data.examples import SoftLabels
 from absa.data.schema import Schema, collect_schema
 from absa.data.tokens import words
-from absa.distributed.torchrun import from_all, join, place
+from absa.distributed.torchrun import gathered, join, share_of
 from absa.errors import InputError
 from absa.inference.classifier import Classifier
 from absa.inference.serving import Precision
@@ -22,13 +22,11 @@ from absa.inference.teaching import Teacher
 from absa.io.files import PathLike
 from absa.io.progress import Progress
 from absa.models.architecture import Architecture
-from absa.models.config import Config, resolve_config
+from absa.models.config import Config
 from absa.models.corpus import Parts, Sources
-from absa.models.registry import names, resolve
 from absa.models.selection import Selection, Source
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence
-from absa.settings import Values
 from absa.training.run import Run, carry_out
 
 Texts = PathLike | Iterable[str | Sentence]
@@ -88,55 +86,34 @@ def distil(
         2
     """
     device = join(device)
-    real = Sources(train or (), dev, test, vectors)
-    sources = Distilled.of(real, teacher, texts, precision, device)
-    student = model or sources.teacher.architecture.task.model
-    return carry_out(
-        partial(Run, student, settings, sources, device, backend, progress), checkpoint
-    )
+    if not isinstance(teacher, Classifier):
+        teacher = Classifier.from_pretrained(teacher, device=device)
+    sources = Distilled(Sources(train or (), dev, test, vectors), teacher, texts, precision)
+    student = model or teacher.architecture.task.model
+    start = partial(Run, student, settings, sources, device, backend, progress)
+    return carry_out(start, checkpoint)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Distilled(Sources):
-    """Sources whose training data also has what a teacher makes of the `texts`."""
+    """The `real` sources, with what a teacher makes of the `texts` added to the training data."""
 
-    teacher: Classifier
-    texts: list[Sentence]
-    precision: Precision
-
-    @classmethod
-    def of(
-        cls,
-        real: Sources,
-        teacher: Classifier | PathLike,
-        texts: Texts,
-        precision: Precision,
-        device: str | torch.device,
-    ) -> "Distilled":
-        if not isinstance(teacher, Classifier):
-            teacher = Classifier.from_pretrained(teacher, device=device)
-        own: dict[str, Any] = vars(real) | {"tokenizer": teacher.schema.tokenizer}
-        return cls(**own, teacher=teacher, texts=_distinct(texts), precision=precision)
-
-    def configure(self, model: str | Architecture, flags: Values, **known: Any) -> Config:
-        if resolve(model).task != (task := self.teacher.architecture.task):
-            raise InputError(
-                f"the teacher classifies {task.plural}, and {resolve(model).name} does not; "
-                f"students that fit: {names(lambda model: model.task == task)}"
-            )
-        return resolve_config(model, flags, teacher=self.teacher.config, **known)
+    def __init__(
+        self, real: Sources, teacher: Classifier, texts: Texts, precision: Precision
+    ) -> None:
+        self.real = replace(real, tokenizer=teacher.schema.tokenizer)
+        self.taught_by = teacher.config
+        super().__init__(**vars(self.real))
+        self.teacher, self.texts, self.precision = teacher, _distinct(texts), precision
 
     def read(self, config: Config, progress: Progress) -> tuple[Schema, Parts]:
         known, student = self.teacher.schema, config.architecture
         if config.settings.binary and "neutral" in known.labels:
             raise InputError("the teacher gives the label neutral, so its student cannot be binary")
-        labelled = replace(self, train=self.train or self._stand_ins(config, progress))
-        schema, parts = Sources.read(labelled, config, progress)
+        labelled = replace(self.real, train=self.train or self._stand_ins(config, progress))
+        schema, parts = labelled.read(config, progress)
         _check_known(schema, known)
-        real = [
-            s for p in parts.values() for s in (*(e.sentence for e in p.examples), *p.no_aspect)
-        ]
-        used, train = {sentence.text.strip() for sentence in real}, parts["train"]
+        used = {sentence.text.strip() for part in parts.values() for sentence in part.sentences}
+        train = parts["train"]
         if not (texts := [each for each in self.texts if each.text.strip() not in used]):
             raise InputError("the labelled data already has every one of the texts; give others")
 
@@ -185,12 +162,10 @@ class Distilled(Sources):
 
     def _ask(self, texts: list[Sentence], known: list[str], progress: Progress) -> list[SoftLabels]:
         """Under torchrun, each process labels a run of the chunks."""
-        teacher, (rank, size, _) = Teacher(self.teacher, self.precision, known), place()
-        every = list(chunks(texts, _CHUNK))
-        own = every[len(every) * rank // size : len(every) * (rank + 1) // size]
+        teacher, every = Teacher(self.teacher, self.precision, known), list(chunks(texts, _CHUNK))
+        own = every[share_of(len(every))]
         shown = progress.bar(own, len(own), "the teacher labels the texts")
-        soft = [each for chunk in shown for each in teacher.label(chunk)]
-        return [each for own in from_all(soft) for each in own]
+        return gathered(each for chunk in shown for each in teacher.label(chunk))
 
 
 def _distinct(texts: Texts) -> list[Sentence]:

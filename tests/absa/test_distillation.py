@@ -25,9 +25,7 @@ def teacher():
 
 def prepared(teacher, model, texts=TEXTS[:40], train=FEW, **changes):
     settings = toy.small(model, **changes)
-    return Run(
-        model, settings, Distilled.of(Sources(train), teacher, texts, "float32", "cpu"), "cpu"
-    )
+    return Run(model, settings, Distilled(Sources(train), teacher, texts, "float32"), "cpu")
 
 
 @pytest.mark.parametrize(("name", "model"), [("teacher", "m-can-2ro"), ("finder", "tnet-att")])

@@ -7,7 +7,7 @@ import numpy as np
 from torch import nn
 
 from absa.data.datasets import TermDataset, starts_of
-from absa.distributed.torchrun import from_all, place
+from absa.distributed.torchrun import gathered, share_of
 from absa.evaluation.scoring import infer
 from absa.models.output import penalty_of
 from absa.settings import Settings
@@ -42,13 +42,12 @@ def mine(
 
     Under torchrun, each process reads a run of the examples, and all get every word.
     """
-    rank, size, _ = place()
-    start, stop = len(data) * rank // size, len(data) * (rank + 1) // size
-    share = data if size == 1 else TermDataset(data.examples[start:stop], data.schema)
+    start, stop, _ = share_of(len(data)).indices(len(data))
+    whole = stop - start == len(data)
+    share = data if whole else TermDataset(data.examples[start:stop], data.schema)
     hidden = [word._replace(row=word.row - start) for word in earlier if start <= word.row < stop]
     found = _pick(module, share, hidden, round, settings) if len(share) else ()
-    own = [word._replace(row=word.row + start) for word in found]
-    return [word for each in from_all(own) for word in each]
+    return gathered(word._replace(row=word.row + start) for word in found)
 
 
 def _pick(
