@@ -14,12 +14,11 @@ from torch import Tensor
 from absa.data.batches import Batch
 from absa.data.schema import MASK, UNKNOWN, Schema
 from absa.data.tasks import TASKS
-from absa.io.files import PathLike
 from absa.models import can, heads
 from absa.models.architecture import Architecture
 from absa.models.blend import Blend
 from absa.models.config import Config, compose
-from absa.models.corpus import Corpus
+from absa.models.corpus import Corpus, Sources
 from absa.models.recipes import multi_task_for
 from absa.readers.reader import Reader
 from absa.settings import GROUPS, Settings, Values
@@ -71,16 +70,20 @@ class FormerRun(NamedTuple):
     rows: dict[tuple[int, ...], list[int]]  # of today's words, by the shape of a word table then
 
     @classmethod
-    def of(cls, header: Values, corpus: Corpus, vectors: PathLike | None) -> "FormerRun | None":
+    def of(cls, header: Values, corpus: Corpus, sources: Sources) -> "FormerRun | None":
         if began(header) != 1:
             return None
-        config, today = corpus.config, corpus.schema
+        config, today, vectors = corpus.config, corpus.schema, sources.vectors
         then = config.architecture.encoder.open(unfiltered(today), config.settings, vectors, False)
         rows = [UNKNOWN, MASK, *then.schema.word_ids(today.words[MASK + 1 :])]
         seen = rows[: today.seen]
+        identity = replace(corpus, schema=then.schema, table=then.table).identity()
+        # A student's checksum covered its teacher's answers, which int8 now rounds otherwise.
+        if sources.describe().get("teacher", {}).get("precision") == "int8":
+            identity["data checksum"] = header["identity"].get("data checksum")
         return cls(
             replace(corpus, table=then.table[rows], pretrained=then.pretrained[seen]),
-            replace(corpus, schema=then.schema, table=then.table).identity(),
+            identity,
             {tuple(then.table.shape): rows, (then.schema.seen, then.table.shape[1]): seen},
         )
 

@@ -55,6 +55,10 @@ class Sources:
                 parts[role] = load(source, role, config, schema)
         return schema, parts
 
+    def identity(self, corpus: "Corpus") -> dict[str, Any]:
+        """What a resumed run must have in common with the one that it goes on from."""
+        return corpus.identity()
+
     def describe(self) -> dict[str, Any]:
         """What these sources add to metrics.json."""
         return {}
@@ -100,13 +104,13 @@ class Corpus:
         return {
             "model": self.config.architecture.name,
             **self.config.values,
-            "data checksum": _checksum(each for each in fields if isinstance(each, np.ndarray)),
-            "vectors checksum": _checksum([self.table.numpy()]),
+            "data checksum": checksum(each for each in fields if isinstance(each, np.ndarray)),
+            "vectors checksum": checksum([self.table.numpy()]),
             **({"encoder checksum": f"{encoder.checksum:08x}"} if encoder else {}),
         }
 
 
-def _checksum(arrays: Iterable[np.ndarray]) -> str:
+def checksum(arrays: Iterable[np.ndarray | np.bytes_]) -> str:
     return f"{reduce(lambda crc, array: zlib.crc32(array.tobytes(), crc), arrays, 0):08x}"
 
 

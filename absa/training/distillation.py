@@ -1,13 +1,16 @@
 """Distillation: a fast student learns a teacher's probabilities on unlabelled texts."""
 
+import json
 import os
 import random
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 
 from absa.data.examples import SoftLabels
@@ -23,7 +26,7 @@ from absa.io.files import PathLike
 from absa.io.progress import Progress
 from absa.models.architecture import Architecture
 from absa.models.config import Config
-from absa.models.corpus import Parts, Sources
+from absa.models.corpus import Corpus, Parts, Sources, checksum
 from absa.models.selection import Selection, Source
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence
@@ -130,6 +133,21 @@ class Distilled(Sources):
         examples, no_aspect = [*train.examples, *examples], [*train.no_aspect, *no_aspect]
         schema = collect_schema(examples, [], student.task, self.tokenizer, no_aspect)
         return replace(schema, labels=known.labels, categories=known.categories), parts
+
+    def identity(self, corpus: Corpus) -> dict[str, Any]:
+        """It names the teacher, and not its answers, whose last bits vary with the kernels."""
+        real = [corpus.parts[role] for role in ("train", "dev") if self.train or vars(self)[role]]
+        read = [
+            [each.text, each.overlaps, *((a.category, a.span, a.label) for a in each.aspects)]
+            for each in chain(self.texts, *(part.sentences for part in real))
+        ]
+        blend = [self.teacher.blend.weights] if self.teacher.blend else []
+        weights = [*self.teacher.module.state_dict().values(), *blend]
+        return corpus.identity() | {
+            "data checksum": checksum([np.bytes_(json.dumps([read, corpus.schema.words]))]),
+            "teacher checksum": checksum(each.float().cpu().numpy() for each in weights),
+            "precision": self.precision,
+        }
 
     def describe(self) -> dict[str, Any]:
         name, encoder = self.teacher.architecture.name, self.teacher.settings.get("encoder")

@@ -153,7 +153,7 @@ class Run:
         self.progress = Progress(progress and place().rank == 0)
         begun = {} if checkpoint is None else from_first(lambda: header(Path(checkpoint)))
         corpus = prepare(model, flags, sources, self.progress, defaults_of(begun))
-        former = FormerRun.of(begun, corpus, sources.vectors)
+        former = FormerRun.of(begun, corpus, sources)
         self.corpus = corpus = former.corpus if former else corpus
         self.config, self.schema = corpus.config, corpus.schema
         self.parts, self.data = corpus.parts, corpus.data
@@ -163,7 +163,7 @@ class Run:
             self.progress.warn(problem)
         trainer = Trainer(self.data["dev"], self.config.settings, self.progress)
         if checkpoint is not None or place().size > 1:
-            check_agreement(identity := former.identity if former else corpus.identity())
+            check_agreement(identity := former.identity if former else sources.identity(corpus))
             if checkpoint is not None:
                 trainer.checkpoint = Checkpoint(Path(checkpoint), identity, former)
         self.stages = Stages(trainer, partial(_fresh, corpus, self.device), self.data["train"])

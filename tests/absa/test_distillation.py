@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 
 import absa
 from absa import InputError
+from absa.inference.teaching import Teacher
 from absa.models.corpus import Sources
 from absa.training.distillation import Distilled
 from absa.training.run import Run
@@ -140,3 +142,29 @@ def test_the_command_saves_a_student_that_needs_no_encoder(encoder, labels, caps
 def test_what_cannot_be_taught_is_refused(teacher, changes, message):
     with pytest.raises(InputError, match=message):
         prepared(teacher, **{"model": "m-can-2ro"} | changes)
+
+
+@pytest.mark.parametrize("train", [FEW, None], ids=["labels", "none"])
+def test_a_run_resumes_if_only_its_teachers_rounding_differs(
+    teacher, train, tmp_path, monkeypatch, capsys
+):
+    call = {"teacher": teacher, "texts": TEXTS[:20], "train": train, "checkpoint": tmp_path}
+    call |= toy.small("m-can-2ro", 4, epochs=1) | {"progress": True}
+    absa.distil(**call)
+    answers = Teacher._answers
+
+    def rounded(*given):
+        chances, mentions = answers(*given)
+        return np.nextafter(chances, np.float32(0)), mentions
+
+    monkeypatch.setattr(Teacher, "_answers", rounded)
+    absa.distil(**call)
+    assert "resumed after epoch 1" in capsys.readouterr().err
+
+    other = deepcopy(teacher)
+    other.module.categories.data[0, 0] += 1e-3
+    changes = {"teacher": other, "precision": "int8", "texts": TEXTS[:21], "dev": FEW}
+    for name, value in changes.items():
+        cause = name if name in ("teacher", "precision") else "data"
+        with pytest.raises(InputError, match=f"from a run with {cause}"):
+            absa.distil(**call | {name: value})

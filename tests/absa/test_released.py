@@ -85,6 +85,14 @@ def test_a_run_ends_with_the_settings_that_it_began_with(name, tmp_path, monkeyp
     assert_as_it_was(resumed, expected, 1e-3)  # another CPU rounds otherwise
 
 
+def test_a_student_goes_on_although_int8_now_rounds_otherwise(tmp_path, monkeypatch, capsys):
+    unpacked("blended", tmp_path)
+    shutil.unpack_archive(make.HERE / "int8-student.zip", tmp_path / "student")
+    monkeypatch.chdir(make.HERE)
+    make.distil_in_int8(tmp_path / "saved", tmp_path / "student", progress=True)
+    assert "resumed after epoch 1" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("folder", [RELEASED, make.HERE], ids=["0.1.0", "431261e"])
 def test_pickled_records_batches_and_architectures_open(folder, tmp_path, monkeypatch):
     sentences, reader, can, batches = pickle.loads((folder / "records.pickle").read_bytes())

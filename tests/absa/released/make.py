@@ -41,6 +41,13 @@ def train(name, **more):
     return absa.train(model, data, test=toy.sentences(2, seed=1), **settings, **more)
 
 
+def distil_in_int8(teacher, checkpoint, **more):
+    """`teacher` is the saved folder of "blended"."""
+    model, settings = CASES["student"]
+    more |= {"precision": "int8", "checkpoint": checkpoint}
+    return absa.distil(teacher, UNLABELLED, model, tiny.reviews(24), **settings, **more)
+
+
 def answers(classifier):
     """Its answers about named aspects, and about those that it finds at a low threshold."""
     found = classifier.predict(toy.sentences(3, seed=2))
@@ -77,6 +84,14 @@ def store(name, folder):
             train(name, checkpoint=folder / "unfinished")
 
 
+def store_int8_student():
+    with tempfile.TemporaryDirectory() as teacher, tempfile.TemporaryDirectory() as folder:
+        shutil.unpack_archive("blended.zip", teacher)
+        with toy.stopping(interrupt), suppress(KeyboardInterrupt):
+            distil_in_int8(Path(teacher, "saved"), folder)
+        shutil.make_archive("int8-student", "zip", folder)
+
+
 def main():
     import transformers
 
@@ -93,6 +108,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             store(name, Path(folder))
             shutil.make_archive(name, "zip", folder)
+    store_int8_student()
     Path("records.pickle").write_bytes(pickle.dumps(records()))
 
 
