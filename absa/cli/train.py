@@ -115,7 +115,7 @@ def carry_out(arguments: Namespace, model: str, data: Sources) -> None:
             classifier.save_pretrained(out, overwrite=overwrite)
             report = _score(training, classifier, out)
         except KeyboardInterrupt:
-            if place().rank == 0 and checkpoint.exists(out):
+            if place().rank == 0 and checkpoint.stages(out):
                 print("absa: the same command with --resume goes on from here", file=sys.stderr)
             raise
         checkpoint.remove(out)
@@ -124,7 +124,7 @@ def carry_out(arguments: Namespace, model: str, data: Sources) -> None:
 
 def _may_replace(out: Path, overwrite: bool, resume: bool) -> bool:
     """Whether a model in `out` may be replaced. A folder is refused before the work, not after."""
-    unfinished = checkpoint.exists(out)
+    unfinished = checkpoint.stages(out)
     if resume and not overwrite and (weights := find(out, WEIGHTS)):
         if not unfinished:
             raise InputError(f"{out} holds a finished model, so there is nothing to resume")

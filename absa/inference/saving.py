@@ -1,19 +1,18 @@
 """The saved format: JSON and safetensors, no pickle. docs/saved.md describes it."""
 
 import json
-import math
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import Field, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import load as deserialise
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_file, load_model, save_model
 from safetensors.torch import save as serialise
 from torch.overrides import TorchFunctionMode
 
@@ -43,6 +42,8 @@ BLEND, BASELINE = "blend.safetensors", "baseline.safetensors"
 ENCODER, AUDIT = "encoder.json", "audit.json"
 REPORT_FILES = (METRICS, PREDICTIONS, MINED, BASELINE)
 FILES = (CONFIG, WEIGHTS, BLEND, ENCODER, AUDIT, *REPORT_FILES)
+_CRCS = {WEIGHTS: "weights_crc32", BLEND: "blend_crc32"}  # their keys in model.json
+_CRCS |= {ENCODER: "encoder_crc32", AUDIT: "audit_crc32"}
 _MEANS = "text_length", "text_sentences"
 
 Part = TypeVar("Part", Blend, BagOfWords)
@@ -84,16 +85,12 @@ def save(path: Path, model: Saved, overwrite: bool) -> None:
             save_model(model.module, str(scratch / WEIGHTS))
         except SafetensorError as error:  # a full disk, for one
             raise InputError(f"cannot save to {path}: {error}") from None
-        config["weights_crc32"] = _checksum(scratch / WEIGHTS)
         if model.blend:
             _write_part(scratch / BLEND, model.blend)
-            config["blend_crc32"] = _checksum(scratch / BLEND)
-        if model.schema.encoder:
-            _write(scratch / ENCODER, [model.schema.encoder.to_json()])
-            config["encoder_crc32"] = _checksum(scratch / ENCODER)
-        if model.audit:
-            _write(scratch / AUDIT, [model.audit.to_json()])
-            config["audit_crc32"] = _checksum(scratch / AUDIT)
+        for name, part in {ENCODER: model.schema.encoder, AUDIT: model.audit}.items():
+            if part:
+                _write(scratch / name, [part.to_json()])
+        config |= {k: _checksum(scratch / f) for f, k in _CRCS.items() if (scratch / f).exists()}
         _write(scratch / CONFIG, [config], indent=2)
         _write_report(scratch, model)
         shutil.copymode(scratch / CONFIG, scratch / WEIGHTS)  # safetensors ignores the umask
@@ -151,8 +148,7 @@ def _load_baseline(path: Path, schema: Schema) -> BagOfWords | None:
 
 
 def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | None) -> Saved:
-    config_path = _require(path, CONFIG)
-    config = _parse(read_text(config_path), config_path)
+    config = _read_json(config_path := _require(path, CONFIG))
     with interpreting(config_path):
         _check_version(config)
         architecture = _architecture(config, architecture)
@@ -168,14 +164,16 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         schema = Schema(seen=config["schema"]["seen"], **means, **lists)
         schema = schema.with_tokenizer(config["tokenizer"], tokenizer)
 
+    # A copy that was cut short can have its full length, with zeros for the rest.
+    files = {name: _checked(path, name, config[k]) for name, k in _CRCS.items() if k in config}
     if restored.settings.encoder:
-        _check_checksum(file := _require(path, ENCODER), config.get("encoder_crc32"))
-        with interpreting(file):
-            schema = replace(schema, encoder=Pretrained.from_json(_parse(read_text(file), file)))
+        file = files.get(ENCODER) or _checked(path, ENCODER, None)
+        schema = replace(schema, encoder=_read_json(file, Pretrained.from_json))
     weights = _require(path, WEIGHTS)
     try:
         # Beyond the saved tensors, allow for the starting vectors, which not every model keeps.
-        budget = _Budget(2 * _count_numbers(weights) + 1024 * len(schema.words))
+        numbers = sum(tensor.numel() for tensor in load_file(weights).values())  # only mapped
+        budget = _Budget(2 * numbers + 1024 * len(schema.words))
         # The weights drawn here are about to be replaced.
         with interpreting(config_path), torch.random.fork_rng([]), budget:
             vectors = torch.empty(len(schema.words), restored.settings.embedding_size).zero_()
@@ -185,18 +183,8 @@ def load(path: Path, architecture: Architecture | None, tokenizer: Tokenizer | N
         raise InputError(f"{weights} is truncated, damaged or unreadable: {error}") from None
     except (MemoryError, RuntimeError):
         raise InputError(f"{weights} does not hold the model that {CONFIG} describes") from None
-    # A copy that was cut short can have its full length, with zeros for the rest.
-    if "weights_crc32" in config:
-        _check_checksum(weights, config["weights_crc32"])
-    blend = None
-    if "blend_crc32" in config:
-        _check_checksum(file := _require(path, BLEND), config["blend_crc32"])
-        blend = _read_part(file, Blend)
-    audit = None
-    if "audit_crc32" in config:
-        _check_checksum(file := _require(path, AUDIT), config["audit_crc32"])
-        with interpreting(file):
-            audit = Audit.from_json(_parse(read_text(file), file))
+    blend = _read_part(files[BLEND], Blend) if BLEND in files else None
+    audit = _read_json(files[AUDIT], Audit.from_json) if AUDIT in files else None
     return Saved(restored, schema, module.eval(), blend, _load_baseline(path, schema), audit=audit)
 
 
@@ -218,21 +206,13 @@ class _Budget(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def _count_numbers(weights: Path) -> int:
-    """How many numbers a safetensors file holds, from its header alone."""
-    with safe_open(weights, "pt") as file:
-        names = file.keys()
-        return sum(math.prod(file.get_slice(name).get_shape()) for name in names)
-
-
 def load_predictions(path: Path) -> list[dict[str, Any]]:
     return _lines(_require(path, PREDICTIONS, "it was trained without test data"))
 
 
 def load_metrics(path: Path) -> dict[str, Any] | None:
     """None for a model that `train` did not make."""
-    file = folder.find(path, METRICS)
-    return _parse(read_text(file), file) if file else None
+    return _read_json(file) if (file := folder.find(path, METRICS)) else None
 
 
 def load_mined(path: Path, count: int) -> list[dict[str, Any]]:
@@ -284,9 +264,10 @@ def _require(path: Path, name: str, cause: str = "the folder is incomplete") -> 
     raise InputError(f"{path} has no {name}: {cause}")
 
 
-def _check_checksum(file: Path, expected: object) -> None:
-    if _checksum(file) != expected:
-        raise InputError(f"{file} is damaged, or from another model: its checksum is wrong")
+def _checked(path: Path, name: str, expected: object) -> Path:
+    if _checksum(file := _require(path, name)) != expected:
+        raise InputError(f"{file} is damaged, truncated or another model's: its checksum differs")
+    return file
 
 
 def _checksum(path: Path) -> int:
@@ -295,6 +276,12 @@ def _checksum(path: Path) -> int:
         while block := file.read(1 << 20):
             checksum = zlib.crc32(block, checksum)
     return checksum
+
+
+def _read_json(file: Path, interpret: Callable[[Any], Any] = dict) -> Any:
+    value = _parse(read_text(file), file)
+    with interpreting(file):
+        return interpret(value)
 
 
 def _lines(file: Path) -> list[dict[str, Any]]:

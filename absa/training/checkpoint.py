@@ -27,40 +27,42 @@ Tensors = dict[str, Tensor]
 
 _FORMAT = 2
 _SUFFIX, _SCRATCH = ".absa-checkpoint", ".absa-checkpoint-partial"
-_DAMAGE = (OSError, SafetensorError, *BAD_JSON)
 _LOCK = ".absa-lock"
 _REMEDY = "to start again, remove it or use --overwrite without --resume"
 
 
-def exists(folder: Path) -> bool:
-    return any(folder.glob("*" + _SUFFIX))
+def stages(folder: Path) -> list[Path]:
+    """The checkpoints in `folder`. That of the last stage sorts last."""
+    return sorted(folder.glob("*" + _SUFFIX))
 
 
 def header(folder: Path) -> dict[str, Any]:
     """What the checkpoints in `folder` say of their run. It is empty if there is none."""
-    try:
-        about = _about(min(folder.glob("*" + _SUFFIX)))
-        return about | {"identity": dict(about["identity"])}
-    except _DAMAGE:  # there is none, or `Checkpoint` will say what is wrong with it
-        return {}
+    return next(map(_about, stages(folder)), {})
 
 
 def _about(path: Path) -> dict[str, Any]:
-    with safe_open(path, "pt") as file:
-        return json.loads(file.metadata()["absa"])
+    try:
+        with safe_open(path, "pt") as file:
+            about = json.loads(file.metadata()["absa"])
+        if about["format"] in (1, _FORMAT):
+            return about | {"identity": dict(about["identity"]), "history": list(about["history"])}
+    except (OSError, SafetensorError, *BAD_JSON) as error:
+        raise InputError(f"{path} is damaged or unreadable ({error}); {_REMEDY}") from None
+    raise InputError(f"{path} is from another version of absa-kernels; {_REMEDY}")
 
 
 def remove(folder: Path) -> None:
-    """The last stage's name sorts last, so its file is there for as long as any is."""
+    """The last stage's file goes last, so it is there for as long as any is."""
     with accessing(folder, "clear"):
-        for path in [*folder.glob(_SCRATCH), *sorted(folder.glob("*" + _SUFFIX))]:
+        for path in [*folder.glob(_SCRATCH), *stages(folder)]:
             path.unlink()
 
 
 def ended_in(folder: Path, weights: Path) -> bool:
     """Whether the run kept in `folder` reached these saved weights, so that they are its own."""
     try:
-        ours = load_file(max(folder.glob("*" + _SUFFIX)))
+        ours = load_file(stages(folder)[-1])
         with safe_open(weights, "pt") as saved:
             return all(value.equal(saved.get_tensor(name)) for name, value in ours.items())
     except (OSError, SafetensorError):
@@ -132,28 +134,16 @@ class Checkpoint:
             scratch.write_bytes(save(dense, {"absa": about}))
 
     def _check(self) -> None:
-        for path in self.folder.glob("*" + _SUFFIX):
-            self._history(path)
+        for path in stages(self.folder):
+            found = _about(path)["identity"]
+            found = migration.completed(found, self.identity) if self.former else found
+            if change := _difference(found, self.identity):
+                raise InputError(f"{path} is from a run with {change}; {_REMEDY}")
 
     def _read(self, path: Path, like: Tensors) -> tuple[Tensors, History]:
         if not path.exists():
             return {}, []
-        history, saved = self._history(path), load_file(path)
-        if self.former and _about(path)["format"] < _FORMAT:
+        about, saved = _about(path), load_file(path)
+        if self.former and about["format"] < _FORMAT:
             saved = {k: self.former.tensor(v, like.get(k, v)) for k, v in saved.items()}
-        return saved, history
-
-    def _history(self, path: Path) -> History:
-        try:
-            about = _about(path)
-            if known := about["format"] in (1, _FORMAT):
-                found, history = about["identity"], about["history"]
-                found = migration.completed(found, self.identity) if self.former else found
-                change = _difference(found, self.identity)
-        except _DAMAGE as error:
-            raise InputError(f"{path} is damaged or unreadable ({error}); {_REMEDY}") from None
-        if not known:
-            raise InputError(f"{path} is from another version of absa-kernels; {_REMEDY}")
-        if change:
-            raise InputError(f"{path} is from a run with {change}; {_REMEDY}")
-        return history
+        return saved, about["history"]

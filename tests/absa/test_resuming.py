@@ -216,7 +216,7 @@ def test_an_unfinished_run_is_kept_unless_overwritten(capsys, unfinished):
     assert "holds an unfinished run; add --resume" in capsys.readouterr().err
     assert main(command("--overwrite", "--seed", "1")) == 0
     assert "resumed" not in capsys.readouterr().err
-    assert not checkpoint.exists(Path("run"))
+    assert not checkpoint.stages(Path("run"))
     assert main(command("--resume")) == 2
     assert "finished model, so there is nothing to resume" in capsys.readouterr().err
 
