@@ -1,7 +1,9 @@
 """Which runs a reproduction consists of."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from typing import Any
 
 from absa.errors import InputError
@@ -42,6 +44,9 @@ class Trial:
         shared = (item for item in self.config.values.items() if GROUPS.get(item[0]) != "pss")
         return self.corpus, self.model, self.tested, *shared
 
+    def seeded(self, seed: int) -> "Trial":
+        return replace(self, config=self.config.changed(seed=seed))
+
     def __str__(self) -> str:
         return f"{self.system} on {self.corpus}, seed {self.config.settings.seed}"
 
@@ -60,18 +65,13 @@ class Plan:
         alone = NETWORK_ALONE if resolve(model).detects else {}
         return Trial(corpus, resolve_config(model, {**alone, **self.changes, **changes}), tested)
 
-    def default(self, corpus: str, model: str, **changes: Any) -> Trial:
+    def default(self, corpus: str, model: str) -> Trial:
         """The model as `absa train` runs it: blended, and on all the sentences."""
-        changes = {**self.changes, "recipe": "tuned", **changes}
-        return Trial(corpus, resolve_config(model, changes))
+        return Trial(corpus, resolve_config(model, {**self.changes, "recipe": "tuned"}))
 
     def trials(self, only: Collection[str] = (), seeds: int | None = None) -> list[Trial]:
         """Every first seed before any second. `only` names corpora, systems and studies."""
-        studies = {"tables": self._tables, "pairs": self._pairs}
-        if self.paper.thresholds:
-            studies |= {"sweep": self._sweep, "saliency": self._saliency}
-        if self.paper.blended and self.changes.get("recipe") != "paper":
-            studies["default"] = self._default
+        studies = self._studies()
         kinds = [list(self.paper.corpora), list(self.paper.published), list(studies)]
         known = [name for kind in kinds for name in kind]
         if unknown := [name for name in only if name not in known]:
@@ -79,10 +79,10 @@ class Plan:
         corpora, systems, chosen = ([n for n in kind if n in only] or kind for kind in kinds)
 
         trials = [
-            trial
+            trial.seeded(seed)
             for study in chosen
             for seed in range(seeds or (1 if study in ("tables", "sweep") else PAIR_SEEDS))
-            for trial in studies[study](seed)
+            for trial in studies[study]
             if trial.corpus in corpora and trial.system in systems
         ]
         if not trials:
@@ -99,25 +99,17 @@ class Plan:
                 if set(pair) <= set(self.paper.systems(name)) and "binary" not in corpus.settings:
                     yield name, *pair
 
-    def _tables(self, seed: int) -> Iterator[Trial]:
-        for corpus in self.paper.corpora:
-            for system in self.paper.systems(corpus):
-                yield self.trial(corpus, system, seed=seed)
-
-    def _pairs(self, seed: int) -> Iterator[Trial]:
-        for corpus, *pair in self.pairs():
-            for system in pair:
-                yield self.trial(corpus, system, seed=seed)
-
-    def _default(self, seed: int) -> Iterator[Trial]:
-        for corpus, model in self.paper.blended:
-            yield self.default(corpus, model, seed=seed)
-
-    def _saliency(self, seed: int) -> Iterator[Trial]:
-        for _, method in self.paper.pairs:
-            yield self.trial(SWEPT_CORPUS, method, seed=seed, saliency="gradient")
-
-    def _sweep(self, seed: int) -> Iterator[Trial]:
-        for _, method in self.paper.pairs:
-            for bits in self.paper.thresholds:
-                yield self.trial(SWEPT_CORPUS, method, False, seed=seed, entropy_threshold=bits)
+    def _studies(self) -> dict[str, list[Trial]]:
+        """The trials of each study, for one seed."""
+        paper, swept = self.paper, partial(self.trial, SWEPT_CORPUS)
+        studies = {
+            "tables": [self.trial(c, system) for c in paper.corpora for system in paper.systems(c)],
+            "pairs": [self.trial(c, system) for c, *pair in self.pairs() for system in pair],
+        }
+        if paper.thresholds:
+            sweep = product(methods := [method for _, method in paper.pairs], paper.thresholds)
+            studies["sweep"] = [swept(each, False, entropy_threshold=bits) for each, bits in sweep]
+            studies["saliency"] = [swept(method, saliency="gradient") for method in methods]
+        if paper.blended and self.changes.get("recipe") != "paper":
+            studies["default"] = [self.default(corpus, model) for corpus, model in paper.blended]
+        return studies

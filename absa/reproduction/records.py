@@ -5,7 +5,6 @@ It holds scores, never any data.
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +20,11 @@ Record = dict[str, Any]
 
 
 def write(folder: Path, trial: Trial, results: Record) -> None:
-    record = {
-        "corpus": trial.corpus,
-        "model": trial.model,
-        "settings": trial.config.values,
-        **results,
-    }
+    record = {"corpus": trial.corpus, "model": trial.model, "settings": trial.config.values}
     path = folder / f"{trial.corpus}.jsonl"
     with locked(folder / ".records.lock", path, wait=True), atomic(path) as scratch:
         lines = path.read_bytes().splitlines() if path.exists() else []
-        scratch.write_bytes(b"\n".join([*lines, json.dumps(record).encode(), b""]))
+        scratch.write_bytes(b"\n".join([*lines, json.dumps(record | results).encode(), b""]))
 
 
 class Records:
@@ -49,8 +43,7 @@ class Records:
     def seeds(self, trial: Trial) -> dict[int, Record]:
         """The records of `trial` with whichever seeds it has been run."""
         seeds = sorted({other.config.settings.seed for other, _ in self.all})
-        trials = {s: replace(trial, config=trial.config.changed(seed=s)) for s in seeds}
-        return {seed: found for seed, each in trials.items() if (found := self.find(each))}
+        return {seed: found for seed in seeds if (found := self.find(trial.seeded(seed)))}
 
 
 def _texts(folder: Path, corpus: str) -> Iterator[tuple[bytes, str]]:

@@ -72,16 +72,11 @@ class Runner:
     def _run_group(self, trials: list[Trial]) -> list[str]:
         """Trials with one baseline. Each is charged the time that it adds to those before it."""
         start, first, lines = time.process_time(), trials[0], []
-        values = {
-            name: value for name, value in first.config.values.items() if name != "embedding_size"
-        }
+        values = first.config.values
+        del values["embedding_size"]  # the vector file decides it
         run = Run(first.model, values, Sources(*self._files(first), self.vectors), self.device)
         for trial in trials:
-            pss = {
-                name: getattr(trial.config.settings, name)
-                for name in GROUPS
-                if GROUPS[name] == "pss"
-            }
+            pss = {k: v for k, v in vars(trial.config.settings).items() if GROUPS.get(k) == "pss"}
             report = run.score(run.fit(**pss))
             results = _results(report.metrics)
             if trial.tested and trial.config.settings.pss:
