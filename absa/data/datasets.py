@@ -86,11 +86,8 @@ class Dataset(ABC, Generic[BatchT]):
 
     def _chances(self, soft: Sequence[SoftLabels]) -> np.ndarray:
         """A real label is certain."""
-        taught, ids = (
-            np.concatenate([each.chances for each in soft]),
-            range(len(self.schema.labels)),
-        )
-        real = self.labels[: len(self.labels) - len(taught), None] == np.array(ids)
+        taught = np.concatenate([each.chances for each in soft])
+        real = self.labels[: len(self.labels) - len(taught), None] == np.arange(taught.shape[1])
         return np.concatenate([real, taught], dtype=np.float32)
 
     def _text(self, rows: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:

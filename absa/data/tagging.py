@@ -37,7 +37,8 @@ class SentenceBatch(Batch):
 class SentenceDataset(Dataset[SentenceBatch]):
     """Each distinct text once. Its tokens are split without regard to its terms."""
 
-    terms: TermDataset | None = None
+    terms: TermDataset | None = None  # in training, batches bring along their rows of these
+    members: list[list[int]]  # then the rows of `terms` that each sentence has
 
     def __init__(self, sentences: Iterable[Sentence], schema: Schema) -> None:
         spans: dict[str, set[Span]] = {}
@@ -52,23 +53,12 @@ class SentenceDataset(Dataset[SentenceBatch]):
         tags = chain.from_iterable(map(_tags, (e.tokens for e in examples), self.spans))
         self.tags = np.eye(len(TAGS), dtype=np.float32)[list(tags)]
 
-    def holding(self, terms: TermDataset) -> "SentenceDataset":
-        """A copy whose batches bring along each sentence's rows of `terms`."""
-        other = copy(self)
-        other.terms = terms
-        other._members = [[] for _ in self.examples]
-        for row, example in enumerate(terms.examples):
-            other._members[self.rows[example.sentence.text]].append(row)
-        return other
-
-    _members: list[list[int]]
-
     def batch(self, rows: np.ndarray) -> SentenceBatch:
         tokens, fields = self._text(rows)
         fields["tags"] = from_numpy(self.tags[tokens])
         if self.terms is None:
             return SentenceBatch(**fields, labels=torch.empty(0, dtype=torch.int64))
-        members = [self._members[row] for row in rows]
+        members = [self.members[row] for row in rows]
         own = np.array([*chain.from_iterable(members)] or [0])
         owners = [place for place, each in enumerate(members) for _ in each]
         terms = self.terms.batch(own)
@@ -92,17 +82,19 @@ class TaggedTerms(TermDataset):
         self.sentences = SentenceDataset([*(e.sentence for e in examples), *no_aspect], schema)
 
     def for_training(self) -> SentenceDataset:
-        return self.sentences.holding(self)
+        whole = copy(self.sentences)
+        whole.terms, whole.members = self, [[] for _ in whole.examples]
+        for row, example in enumerate(self.examples):
+            whole.members[whole.rows[example.sentence.text]].append(row)
+        return whole
 
     def soften(self, soft: Sequence[SoftLabels]) -> None:
         sentences, is_real = self.sentences, np.ones(len(self.sentences), bool)
+        tags = np.split(sentences.tags, sentences.starts[1:])  # views
         for each in soft:
             row = sentences.rows[each.sentence.text]
-            tokens = slice(sentences.starts[row], sentences.starts[row] + sentences.lengths[row])
-            sentences.tags[tokens], is_real[row] = (
-                0 if each.finding is None else each.finding,
-                False,
-            )
+            tags[row][:] = 0 if each.finding is None else each.finding
+            is_real[row] = False
         sentences.chances, sentences.repeats = self._chances(soft), repeats_of(is_real)
 
     def spans(self) -> list[tuple[int, Span]]:

@@ -28,9 +28,11 @@ def from_metrics(metrics: dict[str, Any]) -> Curves:
     stages = [[number for number, _ in epochs] for _, epochs in grouped]
     panels = {}
     for title, keys in _PANELS.items():
-        values = {number: _look_up(epoch, keys) for number, epoch in history}
-        if found := {number: float(v) for number, v in values.items() if v is not None}:
-            panels[title] = found
+        values = dict(history)
+        for key in keys:
+            values = {n: own[key] for n, own in values.items() if own.get(key) is not None}
+        if values:
+            panels[title] = {number: float(value) for number, value in values.items()}
     return Curves(stages, stages[-1][metrics["best_epoch"] - 1], panels)
 
 
@@ -70,9 +72,3 @@ def _plot(axes: Any, run: Curves, values: dict[int, float], colour: str) -> None
         axes.plot(epochs, [values[e] for e in epochs], style, marker=".", ms=3, color=colour)
     if run.kept in values:
         axes.plot(run.kept, values[run.kept], "o", color=colour)
-
-
-def _look_up(record: Any, keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        record = None if record is None else record.get(key)
-    return record

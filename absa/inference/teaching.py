@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress, islice
 
 import numpy as np
@@ -34,11 +35,10 @@ class Teacher:
 
     def label(self, sentences: Sequence[Sentence]) -> Iterator[SoftLabels]:
         """One for each sentence. Their texts must differ, and be few enough to hold the states."""
+        examples_for = partial(examples_of, task=self.task, tokenizer=self.schema.tokenizer)
         with remembering():
             asked, findings = self._aspects(sentences)
-            rows = [
-                self._examples(Sentence(s.text), a) for s, a in zip(sentences, asked, strict=True)
-            ]
+            rows = list(map(examples_for, (Sentence(each.text) for each in sentences), asked))
             chances, mentions = self._answers([example for own in rows for example in own])
         parts = np.split(chances, np.cumsum(list(map(len, asked)))[:-1])
         every = zip(sentences, asked, parts, rows, mentions or findings, strict=True)
@@ -69,9 +69,6 @@ class Teacher:
                 named = list(self.question.apply(Sentence(sentence.text)).aspects)
             asked.append(named)
         return asked, [None] * len(sentences)
-
-    def _examples(self, sentence: Sentence, aspects: Sequence[Aspect]) -> list[Example]:
-        return examples_of(sentence, aspects, self.task, self.schema.tokenizer)
 
     def _answers(self, examples: list[Example]) -> tuple[np.ndarray, list[np.ndarray]]:
         """The aspects' probabilities, and each example's of detection if the model has that."""

@@ -107,7 +107,7 @@ class Trainer:
                 own = rows[rank::processes]
                 # A process with no share still has to meet the others, with a gradient of zero.
                 batch = data.batch(own if len(own) else rows[:1])
-                steps.run(batch, weight, len(own) / len(rows), processes)
+                steps.run(batch, weight, len(own) / len(rows))
         losses, penalties = steps.take_sums()
         mean_loss, penalty = (sum(from_all(own or 0)) / len(batches) for own in (losses, penalties))
         if not math.isfinite(mean_loss):

@@ -54,9 +54,7 @@ class Replayed(Steps):
         self._graphs: dict[_Shape, torch.cuda.CUDAGraph] = {}
         self._recorder = Recorder(self.device) if self.device.type == "cuda" else None
 
-    def run(
-        self, batch: Batch, penalty_weight: float, share: float = 1, processes: int = 1
-    ) -> None:
+    def run(self, batch: Batch, penalty_weight: float, share: float = 1) -> None:
         batch = self.network.indexed(batch)
         shape = self._buckets.round_up(sizes_of(batch)), penalty_weight
         if shape not in self._shapes:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from absa.data.batches import Batch
+from absa.distributed.torchrun import place
 from absa.evaluation.scoring import device_of
 from absa.models.layers import parts_of
 from absa.models.output import loss, penalty_of
@@ -20,23 +21,21 @@ class Steps:
         wide = torch.float32 if self.device.type == "mps" else torch.float64
         self._sums = torch.zeros(2, dtype=wide, device=self.device)
         self._loss, self._penalty = self._sums
-        self._penalised = False
+        self._penalised, self.processes = False, place().size
 
-    def run(
-        self, batch: Batch, penalty_weight: float, share: float = 1, processes: int = 1
-    ) -> None:
+    def run(self, batch: Batch, penalty_weight: float, share: float = 1) -> None:
         """Learns from `batch`, which is this process's `share` of a whole one."""
-        self.accumulate(batch.to(self.device), penalty_weight, share, processes)
+        self.accumulate(batch.to(self.device), penalty_weight, share)
         self.optimiser.step()
 
-    def accumulate(self, batch: Batch, penalty_weight: float, share: float, processes: int) -> None:
+    def accumulate(self, batch: Batch, penalty_weight: float, share: float) -> None:
         """Adds the batch to the gradients and to the sums."""
         output = self.network(batch)
         with torch.no_grad():
             if (penalty := penalty_of(output, batch)) is not None:
                 self._penalised = True
                 self._penalty.add_(penalty.mean(), alpha=share)
-        value, scale = loss(output, batch, penalty_weight), share * processes
+        value, scale = loss(output, batch, penalty_weight), share * self.processes
         (value if scale == 1 else value * scale).backward()
         self._loss.add_(value.detach(), alpha=share)
 
@@ -60,7 +59,7 @@ class AdversarialSteps(Steps):
         table = encoder.transformer.get_input_embeddings().weight
         self.encoder, self.distance = encoder, size * table.norm(dim=1).mean()
 
-    def accumulate(self, batch: Batch, penalty_weight: float, share: float, processes: int) -> None:
+    def accumulate(self, batch: Batch, penalty_weight: float, share: float) -> None:
         watched: list[Tensor] = []  # one for each call of the transformer
 
         def watch(vectors: Tensor, owners: Tensor) -> Tensor:
@@ -74,9 +73,9 @@ class AdversarialSteps(Steps):
 
         try:
             self.encoder.alter = watch
-            super().accumulate(batch, penalty_weight, share, processes)
+            super().accumulate(batch, penalty_weight, share)
             self.encoder.alter = move
-            (loss(self.network(batch), batch, penalty_weight) * (share * processes)).backward()
+            (loss(self.network(batch), batch, penalty_weight) * (share * self.processes)).backward()
         finally:
             self.encoder.alter = None
 

@@ -32,10 +32,10 @@ def test_the_second_pass_meets_a_higher_loss_and_adds_its_gradient(kind, name, t
     once = torch.autograd.grad(plain, optimiser.parameters)
     module.register_forward_hook(lambda _, __, out: losses.append(absa.loss(out, batch).item()))
 
-    AdversarialSteps(module, optimiser, 0.0).accumulate(batch, 0.0, 1, 1)
+    AdversarialSteps(module, optimiser, 0.0).accumulate(batch, 0.0, 1)
     torch.testing.assert_close([p.grad for p in optimiser.parameters], [2 * g for g in once])
     steps = AdversarialSteps(module, optimiser, 0.05)
-    steps.accumulate(batch, 0.0, 1, 1)
+    steps.accumulate(batch, 0.0, 1)
     assert losses[:3] == pytest.approx([plain.item()] * 3)
     assert losses[3] > plain.item() + 1e-3
     assert steps.take_sums()[0] == pytest.approx(plain.item())

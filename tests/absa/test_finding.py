@@ -84,7 +84,7 @@ def test_sentences_without_terms_are_held_out_by_text():
 def test_a_batch_without_terms_teaches_only_tags(finder):
     sentences = [toy.sentences(1)[0], Sentence("so very today")]
     data = TaggedTerms(select(sentences, "term")[0], sentences[1:], finder.schema)
-    batch = data.sentences.holding(data).batch(np.array([1]))
+    batch = data.for_training().batch(np.array([1]))
     layers = finder.module.network.polarity, finder.module.tagger
     grads = torch.autograd.grad(absa.loss(finder.module(batch), batch), [x.weight for x in layers])
     assert [bool(grad.any()) for grad in grads] == [False, True]
