@@ -34,8 +34,8 @@ _MOST_GRAMS = 100_000
 _DETECTION_RIDGE, _POLARITY_RIDGE = 1.0, 0.7
 _BIAS, _CATEGORY_BIAS = 0.1, 0.3  # how freely the intercepts move, beside rows of length 1
 _HALF_TRUST = 100  # the dev sentences at which the network gets half of the share that they suggest
-_MOST_RARITY, _USUAL_SHARE = 7.0, 0.7
-_MOST_INVENTED = 0.33  # of the held-out sentences without an opinion; new ones fare a little worse
+_MOST_RARITY = 7.0
+_MOST_INVENTED = 0.3  # of the held-out sentences without an opinion; new ones fare a little worse
 
 
 class Fitted(NamedTuple):
@@ -55,9 +55,10 @@ def folds_of(examples: Sequence[Example]) -> np.ndarray:
 
 
 def _reviews_of(examples: Sequence[Example]) -> list[str]:
-    """Where no ids say what the reviews are, each text stands for one."""
+    """Where ids name no reviews, or too few to fill the folds, each text stands for one."""
     sentences = [example.sentence for example in examples]
-    return review_keys(sentences) or [sentence.text for sentence in sentences]
+    keys = review_keys(sentences) or []
+    return keys if len(set(keys)) >= FOLDS else [sentence.text for sentence in sentences]
 
 
 @torch.no_grad()
@@ -99,7 +100,8 @@ def fit_blend(
     dev_logits[:] = polarity.mix(dev_logits, own)
 
     # The threshold moves into the bias, so that a half is that of any model.
-    label_bias, cut = _thresholds(every, logits, found.numpy())
+    cut = _threshold(Pairs.of(every, _likeliest(logits, every)), found.numpy())
+    label_bias = _label_bias(every, logits, found > cut)
     blend.detection = list(detection._replace(bias=detection.bias - cut))
     blend.polarity = list(polarity._replace(linear=polarity.linear * temperature))
     audit = None
@@ -253,28 +255,31 @@ def _mixture(
     return sharing(best * len(dev) / (len(dev) + _HALF_TRUST))
 
 
-def _thresholds(data: CategoryDataset, logits: Tensor, found: np.ndarray) -> tuple[Tensor, float]:
-    """What each label's logit gains in a found category, and the logit at which one is found.
-
-    A label gains a share of what its rarity costs it (Menon et al. 2021). That share and the cut
-    have the best balanced F1, once it is smoothed over their neighbours.
-    """
-    from scipy.ndimage import gaussian_filter
-
-    counts = torch.from_numpy(data.labels[:, None] == np.arange(logits.shape[1])).sum(0) + 1
-    rarity = (counts.max() / counts).clamp(max=_MOST_RARITY).log()
-    shares, cuts = np.linspace(0, 1, 11), np.linspace(-3, 2, 51)
-    each = (Pairs.of(data, _likeliest(logits + share * rarity, data)) for share in shares.tolist())
-    merit = gaussian_filter(
-        [pairs.balanced_f1(found, cuts) for pairs in each], (2, 5), mode="nearest"
-    )
-    # Where the data say little, the usual share wins, and so does a probability of a half.
-    merit -= (shares[:, None] - _USUAL_SHARE) ** 2 * 10 / len(data) + 1e-4 * abs(cuts)
-    if len(free := found[_is_free(data)]):
+def _threshold(pairs: Pairs, found: np.ndarray) -> float:
+    """The logit at which balanced F1, once smoothed, is highest without inventing too much."""
+    cuts = np.linspace(-3, 2, 51)
+    near = np.exp(-0.5 * ((cuts[:, None] - cuts) / 0.5) ** 2)
+    merit = near @ pairs.balanced_f1(found, cuts) / near.sum(1)
+    if len(free := found[pairs.free]):
         invented = (free.max(1) > cuts[:, None]).mean(1)
         merit -= (invented - _MOST_INVENTED).clip(0) * len(free) / (len(free) + 10)
-    row, column = np.unravel_index(merit.argmax(), merit.shape)
-    return float(shares[row]) * rarity, float(cuts[column])
+    return float(cuts[np.argmax(merit - 1e-4 * abs(cuts))])  # a tie goes to a probability of a half
+
+
+def _label_bias(data: CategoryDataset, logits: Tensor, detected: Tensor) -> Tensor:
+    """`[L]` what each logit must gain for the found categories to get the labels' true mix.
+
+    A label gains little more than its rarity costs it, and the commonest gains nothing.
+    """
+    counts = torch.from_numpy(data.labels[:, None] == np.arange(logits.shape[1])).sum(0) + 1
+    most = 1.25 * (counts.max() / counts).clamp(max=_MOST_RARITY).log()
+    logits = logits[detected[_owners(data), torch.from_numpy(data.categories)]]
+    bias = torch.zeros_like(most)
+    for _ in range(100 if len(logits) else 0):
+        given = (5 * (logits + bias)).softmax(1).mean(0)  # a smooth count of the likeliest labels
+        bias += 0.1 * (counts / counts.sum() / (given + 1e-4)).log()
+        bias = (bias - bias[counts.argmax()]).clamp(min=0).minimum(most)
+    return bias
 
 
 def _likeliest(logits: Tensor, data: CategoryDataset) -> list[str]:

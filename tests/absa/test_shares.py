@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import absa
 from absa import Aspect, Sentence
+from absa.data.examples import Example
 from absa.data.tokens import tokenize
 from absa.evaluation.audit import Audit, review_keys
 from absa.evaluation.significance import share_interval
@@ -23,6 +24,7 @@ from absa.inference.rows import attended
 from absa.report.findings import Figures, Findings, Share
 from absa.report.tally import COMPLAINTS, PRAISE, Opinion, Reading, Tally
 from absa.training import verdict
+from absa.training.blending import folds_of
 from tests.absa import toy
 from tests.absa.applying import output, write_csv
 
@@ -133,6 +135,12 @@ def test_a_ranking_leaves_open_the_places_that_chance_may_decide():
 )
 def test_ids_put_the_sentences_of_a_review_together(ids, keys):
     assert review_keys([Sentence("", id=id) for id in ids.split()]) == keys
+
+
+@pytest.mark.parametrize(("reviews", "expected"), [(10, [0, 0, 1, 1]), (1, [0, 1, 2, 3])])
+def test_a_review_is_held_out_whole_unless_too_few_are_named(reviews, expected):
+    sentences = [Sentence(str(i), id=str(i // 2 % reviews)) for i in range(20)]
+    assert folds_of([Example(each, (), ()) for each in sentences])[:4].tolist() == expected
 
 
 def test_only_sure_opinions_are_quoted_and_no_joining_word_is_attended():
