@@ -15,7 +15,12 @@ from absa.models.selection import listed
 from absa.training.verdict import missed, recalls
 
 _SCORES = {"aspects": "aspects", "accuracy": "accuracy", "macro_f1": "macro-F1"}
-_HEADLINES = {"pair_f1": "pair F1", "invented": "invented", "accuracy": "accuracy"}
+_HEADLINES = {
+    "pair_f1": "pair F1",
+    "balanced_f1": "balanced F1",
+    "invented": "invented",
+    "accuracy": "accuracy",
+}
 _RETRIEVAL = {"precision": "precision", "recall": "recall", "f1": "F1"}
 
 
@@ -74,13 +79,16 @@ def _against_baselines(result: dict[str, Any], task: str) -> None:
     def row(scores: dict[str, Any]) -> dict[str, Any]:
         pairs = scores.get("pairs", {})
         own = {"pair_f1": pairs.get("f1"), "invented": pairs.get("invented")}
-        return own | {"accuracy": scores["accuracy"]}
+        return own | {"balanced_f1": scores.get("balanced_f1"), "accuracy": scores["accuracy"]}
 
     rivals = {BASELINES[key]: row(own) for key, own in result["baselines"].items() if own}
-    columns = {key: title for key, title in _HEADLINES.items() if key in result["intervals"]}
-    _table("", columns, {"this model": row(result), "95% interval": result["intervals"]} | rivals)
+    intervals = result["intervals"] | ({"balanced_f1": None} if "balanced_f1" in result else {})
+    columns = {key: title for key, title in _HEADLINES.items() if key in intervals}
+    _table("", columns, {"this model": row(result), "95% interval": intervals} | rivals)
     if "pairs" in result:
         print(f"\nA pair is a {task} with its label. Pair F1 is the whole job, on every sentence.")
+        if "balanced_f1" in result:
+            print("Balanced F1 is the same with a recall in which every label counts alike.")
         if free := result["opinion_free"]:
             print(f"Invented: the share of the {free} sentences without an opinion that get one.")
         else:
@@ -89,7 +97,7 @@ def _against_baselines(result: dict[str, Any], task: str) -> None:
             print(f"Pairs that count as missed, since the model lacks their category: {unknown}.")
     if not result["baselines"]["bag_of_words"]:
         print("This model was saved without a bag of words to compare; training again adds one.")
-    key = "accuracy" if task == "term" else next(iter(columns))  # the baselines find no terms
+    key = "balanced_f1" if "balanced_f1" in result else "accuracy"  # the baselines find no terms
     if unbeaten := [name for name, own in rivals.items() if 1 > row(result)[key] <= own[key]]:
         print(f"The model does not beat {' or '.join(unbeaten)}.")
 

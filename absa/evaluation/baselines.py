@@ -31,7 +31,7 @@ def majority(data: Dataset, detects: bool) -> dict[str, Any]:
     if detects:
         id, label = mode((data.schema.category_id(str(a.category)), str(a.label)) for a in aspects)
         detected = np.tile(np.arange(len(data.schema.categories)) == id, (len(data), 1))
-        result["pairs"] = _scores(data, [label] * len(aspects), detected)["pairs"]
+        result = _scores(data, [label] * len(aspects), detected) | result
     return result
 
 
@@ -85,7 +85,7 @@ def cross_validated(data: Dataset, folds: np.ndarray) -> dict[str, Any]:
 
 def _scores(data: Dataset, predicted: list[str], detected: Any = None) -> dict[str, Any]:
     every = Observed(data, predicted, detected).scores()
-    return {name: every[name] for name in ("accuracy", "pairs") if name in every}
+    return {name: every[name] for name in ("accuracy", "pairs", "balanced_f1") if name in every}
 
 
 def _words(example: Example) -> list[str]:

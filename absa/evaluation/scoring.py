@@ -85,6 +85,8 @@ class Observed:
             mentioned, detected = self.data.mentioned[rows], self.detection[rows] > 0
             result["detection"] = detection_scores(mentioned, detected)
             result["pairs"] = self.pairs.scores(self.detection > 0)
+            balanced = self.pairs.balanced_f1(1.0 * (self.detection > 0), np.zeros(1))
+            result["balanced_f1"] = balanced.item()
             # One answer is no fault where every sentence does mention the same categories.
             if (detected == detected[:1]).all() and (detected != mentioned).any():
                 result["constant"] = ["detection"]

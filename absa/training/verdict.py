@@ -36,11 +36,11 @@ def judge(
         bag = BagOfWords.fit(train, dev.schema, detects).scores(dev)
 
     def figure(own: dict[str, Any]) -> float:
-        return own["pairs"]["f1"] if detects else own["accuracy"]
+        return own["balanced_f1" if detects else "accuracy"]
 
     return {
         "on": on,
-        "measure": "pair F1" if detects else "accuracy",
+        "measure": "balanced F1" if detects else "accuracy",
         "model": figure(scores),
         "majority": figure(majority(dev, detects)),
         "bag_of_words": figure(bag),

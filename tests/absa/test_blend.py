@@ -130,7 +130,7 @@ def test_dev_scores_are_held_out_even_where_the_linear_model_learnt_dev(capsys, 
     out = output(capsys, "train", "--train", noise, "--out", tmp_path / "run", *toy.flags(QUICK))
     metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
     assert max(metrics["dev"]["pairs"]["f1"], metrics["baselines"]["model"]) < 0.45
-    assert "pair F1 in cross-validation: this model" in out
+    assert "balanced F1 in cross-validation: this model" in out
 
 
 def test_a_given_dev_set_is_never_learnt_and_scores_as_evaluate_does():

@@ -79,6 +79,7 @@ def test_pairs_are_scored_on_every_sentence():
         ]
     )
     assert result["pairs"] == {"precision": 1 / 4, "recall": 1 / 4, "f1": 1 / 4, "invented": 1 / 2}
+    assert result["balanced_f1"] == pytest.approx(11 / 39)  # recall 1/2 and 0, weighed 2/12 : 1/11
     assert (result["opinion_free"], result["unknown_pairs"]) == (2, 1)
     food = {"true": 2, "given": 4, "precision": 1 / 4, "recall": 1 / 2, "f1": 1 / 3}
     assert result["categories"]["food"]["pairs"] == food
