@@ -14,6 +14,7 @@ from absa.analysis import seeds
 from absa.analysis.encoders import Encode, Features
 from absa.analysis.reviews import Review, clauses
 
+_STRONGEST = 1.2
 _RATED = 5  # reviews with one rating before it counts half
 
 
@@ -32,13 +33,19 @@ class Tone:
         bad, plain, good = map(encode, (seeds.COMPLAINTS, seeds.NO_OPINION, seeds.PRAISE))
         low, none, high = (each.meaning.mean(0) for each in (bad, plain, good))
         self.axes = torch.stack([_axis(low, high), _axis(none, (low + high) / 2)], 1)
-        self.strength = torch.cat([bad.sentiment, good.sentiment]).abs().mean().clamp(min=0.1)
+        self.strength = (
+            torch.cat([bad.sentiment, good.sentiment]).abs().quantile(0.25).clamp(min=0.1)
+        )
         self.centre = (low + none + high) / 3
 
     def __call__(self, features: Features) -> Tensor:
-        sentiment = features.sentiment / self.strength
+        sentiment = self.sentiment(features)
         own = torch.stack([torch.ones_like(sentiment), sentiment, sentiment.abs()], 1)
         return torch.cat([own, (features.meaning - self.centre) @ self.axes], 1)
+
+    def sentiment(self, features: Features) -> Tensor:
+        """Near 1 or -1 for any plain opinion, however sure of itself the model is."""
+        return (features.sentiment / self.strength).clamp(-_STRONGEST, _STRONGEST)
 
 
 class Clauses(NamedTuple):
@@ -61,7 +68,7 @@ class Context:
     """
 
     def __init__(self, tone: Tone, sample: Sequence[Review], read: Clauses, rated: bool) -> None:
-        self.strength = tone.strength
+        self.tone = tone
         moods, by_rating = self._moods(read, len(sample)), defaultdict(list)
         for review, mood in zip(sample, (moods - moods.mean()).tolist(), strict=True):
             if rated and review.rating is not None:
@@ -76,8 +83,8 @@ class Context:
         return torch.stack([self._moods(read, len(reviews)), stars], 1)
 
     def _moods(self, read: Clauses, count: int) -> Tensor:
-        total = torch.zeros(count).index_add(0, read.owners, read.features.sentiment)
-        return total / self.strength / (read.owners.bincount(minlength=count) + 1)
+        total = torch.zeros(count).index_add(0, read.owners, self.tone.sentiment(read.features))
+        return total / (read.owners.bincount(minlength=count) + 1)
 
 
 def _axis(start: Tensor, end: Tensor) -> Tensor:

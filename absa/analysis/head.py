@@ -16,11 +16,11 @@ from absa.report.tally import COMPLAINTS, PRAISE
 
 # A weight for each column of the evidence, by maximum likelihood on reviews of foods, courses and
 # restaurants. Those have no stars, whose weights are set near the mood's.
-TOPICS = (-0.15, 0.19, 2.12, 0.24, 1.22, 2.33, 1.65)
+TOPICS = (-0.15, 0.18, 2.11, 0.24, 1.2, 2.38, 1.67)
 TONES = {
-    COMPLAINTS: (-3.58, -1.29, -0.51, -0.65, 1.44, -0.79, -0.7),
-    None: (-4.61, -0.5, -0.66, 0.09, -0.62, -0.02, 0.0),
-    PRAISE: (-3.12, 0.44, -0.09, 0.84, 0.4, 0.2, 0.3),
+    COMPLAINTS: (-3.63, -1.16, -0.43, -0.7, 1.43, -0.75, -0.7),
+    None: (-4.63, -0.44, -0.58, -0.03, -0.72, -0.02, 0.0),
+    PRAISE: (-3.14, 0.4, -0.04, 0.89, 0.43, 0.18, 0.3),
 }
 # The standard deviations of the prior, for each weight of `Head.changes`.
 _SPREADS = {

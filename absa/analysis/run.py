@@ -146,7 +146,7 @@ class Request:
     ) -> Study:
         names = names_for(reviews.language, self.embedder, self.sentiment_model)
         encoders = Encoders(names, progress, check_device(self.device))
-        study = Study(reviews.each, encoders, self.categories, labelled, sides, progress)
+        study = Study(reviews, encoders, self.categories, labelled, sides, progress)
         if not (labelled or self.categories):
             progress.say(visible(f'proposed: --categories "{typed(study.categories)}"'))
         return study

@@ -17,7 +17,7 @@ from absa.analysis.evidence import Clauses, Context, Evidence, Tone
 from absa.analysis.head import Head, held_out
 from absa.analysis.labelled import Labelled
 from absa.analysis.proposal import propose
-from absa.analysis.reviews import Review, clauses
+from absa.analysis.reviews import Review, Reviews, clauses
 from absa.analysis.student import Student
 from absa.analysis.topics import Topics
 from absa.evaluation.audit import Audit
@@ -42,19 +42,17 @@ class Study:
 
     def __init__(
         self,
-        reviews: Sequence[Review],
+        reviews: Reviews,
         encoders: Encoders,
         categories: Mapping[str, str],
         labelled: Labelled | None,
         sides: Mapping[str, str],
         progress: Progress,
     ) -> None:
-        self.reviews, self.labelled, self.progress = reviews, labelled, progress
-        self.has_student = sum(len(review.sentences) for review in reviews) > MOST_READ
-        self.models, sample = (
-            encoders.names,
-            drawn(reviews, SAMPLE) if self.has_student else reviews,
-        )
+        self.reviews, self.labelled, self.progress = reviews.each, labelled, progress
+        self.models = encoders.names
+        self.has_student = sum(len(review.sentences) for review in self.reviews) > MOST_READ
+        sample = drawn(self.reviews, SAMPLE) if self.has_student else self.reviews
         self.encode = self._student(encoders, sample) if self.has_student else encoders.encode
         read = Clauses.of([review.sentences for review in sample], self.encode)
 
@@ -64,7 +62,9 @@ class Study:
         if not self.categories:
             opinions = self.tone(read.features)[:, -1].sigmoid()
             self.categories = propose(read.texts, read.features.meaning, opinions, encoders.embed)
-        self.topics = Topics(self.categories, encoders.embed, read.features.meaning)
+        self.topics = Topics(
+            self.categories, encoders.embed, read.features.meaning, reviews.language
+        )
 
         self.labels = sorted(labelled.labels if labelled else ())
         for label, side in sides.items():

@@ -16,6 +16,8 @@ from absa.analysis.encoders import Embed
 
 SYNONYMS = 0.68  # the cosine over which two names mean the same
 SAME = 0.85  # and over which one is the other's plural or translation
+_MARGIN = 0.12  # by which a name's second sense may be farther than its first
+_AS_NAMED = 4.0  # outside English, a clause so near counts as having a word of the category
 _SHARPNESS = 2.0  # of the competition for a clause
 
 
@@ -26,15 +28,18 @@ class Topics:
     aspects are rivals, so that a clause need not be about any category.
     """
 
-    def __init__(self, categories: Mapping[str, str], embed: Embed, sample: Tensor) -> None:
-        names = [" ".join(re.split(r"[\s_#/]+", name.lower())) for name in categories]
+    def __init__(
+        self, categories: Mapping[str, str], embed: Embed, sample: Tensor, language: str
+    ) -> None:
+        self.is_english = language == "en"
+        names = [re.sub(r"[_#/]+", " ", n.lower() if n.isupper() else n) for n in categories]
         described = [about or name for name, about in zip(names, categories.values(), strict=True)]
         self.own = normalize(_prototypes(names, embed) + _prototypes(described, embed))
         self.aspects = _prototypes(seeds.ASPECTS, embed)
-        self.kin, cues = _kin(names, embed)
+        self.kin, cues = _kin(names, described, embed)
         like = (embed(names) @ embed(seeds.WHOLES).T).amax(1) > SAME
         self.whole = like | torch.tensor(
-            [bool({"overall", "general"} & {*n.split()}) for n in names]
+            [bool({"overall", "general"} & {*n.lower().split()}) for n in names]
         )
         self.named = [_stems(_words(name)) for name in names]
         self.cued = [_stems([*_words(name), *own]) for name, own in zip(names, cues, strict=True)]
@@ -51,12 +56,13 @@ class Topics:
         near = self._near(meaning, self.own).maximum(kin)
         rivalled = (_SHARPNESS * torch.cat([near, aspects[:, ~self.kin.any(0)]], 1)).log_softmax(1)
         shares = (_SHARPNESS * near).softmax(1), rivalled[:, : len(self.own)]
-        found = (
+        named, cued = (
             torch.tensor([[bool(stems.search(text)) for stems in own] for text in texts])
             for own in (self.named, self.cued)
         )
+        cued |= (near > _AS_NAMED) & (not self.is_english)
         return torch.stack(
-            [near, self.usual.expand_as(near), *shares, *found, self.whole.expand_as(near)], 2
+            [near, self.usual.expand_as(near), *shares, named, cued, self.whole.expand_as(near)], 2
         )
 
     def words(self, text: str, category: int) -> list[str]:
@@ -72,10 +78,14 @@ def _prototypes(names: Sequence[str], embed: Embed) -> Tensor:
     return normalize(embed(texts).unflatten(0, (len(names), -1)).mean(1))
 
 
-def _kin(names: Sequence[str], embed: Embed) -> tuple[Tensor, list[list[str]]]:
+def _kin(
+    names: Sequence[str], described: Sequence[str], embed: Embed
+) -> tuple[Tensor, list[list[str]]]:
     """`[C, aspects]`, and each category's words. An aspect that names one is kin to no other."""
-    alike = embed(names) @ embed(seeds.ASPECTS).T > SYNONYMS
-    kin, cues = alike.clone(), [list[str]() for _ in names]
+    by_name, by_description = (embed(own) @ embed(seeds.ASPECTS).T for own in (names, described))
+    cosines = by_name.where(by_name.amax(1, keepdim=True) > SYNONYMS, by_description)
+    alike = (cosines > SYNONYMS) & (cosines > cosines.amax(1, keepdim=True) - _MARGIN)
+    kin, cues = alike.clone(), [_words(own) for own in described]
     for heads, members, words in seeds.FAMILIES:
         places = [seeds.ASPECTS.index(word) for word in (*heads, *members)]
         belongs = alike[:, places[: len(heads)]].any(1)
@@ -97,5 +107,6 @@ def _stems(words: Sequence[str]) -> re.Pattern[str]:
 
 
 def _words(name: str) -> list[str]:
-    """Those that say something, which "and" or "of" does not."""
-    return [word for word in name.split() if len(word) > 3] or [name]
+    """Those that say something, which "and" or "with" does not."""
+    words = re.split(r"[\s,.;，、]+", name)
+    return [word for word in words if len(word) > 3 and word not in seeds.OTHER_WORDS] or [name]
