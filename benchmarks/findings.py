@@ -169,7 +169,7 @@ def measure(data: Path, run: Record) -> Record:
             (each.id, each.text, aspect and aspect.category, aspect and aspect.label)
             for review in labelled
             for each in review
-            for aspect in each.aspects or [None]
+            for aspect in [*each.aspects] or [None]
         ]
         _write(job.labels, [("id", "text", "category", "label"), *rows])
         texts = [(own[0].id, " ".join(each.text for each in own)) for own in reported]

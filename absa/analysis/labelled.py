@@ -49,7 +49,7 @@ class Labelled:
             f"id {keys[at]}" if keys else f"text {at}" if place is None else f"review {place}"
             for at, place in enumerate(found)
         ]
-        own = defaultdict(list)
+        own = defaultdict[str, list[str]](list)
         for review, cut in zip(self.reviews, self.cut, strict=True):
             own[review] += cut
         self.homes = [

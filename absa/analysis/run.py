@@ -14,15 +14,15 @@ from absa.analysis.study import Study
 from absa.distributed.torchrun import check_device
 from absa.errors import InputError
 from absa.io.escaping import visible
-from absa.io.files import PathLike
 from absa.io.progress import Progress
+from absa.readers import frames
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence, quoted
 from absa.report.findings import Findings
 from absa.report.rendering import page, rows
 from absa.report.tally import Reading, Tally, sides_of
 
-Texts = PathLike | Iterable[str | Sentence]
+Texts = Any  # a path, a Reader, a data frame, or strings or Sentence records
 Categories = Iterable[str] | Mapping[str, str]
 
 OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability")
@@ -31,7 +31,7 @@ _MOST_CATEGORIES = 100
 
 @dataclass(frozen=True)
 class Analysis:
-    """What `analyse` found. Each list of dicts goes straight into a data frame.
+    """What `analyse` found. A table is a data frame if the reviews were, or else a list of dicts.
 
     Attributes:
         shares: The rows of the report's CSV file: each category's praise and complaints.
@@ -39,8 +39,8 @@ class Analysis:
         doubt: Why the shares have no intervals, or None if they have.
     """
 
-    shares: list[dict[str, Any]]
-    opinions: list[dict[str, Any]] = field(repr=False)
+    shares: Any
+    opinions: Any = field(repr=False)
     doubt: str | None
     _findings: Findings = field(repr=False)
 
@@ -67,7 +67,7 @@ def analyse(
     """Finds what reviews praise and complain about, with pretrained models that it downloads.
 
     Args:
-        reviews: A path, a `Reader`, or a list of strings or `Sentence`.
+        reviews: A path, a `Reader`, a data frame, or a list of strings or `Sentence`.
         labels: Labelled reviews, likewise. They teach the model, and give the shares intervals.
         categories: Names, or a dict of names and descriptions. By default they are those of the
             labels, and without labels they are proposed.
@@ -95,12 +95,9 @@ def analyse(
     """
     tally, models = Tally(sides_of(praise, complaint), by), (embedder, sentiment_model, device)
     request = Request(reviews, labels, described(categories), by, rating, language, *models)
-    opinions = [
-        dict(zip(OPINIONS, row, strict=True)) for row in count(request, tally, Progress(progress))
-    ]
+    opinions = _table(OPINIONS, list(count(request, tally, Progress(progress))), reviews)
     header, *figures = rows(found := Findings(tally))
-    shares = [dict(zip(map(str, header), row, strict=True)) for row in figures]
-    return Analysis(shares, opinions, found.doubt, found)
+    return Analysis(_table(header, figures, reviews), opinions, found.doubt, found)
 
 
 @dataclass(frozen=True)
@@ -164,14 +161,17 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
     )
     tally.notes += _notes(request, reviews, study)
     for review, texts, chances in study.answers(whole=bool(labelled and labelled.are_reviews)):
-        readings = [
-            Reading(text, review.id, study.opinions(text, own), own)
-            for text, own in zip(texts, chances, strict=True)
-        ]
+        readings = []
+        for text, own in zip(texts, chances, strict=True):
+            start, opinions = [review.number, review.id, text], study.opinions(text, own)
+            for category, label, chance, _ in opinions:
+                yield [*start, category, label, round(chance, 4)]
+            if not opinions:
+                yield [*start, None, None, None]
+            # A chance covers two guesses, the category and its label, and a confidence only one.
+            opinions = [each._replace(confidence=each.confidence**0.5) for each in opinions]
+            readings.append(Reading(text, review.id or str(review.number), opinions, own))
         tally.add(readings, review.group)
-        for text, _, opinions, _ in readings:
-            found = [(each.category, each.label, round(each.confidence, 4)) for each in opinions]
-            yield from ([review.number, review.id, text, *own] for own in found or [[None] * 3])
 
 
 def _notes(request: Request, reviews: Reviews, study: Study) -> Iterator[str]:
@@ -210,6 +210,16 @@ def typed(categories: Mapping[str, str]) -> str:
 
 
 def _source(texts: Texts) -> Reader | list[Sentence]:
-    if isinstance(texts, str | os.PathLike | Reader):
-        return texts if isinstance(texts, Reader) else Reader(texts)
+    if isinstance(texts, Reader):
+        return texts
+    if isinstance(texts, str | os.PathLike) or frames.is_frame(texts):
+        return Reader(texts)
     return [each if isinstance(each, Sentence) else Sentence(each) for each in texts]
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[Any]], like: Texts) -> Any:
+    if frames.is_frame(like):
+        return frames.like(
+            like, {name: [row[at] for row in rows] for at, name in enumerate(header)}
+        )
+    return [dict(zip(header, row, strict=True)) for row in rows]

@@ -43,6 +43,7 @@ class Topics:
         )
         self.named = [_stems(_words(name)) for name in names]
         self.cued = [_stems([*_words(name), *own]) for name, own in zip(names, cues, strict=True)]
+        sample = torch.cat([sample, embed(seeds.PRAISE + seeds.COMPLAINTS)])  # it may be one clause
         nearness = sample @ self.aspects.T
         self.zero, self.unit = nearness.mean(), nearness.std(0, correction=0).mean().clamp(min=0.01)
         self.usual = self._near(sample, self.own).mean(0)

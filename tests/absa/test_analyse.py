@@ -142,6 +142,20 @@ def test_without_labels_the_page_says_so_and_has_no_intervals(lexicon, capsys):
     ]
 
 
+def test_a_data_frame_goes_in_and_comes_out(lexicon):
+    import pyarrow
+
+    frame = pyarrow.table({"text": texts(invent(6)), "branch": ["N", "S"] * 3})
+    found = absa.analyse(frame, categories={"food": "pizza"}, by="branch")
+    assert found.shares["group"][0].as_py() == "(all)"
+    assert found.opinions["review_number"].to_pylist() == [n for n in range(1, 7) for _ in NOUNS]
+
+
+def test_a_description_says_what_an_opaque_name_means(lexicon):
+    found = absa.analyse(["The staff was rude."], categories=["K1: pizza", "K2: staff"])
+    assert [(row["aspect"], row["label"]) for row in found.opinions] == [("K2", "negative")]
+
+
 def test_categories_are_proposed_from_the_reviews_own_nouns(lexicon):
     found = absa.analyse(texts(invent(60)))
     assert {"pizza", "staff", "room"} <= {row["category"] for row in found.shares}
