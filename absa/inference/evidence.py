@@ -16,6 +16,7 @@ import numpy as np
 
 from absa.evaluation.audit import Audit
 from absa.inference.reviews import Passage
+from absa.readers.values import label_of
 
 CHANCES, AUDIT = COLUMNS = "chances", "audit"
 _UNIT = 10_000
@@ -69,6 +70,7 @@ def unpacked(cell: object) -> Audit:
 
 
 def checksum(opinions: Iterable[tuple[str, str]]) -> str:
-    """It ignores case and punctuation, which a reader or a spreadsheet may change."""
-    pairs = ("".join(filter(str.isalnum, "".join(pair).casefold())) for pair in opinions)
+    """It ignores the differences of spelling that a reader or a spreadsheet may bring."""
+    pairs = (f"{category}{label_of(label)}".casefold() for category, label in opinions)
+    pairs = ("".join(filter(str.isalnum, pair)) for pair in pairs)
     return f"{zlib.crc32(' '.join(sorted(pairs)).encode()) & 0xFFFF:04x}"

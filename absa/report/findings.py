@@ -68,21 +68,22 @@ class Findings:
             self.all = _counted(tally.all)
             return
         self._whole, self.basis = _estimate(tally, self.audit)
-        ends = shares.interval(self._whole, tally.all.reviews)
+        ends = shares.interval(self._whole, tally.all.written)
         self.all = self._figures(tally.all, self._whole.value, ends)
 
     def group(self, name: str) -> Figures:
         group, everyone = self.tally.groups[name], self.tally.all
-        if not self.audit:
+        if not (self.audit and group.written):
             return _counted(group)
         if group.reviews == everyone.reviews:
             return self.all
         value = shares.scaled(self._whole.value, group.mean, everyone.mean)
-        return self._figures(group, value, shares.in_group(self._whole, value, group.reviews))
+        return self._figures(group, value, shares.in_group(self._whole, value, group.written))
 
     def _figures(self, group: Group, values: np.ndarray, ends: np.ndarray) -> Figures:
         assert self.audit is not None
-        every = zip(self.audit.categories, np.dstack([values, *ends]).tolist(), strict=True)
+        figures = np.dstack([values, *ends]) * group.written / group.reviews  # a blank says nothing
+        every = zip(self.audit.categories, figures.tolist(), strict=True)
         found = {
             (self.tally.spelled(category), kind): Share(value, (low, high))
             for category, own in every
@@ -102,7 +103,7 @@ def _counted(group: Group) -> Figures:
 def _estimate(tally: Tally, audit: Audit) -> tuple[Estimate, str]:
     """From whole labelled reviews if there are any, and otherwise from their sentences."""
     sides, mean = tally.kinds[:, :-1], tally.all.mean
-    length, sentences = tally.sentences / tally.all.reviews, audit.sentences.count
+    length, sentences = tally.sentences / tally.all.written, audit.sentences.count
 
     def by_kind(held: Moments) -> Moments:
         return Moments(held.count, *(np.c_[x[:, :-1] @ sides, x[:, -1]] for x in held[1:]))

@@ -10,7 +10,7 @@ _LONGER = 2.5
 
 
 def doubt(tally: Tally, audit: Audit) -> str | None:
-    if tally.all.reviews < _FEWEST:
+    if tally.all.written < _FEWEST:
         return "These reviews are too few to tell whether they are like the labelled ones."
     how = _difference(tally, audit)
     return how and f"These reviews are unlike the labelled ones: {how}. Label some of them."

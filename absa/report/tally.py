@@ -50,13 +50,13 @@ class Group:
     """Some reviews. Each counts at most once for a category and a kind."""
 
     def __init__(self) -> None:
-        self.reviews = 0
+        self.reviews = self.written = 0  # all of them, and those that have any text
         self.counts: Counter[tuple[str, str]] = Counter()  # of opinions, by category and kind
         self.expected: Any = 0.0  # [C, KINDS] the sum of the reviews' chances
 
     @property
     def mean(self) -> np.ndarray:
-        return self.expected / self.reviews
+        return self.expected / max(self.written, 1)
 
 
 class Tally:
@@ -81,7 +81,9 @@ class Tally:
 
     def add(self, review: Iterable[Reading], group: object = None) -> None:
         """Counts the sentences of one review. `group` is its value in the column `by`."""
-        said, expected, sentences = set[tuple[str, str]](), 0.0, iter(review)
+        said, before = set[tuple[str, str]](), self.sentences
+        expected: Any = 0.0
+        sentences = (each for each in review if each.text.strip() or each.opinions)
         while readings := list(islice(sentences, _TOGETHER)):
             chances = self._calibrated(readings)
             for place, reading in enumerate(readings):
@@ -95,6 +97,7 @@ class Tally:
             self.sentences += len(readings)
         for each in [self.all, self.groups[group_of(group)]] if self.by else [self.all]:
             each.reviews += 1
+            each.written += self.sentences > before
             each.counts.update(said)
             each.expected += expected
         if len(self.groups) > MAX_GROUPS:
@@ -133,7 +136,7 @@ class Tally:
 
     def _read_words(self, readings: Sequence[Reading]) -> None:
         """Those of the first reviews, and of a sample of the rest."""
-        if self.all.reviews < _WORDED or self.all.reviews % 17 == 0:
+        if self.all.written < _WORDED or self.all.written % 17 == 0:
             self.words += word_counts(reading.text for reading in readings)
             self.worded += len(readings)
 

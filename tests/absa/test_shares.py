@@ -123,6 +123,17 @@ def test_reviews_unlike_the_labelled_ones_get_no_interval(reviews, factor, text,
     assert found.all.share("a", PRAISE).interval is None
 
 
+def test_blank_reviews_only_dilute_the_shares():
+    draw = np.random.default_rng(0)
+    found = tallied(audited(*simulated(draw, 50)), simulated(draw, 50)[1], ["some"] * 50)
+    for _ in range(50):
+        found.tally.add([Reading(" ", None, [], np.zeros(RATES.shape))], "none")
+    diluted = Findings(found.tally)
+    halves = [x / 2 for x in found.all.share("a", PRAISE).interval]
+    assert diluted.all.share("a", PRAISE).interval == pytest.approx(halves)
+    assert diluted.group("none").share("a", PRAISE).value == 0
+
+
 def test_a_ranking_leaves_open_the_places_that_chance_may_decide():
     values = {"a": 0.5, "b": 0.2, "c": 0.18}
     figures = Figures(1, {(c, PRAISE): Share(x, (x - 0.05, x + 0.05)) for c, x in values.items()})
@@ -214,6 +225,10 @@ def test_the_evidence_survives_a_workbook_and_files_that_follow_one_another(pred
             sheet.write_row(number, 0, row)
     assert report(capsys, "found.xlsx") == report(capsys, "found.csv")
     assert "as measured" in report(capsys, write_csv("twice.csv", *predicted, *predicted[1:]))[0]
+
+
+def test_a_label_that_the_reader_respells_is_no_change():
+    assert evidence.checksum([("Food", "POS")]) == evidence.checksum([("food", "positive")])
 
 
 EDITS = {
