@@ -103,7 +103,7 @@ class WordModel(Part):
         if batch.indices:
             return batch
         indices = {name: beside(each, batch.words) for name, each in self.index(batch).items()}
-        return replace(batch, indices=indices)
+        return replace(batch, indices=indices) if indices else batch
 
 
 def beside(values: np.ndarray, other: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from absa.data.schema import Schema
 from absa.data.tagging import TAGS, SentenceBatch
 from absa.errors import InputError
 from absa.models.frozen import WordLSTM
-from absa.models.layers import Dropout, Part, WordModel
+from absa.models.layers import Part, WordModel
 from absa.models.output import Output, penalty_of
 from absa_kernels import LSTM
 
@@ -39,7 +39,6 @@ class Tagged(Part):
         self.network: Any = network(vectors, schema, **keywords)
         if not isinstance(self.network, WordModel):
             raise InputError("find_terms needs a built-in term model, whose word vectors it shares")
-        self.dropout = Dropout(keywords.get("dropout", 0.0))
         self.lstm: Any = LSTM(vectors.shape[1], _HIDDEN_SIZE, bidirectional=True)
         self.tagger = nn.Linear(2 * _HIDDEN_SIZE, len(TAGS))
 
@@ -48,7 +47,7 @@ class Tagged(Part):
             return self.network(batch)
         words = batch.words if self.frozen else self.network.embed(batch.words)
         states, _ = self.lstm(words, **batch.layout)
-        tags = self.tagger(self.dropout(states))
+        tags = self.tagger(self.network.dropout(states))
         return with_tags(batch, tags, self.network(batch.terms) if batch.terms else None)
 
     def freeze(self, dtype: torch.dtype, cut: float) -> None:

@@ -57,10 +57,6 @@ def paired(before: Seeds, after: Seeds, *keys: str) -> str:
     """The gain in a test score, over the seeds that both have."""
     seeds = sorted(before.keys() & after.keys())
     old, new = (values({s: runs[s] for s in seeds}, "test", *keys) for runs in (before, after))
-    return gain(np.subtract(new, old).tolist()) if old and new else NONE
-
-
-def gain(gains: Sequence[float]) -> str:
-    points = [100 * each for each in gains]
+    points = (100 * np.subtract(new, old)).tolist() if old and new else []
     bounds = " ({:+.2f} to {:+.2f})".format(*interval(points)) if len(points) > 1 else ""
-    return f"{np.mean(points):+.2f}{bounds}"
+    return f"{np.mean(points):+.2f}{bounds}" if points else NONE
