@@ -20,7 +20,9 @@ Layout = tuple[Any, Any, bool, int | None]  # the end of `Inputs`, from `lengths
 
 def weights_of(module: Any) -> Weights:
     """The weights that the stock layer would use in this call. An absent one is None."""
-    if torch.compiler.is_compiling() and issubclass(type(module), Fused):
+    if torch.compiler.is_compiling() and (
+        type(module) is module._fusion.stock or issubclass(type(module), Fused)
+    ):  # a trace must not edit the module, and only a subclass edits PyTorch's list
         flat = internals.named_weights(module)
     elif (own := internals.own_weights(module)) is not None:
         flat = own

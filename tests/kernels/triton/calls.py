@@ -106,7 +106,7 @@ def padded_lstm_with_state(leaf, flags, sentences, tokens, longest, layout, hidd
 @call
 def layer(leaf, flags, sentences, tokens, longest, layout, op, hidden, resets=False):
     """A bidirectional layer with its input projection and an initial state."""
-    rows, states = op.gates * hidden, ("h0", "c0")[: op.results - 1]
+    rows, states = op.inputs.cell.gates * hidden, ("h0", "c0")[: op.results - 1]
     shapes = {"weight_ih": (rows, 8), "weight_hh": (rows, hidden)}
     shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
     given = {name + end: leaf(*shape) for name, shape in shapes.items() for end in ("", "_reverse")}
