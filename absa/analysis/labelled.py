@@ -1,7 +1,8 @@
 """Labelled texts, and where they come from among the reviews."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from itertools import islice
 from statistics import fmean
 
@@ -16,6 +17,7 @@ from absa.io.files import log
 from absa.readers.records import Sentence, quoted
 
 _SHORTEST = 12  # letters; a shorter piece could be part of any review
+_RARER, _ALIKE = 10, 0.83  # a name so much rarer than another, and so like it, may be a slip
 _TRIED = 20  # searches that fail before the texts are taken to be from other reviews
 
 
@@ -34,7 +36,9 @@ class Labelled:
                     f"{name}: {quoted(each.text)} has the category {quoted(aspect.category)} and "
                     "no label; give it one, or clear the category"
                 )
-        self.categories = Counter(str(aspect.category) for aspect, _ in aspects)
+        written = Counter(str(aspect.category) for aspect, _ in aspects)
+        spelled = {name.casefold(): name for name, _ in reversed(written.most_common())}
+        self.categories = Counter(spelled[name.casefold()] for name in written.elements())
         self.labels = Counter(str(aspect.label) for aspect, _ in aspects)
         self.cut = [sentences(each.text, reviews.language) or [each.text] for each in self.texts]
         self.random = [at for at, each in enumerate(self.texts) if not each.chosen]
@@ -58,26 +62,36 @@ class Labelled:
         ]
         self.has_context = self.are_located or self.are_reviews or keys is not None
 
-    def check_sides(self, sides: Mapping[str, str]) -> None:
+    def check(self, sides: Mapping[str, str], categories: Iterable[str]) -> None:
+        """Against the labels and the `categories` that the user named."""
         if self.labels.keys().isdisjoint(sides):
             raise InputError(
                 f"no label means praise or a complaint: {self.name} has the labels "
                 f"{', '.join(sorted(self.labels)[:10])}; "
                 "name those of each side with --praise and --complaint"
             )
-        for label in sorted(self.labels.keys() - {*sides, "neutral", "conflict"}):
+        labels, named = {*sides, "neutral", "conflict"}, {name.casefold() for name in categories}
+        own = Counter(name.casefold() for name in self.categories.elements())
+        self._check_spelling("label", self.labels, labels, "--praise or --complaint")
+        self._check_spelling("category", own, named, "--categories")
+        for label in sorted(self.labels.keys() - labels):
             problem = f"the label {quoted(label)} counts as neither praise nor a complaint"
             log.warning(visible(f"{self.name}: {problem}: {self.labels[label]}"))
+        for name in sorted(named - own.keys()):
+            log.warning(visible(f"{self.name} never has {name!r}, so that category counts as rare"))
+
+    def _check_spelling(self, what: str, counts: Counter[str], named: set[str], flag: str) -> None:
+        for name, count in counts.items():
+            usual = named | {other for other in counts if counts[other] >= _RARER * count}
+            if name not in named and (like := get_close_matches(name, sorted(usual), 1, _ALIKE)):
+                raise InputError(
+                    f"{self.name}: the {what} {quoted(name)} looks like a slip for "
+                    f"{quoted(like[0])}; correct it, or name it with {flag} if it is meant"
+                )
 
     def described(self, given: Mapping[str, str]) -> dict[str, str]:
         """The `given` categories and the texts' own, each once whatever its case."""
-        names = {name.casefold(): name for name, _ in reversed(self.categories.most_common())}
-        for name in given:
-            if name.casefold() not in names:
-                log.warning(
-                    visible(f"no labelled text has the category {name!r}, so it counts as rare")
-                )
-        names |= {name.casefold(): name for name in given}
+        names = {name.casefold(): name for name in (*self.categories, *given)}
         return {name: given.get(name, "") for name in sorted(names.values())}
 
     def truth(self, categories: Sequence[str], labels: Sequence[str]) -> Tensor:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absa.analysis.labelled import Labelled
+from absa.analysis.reviews import Review
 from absa.analysis.run import Request
 from absa.analysis.study import Answer, Study, drawn
 from absa.errors import InputError
@@ -21,12 +22,14 @@ from absa.io.progress import Progress
 from absa.readers.tools.sheets import CHOSEN, HEADER, RANDOM, review_of
 from absa.report.tally import COMPLAINTS
 
+Names = Mapping[int, str]  # of the reviews, by their numbers
+
 _RANDOM = 0.75  # of the new sentences
 _POOL = 10  # sentences that are read for each one on the sheet
 
 
 class Entry(NamedTuple):
-    id: str  # such as r12:3; a spreadsheet would take 12:3 for a time
+    id: str  # such as "review 12:3"; a spreadsheet would take 12:3 for a time
     text: str
     opinions: Sequence[tuple[str | None, str | None]]
     drawn: str
@@ -38,23 +41,24 @@ def entries(
 ) -> list[Entry]:
     """About `size` new sentences, and then all that are labelled already."""
     reviews, labelled = request.read(sides, progress)
-    earlier = list(_earlier(labelled)) if labelled else []
+    names = _names(reviews.each)
+    earlier = list(_earlier(labelled, names)) if labelled else []
     done = {review_of(entry.id) for entry in earlier if entry.drawn == RANDOM}
-    if not (left := [review for review in reviews.each if f"r{review.number}" not in done]):
+    if not (left := [review for review in reviews.each if names[review.number] not in done]):
         raise InputError("every review is labelled already")
     pool = reviews._replace(each=drawn(left, _POOL * size))
     study = request.study(pool, labelled, sides, progress)
 
     answers, random = study.answers(), list[Entry]()
     while len(random) < _RANDOM * size and (answer := next(answers, None)):
-        random += _guessed(study, answer, RANDOM)
+        random += _guessed(study, answer, names, RANDOM)
     taught = {entry.text: entry for entry in earlier if entry.drawn == CHOSEN}
     for at, entry in enumerate(random):
         if known := taught.pop(entry.text, None):
             random[at] = entry._replace(opinions=known.opinions, checked=True)
             earlier.remove(known)
     seen = {entry.text for entry in (*earlier, *random)}
-    chosen = islice(_doubtful(study, list(answers), seen), max(size - len(random), 0))
+    chosen = islice(_doubtful(study, list(answers), names, seen), max(size - len(random), 0))
     return [*random, *chosen, *earlier]
 
 
@@ -67,14 +71,24 @@ def sheet(entries: Sequence[Entry]) -> str:
     return BOM + csv_header(HEADER) + csv_lines(rows)
 
 
-def _guessed(study: Study, answer: Answer, drawn: str) -> Iterator[Entry]:
+def _names(reviews: Sequence[Review]) -> Names:
+    """A review is named by its id, and by its place too where others have that id."""
+    ids = Counter(review.id for review in reviews)
+    return {
+        number: f"review {id}" + f" ({number})" * (ids[id] > 1) for _, number, id, *_ in reviews
+    }
+
+
+def _guessed(study: Study, answer: Answer, names: Names, drawn: str) -> Iterator[Entry]:
     for place, (text, chances) in enumerate(zip(answer.texts, answer.chances, strict=True), 1):
         opinions = [(each.category, each.label) for each in study.opinions(text, chances)]
-        yield Entry(f"r{answer.review.number}:{place}", text, opinions, drawn)
+        yield Entry(f"{names[answer.review.number]}:{place}", text, opinions, drawn)
 
 
-def _doubtful(study: Study, answers: Sequence[Answer], seen: set[str]) -> Iterator[Entry]:
-    guesses = [entry for answer in answers for entry in _guessed(study, answer, CHOSEN)]
+def _doubtful(
+    study: Study, answers: Sequence[Answer], names: Names, seen: set[str]
+) -> Iterator[Entry]:
+    guesses = [entry for answer in answers for entry in _guessed(study, answer, names, CHOSEN)]
     if not guesses:
         return
     chances = np.concatenate([answer.chances for answer in answers])
@@ -85,14 +99,14 @@ def _doubtful(study: Study, answers: Sequence[Answer], seen: set[str]) -> Iterat
             yield entry
 
 
-def _earlier(labelled: Labelled) -> Iterator[Entry]:
+def _earlier(labelled: Labelled, names: Names) -> Iterator[Entry]:
     """They go on measuring the error only if they are whole reviews of this file, by sentence."""
     alike = labelled.are_located and not labelled.are_reviews and labelled.random_reviews()
     homes = dict(zip(labelled.reviews, labelled.homes, strict=True))
     numbers, places = {key: n for n, key in enumerate(homes, 1)}, Counter[str]()
     for text, key in zip(labelled.texts, labelled.reviews, strict=True):
         random = alike and not text.chosen
-        review = f"r{homes[key].number}" if random and homes[key].number else f"old{numbers[key]}"
+        review = (random and names.get(homes[key].number)) or f"earlier {numbers[key]}"
         places[review] += 1
         opinions = [(aspect.category, aspect.label) for aspect in text.aspects if aspect.category]
         yield Entry(

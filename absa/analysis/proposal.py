@@ -15,6 +15,7 @@ from absa.errors import InputError
 
 _CANDIDATES = 400  # of the commonest words
 _MOST = 8
+_TOGETHER = 0.8  # the correlation over which two words are near the same clauses
 _ALIKE = 0.55  # the cosine over which two words name one category
 
 
@@ -29,6 +30,7 @@ def propose(texts: Sequence[str], meaning: Tensor, weights: Tensor, embed: Embed
     is_name, is_member = _families(vectors, embed)
     alike = (vectors @ vectors.T > _ALIKE) | (is_member.float() @ is_member.float().T > 0)
     nearness = meaning @ vectors.T
+    alike |= nearness.T.corrcoef() > _TOGETHER
     nearness = (nearness - nearness.mean(0) - nearness.std(0, correction=0)).clamp(min=0)
     covered, free = torch.zeros(len(texts), 1), torch.ones(len(words), dtype=torch.bool)
     chosen: dict[str, str] = {}

@@ -18,6 +18,7 @@ from absa.readers.values import label_of
 RATINGS = ("rating", "stars", "star_rating", "review_rating", "review_score", "score", "overall")
 
 _LONGEST = 300  # characters in a clause, which any encoder reads whole
+_LETTERS = 12  # the fewest from which a language is told
 _DETECTED = 300  # texts that stand for a file's language
 _CONTRASTS = (
     "but|however|although|though|whereas|yet|except|and the|"
@@ -111,6 +112,6 @@ def _language(texts: Sequence[str]) -> str:
 
     sample = " ".join(text[:_LONGEST] for text in texts[:: max(len(texts) // _DETECTED, 1)])
     pieces = textwrap.wrap(without_surrogates(sample), _LONGEST)  # a few words would mislead it
-    found = Counter(classify(piece)[0] for piece in pieces)
+    found = Counter(classify(own)[0] for own in pieces if sum(map(str.isalpha, own)) >= _LETTERS)
     english = found.pop("en", 0)
     return "en" if english >= 9 * found.total() else found.most_common(1)[0][0]

@@ -128,7 +128,7 @@ class Request:
             labelled = Labelled(replace(source, task="category").grouped(), reviews, str(source))
         else:
             labelled = Labelled(source, reviews, "the labelled data")
-        labelled.check_sides(sides)
+        labelled.check(sides, self.categories)
         counts = ", ".join(f"{name} {n}" for name, n in labelled.categories.most_common(30))
         drawn = f"{len(labelled.texts):,}, of which {len(labelled.random):,} measure the error"
         progress.say(visible(f"labelled texts: {drawn}; {counts}"))

@@ -32,9 +32,11 @@ class Progress:
 
     def steps(self, items: Sequence[T], title: str) -> Iterator[T]:
         """A bar, or without a terminal a line now and then."""
-        last = time.monotonic()
+        start = last = time.monotonic()
         for done, item in enumerate(self.bar(items, len(items), title)):
             if not self.console.is_terminal and time.monotonic() - last > _PAUSE:
                 self.say(f"{title}: {done / len(items):.0%}")
                 last = time.monotonic()
             yield item
+        if last != start:
+            self.say(f"{title}: 100%")

@@ -254,6 +254,7 @@ def test_a_model_that_judges_no_sentiment_is_refused(models, capsys):
     [
         ("Yum! Nice view. The soup was cold.", "en", ENGLISH),
         ("Die Suppe war kalt.", "de", MULTILINGUAL),
+        ("... 👍 12345", "en", ENGLISH),
     ],
 )
 def test_the_models_suit_the_language(text, language, names):
@@ -273,6 +274,8 @@ def test_the_models_suit_the_language(text, language, names):
         ([["Soup", "food", "positive"]], ["--csv", "own.csv", "--overwrite"], "also the input"),
         ([["Soup", "food", "good"]], [], "--praise and --complaint"),
         ([["Soup", "food", ""]], [], "no label; give it one"),
+        ([["Tea", "food", "positive"], ["Soup", "food", "postive"]], [], "slip for 'positive'"),
+        ([["Staff", "sevice", "positive"]], ["--categories", "Service"], "slip for 'service'"),
         ([["Soup", "", ""]], [], "has no category"),
     ],
 )

@@ -24,13 +24,13 @@ def test_every_command_in_the_guide_runs(lexicon, tmp_path, monkeypatch, capsys)
         if language == "python":
             exec(code, {})
             continue
-        for _, *words in map(shlex.split, code.splitlines()):
+        for _, *words in map(shlex.split, code.replace("\\\n", "").splitlines()):
             out = output(capsys, *words)
             if words[0] == "label":
                 check("labels.csv")
     assert '"aspect": "pizza"' in out
-    assert {row["group"] for row in table("report.csv")} == {"(all)", "2025-01"}
-    assert all(row["complaints_high"] for row in table("report.csv"))
+    assert {row["group"] for row in table("months.csv")} == {"(all)", "2025-01"}
+    assert all(row["complaints_high"] for row in table("months.csv"))
     assert len({row["id"] for row in table("predictions.csv")}) == 20
     assert Path("mistakes.html").exists()
     assert Path("trained.html").exists()

@@ -33,6 +33,8 @@ def test_a_sheet_has_whole_random_reviews_and_then_chosen_sentences(capsys):
     assert list(drawn.values()) == ["at random"] * 30 + ["chosen"] * 10
     assert len({id.partition(":")[0] for id in list(drawn)[:30]}) == 10
     assert {"positive", "negative", ""} == {row["label"] for row in rows}
+    own = {f"review {row['id']}": row["text"] for row in table("reviews.csv")}
+    assert all(row["text"] in own[row["id"].partition(":")[0]] for row in rows)
     assert not any(row["checked"] for row in rows)
 
 

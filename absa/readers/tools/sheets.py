@@ -72,7 +72,7 @@ def corrected(rows: Iterator[Row], name: str) -> Iterable[Row]:
 
 
 def review_of(id: str) -> str:
-    """An id such as r12:3 names a review and its sentence."""
+    """An id such as "review 12:3" names a review and its sentence."""
     return id.rpartition(":")[0] or id
 
 
