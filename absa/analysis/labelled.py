@@ -77,8 +77,24 @@ class Labelled:
         for label in sorted(self.labels.keys() - labels):
             problem = f"the label {quoted(label)} counts as neither praise nor a complaint"
             log.warning(visible(f"{self.name}: {problem}: {self.labels[label]}"))
-        for name in sorted(named - own.keys()):
-            log.warning(visible(f"{self.name} never has {name!r}, so that category counts as rare"))
+
+    def lacking(self, categories: Iterable[str]) -> list[str]:
+        """Those that no text has. Whoever labelled the texts may not have looked for them."""
+        own = set(map(str.casefold, self.categories))
+        return [name for name in categories if name.casefold() not in own]
+
+    def check_whole(self, sides: Mapping[str, str], categories: Iterable[str]) -> None:
+        """A report would otherwise show as rare what was never labelled."""
+        for name in self.lacking(categories):
+            raise InputError(
+                f"no labelled text has the category {quoted(name)}; leave it out, or label it on "
+                "a new sheet from absa label, with these --labels and --categories"
+            )
+        for side in sorted({*sides.values()} - {*map(sides.get, self.labels)}):
+            raise InputError(
+                f"no label counts as {side}; label more reviews, at random and with all their "
+                "opinions, as absa label draws them"
+            )
 
     def _check_spelling(self, what: str, counts: Counter[str], named: set[str], flag: str) -> None:
         for name, count in counts.items():

@@ -6,7 +6,7 @@ being a complaint.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +17,8 @@ from absa.analysis.reviews import Review
 from absa.analysis.run import Request
 from absa.analysis.study import Answer, Study, drawn
 from absa.errors import InputError
-from absa.io.escaping import BOM, csv_header, csv_lines
+from absa.io.escaping import BOM, csv_header, csv_lines, visible
+from absa.io.files import log
 from absa.io.progress import Progress
 from absa.readers.tools.sheets import CHOSEN, HEADER, RANDOM, review_of
 from absa.report.tally import COMPLAINTS
@@ -42,9 +43,11 @@ def entries(
     """About `size` new sentences, and then all that are labelled already."""
     reviews, labelled = request.read(sides, progress)
     names = _names(reviews.each)
-    earlier = list(_earlier(labelled, names)) if labelled else []
-    done = {review_of(entry.id) for entry in earlier if entry.drawn == RANDOM}
-    if not (left := [review for review in reviews.each if names[review.number] not in done]):
+    earlier = _earlier(labelled, names, request.categories) if labelled else []
+    done = {entry.text for entry in earlier if entry.drawn == RANDOM}
+    ids = {review_of(entry.id) for entry in earlier if entry.drawn == RANDOM}
+    left = [review for review in reviews.each if names[review.number] not in ids]
+    if not (left := [review for review in left if not done.issuperset(review.sentences)]):
         raise InputError("every review is labelled already")
     pool = reviews._replace(each=drawn(left, _POOL * size))
     study = request.study(pool, labelled, sides, progress)
@@ -55,7 +58,7 @@ def entries(
     taught = {entry.text: entry for entry in earlier if entry.drawn == CHOSEN}
     for at, entry in enumerate(random):
         if known := taught.pop(entry.text, None):
-            random[at] = entry._replace(opinions=known.opinions, checked=True)
+            random[at] = entry._replace(opinions=known.opinions, checked=known.checked)
             earlier.remove(known)
     seen = {entry.text for entry in (*earlier, *random)}
     chosen = islice(_doubtful(study, list(answers), names, seen), max(size - len(random), 0))
@@ -99,16 +102,22 @@ def _doubtful(
             yield entry
 
 
-def _earlier(labelled: Labelled, names: Names) -> Iterator[Entry]:
-    """They go on measuring the error only if they are whole reviews of this file, by sentence."""
-    alike = labelled.are_located and not labelled.are_reviews and labelled.random_reviews()
+def _earlier(labelled: Labelled, names: Names, categories: Iterable[str]) -> list[Entry]:
+    """They go on measuring the error only if they are whole reviews, cut into sentences."""
+    alike = not labelled.are_reviews and labelled.random_reviews()
+    if labelled.random and not alike:
+        log.warning(
+            "the earlier labels will only teach, since they are not whole reviews by sentence"
+        )
+    if new := labelled.lacking(categories):
+        log.warning(visible(f"the earlier labels lack {new[0]!r}, so check them again for it"))
     homes = dict(zip(labelled.reviews, labelled.homes, strict=True))
     numbers, places = {key: n for n, key in enumerate(homes, 1)}, Counter[str]()
+    entries = []
     for text, key in zip(labelled.texts, labelled.reviews, strict=True):
-        random = alike and not text.chosen
-        review = (random and names.get(homes[key].number)) or f"earlier {numbers[key]}"
+        kind = RANDOM if alike and not text.chosen else CHOSEN
+        review = (kind == RANDOM and names.get(homes[key].number)) or f"earlier {numbers[key]}"
         places[review] += 1
         opinions = [(aspect.category, aspect.label) for aspect in text.aspects if aspect.category]
-        yield Entry(
-            f"{review}:{places[review]}", text.text, opinions, RANDOM if random else CHOSEN, True
-        )
+        entries.append(Entry(f"{review}:{places[review]}", text.text, opinions, kind, not new))
+    return entries

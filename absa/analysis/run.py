@@ -152,6 +152,8 @@ class Request:
 def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[Any]]:
     """Fills the tally, and meanwhile yields the `OPINIONS` of each sentence, or one empty row."""
     reviews, labelled = request.read(tally.sides, progress)
+    if labelled:
+        labelled.check_whole(tally.sides, request.categories)
     study = request.study(reviews, labelled, tally.sides, progress)
     tally.audit = study.audit()
     tally.unmeasured = (

@@ -276,6 +276,8 @@ def test_the_models_suit_the_language(text, language, names):
         ([["Soup", "food", ""]], [], "no label; give it one"),
         ([["Tea", "food", "positive"], ["Soup", "food", "postive"]], [], "slip for 'positive'"),
         ([["Staff", "sevice", "positive"]], ["--categories", "Service"], "slip for 'service'"),
+        ([["Soup", "food", "negative"]], [], "no label counts as praise"),
+        ([["Soup", "food", "negative"]], ["--categories", "food,drinks"], "category 'drinks'"),
         ([["Soup", "", ""]], [], "has no category"),
     ],
 )

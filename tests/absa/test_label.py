@@ -12,12 +12,15 @@ pytestmark = pytest.mark.usefixtures("lexicon")
 CATEGORIES = "--categories", "food,service,ambience"
 
 
+def opinions(sentence):
+    return [(aspect.category, aspect.label) for aspect in sentence.aspects] or [("", "")]
+
+
 def check(path):
     """Corrects every row, as a careful user would."""
-    truth, rows = {each.text: each.aspects for each in flat(invent(60))}, {}
+    truth, rows = {each.text: opinions(each) for each in flat(invent(60))}, {}
     for row in table(path):
-        opinions = [(a.category, a.label) for a in truth[row["text"]]] or [("", "")]
-        rows[row["id"]] = [row["id"], row["text"], *opinions[0], "x", row["drawn"]]
+        rows[row["id"]] = [row["id"], row["text"], *truth[row["text"]][0], "x", row["drawn"]]
     write_csv(path, HEADER, *rows.values())
 
 
@@ -65,6 +68,18 @@ def test_a_second_sheet_keeps_the_first_and_repeats_nothing(capsys):
     assert len({each.id for each in both}) == len(both)
     output(capsys, "analyse", "reviews.csv", "--labels", "more.csv")
     assert all(row["complaints_high"] for row in table("report.csv"))
+
+
+@pytest.mark.parametrize(("categories", "mark"), [("food", "x"), ("food,drinks", "")])
+def test_other_reviews_labels_stay_random_and_are_checked_again_for_a_new_category(
+    capsys, categories, mark
+):
+    rows = [(s.id, s.text, *own) for s in flat(invent(9, 1)) for own in opinions(s)]
+    write_csv("own.csv", HEADER[:4], *rows)
+    flags = "--labels", "own.csv", "--categories", categories, "--sentences", 4
+    output(capsys, "label", "reviews.csv", *flags)
+    earlier = [(row["text"], row["checked"], row["drawn"]) for row in table("labels.csv")][-27:]
+    assert earlier == [(row[1], mark, "at random") for row in rows]
 
 
 def test_chosen_sentences_measure_no_error():
