@@ -166,10 +166,10 @@ def measure(data: Path, run: Record) -> Record:
         folder = Path(name)
         job = Job(folder / "labels.csv", folder / "reviews.csv", folder, categories, run["draw"])
         rows = [
-            (each.id, each.text, aspect and aspect.category, aspect and aspect.label)
+            (each.id, each.text, *opinion)
             for review in labelled
             for each in review
-            for aspect in [*each.aspects] or [None]
+            for opinion in [(a.category, a.label) for a in each.aspects] or [("", "")]
         ]
         _write(job.labels, [("id", "text", "category", "label"), *rows])
         texts = [(own[0].id, " ".join(each.text for each in own)) for own in reported]

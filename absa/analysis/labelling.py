@@ -20,7 +20,7 @@ from absa.errors import InputError
 from absa.io.escaping import BOM, csv_header, csv_lines, visible
 from absa.io.files import log
 from absa.io.progress import Progress
-from absa.readers.tools.sheets import CHOSEN, HEADER, RANDOM, review_of
+from absa.readers.tools.sheets import CHOSEN, HEADER, RANDOM, guess, review_of
 from absa.report.tally import COMPLAINTS
 
 Names = Mapping[int, str]  # of the reviews, by their numbers
@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     opinions: Sequence[tuple[str | None, str | None]]
     drawn: str
     checked: bool = False
+    guess: str | None = None  # the model's own opinions, for a new sentence
 
 
 def entries(
@@ -58,7 +59,7 @@ def entries(
     taught = {entry.text: entry for entry in earlier if entry.drawn == CHOSEN}
     for at, entry in enumerate(random):
         if known := taught.pop(entry.text, None):
-            random[at] = entry._replace(opinions=known.opinions, checked=known.checked)
+            random[at] = entry._replace(opinions=known.opinions, checked=known.checked, guess=None)
             earlier.remove(known)
     seen = {entry.text for entry in (*earlier, *random)}
     chosen = islice(_doubtful(study, list(answers), names, seen), max(size - len(random), 0))
@@ -67,7 +68,7 @@ def entries(
 
 def sheet(entries: Sequence[Entry]) -> str:
     rows = (
-        (entry.id, entry.text, *opinion, "x" if entry.checked else None, entry.drawn)
+        (entry.id, entry.text, *opinion, "x" if entry.checked else None, entry.drawn, entry.guess)
         for entry in entries
         for opinion in entry.opinions or [(None, None)]
     )
@@ -85,7 +86,9 @@ def _names(reviews: Sequence[Review]) -> Names:
 def _guessed(study: Study, answer: Answer, names: Names, drawn: str) -> Iterator[Entry]:
     for place, (text, chances) in enumerate(zip(answer.texts, answer.chances, strict=True), 1):
         opinions = [(each.category, each.label) for each in study.opinions(text, chances)]
-        yield Entry(f"{names[answer.review.number]}:{place}", text, opinions, drawn)
+        yield Entry(
+            f"{names[answer.review.number]}:{place}", text, opinions, drawn, guess=guess(opinions)
+        )
 
 
 def _doubtful(

@@ -20,12 +20,19 @@ def check(path):
     """Corrects every row, as a careful user would."""
     truth, rows = {each.text: opinions(each) for each in flat(invent(60))}, {}
     for row in table(path):
-        rows[row["id"]] = [row["id"], row["text"], *truth[row["text"]][0], "x", row["drawn"]]
+        rows[row["id"]] = [
+            row["id"],
+            row["text"],
+            *truth[row["text"]][0],
+            "x",
+            row["drawn"],
+            row["guess"],
+        ]
     write_csv(path, HEADER, *rows.values())
 
 
 def sentences(*rows):
-    found = absa.read(write_csv("sheet.csv", HEADER, *rows))
+    found = absa.read(write_csv("sheet.csv", HEADER[:-1], *rows))
     return [(s.id, s.text, [(a.category, a.label) for a in s.aspects], s.chosen) for s in found]
 
 
@@ -45,6 +52,13 @@ def test_guesses_are_never_taken_for_labels(capsys):
     output(capsys, "label", "reviews.csv", *CATEGORIES)
     for words in (["analyse", "reviews.csv", "--labels"], ["train", "--out", "run", "--train"]):
         assert "still the model's guesses" in refusal(capsys, *words, "labels.csv", "--quiet")
+
+
+def test_marks_that_were_only_filled_down_are_refused(capsys):
+    output(capsys, "label", "reviews.csv", *CATEGORIES)
+    rows = [(row | {"checked": "x"}).values() for row in table("labels.csv")]
+    with pytest.raises(absa.InputError, match="not one guess was corrected"):
+        absa.read(write_csv("labels.csv", HEADER, *rows))
 
 
 def test_a_second_sheet_keeps_the_first_and_repeats_nothing(capsys):

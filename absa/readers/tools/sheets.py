@@ -1,5 +1,6 @@
 """The sheet that `absa label` writes, whose rows are a model's guesses until they are checked."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -13,8 +14,9 @@ from absa.readers.joining import Row
 from absa.readers.records import Aspect
 from absa.readers.values import category_of, label_of
 
-HEADER = ("id", "text", "category", "label", "checked", "drawn")
+HEADER = ("id", "text", "category", "label", "checked", "drawn", "guess")
 RANDOM, CHOSEN = "at random", "chosen"
+_UNCHANGED = 40  # sentences; no model is right about so many in a row
 _NO = {None, "no", "n", "false", "0", "?", "☐", "falsch", "faux", "falso"}
 
 
@@ -56,6 +58,7 @@ def corrected(rows: Iterator[Row], name: str) -> Iterable[Row]:
             f"{name}: its labels are still the model's guesses; correct them, and put an x "
             'in the column "checked" for each sentence that you have read'
         )
+    _check_changed([entry for entry in entries if entry.key in done], name)
     waiting = {entry.key for entry in entries} - done
     random = {entry.key for entry in entries if entry.word("drawn") == RANDOM}
     unfinished = {review_of(id) for id, _ in waiting & random}
@@ -69,6 +72,24 @@ def corrected(rows: Iterator[Row], name: str) -> Iterable[Row]:
         for entry in entries
         if (row := entry.row) and entry.key in done
     ]
+
+
+def guess(opinions: Iterable[tuple[str | None, str | None]]) -> str:
+    """A sentence's opinions in one cell."""
+    return "; ".join(sorted(f"{category} {label}" for category, label in opinions)) or "no opinion"
+
+
+def _check_changed(entries: list[_Entry], name: str) -> None:
+    """Marks that were only filled down would make the model seem never to err."""
+    guesses = {each.key: uncell(own) for each in entries if (own := each.cells.get("guess"))}
+    opinions = defaultdict[object, list](list)
+    for entry in entries:
+        opinions[entry.key] += [(a.category, a.label) for a in entry.row.sentence.aspects]
+    if len(guesses) >= _UNCHANGED and all(guess(opinions[k]) == own for k, own in guesses.items()):
+        raise InputError(
+            f"{name}: {len(guesses)} sentences are marked as checked, and not one guess was "
+            'corrected; correct them or, if all are right, delete the column "guess"'
+        )
 
 
 def review_of(id: str) -> str:
