@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from html.entities import html5
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from absa.data.schema import Schema
 from absa.data.tasks import Task
@@ -174,4 +174,5 @@ def split_long(reviews: Iterable[Sentence], task: Task, language: str = "en") ->
             yield from own
         else:
             columns = {OFFSETS[0]: 0, OFFSETS[1]: len(review.text), **columns_of(review)}
-            yield Passage(**dict(vars(review), columns=columns))
+            whole: dict[str, Any] = vars(review) | {"columns": columns}
+            yield Passage(**whole)

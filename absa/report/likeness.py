@@ -5,13 +5,19 @@ import numpy as np
 from absa.evaluation.audit import Audit
 from absa.report.tally import SIDES, Tally
 
-_FEWEST = 20  # reviews
+_FEWEST, _FEWEST_LABELLED = 20, 8  # reviews
 _LONGER = 2.5
 
 
 def doubt(tally: Tally, audit: Audit) -> str | None:
     if tally.all.written < _FEWEST:
         return "These reviews are too few to tell whether they are like the labelled ones."
+    held = audit.reviews.count if audit.reviews else 0
+    if max(held, audit.sentences.count * tally.all.written / tally.sentences) < _FEWEST_LABELLED:
+        return "Too few labelled reviews were held out to measure the model's mistakes."
+    for side, met in zip(SIDES, audit.sentences.y[:, :-1].sum(0) @ tally.kinds, strict=False):
+        if not met:
+            return f"The held-out labels have no {side}, so nothing measures that side."
     how = _difference(tally, audit)
     return how and f"These reviews are unlike the labelled ones: {how}. Label some of them."
 

@@ -95,7 +95,7 @@ def test_a_groups_interval_reaches_a_difference_that_the_model_blurs():
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.integers(0, 999), st.integers(1, 30), st.sampled_from([0, 1, 20, 1000]), st.booleans())
+@given(st.integers(0, 999), st.integers(8, 30), st.sampled_from([5, 20, 1000]), st.booleans())
 def test_a_share_lies_in_its_interval_whatever_the_audit(seed, labelled, factor, whole):
     draw = np.random.default_rng(seed)
     truth, chances = simulated(draw, labelled, RATES * factor)
@@ -121,6 +121,15 @@ def test_reviews_unlike_the_labelled_ones_get_no_interval(reviews, factor, text,
     found = tallied(audited(*simulated(draw, 200)), chances, text=text)
     assert why in found.doubt
     assert found.all.share("a", PRAISE).interval is None
+
+
+@pytest.mark.parametrize(
+    ("labelled", "factor", "why"), [(2, 5, "Too few labelled"), (50, [[1, 0]], "no praise")]
+)
+def test_labels_that_cannot_measure_a_side_give_no_interval(labelled, factor, why):
+    draw = np.random.default_rng(0)
+    audit = audited(*simulated(draw, labelled, RATES * factor))
+    assert why in tallied(audit, simulated(draw, 50)[1]).doubt
 
 
 def test_blank_reviews_only_dilute_the_shares():
