@@ -18,6 +18,7 @@ Cells = dict[str, Any]
 Knows = Callable[[Aspect], bool]
 
 _SAMPLE = 1000  # rows
+_ENOUGH = 10  # unlabelled rows with one category; real aspects would differ by then
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,23 @@ def checking_categories(
 ) -> Iterator[tuple[Row, Cells]]:
     """The same rows, unless a column named just "category" seems to describe the business.
 
-    It does if the model lacks half of its values, and no text has a row for each of several.
+    It does if the model lacks half of its values, or if it has one value and no labels, and no text
+    has a row for each of several.
     """
     known: dict[str | None, bool] = {}
-    column, last, several = "", None, False
+    column, last, several, unlabelled = "", None, False, 0
 
     def judge() -> None:
-        if known and not several and 2 * sum(known.values()) <= len(known):
-            name = quoted(min(known, key=known.__getitem__))
+        if not known or several:
+            return
+        name, lacking = (
+            quoted(min(known, key=known.__getitem__)),
+            2 * sum(known.values()) <= len(known),
+        )
+        if lacking or (len(known) == 1 and unlabelled >= _ENOUGH):
+            cause = "the model has no category" if lacking else "every row has the category"
             raise InputError(
-                f"{source}: the model has no category {name}, so the column {quoted(column)} may "
+                f"{source}: {cause} {name}, so the column {quoted(column)} may "
                 f"not hold aspects; give {option} to ignore it, "
                 f"or --category-column {quoted(column)} if it does"
             )
@@ -76,6 +84,7 @@ def checking_categories(
         if plain(column) in ("category", "categories") and not several:
             known |= {aspect.category: knows(aspect) for aspect in row.sentence.aspects}
             several = last is not None and _adds_opinion(row, last, knows)
+            unlabelled += any(aspect.label is None for aspect in row.sentence.aspects)
             last = row
         if count % _SAMPLE == 0:
             judge()

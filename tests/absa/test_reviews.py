@@ -106,6 +106,12 @@ def test_a_businesss_category_is_no_aspect_and_loses_no_review(multi, capsys, id
     assert len(rows(capsys, "multi", "in.csv", "--category-column", "category")) == 3
 
 
+def test_one_businesss_category_is_no_aspect_though_the_model_knows_it(multi, capsys):
+    write_csv("in.csv", ["category", "text"], *[["Food", f"{RUDE} {n}"] for n in range(10)])
+    assert "every row has the category 'Food'" in refusal(capsys, "predict", "multi", "in.csv")
+    assert len(rows(capsys, "multi", "in.csv", "--category-column", "category")) == 10
+
+
 def test_a_category_that_was_only_asked_about_is_no_finding(multi, capsys):
     write_csv("in.csv", ["text"], [TASTY], [RUDE], [BLAND])
     asked = "in.csv", "--aspects", "food,room"
