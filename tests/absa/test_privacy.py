@@ -1,6 +1,7 @@
 """A model's files must not spell out its training sentences."""
 
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -17,7 +18,9 @@ from tests.absa import tiny, toy
 
 SECRET = "food bland, says Quixley Vozzmark on 5550187293"
 UNSPACED = "food 张伟说汤太咸"
-TRACES = [b"quix", b"vozzm", b"zmark", b"55501", b"87293", "张伟".encode(), rb"\u5f20"]
+TRACES = [b"quix", b"vozzm", b"zmark", b"5550187293", "张伟".encode(), rb"\\u5f20"]
+# The number's n-grams stand alone. Inside a timing or a memory address, such digits are chance.
+TRACES += [rb"(?<![\d.])(55501|87293)(?!\d)"]
 TINY = {"hidden_size": 4, "embedding_size": 4, "epochs": 1}
 UNFINISHED = Path(__file__).with_name("released") / "rare-words"  # `reviews()` after one epoch
 
@@ -35,7 +38,7 @@ def traces(model, folder):
     quoting = saving.PREDICTIONS, saving.MINED
     files = [file.read_bytes() for file in folder.iterdir() if file.name not in quoting]
     stored = b"".join([*files, pickle.dumps(model)]).lower()
-    return [trace for trace in TRACES if trace in stored]
+    return [trace for trace in TRACES if re.search(trace, stored)]
 
 
 @pytest.mark.parametrize(
