@@ -7,7 +7,6 @@ run that has one is skipped. A *draw* labels random whole reviews until they fil
 """
 
 import csv
-import json
 import random
 import time
 from argparse import ArgumentParser
@@ -31,6 +30,7 @@ from absa.analysis.encoders import ENGLISH, Encoders
 from absa.evaluation.significance import share_interval
 from absa.io.progress import Progress
 from absa.reproduction.papers import CAN
+from benchmarks.records import resumed
 
 Review = list[absa.Sentence]
 Record = dict[str, Any]
@@ -258,19 +258,10 @@ def main() -> None:
     parser.add_argument("--records", type=Path, default=Path("results/findings.jsonl"))
     arguments = parser.parse_args()
 
-    path, records = arguments.records, []
-    earlier = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
     grid = product(arguments.methods, arguments.corpora, arguments.rows, range(arguments.draws))
-    for values in grid:
-        run = dict(zip(("method", "corpus", "rows", "draw"), values, strict=True))
-        run["on"] = arguments.on
-        record = next((each for each in earlier if each.items() >= run.items()), None)
-        if record is None:
-            record = run | measure(arguments.data, run)
-            with path.open("a") as file:
-                print(json.dumps(record), file=file)
-        records.append(record)
-    print(table(records))
+    names = "method", "corpus", "rows", "draw"
+    runs = (dict(zip(names, values, strict=True), on=arguments.on) for values in grid)
+    print(table(resumed(arguments.records, runs, lambda run: measure(arguments.data, run))))
 
 
 if __name__ == "__main__":

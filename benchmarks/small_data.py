@@ -6,7 +6,6 @@ DATA holds the corpora as for `absa reproduce`. Each run adds a line to `--recor
 has one is skipped.
 """
 
-import json
 import random
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ from unittest import mock
 import absa
 from absa.data.vectors import read_vectors
 from absa.reproduction.papers import CAN
+from benchmarks.records import resumed
 
 CORPORA = ("rest14", "rest15", "mams")
 SIZES = (100, 300, 1000)
@@ -74,20 +74,14 @@ def main() -> None:
     parser.add_argument("--records", type=Path, default=Path("results/small-data.jsonl"))
     arguments = parser.parse_args()
 
-    path, records = arguments.records, []
-    earlier = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
     vectors = read_vectors(arguments.vectors, {"the"}, keep=50_000)  # once, for all the runs
     grid = product(range(arguments.seeds), SIZES, CORPORA, (True, False))
+    names = "seed", "rows", "corpus", "vectors"
+    runs = (dict(zip(names, values, strict=True), on=arguments.on) for values in grid)
     with mock.patch("absa.data.schema.read_vectors", return_value=vectors):
-        for values in grid:
-            run = dict(zip(("seed", "rows", "corpus", "vectors"), values, strict=True))
-            run["on"] = arguments.on
-            record = next((each for each in earlier if each.items() >= run.items()), None)
-            if record is None:
-                record = run | measure(arguments.data, arguments.vectors, run)
-                with path.open("a") as file:
-                    print(json.dumps(record), file=file)
-            records.append(record)
+        records = resumed(
+            arguments.records, runs, lambda run: measure(arguments.data, arguments.vectors, run)
+        )
     print(table(records))
 
 
