@@ -83,7 +83,7 @@ class Stack:
         self.isa, self.shape, self.has_c = native.isa(), Shape.of(module), module._fusion.cell.has_c
         self.stands = internals.watch_weights(module)
         self.matrices = list(self._pack(module._fusion.cell, weights, before))
-        self.table, self.layers = table(self.matrices), self.shape.layers
+        self.table = table(self.matrices)
         self.known: dict[Any, Call] = {}  # calls without lengths or resets, by their `_signature`
         self.owner = weakref.ref(module, partial(STACKS.pop, id(module)))
 
@@ -158,7 +158,7 @@ class Stack:
             output = torch.empty_like(h0) if output_shape == h else empty(output_shape, input)
             h_n, c_n = torch.empty_like(h0), None if c0 is None else torch.empty_like(c0)
         absa_packed_recurrent(
-            sizes, time_major, self.layers, self.table, watch,
+            sizes, time_major, self.shape.layers, self.table, watch,
             input, None, h0, c0, lengths, resets, output, h_n, c_n,
         )  # fmt: skip
         backends.record("native")
