@@ -66,15 +66,15 @@ POLARITIES = spans("Positive", "Negative", control="sentiment", kind="choices")
 FORMS = {
     "polarities on spans": (spans("POS", "NEG"), TERMS),
     "pairs on spans": (spans("SIZE#Positive", "neg_build"), BOTH),
-    "a choice for each term": (spans("Aspect", "Aspect") + POLARITIES, TERMS),
-    "a choice for each category": (spans("size", "build") + POLARITIES, BOTH),
-    "one span's choice": (spans("size") + POLARITIES[:1], BOTH[:1]),
-    "two choices for each term": (
-        spans("Term", "Term")
-        + POLARITIES
-        + spans("size", "build", control="topic", kind="choices"),
-        BOTH,
+    "one choice for all spans": (
+        spans("size", "build") + spans("Pos", "Pos", control="sentiment", kind="choices"),
+        [BOTH[0], ("build", "zip", "positive")],
     ),
+    "a span beside the text's polarity": (
+        [*spans("POS"), result("sentiment", "choices", "Negative")],
+        TERMS[:1],
+    ),
+    "one span's choice": (spans("size") + POLARITIES[:1], BOTH[:1]),
     "pairs as choices": ([result("aspects", "choices", "size - positive,build: neg")], CATEGORIES),
     "a control for each category": (
         [
@@ -90,6 +90,22 @@ FORMS = {
     ),
     "nothing": ([], []),
 }
+ONLY_IN_JSON = {
+    "a choice for each term": (spans("Aspect", "Aspect") + POLARITIES, TERMS),
+    "a choice for each category": (spans("size", "build") + POLARITIES, BOTH),
+    "two choices for each term": (
+        spans("Term", "Term")
+        + POLARITIES
+        + spans("size", "build", control="topic", kind="choices"),
+        BOTH,
+    ),
+    "choices in another order": (spans("size", "build") + POLARITIES[::-1], BOTH),
+    "a span without its choice": (
+        spans("size", "build") + POLARITIES[1:],
+        [("size", "tent", None), BOTH[1]],
+    ),
+}
+FLAT = [name for name in EXPORTS if name != "json"]
 
 
 @pytest.mark.parametrize("export", EXPORTS)
@@ -99,6 +115,40 @@ def test_label_studio(reviews, export, form):
     content = EXPORTS[export]([task(7, results, title="Good", shop="Hill & Co")])
     ((text, aspects),) = reading(absa.read(reviews(content)))
     assert (text, sorted(aspects)) == (TEXT, sorted(expected))
+
+
+@pytest.mark.parametrize("form", ONLY_IN_JSON)
+def test_choices_that_have_lost_their_spans_are_refused(reviews, form):
+    results, expected = ONLY_IN_JSON[form]
+    assert reading(absa.read(reviews(json.dumps([task(7, results)])))) == [(TEXT, expected)]
+    for export in FLAT:
+        with pytest.raises(absa.InputError, match=r"which span has which choice.*export JSON"):
+            absa.read(reviews(EXPORTS[export]([task(7, results)])))
+
+
+@pytest.mark.parametrize("export", FLAT)
+@pytest.mark.parametrize("name", ["category", "product_category", "Topic"])
+@pytest.mark.parametrize("form", ["polarities on spans", "pairs as choices", "nothing"])
+def test_a_category_that_may_have_been_imported_is_refused(reviews, export, name, form):
+    results, expected = FORMS[form]
+    path = reviews(EXPORTS[export]([task(7, results, **{name: "Camping"})]))
+    with pytest.raises(absa.InputError, match=f"'{name}' was annotated or imported.*export JSON"):
+        absa.read(path)
+    assert reading(absa.Reader(path, columns={"category": ""})) == [(TEXT, expected)]
+
+
+@pytest.mark.parametrize("export", FLAT)
+def test_a_category_that_is_named_is_an_annotation(reviews, export):
+    results = spans("pos") + spans("size", control="category", kind="choices")
+    path = reviews(EXPORTS[export]([task(7, results)]))
+    assert reading(absa.Reader(path, columns={"category": "category"})) == [(TEXT, BOTH[:1])]
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_an_imported_category_serves_only_a_bare_polarity(reviews, export):
+    tasks = [task(1, [result("sentiment", "choices", "Pos")], category="size")]
+    found = absa.Reader(reviews(EXPORTS[export]([*tasks, task(2, category="size")])))
+    assert reading(found) == [(TEXT, CATEGORIES[:1]), (TEXT, [])]
 
 
 @pytest.mark.parametrize("export", EXPORTS)

@@ -31,6 +31,7 @@ _CONTROL = re.compile(  # a name that says what is chosen, and not of what
 _POLAR = re.compile(rf"(.+[#:_/|-] ?)?((very|somewhat) )?{tags.POLARITY.pattern}")
 _JSON = re.compile(r'\s*(\[\{|\[|\{)"')
 _GIVEN = ("aspect", "term", "span", "start", "end", "ordinal")  # what a task may ask about
+_EXPORT = "since Label Studio's JSON-MIN and CSV leave that out; export JSON"
 
 
 def is_task(record: object) -> bool:
@@ -93,13 +94,35 @@ def opinions(row: Cells, source: Source) -> list[Fields]:
         else:
             plain[name] = role, items
     # A task's own data is no annotation. It can only name the aspect that is to be labelled.
-    is_bare = markup.whole and not (markup.spans or any(tag.category for tag in markup.whole))
+    is_flat, doubtful = _RESULTS not in row and not source.row.unannotated, {}
     for name, (role, items) in plain.items():
         if role in _GIVEN and not markup.spans:
             given[role] = row[name]
-        elif _RESULTS not in row or (is_bare and role == "category"):
+        elif is_flat and _may_be_imported(name, items, source):
+            doubtful[name] = items
+        elif is_flat or (role == "category" and _is_bare(markup)):
             _add_choices(markup, name, items, source)
+    for name, items in doubtful.items() if "category" not in source.chosen else ():
+        if not _is_bare(markup):
+            raise InputError(
+                f"nothing says whether {quoted(name)} was annotated or imported with the text, "
+                f'{_EXPORT}, or give --category-column {quoted(name)} if annotated, and "" if not'
+            )
+        _add_choices(markup, name, items, source)
     return [given | own for own in markup.opinions(source)]
+
+
+def _is_bare(markup: Markup) -> bool:
+    """Whether it has a polarity, and no aspect for it."""
+    return bool(markup.whole) and not (markup.spans or any(tag.category for tag in markup.whole))
+
+
+def _may_be_imported(name: str, items: list[Any], source: Source) -> bool:
+    """A single choice of a category looks just like a column of the task's own data."""
+    if len(items) > 1 or name in source.chosen.values():
+        return False
+    found = _of_whole(name, items, source)
+    return bool(found) and not any(tag.label for tag in found)
 
 
 def _rows(record: Record) -> Iterator[Record]:
@@ -117,18 +140,24 @@ def _rows(record: Record) -> Iterator[Record]:
 
 
 def _add_choices(markup: Markup, control: str, items: list[Any], source: Source) -> None:
-    """A choice for a span has lost its offsets here, and only its order tells the span."""
-    values = [item if isinstance(item, dict) else {"choices": [item]} for item in items]
-    if not any(_of_whole(control, value.get("choices", ()), source) for value in values):
-        return
-    is_general = _CONTROL.search(control) or control in source.chosen.values()
-    if len(values) == len(markup.spans) and (is_general or len(values) > 1):
-        spans = [{"start": start, "end": end} for start, end in markup.spans]
-        values = [span | value for span, value in zip(spans, values, strict=True)]
-    elif len(values) > 1 and markup.spans:
-        raise InputError(f"{quoted(control)} does not say which span has which choice; export JSON")
-    for value in values:
+    """A span's single choice has lost its offsets, so it is read only if no order could matter."""
+    placed = [item for item in items if isinstance(item, dict)]
+    choices = [item for item in items if not isinstance(item, dict)]
+    found = _of_whole(control, choices, source)
+    for value in placed:
         _add(markup, control, value, source)
+    taken = {(value.get("start"), value.get("end")) for value in placed}
+    spans = [span for span in markup.spans if span not in taken]
+    is_general = _CONTROL.search(control) or control in source.chosen.values()
+    has_polarities = all(any(tag.label for tag in markup.spans[span]) for span in spans)
+    is_overall = has_polarities and all(tag.label for tag in found)
+    if not (found and spans) or (len(items) == 1 and (is_overall or not is_general)):
+        markup.whole += found
+    elif len(choices) == len(spans) and len(set(map(str, choices))) == 1:
+        for span in spans:
+            markup.spans[span] += _tags(control, choices[:1], source)
+    else:
+        raise InputError(f"{quoted(control)} does not say which span has which choice, {_EXPORT}")
 
 
 def _add(markup: Markup, control: str, value: Cells, source: Source) -> None:
