@@ -26,11 +26,19 @@ from absa_kernels.ops.attention.modules import AdditiveAttention, BilinearAttent
 from absa_kernels.ops.dropout.functional import dropout
 from absa_kernels.ops.highway.op import highway
 from absa_kernels.ops.linear.op import linear
-from absa_kernels.ops.penalty.kinds import Orthogonal, Sparse, Supervised
+from absa_kernels.ops.penalty.kinds import (
+    Distilled,
+    Entropy,
+    Guided,
+    Orthogonal,
+    Sparse,
+    Supervised,
+)
 from absa_kernels.ops.penalty.op import attention_penalty
 from absa_kernels.ops.recurrent.cells import GRUCell, LSTMCell
 from absa_kernels.ops.recurrent.functional import lstm_recurrence
 from absa_kernels.ops.recurrent.modules import GRU, LSTM
+from absa_kernels.ops.sdpa.functional import scaled_dot_product_attention
 
 migration.install(migration.MOVED)
 sys.modules[f"{__name__}.ragged"] = ragged  # so that it can be imported from, like `os.path`
@@ -41,9 +49,12 @@ __all__ = [
     "AdditiveAttention",
     "AttentionOutput",
     "BilinearAttention",
+    "Distilled",
+    "Entropy",
     "FrozenLinear",
     "FrozenRecurrence",
     "GRUCell",
+    "Guided",
     "LSTMCell",
     "Orthogonal",
     "Sparse",
@@ -61,5 +72,6 @@ __all__ = [
     "lstm_recurrence",
     "ragged",
     "revert",
+    "scaled_dot_product_attention",
     "use_backend",
 ]

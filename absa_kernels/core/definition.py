@@ -34,6 +34,7 @@ class Definition(ABC, Generic[Inputs]):
     workspace: ClassVar[int] = 0
     saved: ClassVar[slice] = slice(0)  # the outputs that backward reads
     strided: ClassVar[int] = 0  # the first inputs, which its plans take with any strides
+    strided_outputs: ClassVar[bool] = False  # whether backward so takes outputs and their gradients
     # Optional inputs without a gradient that a release lacked, oldest first. `torch.ops` takes them
     # last, so that programs which were exported without them still run.
     added: ClassVar[tuple[str, ...]] = ()
@@ -122,8 +123,9 @@ class Definition(ABC, Generic[Inputs]):
                 return self.run_backward(plan, x, saved, grads, wanted)
         if not plan.fused:
             return plan.backward(x, saved, grads, wanted)
-        saved = saved and _contiguous(saved)
-        return plan.backward(self._contiguous(x), saved, _contiguous(grads), wanted)
+        if not self.strided_outputs:
+            saved, grads = saved and _contiguous(saved), _contiguous(grads)
+        return plan.backward(self._contiguous(x), saved, grads, wanted)
 
     def _contiguous(self, x: Inputs) -> Inputs:
         for tensor in (tensors := x[self.strided : self.tensors]):

@@ -172,6 +172,8 @@ def _conform(output: Tensor, promised: Tensor) -> Tensor:
     same = output.shape == promised.shape and output.stride() == promised.stride()
     if same and output.dtype == promised.dtype and output.numel() and not internals.is_view(output):
         return output
+    if output.shape == promised.shape:
+        return promised.copy_(output)
     flat = promised.view(-1)
     flat[: output.numel()] = output.reshape(-1)
     flat[output.numel() :] = 0

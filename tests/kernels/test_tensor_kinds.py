@@ -43,6 +43,7 @@ KINDS = {
     "mkldnn": lambda t: (t.to_mkldnn() if t.is_floating_point() and MKLDNN else t, t),
 }
 MKLDNN = torch.backends.mkldnn.is_available()
+AGAIN = {"retain_graph": True, "materialize_grads": True}  # a penalty does not depend on the values
 
 
 def given(op, x):
@@ -98,7 +99,7 @@ def test_each_incoming_gradient(op, variant, kind, traced):
     )
     for index, (result, grad) in enumerate(zip(results, noise(results), strict=True)):
         found = [
-            plain(torch.autograd.grad(result, [*leaves.values()], t, retain_graph=True))
+            plain(torch.autograd.grad(result, [*leaves.values()], t, **AGAIN))
             for t in KINDS[kind](grad)
         ]
         assert_same(*found, f"result {index}")
@@ -109,9 +110,9 @@ def test_batched_gradients(op, variant):
     results, leaves = forward(op, draw(op, small(variant)))
     for index, (result, grad) in enumerate(zip(results, noise(results), strict=True)):
         arguments = result, [*leaves.values()]
-        one = torch.autograd.grad(*arguments, grad, retain_graph=True)
+        one = torch.autograd.grad(*arguments, grad, **AGAIN)
         batch = torch.stack([grad, -grad])
-        two = torch.autograd.grad(*arguments, batch, retain_graph=True, is_grads_batched=True)
+        two = torch.autograd.grad(*arguments, batch, **AGAIN, is_grads_batched=True)
         assert_same(list(two), [torch.stack([g, -g]) for g in one], f"result {index}")
 
 

@@ -1,19 +1,26 @@
-"""The three penalties, and the flat form in which ops and kernels take them.
+"""The penalties, and the flat form in which ops and kernels take them.
 
 M holds one sentence's attention weights: a row for each query that attends to anything.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from absa_kernels.core.precision import accumulator
-from absa_kernels.layout.checks import ArgumentTypeError, ArgumentValueError, expect, expect_tensor
+from absa_kernels.layout.checks import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    as_number,
+    expect,
+    expect_tensor,
+)
 
-NONE, SPARSE, ORTHOGONAL, SUPERVISED = range(4)  # the same codes as in csrc/
+# The same codes as in csrc/.
+NONE, SPARSE, ORTHOGONAL, SUPERVISED, ENTROPY, ACROSS_HEADS, DISTILLED, GUIDED = range(8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,8 @@ class Orthogonal:
     Args:
         overlapping: `[B]`, bool. The sentences that are flagged get the `Sparse` value instead.
         pooled: as for `Sparse`.
+        across: with "heads", each query has an M of its own, with a row for each head. That pushes
+            the heads towards different tokens, and takes neither of the other arguments.
 
     Example:
         >>> apart, together = [[1.0, 0.0], [0.0, 1.0]], [[1.0, 0.0], [1.0, 0.0]]
@@ -54,6 +63,13 @@ class Orthogonal:
 
     overlapping: Tensor | None = None
     pooled: Tensor | None = None
+    across: Literal["queries", "heads"] = "queries"
+
+    def __post_init__(self) -> None:
+        if self.across not in ("queries", "heads"):
+            raise ArgumentValueError(f"across must be 'queries' or 'heads', not {self.across!r}")
+        if self.across == "heads" and (self.overlapping is not None or self.pooled is not None):
+            raise ArgumentValueError("overlapping and pooled compare queries, and not heads")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +91,91 @@ class Supervised:
     where: Tensor
 
 
-Penalty = Sparse | Orthogonal | Supervised
+@dataclass(frozen=True, eq=False)
+class Entropy:
+    """Σ over the rows α of M of −Σ α log α.
+
+    Adding it to a loss sharpens the attention, and subtracting it spreads the attention out.
+
+    Example:
+        >>> words = torch.ones(1, 1, 4, 8)
+        >>> scaled_dot_product_attention(words[:, :, :1], words, words, penalty=Entropy())[1]
+        tensor([1.3863])
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class Distilled:
+    """Σ over the rows α of M of KL(teacher ‖ α).
+
+    The teacher's weights come from its own query and key, under the student's masks and bias.
+    They are never stored, and get no gradient.
+
+    Args:
+        query: shaped as the student's, with a width of its own.
+        key: likewise.
+        scale: multiplies the teacher's products. It defaults to one over the root of their width.
+
+    Example:
+        >>> words = torch.randn(1, 2, 4, 8)
+        >>> scaled_dot_product_attention(words, words, words, penalty=Distilled(words, words))[1]
+        tensor([0.])
+    """
+
+    query: Tensor
+    key: Tensor
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, operand in ("query", self.query), ("key", self.key):
+            expect_tensor(f"the teacher's {name}", operand)
+            if not operand.is_floating_point() or operand.dim() < 2:
+                found = f"{operand.dtype} {list(operand.shape)}"
+                raise ArgumentValueError(
+                    f"the teacher's {name} must be rows of floats, not {found}"
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class Guided:
+    """Σ α (1 − exp(−(l/L − k/K)² / 2 width²)), for query k of K real ones and token l of L.
+
+    It pushes the attention towards the diagonal, as speech synthesis wants (Tachibana et al. 2018).
+
+    Args:
+        width: of the band that is nearly free, as a share of the sentence.
+
+    Example:
+        >>> words = torch.ones(1, 1, 2, 8)
+        >>> scaled_dot_product_attention(words, words, words, penalty=Guided(0.2))[1]
+        tensor([0.9561])
+    """
+
+    width: float
+
+    def __post_init__(self) -> None:
+        as_number("width", self.width, 1e-12)
+
+
+Penalty = Sparse | Orthogonal | Supervised | Entropy | Distilled | Guided
 Terms = tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None, int]
 
 ABSENT: Terms = None, None, None, None, NONE
+
+
+def carried(penalty: Penalty) -> int:
+    """Its kind, if it follows from sums that tiles can carry along. If it needs M, then `NONE`."""
+    if isinstance(penalty, Sparse):
+        return SPARSE if penalty.pooled is None else NONE
+    if isinstance(penalty, Orthogonal):
+        return ACROSS_HEADS if penalty.across == "heads" else NONE
+    others = (Supervised, NONE), (Entropy, ENTROPY), (Distilled, DISTILLED), (Guided, GUIDED)
+    for cls, kind in others:
+        if isinstance(penalty, cls):
+            return kind
+    raise ArgumentTypeError(
+        f"penalty must be an instance of a penalty, such as Sparse() or Entropy(), not {penalty!r}"
+    )
 
 
 def flatten(penalty: Penalty) -> Terms:

@@ -14,6 +14,7 @@ from absa_kernels.layout.heads import Heads
 from absa_kernels.layout.padded import Padded, PaddedWeights
 from absa_kernels.layout.spans import Spans, with_placed_lengths
 from absa_kernels.ops.penalty import kinds
+from absa_kernels.ops.penalty.rows import root
 
 
 class Inputs(NamedTuple):
@@ -144,6 +145,5 @@ def penalties(x: Any, layout: PaddedWeights, weights: Tensor, real: Tensor) -> T
         return sparse
 
     squared = (weights @ weights.mT - torch.diag_embed(identity)).square().sum((1, 2))
-    zero = squared == 0  # where the root has no derivative
-    orthogonal = squared.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+    orthogonal = root(squared)
     return orthogonal if x.overlapping is None else sparse.where(x.overlapping, orthogonal)

@@ -1,0 +1,1 @@
+"""Attention in tiles, with penalties carried through them, in memory linear in the length."""

@@ -1,0 +1,113 @@
+"""Calls of the op, for every function and layer that attends in tiles."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from absa_kernels.backends.internals import any_autocast
+from absa_kernels.core.precision import accumulator, autocast
+from absa_kernels.layout.checks import (
+    LARGEST,
+    ArgumentTypeError,
+    as_lengths,
+    as_number,
+    expect_tensor,
+)
+from absa_kernels.layout.spans import real_rows
+from absa_kernels.ops.penalty import kinds, rows
+from absa_kernels.ops.penalty.op import attention_penalty
+from absa_kernels.ops.sdpa.inputs import Inputs
+from absa_kernels.ops.sdpa.op import sdpa_op
+
+
+def inputs(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+) -> Inputs:
+    """The op's, from PyTorch's arguments. The operands have four dimensions, and one batch size."""
+    bias = mask = seed = None
+    if attn_mask is not None:
+        expect_tensor("attn_mask", attn_mask)
+        if attn_mask.dim() < 4:
+            attn_mask = attn_mask[(None,) * (4 - attn_mask.dim())]
+        bias, mask = (None, attn_mask) if attn_mask.dtype == torch.bool else (attn_mask, None)
+    if any_autocast():
+        query, key, value = map(autocast, (query, key, value))
+        bias = bias if bias is None or bias.dtype == torch.float32 else autocast(bias)
+    if dropout := as_number("dropout_p", dropout_p, 0, 1):
+        seed = torch.randint(-(2**31), 2**31 - 1, (2,), dtype=torch.int32, device=query.device)
+    scalars: Any = {"causal": bool(is_causal), "scale": _scale(scale, query), "dropout": dropout}
+    return Inputs(query, key, value, bias, mask, seed=seed, **scalars)
+
+
+class Attended(NamedTuple):
+    output: Tensor  # [B, heads, K, Dv]
+    weights: Tensor | None  # [B, heads, K, L], if `Inputs.with_weights`
+    penalty: Tensor | None  # [B]
+
+
+def attend(
+    x: Inputs,
+    penalty: kinds.Penalty | None,
+    real_queries: Tensor | None = None,
+    real_keys: Tensor | None = None,
+) -> Attended:
+    """Runs the op with a penalty.
+
+    The masks `[B, K]` and `[B, L]` are for padding that no length describes, and only the penalty
+    reads them: it counts the real queries, and `Guided` measures positions among the real rows.
+    """
+    if penalty is None:
+        output, _, weights = sdpa_op(x)
+        return Attended(output, weights if x.with_weights else None, None)
+
+    kind = kinds.carried(penalty)
+    terms: dict[str, Any] = {"kind": kind, "with_weights": x.with_weights or not kind}
+    sentences, _, queries, keys = x.weights_shape()
+    if isinstance(penalty, kinds.Distilled):
+        terms["teacher_query"], terms["teacher_key"] = penalty.query.detach(), penalty.key.detach()
+        terms["teacher_scale"] = _scale(penalty.scale, penalty.query)
+    elif isinstance(penalty, kinds.Guided):
+        for name, real in {
+            "query": _real("query_lengths", x, (sentences, queries), real_queries),
+            "key": _real("lengths", x, (sentences, keys), real_keys),
+        }.items():
+            dtype = accumulator(x.query.dtype)
+            terms[f"{name}_positions"] = rows.positions(real, penalty.width, dtype)
+    output, values, weights = sdpa_op(x._replace(**terms))
+
+    if not kind:
+        total = attention_penalty(
+            weights, penalty, lengths=x.lengths, mask=real_keys, query_mask=real_queries
+        )
+    elif real_queries is None:
+        total = values.sum((1, 2))
+    else:
+        total = values.where(real_queries[:, None], 0).sum((1, 2))
+    return Attended(output, weights if x.with_weights else None, total)
+
+
+def _scale(scale: Any, query: Tensor) -> Any:
+    if scale is None:
+        return 1 / math.sqrt(max(query.shape[-1], 1))
+    if isinstance(scale, Tensor) and scale.requires_grad:
+        raise ArgumentTypeError("scale must be a number; to learn it, scale the query")
+    return (
+        scale if isinstance(scale, float | torch.SymFloat) else as_number("scale", scale, -LARGEST)
+    )
+
+
+def _real(name: str, x: Inputs, shape: tuple[int, int], mask: Tensor | None) -> Tensor:
+    """`[B, rows]`: those within the lengths of that name, and in `mask`."""
+    if (lengths := getattr(x, name)) is None:
+        real = torch.ones(shape, dtype=torch.bool, device=x.query.device)
+    else:
+        real = real_rows(shape, as_lengths(name, lengths, shape[0]), x.query.device)
+    return real if mask is None else real & mask

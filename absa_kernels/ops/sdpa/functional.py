@@ -1,0 +1,140 @@
+"""`scaled_dot_product_attention`, with PyTorch's arguments and its own."""
+
+import sys
+from typing import Any, overload
+
+import torch
+from torch import Tensor
+
+from absa_kernels import backends
+from absa_kernels.core import memory
+from absa_kernels.layout.checks import (
+    Lengths,
+)
+from absa_kernels.ops.penalty import kinds
+from absa_kernels.ops.sdpa.calls import attend, inputs
+from absa_kernels.ops.sdpa.folding import fold, leading_dimensions
+
+
+@overload
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = ...,
+    dropout_p: float = ...,
+    is_causal: bool = ...,
+    *,
+    scale: float | None = ...,
+    enable_gqa: bool = ...,
+    lengths: Lengths | None = ...,
+    query_lengths: Lengths | None = ...,
+    penalty: None = ...,
+) -> Tensor: ...
+
+
+@overload
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = ...,
+    dropout_p: float = ...,
+    is_causal: bool = ...,
+    *,
+    scale: float | None = ...,
+    enable_gqa: bool = ...,
+    lengths: Lengths | None = ...,
+    query_lengths: Lengths | None = ...,
+    penalty: kinds.Penalty,
+) -> tuple[Tensor, Tensor]: ...
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    lengths: Lengths | None = None,
+    query_lengths: Lengths | None = None,
+    penalty: kinds.Penalty | None = None,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """PyTorch's function of this name, with padding that costs nothing and with penalties.
+
+    The weights are never stored, except for `Supervised` and for `Orthogonal` between queries.
+
+    Args:
+        query: `[B, heads, K, D]`. As in PyTorch, any leading dimensions do, and they broadcast.
+        key: `[B, heads, L, D]`.
+        value: `[B, heads, L, Dv]`.
+        attn_mask: broadcasts to `[B, heads, K, L]`. A bool mask is True where a query attends. A
+            float one is added to the logits, and can have a gradient.
+        dropout_p: the probability that a weight is dropped. The seed comes from PyTorch's
+            generator, but the mask is not the one that PyTorch would draw.
+        is_causal: whether query k attends only to the keys up to k.
+        scale: multiplies the products. It defaults to 1/√D.
+        enable_gqa: lets `key` and `value` have fewer heads, each shared by consecutive queries'.
+        lengths: `[B]`, the number of real keys in each sentence.
+        query_lengths: `[B]`, the number of real queries. The others give zeros.
+        penalty: is taken of the weights before dropout, and summed over heads and real queries.
+
+    Returns:
+        The output `[B, heads, K, Dv]`. With a penalty, also its value `[B]`, in at least float32.
+
+    Raises:
+        ValueError: an argument has a wrong shape or device, or a length is out of range.
+        TypeError: an argument has a wrong type or dtype.
+
+    Example:
+        >>> words = torch.randn(2, 4, 9, 16)
+        >>> output, entropy = scaled_dot_product_attention(
+        ...     words, words, words, lengths=[9, 4], query_lengths=[9, 4], penalty=Entropy()
+        ... )
+        >>> output.shape, entropy.shape
+        (torch.Size([2, 4, 9, 16]), torch.Size([2]))
+    """
+    extended = penalty is not None or lengths is not None or query_lengths is not None
+    if not extended and _left_to_pytorch(query, attn_mask):
+        backends.record("torch")
+        return torch.nn.functional.scaled_dot_product_attention(
+            query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+        )
+
+    leading = leading_dimensions(query, key, value, enable_gqa)
+    if attn_mask is not None:
+        attn_mask = _written_out(attn_mask, query.device)
+    if len(leading) != 2 or not query.shape[:-2] == key.shape[:-2] == value.shape[:-2]:
+        query, key, value, attn_mask, penalty = fold(leading, query, key, value, attn_mask, penalty)
+    x = inputs(query, key, value, attn_mask, dropout_p, is_causal, scale)
+    if extended:
+        x = x._replace(lengths=lengths, query_lengths=query_lengths)  # type: ignore[arg-type]
+    output, _, penalties = attend(x, penalty)
+    if len(leading) != 2:
+        output = output.reshape(*leading, *output.shape[2:])
+    return output if penalties is None else (output, penalties)
+
+
+def _left_to_pytorch(query: Any, mask: Any) -> bool:
+    """It has the faster kernels for a GPU, knows its special tensors, and exports to anywhere."""
+    forced = backends.forced() or backends.default()
+    if forced in (*backends.FUSED, "torch") or not isinstance(query, Tensor):
+        return False
+    if torch.compiler.is_exporting() or torch.jit.is_tracing():
+        return True
+    ours = query.is_cpu and query.dtype != torch.float64 and not query.is_nested
+    return not ours or memory.is_subclass(mask)
+
+
+def _written_out(mask: Any, device: torch.device) -> Any:
+    """PyTorch's `CausalBias` is a tensor whose values mean nothing."""
+    biases: Any = sys.modules.get("torch.nn.attention.bias")
+    if biases is None or not isinstance(mask, biases.CausalBias):
+        return mask
+    queries, keys = mask.seq_len_q, mask.seq_len_kv
+    offset = keys - queries if mask.variant == biases.CausalVariant.LOWER_RIGHT else 0
+    return torch.ones(queries, keys, dtype=torch.bool, device=device).tril(offset)

@@ -1,0 +1,93 @@
+"""The op of tiled attention, and the checks of its arguments."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from absa_kernels.core.op import Op
+from absa_kernels.core.plan import Tensors
+from absa_kernels.core.precision import accumulator
+from absa_kernels.layout.checks import (
+    LARGEST,
+    ArgumentTypeError,
+    ArgumentValueError,
+    as_lengths,
+    as_number,
+    broadcast,
+    expect,
+    expect_floats,
+)
+from absa_kernels.layout.spans import place_lengths
+from absa_kernels.ops.sdpa import reference
+from absa_kernels.ops.sdpa.buffers import Outputs
+from absa_kernels.ops.sdpa.inputs import Inputs
+
+
+class TiledAttentionOp(Op[Inputs]):
+    name = "sdpa"
+    differentiable, results, workspace, saved = 4, 3, 2, slice(5)
+    strided, strided_outputs = 7, True
+
+    def check(self, x: Inputs) -> Inputs:
+        query = x.query
+        expect_floats("query", query, {4: "[B, heads, K, D]"})
+        _expect_keys("key", x.key, query)
+        expect("value", x.value, (*x.key.shape[:3], x.value.shape[-1]), query)
+        sentences, _, queries, keys = shape = x.weights_shape()
+        wide = accumulator(query.dtype)
+
+        for mask, dtypes in (x.bias, (query.dtype, torch.float32)), (x.mask, (torch.bool,)):
+            if mask is not None:
+                broadcast("attn_mask", mask, shape)
+                if mask.dtype not in dtypes:
+                    raise ArgumentTypeError(
+                        f"attn_mask must be bool, float32 or as the query, not {mask.dtype}"
+                    )
+                expect("attn_mask", mask, mask.shape[-4:], query, mask.dtype)
+        if x.teacher_query is not None and x.teacher_key is not None:
+            width = x.teacher_query.shape[-1]
+            teacher = x.teacher_query.to(query.dtype), x.teacher_key.to(query.dtype)
+            x = x._replace(teacher_query=teacher[0], teacher_key=teacher[1])
+            expect("the teacher's query", teacher[0], (*shape[:3], width), query)
+            _expect_keys("the teacher's key", teacher[1], teacher[0], keys)
+        expect("query_positions", x.query_positions, (sentences, queries), query, wide)
+        expect("key_positions", x.key_positions, (sentences, keys), query, wide)
+        expect("seed", x.seed, (2,), query, torch.int32)
+        for name in "lengths", "query_lengths":
+            if (lengths := getattr(x, name)) is not None:
+                converted: dict[str, Any] = {name: as_lengths(name, lengths, sentences)}
+                x = x._replace(**converted)
+        return x
+
+    def signature(self, x: Inputs) -> Hashable:
+        return self.describe(x), x.kind, x.causal, x.with_weights
+
+    def check_values(self, x: Inputs) -> Inputs:
+        as_number("scale", x.scale, -LARGEST)
+        if x.lengths is None and x.query_lengths is None:
+            return x
+        sentences, _, queries, keys = x.weights_shape()
+        lengths, _ = place_lengths("lengths", x.lengths, (sentences, keys), x.query, None)
+        placed, _ = place_lengths(
+            "query_lengths", x.query_lengths, (sentences, queries), x.query, None
+        )
+        return x._replace(lengths=lengths, query_lengths=placed)
+
+    def reference(self, x: Inputs) -> Sequence[Tensor]:
+        return reference.attention(x)
+
+    def allocate(self, x: Inputs, keep: bool) -> Tensors:
+        return Outputs.allocate(x, keep)
+
+
+sdpa_op = TiledAttentionOp(Inputs)
+
+
+def _expect_keys(name: str, key: Tensor, query: Tensor, count: int | None = None) -> None:
+    expect_floats(name, key, {4: "[B, heads, L, D]"})
+    (sentences, heads, _, width), groups = query.shape, key.shape[1]
+    expect(name, key, (sentences, groups, key.shape[2] if count is None else count, width), query)
+    if groups != heads and (groups == 0 or heads % groups):
+        raise ArgumentValueError(f"{name} has {groups} heads, which do not divide {heads}")

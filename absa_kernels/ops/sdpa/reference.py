@@ -1,0 +1,93 @@
+"""Tiled attention in stock PyTorch, which stores the weights: its definition."""
+
+import torch
+from torch import Tensor
+
+from absa_kernels.core.precision import widen
+from absa_kernels.layout.spans import real_rows
+from absa_kernels.ops.penalty import kinds, rows
+from absa_kernels.ops.sdpa.inputs import Inputs
+
+LEVELS = 1 << 24  # the values of dropout's hash
+
+
+def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+    sentences, heads, queries, keys = x.weights_shape()
+    real_queries = _real(x.query_lengths, (sentences, queries), x.query.device)
+    real_keys = _real(x.lengths, (sentences, keys), x.query.device)
+    allowed = real_queries & real_keys.mT  # [B, 1, K, L]
+    if x.causal:
+        allowed = allowed.tril()
+    if x.mask is not None:
+        allowed = allowed & x.mask
+    if x.bias is not None:
+        allowed = allowed & (x.bias != -torch.inf)
+    attends = allowed.any(-1, keepdim=True)
+
+    def for_each_head(operand: Tensor, real: Tensor) -> Tensor:
+        """Padding is replaced and not multiplied by zero, since it may hold NaN."""
+        operand, share = widen(operand).where(real, 0), heads // max(operand.shape[1], 1)
+        return operand if share == 1 else operand.repeat_interleave(share, 1)
+
+    def logits_of(query: Tensor, key: Tensor, scale: float) -> Tensor:
+        logits = scale * (for_each_head(query, real_queries) @ for_each_head(key, real_keys).mT)
+        logits = logits if x.bias is None else logits + x.bias
+        return logits.where(allowed, -torch.inf).where(attends, 0)
+
+    logits = logits_of(x.query, x.key, x.scale)
+    weights = logits.softmax(-1).where(allowed, 0)
+    dropped = weights if x.seed is None else weights * kept(x) * x.keep_scale()
+    output = (dropped @ for_each_head(x.value, real_keys)).where(attends, 0)
+
+    if x.kind == kinds.SPARSE:
+        penalties = rows.sparse(weights)
+    elif x.kind == kinds.ENTROPY:
+        penalties = rows.entropy(weights, logits.log_softmax(-1))
+    elif x.kind == kinds.ACROSS_HEADS:
+        penalties = rows.across_heads(weights)
+    elif x.teacher_query is not None and x.teacher_key is not None:
+        teacher = logits_of(x.teacher_query, x.teacher_key, x.teacher_scale).detach()
+        penalties = rows.distilled(logits.log_softmax(-1), teacher.log_softmax(-1))
+    elif x.query_positions is not None and x.key_positions is not None:
+        penalties = rows.guided(weights, x.query_positions, x.key_positions)
+    else:
+        penalties = weights.new_empty(0)
+
+    output = output.to(x.query.dtype)
+    return output, penalties, weights.to(output.dtype) if x.with_weights else output.new_empty(0)
+
+
+def kept(x: Inputs) -> Tensor:
+    """`[B, heads, K, L]`: the weights that dropout keeps. Every back end has these same bits.
+
+    Each query and each key gets a hash of its index, so a weight costs two more multiplications.
+    """
+    assert x.seed is not None
+    *queries, keys = x.weights_shape()
+    index = torch.arange(queries[0] * queries[1] * queries[2], device=x.seed.device).int()
+    row = _hashed(index.view(*queries, 1) + x.seed[0])
+    column = _hashed(torch.arange(keys, device=x.seed.device).int() + x.seed[1])
+    return _shifted(_mixed(row ^ column), 8) >= round(x.dropout * LEVELS)
+
+
+def _hashed(x: Tensor) -> Tensor:
+    x = _mixed(x ^ _shifted(x, 16))
+    return x ^ _shifted(x, 16)
+
+
+def _mixed(x: Tensor) -> Tensor:
+    """In int32, which wraps around."""
+    x = x * (0x85EBCA6B - 2**32)
+    return (x ^ _shifted(x, 13)) * (0xC2B2AE35 - 2**32)
+
+
+def _shifted(x: Tensor, bits: int) -> Tensor:
+    """To the right, as if it had no sign."""
+    return x >> bits & (1 << 32 - bits) - 1
+
+
+def _real(lengths: Tensor | None, shape: tuple[int, int], device: torch.device) -> Tensor:
+    """`[B, 1, rows, 1]`."""
+    if lengths is None:
+        return torch.ones(shape[0], 1, shape[1], 1, dtype=torch.bool, device=device)
+    return real_rows(shape, lengths, device)[:, None, :, None]
