@@ -17,6 +17,7 @@ from absa_kernels import migration
 from absa_kernels.__about__ import __version__ as __version__
 from absa_kernels.adoption.converting import convert, revert
 from absa_kernels.adoption.freezing import freeze
+from absa_kernels.adoption.penalising import captured, penalised
 from absa_kernels.adoption.serving import FrozenLinear, FrozenRecurrence
 from absa_kernels.backends import info, use_backend
 from absa_kernels.layout import ragged
@@ -62,6 +63,7 @@ __all__ = [
     "adam_step",
     "additive_attention",
     "attention_penalty",
+    "captured",
     "convert",
     "dot_attention",
     "dropout",
@@ -70,6 +72,7 @@ __all__ = [
     "info",
     "linear",
     "lstm_recurrence",
+    "penalised",
     "ragged",
     "revert",
     "scaled_dot_product_attention",

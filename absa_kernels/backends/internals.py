@@ -61,6 +61,21 @@ def transforming() -> bool:
     return _functorch_active() or _forward_ad.get("_current_level", 0) >= 0
 
 
+backward_pass: Callable[[], int] = _find("_C._current_graph_task_id")  # -1 outside of one
+_forward_grad_enabled = _find("_C._is_fwd_grad_enabled", lambda: True)
+
+
+def inside_function() -> bool:
+    """Whether this is the `forward` of an `autograd.Function`, in which nothing is recorded."""
+    recording = torch.is_grad_enabled() or _forward_grad_enabled()
+    return not recording and not torch.is_inference_mode_enabled()
+
+
+def checkpoint_frame() -> Any:
+    """Each checkpoint that is not reentrant makes one, from the function that recomputes it."""
+    return _find("utils.checkpoint._CheckpointFrame")
+
+
 def sparse_parts(tensor: Tensor) -> tuple[Tensor, Tensor]:
     """The indices and values of a sparse tensor, in which an index may repeat."""
     if hasattr(tensor, "_indices") and hasattr(tensor, "_values"):
