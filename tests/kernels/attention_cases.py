@@ -22,7 +22,7 @@ class Case:
     query_mask: bool = False
     shared_query: bool = False
     bias: bool = False
-    penalty: str | None = None  # "sparse", "orthogonal" or "supervised"
+    penalty: str | None = None  # a penalty's name, in lower case
     pooled: bool = False
     overlapping: bool = False
     magnitude: float = 1.0
@@ -52,6 +52,9 @@ class Draw:
         }
         if case.penalty:
             cotangents["penalty"] = torch.randn(len(case.lengths))
+        if case.penalty == "distilled":
+            reals = self.attending, self.real_tokens
+            self.teacher = [poisoned(torch.randn(*r.shape, 5).bfloat16().float(), r) for r in reals]
         self.cotangents = {name: x for name, x in cotangents.items() if name in case.used}
 
     def _lay_out(self):
@@ -72,10 +75,12 @@ class Draw:
         self.open = torch.rand(self.weights_shape) < (0.7 if case.bias else 2)  # bias is not -inf
 
         self.sentences = []  # the indices of real tokens, attending queries and their weights
+        self.real_queries = []  # with those that attend to nothing
         for token, query in zip(tokens, queries, strict=True):
             position = self.mask[token].nonzero().squeeze(1)
             token = tuple(index[position] for index in token)
             query = tuple(index[self.query_mask[query]] for index in query)
+            self.real_queries.append(query)
             if case.ragged and not self.ragged_queries:
                 cell = query[1][:, None], token[0]
             else:
@@ -126,8 +131,12 @@ class Draw:
         pooled, overlapping = [
             None if flags is None else flags.to(device) for flags in (self.pooled, self.overlapping)
         ]
+        if case.penalty == "distilled":
+            return keywords | {"penalty": ak.Distilled(*[t.to(device) for t in self.teacher])}
         keywords["penalty"] = {
             None: None,
+            "entropy": ak.Entropy(),
+            "guided": ak.Guided(0.3),
             "sparse": ak.Sparse(pooled),
             "orthogonal": ak.Orthogonal(overlapping, pooled),
             "supervised": ak.Supervised(self.target.to(device), self.where.to(device)),
@@ -153,24 +162,41 @@ class Draw:
         query = query.expand(*self.query_shape, -1)
         context = key.new_zeros(*self.query_shape, value.shape[-1])
         weights = key.new_zeros(self.weights_shape)
+        logarithms = key.new_zeros(self.weights_shape)
         for token, row, cell in self.sentences:
             if score is None:
                 logits = self.scale * (query[row] @ key[token].T)
             else:
                 logits = torch.tanh(query[row][:, None] + key[token]) @ score
-            alpha = (logits if bias is None else logits + bias[cell]).softmax(1)
+            logits = logits if bias is None else logits + bias[cell]
+            alpha = logits.softmax(1)
+            logarithms[cell] = logits.log_softmax(1).where(self.open[cell], 0)
             context[row] = alpha @ value[token]
             weights[cell] = alpha.where(self.open[cell], 0)
         outputs = {"context": context, "weights": weights}
-        return outputs | self.stock_penalty(weights) if self.case.penalty else outputs
+        if not self.case.penalty:
+            return outputs
+        return outputs | self.stock_penalty(weights, logarithms, bias)
 
-    def stock_penalty(self, weights):
+    def stock_penalty(self, weights, logarithms=None, bias=None):
         values = weights.new_zeros(len(self.sentences))
-        for b, (_, row, cell) in enumerate(self.sentences):
+        for b, (token, row, cell) in enumerate(self.sentences):
             m = weights[cell]
             if self.pooled is not None and (pool := self.pooled[row]).any():
                 m = torch.cat([m[~pool], m[pool].mean(0, keepdim=True)])
-            if self.case.penalty == "supervised":
+            logs = m.log() if logarithms is None else logarithms[cell]
+            if self.case.penalty == "entropy":
+                values[b] = -(m * logs).sum()
+            elif self.case.penalty == "distilled":
+                logits = self.teacher[0][row].to(m) @ self.teacher[1][token].to(m).T * 5**-0.5
+                taught = (logits if bias is None else logits + bias[cell].detach()).softmax(1)
+                values[b] = (torch.xlogy(taught, taught) - taught * logs).sum()
+            elif self.case.penalty == "guided":
+                attends = self.attending[self.real_queries[b]]
+                queries = torch.arange(len(attends)).to(m)[attends] / len(attends)
+                distance = torch.arange(m.shape[1]).to(m) / m.shape[1] - queries[:, None]
+                values[b] = (m * (1 - torch.exp(-(distance**2) / (2 * 0.3**2)))).sum()
+            elif self.case.penalty == "supervised":
                 counted = (self.where & self.open)[cell]
                 values[b] = (m[counted] - self.target[cell][counted].to(m)).square().sum()
             elif self.case.penalty == "sparse" or (self.case.overlapping and self.overlapping[b]):

@@ -1,5 +1,6 @@
 """The penalties against values worked out by hand, and alone against fused."""
 
+import math
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -25,6 +26,8 @@ BY_HAND = {
         lambda t: ak.Orthogonal(pooled=t(LAST_TWO)),
         (1 / 4 + 9 / 64 + 2 / 64) ** 0.5,
     ),
+    "entropy": (lambda t: ak.Entropy(), 2 * math.log(2)),
+    "guided": (lambda t: ak.Guided(1 / 3), 1 - math.exp(-1 / 2)),
     "overlapping": (lambda t: ak.Orthogonal(t([True])), 1.0),
     "supervised": (
         lambda t: ak.Supervised(
@@ -89,6 +92,9 @@ CASES = {
     "sparse": Case(penalty="sparse", pooled=True),
     "orthogonal": Case(penalty="orthogonal", pooled=True, overlapping=True),
     "supervised": Case(penalty="supervised"),
+    "entropy": Case(penalty="entropy"),
+    "guided": Case(penalty="guided"),
+    "distilled": Case(penalty="distilled"),
 }
 
 

@@ -179,15 +179,14 @@ def carried(penalty: Penalty) -> int:
 
 
 def flatten(penalty: Penalty) -> Terms:
-    """`pooled, overlapping, target, where, kind`."""
-    if isinstance(penalty, Orthogonal):
+    """`pooled, overlapping, target, where, kind`. It is `ABSENT` if only the tiles can fuse it."""
+    if isinstance(penalty, Orthogonal) and penalty.across == "queries":
         return penalty.pooled, penalty.overlapping, None, None, ORTHOGONAL
     if isinstance(penalty, Sparse):
         return penalty.pooled, None, None, None, SPARSE
     if not isinstance(penalty, Supervised):
-        raise ArgumentTypeError(
-            f"penalty must be Sparse(), Orthogonal() or Supervised(...), not {penalty!r}"
-        )
+        carried(penalty)  # which refuses what is no penalty
+        return ABSENT
     expect_tensor("target", penalty.target)
     expect_tensor("where", penalty.where)
     if penalty.target.requires_grad:

@@ -12,9 +12,10 @@ from absa_kernels.core.precision import accumulator, widen
 from absa_kernels.layout.checks import Lengths, as_size, expect, expect_floats, sentence_lengths
 from absa_kernels.layout.heads import Heads
 from absa_kernels.layout.padded import Padded, PaddedWeights
-from absa_kernels.layout.spans import Spans, with_placed_lengths
+from absa_kernels.layout.spans import Spans, check_lengths, readable, with_placed_lengths
 from absa_kernels.ops.penalty import kinds
 from absa_kernels.ops.penalty.rows import root
+from absa_kernels.ops.penalty.stored import Grid
 
 
 class Inputs(NamedTuple):
@@ -93,7 +94,7 @@ def attention_penalty(
 
     Args:
         weights: `[B, K, L]`; `[B, heads, K, L]`; or `[K, N]` with `lengths`.
-        penalty: `Sparse`, `Orthogonal` or `Supervised`.
+        penalty: any. `Distilled` takes a weight of 0 as masked, for the teacher too.
         lengths: `[B]`, the number of tokens in each sentence.
         mask: `[B, L]` or `[N]`, True for the tokens that count.
         query_mask: `[B, K]`, True for the real queries.
@@ -113,7 +114,13 @@ def attention_penalty(
     """
     terms, max_length = kinds.flatten(penalty), as_size("max_length", max_length)
     x = Inputs._make((weights, lengths, mask, query_mask, *terms, max_length))
-    if not isinstance(weights, Tensor) or weights.dim() != 4:
+    has_heads = isinstance(weights, Tensor) and weights.dim() == 4
+    if not x.kind:
+        x = penalty_op.check(x._replace(weights=weights[:, :1].sum(1)) if has_heads else x)
+        if x.lengths is None or readable(x.lengths):
+            check_lengths("lengths", x.lengths, x.token_shape(), max_length)
+        return Grid(x, weights, has_heads).penalty(penalty, weights)
+    if not has_heads:
         return penalty_op(x)[0]
     heads = Heads(*weights.shape[:2])
     x = x._replace(weights=weights.flatten(0, 1), **heads.fold(x, *weights.shape[2:]))

@@ -1,0 +1,45 @@
+"""Attention with a penalty that its kernels lack, which is taken of the weights afterwards."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from absa_kernels.core.plan import Tensors
+from absa_kernels.core.precision import widen
+from absa_kernels.ops.attention import heads
+from absa_kernels.ops.attention.inputs import Inputs
+from absa_kernels.ops.attention.op import attention_op, check_layout, has_heads
+from absa_kernels.ops.penalty import kinds
+from absa_kernels.ops.penalty.stored import Grid, in_own_precision, log_weights
+
+
+def attend(x: Inputs, penalty: kinds.Penalty) -> Tensors:
+    """Context, weights and penalty, from arguments that are as the caller gave them."""
+    layout, with_heads = check_layout(x.query, x.key, x), has_heads(x.query)
+    dtype = x.key.dtype
+    if all(each is None or getattr(each, "dtype", None) == dtype for each in x[:5]):
+        x = Inputs._make([*map(widen, x[:5]), *x[5:]])  # so that the penalty sees no rounding
+    with in_own_precision(x.key):
+        context, weights, _ = heads.attend(x) if with_heads else attention_op(x)
+        one: dict[str, Any] = {"query": x.query[:, 0], "key": x.key[:, 0]} if with_heads else {}
+        grid = Grid(x._replace(**layout._asdict(), **one), weights, with_heads)
+        if isinstance(penalty, kinds.Distilled):
+            total = _distilled(x, penalty, grid, weights.shape)
+        else:
+            total = grid.penalty(penalty, weights)
+    return context.to(dtype), weights.to(dtype), total
+
+
+def _distilled(x: Inputs, teacher: kinds.Distilled, grid: Grid, shape: torch.Size) -> Tensor:
+    """From the logits, since a weight that has underflowed no longer has a logarithm."""
+    bias = None if x.bias is None else grid.weights(x.bias.expand(shape))
+    allowed = grid.real if bias is None else grid.real & (bias != -torch.inf)
+    query, key = grid.queries(x.query, allowed.any(-1, keepdim=True)), grid.keys(x.key)
+    if x.score is None:
+        logits = x.scale * (query @ key.mT)
+    else:
+        score = x.score[..., None, :, None]  # [heads, 1, D, 1], with or without the heads
+        logits = (torch.tanh(query[:, :, :, None] + key[:, :, None]) @ score)[..., 0]
+    logarithms = log_weights(logits if bias is None else logits + bias, allowed)
+    return grid.distilled(teacher, logarithms, allowed, bias)
