@@ -64,6 +64,11 @@ def isa() -> str | None:
     return chosen or usable[-1]
 
 
+def has(feature: str) -> bool:
+    """Asks the function `absa_has_FEATURE` of csrc/cpu/features.cpp, if this platform has it."""
+    return bool(getattr(_load(_PORTABLE)[0], f"absa_has_{feature}", bool)())
+
+
 def kernel(struct: str, **options: Any) -> Callable[[Signature], Signature]:
     """Turns a function without a body into a call of the C++ kernel that has the same name.
 

@@ -16,7 +16,7 @@ from absa_kernels.core.plan import Tensors
 def save(op: Definition[Any], ctx: Any, x: Sequence[Any], outputs: Tensors) -> None:
     ctx.set_materialize_grads(False)
     if len(outputs) > op.results:
-        ctx.mark_non_differentiable(*outputs[op.results :])
+        ctx.mark_non_differentiable(*[y for y in outputs[op.results :] if y is not None])
     ctx.scalars = x[op.tensors :]
     ctx.save_for_backward(*x[: op.tensors], *outputs[op.saved])
 

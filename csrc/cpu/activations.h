@@ -13,7 +13,7 @@ struct Power {
   Vec scale, excess;
 };
 
-// Needs |x·factor| < 127.
+// Needs |x·factor| ≤ 127.
 ABSA_INLINE Power power_of_two(Vec x, float factor) {
   // Adding 1.5·2²³ rounds to an integer n, and leaves n + 127, the exponent of 2ⁿ, in the low bits.
   constexpr float kRound = 12582912.f + 127;
@@ -27,10 +27,16 @@ ABSA_INLINE Power power_of_two(Vec x, float factor) {
   return {(Vec)((Bits)shifted << 23), (high * f2 + low) * f2 + 6.93147182e-1f * f};
 }
 
-// For x ≤ 0. Exactly 0 where the result would be denormal, and so at −inf.
+// For x ≤ 0. At −88 the exponent's bits reach 0, so from there to −inf the result is exactly 0.
 ABSA_INLINE Vec exp(Vec x) {
-  const auto [scale, excess] = power_of_two(clamp(x, -87, 0), kLog2e);
-  return x < -87 ? Vec{} : scale * excess + scale;
+  const auto [scale, excess] = power_of_two(at_least(x, -88), kLog2e);
+  return scale * excess + scale;
+}
+
+// exp(x) − 1, likewise.
+ABSA_INLINE Vec expm1(Vec x) {
+  const auto [scale, excess] = power_of_two(at_least(x, -88), kLog2e);
+  return scale * excess + (scale - 1);
 }
 
 ABSA_INLINE Vec sigmoid(Vec x) {

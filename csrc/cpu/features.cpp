@@ -25,6 +25,9 @@ ABSA_EXPORT int absa_runs_avx512() {
   unsigned eax, ebx, ecx, edx;
   return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax >> bit & 1);
 }
+
+// Intel's cores take as long over a dot of bfloat16 pairs as over two float32 multiply-adds.
+ABSA_EXPORT int absa_has_fast_bfloat16() { return __builtin_cpu_is("amd") && has_extension(5); }
 #endif
 
 ABSA_EXPORT int absa_has_threads() { return absa::has_threads(); }

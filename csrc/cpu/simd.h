@@ -63,10 +63,15 @@ ABSA_INLINE Vec in_register(Vec x) {
   return x;
 }
 
-// Keeps NaN. Given constants, GCC would pick blends over min and max.
+// These keep NaN. Given constants, GCC would pick blends over min and max.
+ABSA_INLINE Vec at_least(Vec x, float low) {
+  const Vec lower = in_register(splat(low));
+  return lower > x ? lower : x;
+}
+
 ABSA_INLINE Vec clamp(Vec x, float low, float high) {
-  const Vec lower = in_register(splat(low)), upper = in_register(splat(high));
-  x = lower > x ? lower : x;
+  const Vec upper = in_register(splat(high));
+  x = at_least(x, low);
   return upper < x ? upper : x;
 }
 
