@@ -69,13 +69,11 @@ class Launcher:
 
     def _ask_triton(self, kind: Hashable, *arguments: Any) -> None:
         # Only loops that ask for it are pipelined: the others are short, or hold barriers.
-        options: dict[str, Any] = {"num_warps": self.warps, "num_stages": 1}
-        options |= {"enable_fp_fusion": True}
-        if torch.version.hip:  # Triton also specialises on each buffer's size, so it has to choose
-            self.function[self.grid](*arguments, *self.fixed, **options)
-            return
-        binary = self.function[self.grid](*arguments, *self.fixed, **options, maxnreg=_REGISTERS)
-        if binary is not None:  # as it is when interpreted
+        binary = launch(
+            self.function, self.grid, self.device, (*arguments, *self.fixed), self.warps
+        )
+        # It is None when interpreted. On AMD, Triton also specialises on each buffer's size.
+        if binary is not None and not torch.version.hip:
             handles = binary.function, binary.packed_metadata, None, None, None  # and no hooks
             self.binaries[kind] = (
                 binary.run,
@@ -83,6 +81,24 @@ class Launcher:
                 handles,
                 binary,  # whose end would unload the function
             )
+
+
+def launch(
+    function: Any,
+    grid: tuple[int, ...],
+    device: int,
+    arguments: Sequence[Any],
+    warps: int,
+    stages: int = 1,
+) -> Any:
+    """By Triton's own path, on the device's current stream. It returns the binary, if one ran."""
+    if not all(grid):
+        return None
+    options: dict[str, Any] = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    if not torch.version.hip:
+        options["maxnreg"] = _REGISTERS
+    with torch.cuda.device(device):  # which does nothing for the CPU's -1
+        return function[grid](*arguments, **options)
 
 
 def parts(sentences: int, pieces: int, device: torch.device) -> int:

@@ -4,11 +4,14 @@ Each call takes `lengths, dtype, device`. Their values do not matter.
 """
 
 from functools import partial, wraps
+from itertools import compress
 
 import torch
 
 import absa_kernels as ak
+from absa_kernels.ops.penalty import kinds
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
+from absa_kernels.ops.sdpa.op import sdpa_op
 
 
 def call(function):
@@ -127,6 +130,48 @@ def highway(leaf, flags, sentences, tokens, longest, layout):
     return (ak.highway(*operands, flags(tokens).float()),)
 
 
+@call
+def tiles(leaf, flags, sentences, tokens, longest, layout, width, kind, given):
+    """Attention at a transformer's sizes, with the options that `given` names."""
+    given, keys = given.split(), longest + 1
+    queries = 1 if "decoding" in given else keys
+
+    def projected(rows, heads):
+        return leaf(sentences, rows, heads, width).transpose(1, 2)
+
+    query, key, value = projected(queries, 4), projected(keys, 2), projected(keys, 2)
+    x = sdpa_op.inputs(query, key, value, kind=kind, causal="causal" in given)
+    optional = {
+        "lengths": lambda: {"lengths": layout["lengths"]},
+        "query-lengths": lambda: {"query_lengths": layout["lengths"]},
+        "dropout": lambda: {"seed": flags(2).int(), "dropout": 0.1},
+        "mask": lambda: {"mask": flags(sentences, 1, queries, keys)},
+        "bias": lambda: {"bias": leaf(1, 4, queries, keys)},
+        "key-bias": lambda: {"bias": leaf(sentences, 1, 1, keys).float()},
+        "weights": lambda: {"with_weights": True},
+    }
+    for name in optional.keys() & given:
+        x = x._replace(**optional[name]())
+    if kind == kinds.DISTILLED:
+        x = x._replace(teacher_query=query.detach().clone(), teacher_key=key.detach().clone())
+    if kind == kinds.GUIDED:
+        positions = (flags(sentences, rows).float() for rows in (queries, keys))
+        x = x._replace(query_positions=next(positions), key_positions=next(positions))
+    return list(compress(sdpa_op(x), (True, kind, x.with_weights)))
+
+
+def _tiles(width, kind, given):
+    return partial(tiles, width=width, kind=kind, given=given)
+
+
+TILES = {  # in the order of their need for registers, so that they meet every tiling
+    "tiles-decoding": _tiles(128, kinds.NONE, "decoding lengths"),
+    "tiles-sparse": _tiles(64, kinds.SPARSE, "dropout lengths query-lengths causal"),
+    "tiles-entropy": _tiles(128, kinds.ENTROPY, "dropout lengths causal"),
+    "tiles-heads": _tiles(64, kinds.ACROSS_HEADS, "dropout bias"),
+    "tiles-guided": _tiles(40, kinds.GUIDED, "dropout key-bias weights"),
+    "tiles-distilled": _tiles(160, kinds.DISTILLED, "dropout lengths causal mask bias"),
+}
 PAPERS = {
     "can-attention": can_attention,
     "can-detection": can_detection,

@@ -28,7 +28,7 @@ from absa_kernels.backends.triton import launch
 from absa_kernels.core.op import Op
 from absa_kernels.ops.adam import triton as adam
 from absa_kernels.ops.adam.reference import Rates, Tensors
-from tests.kernels.triton.calls import CALLS
+from tests.kernels.triton.calls import CALLS, TILES
 from tests.plans import forget_plans
 
 # The target, and the most shared memory that a program may have on any GPU that runs its code.
@@ -87,7 +87,7 @@ def assert_suited(source, arguments):
     for index, (kind, x) in enumerate(zip(source.signature.values(), arguments, strict=True)):
         if kind == "constexpr":
             assert source.constants[(index,)] == x
-        else:
+        elif not isinstance(kind, tuple):  # which only Triton's own path takes
             assert kind == mangle_type(x)
         if ["tt.divisibility", 16] in source.attrs.get((index,), []):
             assert isinstance(x, torch.Tensor), "an integer is specialised"
@@ -138,7 +138,8 @@ def compile_call(driver, name):
     torch.backends.cuda.matmul.fp32_precision = "tf32" if precision == "tf32" else "ieee"
     dtype = torch.float32 if precision == "tf32" else getattr(torch, precision)
     driver.binaries, driver.launches = [], []
-    CALLS[call]([20, 3, 45], dtype, "cpu")
+    run = (CALLS | TILES)[call]
+    run([20, 3, 45], dtype, "cpu")
     report = {"binaries": driver.binaries, "launches": driver.launches}
 
     driver.binaries, driver.launches = [], []
@@ -146,7 +147,7 @@ def compile_call(driver, name):
         for binaries in {}, launch._binaries:  # Triton chooses, and then the launcher does
             forget_plans()
             with mock.patch.object(launch, "_binaries", binaries):
-                CALLS[call](lengths, dtype, "cpu")
+                run(lengths, dtype, "cpu")
     forget_plans()
     return report | {"recompiled": [binary["kernel"] for binary in driver.binaries]}
 

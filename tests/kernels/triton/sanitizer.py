@@ -33,10 +33,19 @@ class Shadow:
         )
 
 
+def _tensors(name, argument):
+    """Those in an argument, which may be tuples within tuples, each with its name."""
+    if isinstance(argument, torch.Tensor):
+        yield name, argument
+    elif isinstance(argument, tuple):
+        fields = getattr(argument, "_fields", range(len(argument)))
+        for field, item in zip(fields, argument, strict=True):
+            yield from _tensors(f"{name}.{field}", item)
+
+
 class Launch:
     def __init__(self, arguments):
-        groups = [(name, x if type(x) is tuple else [x]) for name, x in arguments]
-        given = [(name, x) for name, group in groups for x in group if isinstance(x, torch.Tensor)]
+        given = [found for name, x in arguments for found in _tensors(name, x)]
         tensors = {x.data_ptr(): (name, x) for name, x in sorted(given, key=lambda a: extent(a[1]))}
         self.shadows = [Shadow(*item) for item in tensors.values()]
         self.epoch = self.program_began = 0

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.kernels.triton.calls import CALLS, LAYERS, PAPERS
+from tests.kernels.triton.calls import CALLS, LAYERS, PAPERS, TILES
 
 ROOT = Path(__file__).parents[3]
 CACHE = (
@@ -21,6 +21,7 @@ RESIDENT = "resident_forward resident_backward"
 STEPWISE = "stack 45×stepwise_forward"  # the longest sentence has 45 tokens
 STEPS = "45×stepwise_forward 46×stepwise_backward"  # one more for the initial state
 PROJECTED = "2×mm cat 2×mm"  # the gradients of both weight_hh, of the input, and of weight_ih
+GRADIENTS = "sdpa_query_gradient sdpa_key_gradients"
 LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradient
     "can-attention": f"{ATTENTION} sum_sentences",
     "can-detection": f"{ATTENTION} sum_sentences",
@@ -42,6 +43,14 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "narrow-gru-with-resets": f"2×cat addmm {RESIDENT} {PROJECTED} 2×sum",
     "wide-gru": f"2×cat addmm stack constant_pad_nd {STEPS} {PROJECTED} 2×sum",
     "wide-lstm-with-resets": f"cat sum cat addmm stack {STEPS} {PROJECTED} sum clone",
+    "tiles-decoding": f"sdpa_forward sdpa_prepare {GRADIENTS}",
+    "tiles-sparse": f"sdpa_forward sdpa_prepare {GRADIENTS}",
+    "tiles-entropy": f"sdpa_forward sdpa_prepare {GRADIENTS}",
+    "tiles-heads": (
+        f"sdpa_forward sdpa_overlaps sdpa_norms sdpa_prepare sdpa_bias_gradient {GRADIENTS}"
+    ),
+    "tiles-guided": f"sdpa_forward sdpa_weights sdpa_prepare {GRADIENTS} sum",
+    "tiles-distilled": f"sdpa_forward sdpa_prepare sdpa_bias_gradient {GRADIENTS}",
 }
 
 EACH_KERNEL = "can-detection", "tnet-attention", "atae-penalty", "tnet-lstm", "can-lstm"
@@ -76,6 +85,29 @@ def test_calls_compile_fit_and_count_their_launches(gpu, single, bfloat, half):
     tf32 = EACH_PRODUCT if gpu in NVIDIA else ()
     precisions = {"float32": single, "bfloat16": bfloat, "float16": half, "tf32": tf32}
     names = [f"{call}:{precision}" for precision, calls in precisions.items() for call in calls]
+    assert_sound(gpu, names)
+
+
+QUICK_TILES = "sparse:float32", "heads:bfloat16", "guided:float16", "distilled:bfloat16"
+ALL_TILES = [
+    f"{call.removeprefix('tiles-')}:{precision}"
+    for call in TILES
+    for precision in ("float32", "bfloat16", "float16", "tf32")
+]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "calls"),
+    [
+        pytest.param("sm_90", QUICK_TILES, id="sm_90"),
+        *(pytest.param(g, ALL_TILES, id=f"{g}-all", marks=SLOW) for g in (*NVIDIA, "gfx942")),
+    ],
+)
+def test_tiled_attention_compiles_fits_and_counts_its_launches(gpu, calls):
+    assert_sound(gpu, [f"tiles-{call}" for call in calls if gpu in NVIDIA or "tf32" not in call])
+
+
+def assert_sound(gpu, names):
     reports = compile_for(gpu, names)
     print(*reports.items(), sep="\n")  # `pytest -s` shows each kernel's registers and shared memory
     for name in names:
@@ -84,7 +116,7 @@ def test_calls_compile_fit_and_count_their_launches(gpu, single, bfloat, half):
         assert " ".join(f"{n}×{k}" if n > 1 else k for n, k in runs) == LAUNCHES[call], name
         assert report["binaries"], name
         assert not report["recompiled"], f"{name} recompiles for another batch"
-        if call in LEAN:
+        if call in LEAN | TILES:
             assert not any(binary["spilled"] for binary in report["binaries"]), name
 
 

@@ -1,0 +1,109 @@
+"""Tiled attention on the `triton` back end.
+
+`arguments` and `tiling` describe a call to the kernels, which are in `forward`, `backward` and
+`overlaps`. They are made of the parts in `rows`, `tiles`, `softmax`, `dropout` and `penalties`.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from absa_kernels.backends.triton.launch import launch
+from absa_kernels.core import plan
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty
+from absa_kernels.ops.penalty.kinds import ACROSS_HEADS
+from absa_kernels.ops.sdpa.buffers import Outputs, empty_as
+from absa_kernels.ops.sdpa.inputs import Inputs
+from absa_kernels.ops.sdpa.triton import backward, forward, overlaps, tiling
+from absa_kernels.ops.sdpa.triton.arguments import Call, cells, describe, operand, varying
+from absa_kernels.ops.sdpa.triton.tiling import Tiling
+
+
+class Plan(plan.Plan[Inputs]):
+    def __init__(self, x: Inputs) -> None:
+        self.shape, self.device = x.weights_shape(), x.query.get_device()
+        self.tilings = tiling.choose(x)
+
+    def forward(self, x: Inputs, keep: bool) -> Tensors:
+        outputs = found = Outputs.allocate(x, keep)
+        if not keep:  # the later kernels read them all the same
+            found = found._replace(statistics=empty(x.statistics_shape(), x.query, torch.float32))
+        call, tiles = describe(x, found), self.tilings.queries
+        sentences, heads, queries, keys = self.shape
+
+        grid = sentences * heads * tiles.of_queries(queries), tiles.of_columns(x.value)
+        into = operand(found.output), operand(found.unrounded)
+        self._launch(forward.sdpa_forward, grid, tiles, call, *into)
+
+        tiles = self.tilings.cells
+        runs = sentences * tiles.of_queries(queries)
+        if x.kind == ACROSS_HEADS:
+            self._launch(overlaps.sdpa_overlaps, (runs * heads, heads), tiles, call)
+            self._launch(overlaps.sdpa_norms, (runs,), tiles, call)
+        if x.with_weights:
+            grid = runs * heads * tiles.of_keys(keys), 1
+            self._launch(forward.sdpa_weights, grid, tiles, call, cells(found.weights, keys))
+        return outputs
+
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
+        call = self._prepare(x, Outputs.saved(x, saved), *grads)
+        sentences, heads, queries, keys = self.shape
+        found = {name: empty_as(getattr(x, name)) for name in wanted if name != "bias"}
+        d_query, d_key, d_value = (operand(found.get(name)) for name in Inputs._fields[:3])
+        if d_value and not call.d_output:
+            found["value"].zero_()
+            d_value = None
+
+        d_key_bias = None
+        if x.bias is not None and "bias" in wanted:
+            if x.bias.shape[3] != keys or not math.prod(self.shape):  # softmax ignores a shift
+                found["bias"] = x.bias.new_zeros(x.bias.shape)
+            elif x.bias.shape[2] == 1:
+                d_key_bias = empty((sentences, heads, 1, keys), call.means)
+            else:
+                found["bias"] = self._bias_gradient(x.bias, call)
+
+        if d_query:
+            tiles = self.tilings.queries
+            grid = sentences * heads * tiles.of_queries(queries), tiles.of_columns(x.query)
+            self._launch(backward.sdpa_query_gradient, grid, tiles, call, d_query)
+        if d_key or d_value or d_key_bias is not None:
+            tiles, groups = self.tilings.keys, x.key.shape[1]
+            grid = sentences * groups * tiles.of_keys(keys), tiles.of_columns(x.key, x.value)
+            self._launch(backward.sdpa_key_gradients, grid, tiles, call, d_key, d_value, d_key_bias)
+        if x.bias is not None and d_key_bias is not None:
+            found["bias"] = d_key_bias.sum_to_size(x.bias.shape).to(x.bias.dtype)
+        return found
+
+    def _prepare(
+        self, x: Inputs, saved: Outputs, d_output: Any, d_penalties: Any, d_weights: Any
+    ) -> Call:
+        """The call with all that the kernels of the gradients share."""
+        (sentences, heads, queries, keys), tiles = self.shape, self.tilings.cells
+        call = describe(x, saved)._replace(
+            d_output=None if d_output is None else operand(empty(d_output.shape, x.query)),
+            d_penalties=d_penalties.contiguous() if x.kind and d_penalties is not None else None,
+            d_weights=cells(d_weights, keys) if x.with_weights else None,
+            means=empty((sentences, heads, queries), x.query, torch.float32),
+        )
+        output = saved.output if saved.unrounded is None else saved.unrounded
+        grid = (sentences * heads * tiles.of_queries(queries),)
+        self._launch(backward.sdpa_prepare, grid, tiles, call, operand(d_output), operand(output))
+        return call
+
+    def _bias_gradient(self, bias: Tensor, call: Call) -> Tensor:
+        (sentences, heads, queries, keys), tiles = self.shape, self.tilings.cells
+        gradient = empty(bias.shape, bias)
+        sharing = varying(sentences // bias.shape[0]), varying(heads // bias.shape[1])
+        grid = (math.prod(bias.shape[:2]) * tiles.of_queries(queries) * tiles.of_keys(keys),)
+        self._launch(
+            backward.sdpa_bias_gradient, grid, tiles, call, cells(gradient, keys), *sharing
+        )
+        return gradient
+
+    def _launch(
+        self, kernel: Any, grid: tuple[int, ...], tiles: Tiling, call: Call, *own: Any
+    ) -> None:
+        launch(kernel, grid, self.device, (tiles.applied(call), *own), tiles.warps, tiles.stages)
