@@ -37,6 +37,24 @@ struct Gradients {
   float* means;  // of the gradient of each query's weights, under those weights
 };
 
+// The gradient of one head's keys or values. Rows that come for the first time are written and not
+// added to, which for a few queries is a third less traffic than clearing them all first.
+struct KeyGradient {
+  void add(const Slice& slice, Range keys, Block from) {
+    const bool fresh = keys.begin >= filled;
+    fill(slice, fresh ? keys.begin : keys.end);
+    fresh ? slice.write(keys, {0, width}, from) : slice.add(keys, {0, width}, from);
+    filled = std::max(filled, keys.end);
+  }
+  void fill(const Slice& slice, int64_t end) {
+    slice.clear(Range{0, end}.from(filled), {0, width});
+  }
+
+  const View& view;
+  int64_t width;
+  int64_t filled = 0;  // the rows from here on hold nothing yet
+};
+
 class Backward {
  public:
   // `means` is [B, heads, K], and takes them from the first round to the others.
@@ -49,6 +67,8 @@ class Backward {
         multiply_(call.rounded, std::max(tiling.block, kTileKeys), tiling.widest, arena),
         heads_(make_heads(tiling, multiply_, arena)),
         overlaps_(tiling, heads_, arena),
+        d_key_{call.d_key, call.width},
+        d_value_{call.d_value, call.value_width},
         upstream_(arena.take(tiling.block)),
         d_logits_(arena.take(kTileKeys, tiling.block)),
         key_rows_(arena.take(kTileKeys, tiling.widest)),
@@ -60,25 +80,37 @@ class Backward {
   }
 
   void run(int64_t unit, int64_t part, int64_t round) {
-    const int64_t across = call_.heads / units_.heads, share = call_.heads / call_.groups;
+    const int64_t across = call_.heads / units_.heads;
     const int64_t first_sentence = unit / across * units_.sentences;
-    const int64_t first_head = unit % across * units_.heads, end = first_head + units_.heads;
+    const int64_t first_head = unit % across * units_.heads;
+    const int64_t step = std::max(call_.heads / call_.groups, tiling_.together);
     for (int64_t b = first_sentence; b < first_sentence + units_.sentences; ++b) {
-      for (int64_t h = first_head; h < end && !round; h += share) clear_keys(b, h / share, part);
-      for (int64_t h = first_head; h < end; h += tiling_.together) {
-        for (int64_t i = (part + round) % units_.parts; i < tiling_.query_blocks;
-             i += units_.parts) {
-          descend(b, h, tiling_.query_block(i), part, round == 0);
-        }
+      for (int64_t h = first_head; h < first_head + units_.heads; h += step) {
+        run_heads(b, {h, h + step}, part, round);
       }
     }
   }
 
  private:
-  void clear_keys(int64_t sentence, int64_t group, int64_t part) const {
-    for (int64_t j = part; j < tiling_.key_blocks; j += units_.parts) {
-      Slice(call_.d_key, sentence, group).clear(tiling_.key_block(j), {0, call_.width});
-      Slice(call_.d_value, sentence, group).clear(tiling_.key_block(j), {0, call_.value_width});
+  // The heads share their keys, or go through them together.
+  void run_heads(int64_t sentence, Range heads, int64_t part, int64_t round) {
+    const int64_t share = call_.heads / call_.groups, parts = units_.parts;
+    const bool alone = parts == 1 && heads.size() == share;  // on the whole of one head's keys
+    for (KeyGradient* each : {&d_key_, &d_value_}) {
+      each->filled = alone ? 0 : call_.keys;
+      for (int64_t h = heads.begin; !alone && !round && h < heads.end; h += share) {
+        for (int64_t j = part; j < tiling_.key_blocks; j += parts) {
+          Slice(each->view, sentence, h / share).clear(tiling_.key_block(j), {0, each->width});
+        }
+      }
+    }
+    for (int64_t h = heads.begin; h < heads.end; h += tiling_.together) {
+      for (int64_t i = (part + round) % parts; i < tiling_.query_blocks; i += parts) {
+        descend(sentence, h, tiling_.query_block(i), part, round == 0);
+      }
+    }
+    for (KeyGradient* each : {&d_key_, &d_value_}) {
+      each->fill({each->view, sentence, heads.begin / share}, call_.keys);
     }
   }
 
@@ -100,6 +132,7 @@ class Backward {
     }
 
     for (int64_t j = part; j * kTileKeys < heads_[0].length; j += units_.parts) {
+      if (!heads_[0].narrow) look_ahead(heads_[0], j);
       bool any = false;
       for (Head& head : heads_) any = head.weigh(tiling_.key_block(j));
       for (size_t i = 0; any && i < heads_.size(); ++i) {
@@ -116,6 +149,21 @@ class Backward {
       const Block found = gradients_[i].d_query;
       first ? to.write(queries, columns, found) : to.add(queries, columns, found);
     }
+  }
+
+  void look_ahead(const Head& head, int64_t j) {
+    const Range keys = tiling_.key_block(j).below(head.length);
+    if (!j) head.shared(call_.value, call_.groups).expect(keys, call_.value_width, multiply_.ahead);
+    head.shared(call_.d_key, call_.groups).expect(keys, call_.width, multiply_.ahead);
+    head.shared(call_.d_value, call_.groups).expect(keys, call_.value_width, multiply_.ahead);
+    if ((j + units_.parts) * kTileKeys < head.length)
+      return head.expect(tiling_.key_block(j + units_.parts));
+    head.slice(call_.d_query).expect(head.queries, call_.width, multiply_.ahead);
+    if (tiling_.query_blocks > 1) return;
+    head.expect_next(call_.query, call_.width);
+    head.expect_next(call_.d_output, call_.value_width);
+    head.expect_next(call_.output, call_.value_width);
+    head.expect_next(call_.key, call_.width, call_.groups);
   }
 
   void restore(Head& head, Gradients& own, bool first) {
@@ -166,7 +214,7 @@ class Backward {
   }
 
   // First the gradient g of the weights α, and from it that of the logits: α (g − mean).
-  void find_d_logits(int64_t index) const {
+  void find_d_logits(int64_t index) {
     const Head& head = heads_[index];
     const Gradients& own = gradients_[index];
     const Tile& tile = head.tile;
@@ -192,7 +240,7 @@ class Backward {
                  [&](auto penalty) { add_slopes<decltype(penalty)>(head, upstream_, d_logits_); });
   }
 
-  void through_logits(const Head& head, const Gradients& own) const {
+  void through_logits(const Head& head, const Gradients& own) {
     const Tile& tile = head.tile;
     const int64_t first = tile.columns.begin, keys = tile.keys.size(),
                   queries = tile.columns.size();
@@ -202,26 +250,24 @@ class Backward {
       multiply_({queries, call_.width, keys}, transposed(d_logits), head.keys,
                 added_to(own.d_query.at(first, 0), scale));
     }
-    add_to_keys(head, call_.d_key, call_.width, d_logits, head.query.rows(), scale);
+    add_to_keys(head, d_key_, d_logits, head.query.rows(), scale);
     if (call_.d_bias.data) add_to_bias(head, d_logits);
   }
 
-  void through_values(const Head& head, const Gradients& own) const {
+  void through_values(const Head& head, const Gradients& own) {
     if (!call_.d_value.data || !call_.d_output.data) return;
     head.drop(head.softmax.weights);
-    add_to_keys(head, call_.d_value, call_.value_width,
-                head.softmax.weights.at(0, head.tile.columns.begin), own.d_output.rows(),
-                call_.keep_scale);
+    add_to_keys(head, d_value_, head.softmax.weights.at(0, head.tile.columns.begin),
+                own.d_output.rows(), call_.keep_scale);
   }
 
-  // view[keys] += factor · tile · rows[queries]
-  void add_to_keys(const Head& head, const View& view, int64_t width, Block tile, Block rows,
-                   float factor) const {
-    if (!view.data) return;
+  // to[keys] += factor · tile · rows[queries]
+  void add_to_keys(const Head& head, KeyGradient& to, Block tile, Block rows, float factor) {
+    if (!to.view.data) return;
     const auto [keys, columns] = head.tile;
-    multiply_({keys.size(), width, columns.size()}, as_is(tile), rows.at(columns.begin, 0),
+    multiply_({keys.size(), to.width, columns.size()}, as_is(tile), rows.at(columns.begin, 0),
               {key_rows_, factor});
-    head.shared(view, call_.groups).add(keys, {0, width}, key_rows_);
+    to.add(head.shared(to.view, call_.groups), keys, key_rows_);
   }
 
   void add_to_bias(const Head& head, Block d_logits) const {
@@ -249,10 +295,11 @@ class Backward {
   const Tiling& tiling_;
   const Units& units_;
   float* const means_;
-  const Multiplier multiply_;
+  Multiplier multiply_;
   std::vector<Head> heads_;
   std::vector<Gradients> gradients_;
   const Overlaps overlaps_;
+  KeyGradient d_key_, d_value_;
   float* const upstream_;  // the gradient of each query's penalty
   const Block d_logits_;
   const Block key_rows_, query_rows_;  // spare, with a row for each key or query of a tile

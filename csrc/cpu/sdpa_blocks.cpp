@@ -29,7 +29,7 @@ ABSA_INLINE Bits load_bits(const T* from) {
     return (Bits)(sizeof(T) == 2 ? _mm256_cvtepu16_epi32(_mm_loadu_si128((__m128i*)from))
                                  : _mm256_cvtepu8_epi32(_mm_loadl_epi64((__m128i*)from)));
 #else
-    Bits bits;
+    Bits bits{};
     for (int i = 0; i < kLanes; ++i) bits[i] = from[i];
     return bits;
 #endif
@@ -79,13 +79,12 @@ Block Slice::borrow(Range rows, int64_t width, Block spare) const {
   return spare;
 }
 
-void Slice::fetch(Range rows, int64_t width) const {
-  if (!view_.data || view_.column != 1) return;
+void Slice::expect(Range rows, int64_t width, Lookahead& ahead) const {
+  if (!view_.data || view_.column != 1 || rows.empty()) return;
   const int64_t size = bytes_of(view_.element);
-  for (int64_t i = rows.begin; i < rows.end; ++i) {
-    const char* const from = static_cast<char*>(view_.data) + (origin_ + i * view_.row) * size;
-    for (int64_t j = 0; j < width * size; j += 4 * kLine) __builtin_prefetch(from + j, 0, 2);
-  }
+  const char* const first =
+      static_cast<char*>(view_.data) + (origin_ + rows.begin * view_.row) * size;
+  ahead.add({first, rows.size(), width * size, view_.row * size});
 }
 
 template <class Value>

@@ -61,6 +61,39 @@ void with_worker(Body body, const Arguments&... arguments) {
   body(worker);
 }
 
+// The rows that will soon be copied. Products fetch them bit by bit, since a burst of prefetches
+// would stall as the copy itself does. A few queries have too little work to hide them behind.
+class Lookahead {
+ public:
+  struct Rows {
+    const char* first;
+    int64_t count, bytes, stride;
+  };
+
+  void add(Rows rows) {
+    if (end_ - next_ < kMost) queue_[end_++ % kMost] = rows;
+  }
+  void forget() { next_ = end_; }
+
+  ABSA_INLINE void fetch(int64_t lines) {
+    while (lines > 0 && next_ != end_) {
+      Rows& rows = queue_[next_ % kMost];
+      const char* row = rows.first;
+      int64_t left = rows.count;
+      for (; left > 0 && lines > 0; --left, row += rows.stride) {
+        for (int64_t i = 0; i < rows.bytes; i += 4 * kLine) __builtin_prefetch(row + i, 0, 2);
+        lines -= rows.bytes / (4 * kLine) + 1;
+      }
+      rows.first = row, rows.count = left, next_ += !left;
+    }
+  }
+
+ private:
+  static constexpr uint64_t kMost = 16;
+  Rows queue_[kMost];
+  uint64_t next_ = 0, end_ = 0;
+};
+
 // One head of one sentence in a view.
 class Slice {
  public:
@@ -73,10 +106,8 @@ class Slice {
   // The rows where they lie, if they can be a Block. Otherwise their copy in `spare`.
   Block borrow(Range rows, int64_t width, Block spare) const;
 
-  // Starts to fetch the rows, for a use that is a tile away.
-  void fetch(Range rows, int64_t width) const;
-
   // These do nothing if the view is absent.
+  void expect(Range rows, int64_t width, Lookahead& ahead) const;
   void write(Range rows, Range columns, Block from) const;
   void add(Range rows, Range columns, Block from) const;
   void clear(Range rows, Range columns) const;

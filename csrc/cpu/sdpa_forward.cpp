@@ -40,6 +40,7 @@ class Forward {
     clear({head.sums}, 1, head.queries.size());
 
     for (int64_t j = 0; j * kTileKeys < head.length; ++j) {
+      if (!head.narrow) look_ahead(head, j);
       if (!head.visit(tiling_.key_block(j))) continue;
       const Tile& tile = head.tile;
       softmax.advance(tile);
@@ -55,10 +56,22 @@ class Forward {
     }
   }
 
+  void look_ahead(const Head& head, int64_t j) {
+    if (!j)
+      head.shared(call_.value, call_.groups)
+          .expect(tiling_.key_block(0).below(head.length), call_.value_width, multiply_.ahead);
+    if ((j + 1) * kTileKeys < head.length) return head.expect(tiling_.key_block(j + 1));
+    head.slice(call_.output).expect(head.queries, call_.value_width, multiply_.ahead);
+    if (tiling_.query_blocks > 1) return;
+    head.expect_next(call_.query, call_.width);
+    head.expect_next(call_.key, call_.width, call_.groups);
+  }
+
   void scale_output(Range rows, const float* factors) const {
     const int64_t width = call_.value_width;
     for (int64_t i = rows.begin; i < rows.end; ++i) {
       const float factor = factors[i];
+      if (factor == 1) continue;
       float* const row = output_[i];
       for (int64_t j = 0; j < width; j += kLanes) store(row + j, factor * load(row + j));
     }
@@ -119,7 +132,7 @@ class Forward {
 
   const TiledForward& call_;
   const Tiling& tiling_;
-  const Multiplier multiply_;
+  Multiplier multiply_;
   std::vector<Head> heads_;
   const Overlaps overlaps_;
   const Block values_, output_, weights_;

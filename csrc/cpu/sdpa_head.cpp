@@ -60,8 +60,7 @@ void QuerySide::read(const Slice& slice, Range queries, bool narrow) {
   if (!narrow) copy_transposed(rows_, count_, width_, columns_);
 }
 
-void QuerySide::against(const Multiplier& multiply, const Tile& tile, Block keys,
-                        Target target) const {
+void QuerySide::against(Multiplier& multiply, const Tile& tile, Block keys, Target target) const {
   if (narrow_) return dots({tile.keys.size(), count_, width_}, keys, rows_, target);
   const int64_t first = tile.columns.begin;
   target.block = target.block.at(0, first);
@@ -174,7 +173,7 @@ void Masks::apply(const Tile& tile, Block logits) const {
   }
 }
 
-Head::Head(const Tiling& tiling, const Multiplier& multiply, Arena& arena)
+Head::Head(const Tiling& tiling, Multiplier& multiply, Arena& arena)
     : call(tiling.call),
       query(tiling, call.width, arena),
       softmax(tiling, arena),
@@ -197,6 +196,7 @@ bool Head::select(int64_t sentence, int64_t index, Range block) {
   if (call.causal) length = std::min(length, queries.end);
   if (queries.empty()) return false;
 
+  multiply_.ahead.forget();
   const int64_t count = queries.size();
   query.read(slice(call.query), queries, narrow);
   if (teacher) teacher_query_->read(slice(call.teacher_query), queries, narrow);
@@ -244,6 +244,22 @@ bool Head::weigh(Range block) {
   return true;
 }
 
+void Head::expect(Range block) const {
+  const Range rows = block.below(length);
+  Lookahead& ahead = multiply_.ahead;
+  if (teacher)
+    shared(call.teacher_key, call.teacher_groups).expect(rows, call.teacher_width, ahead);
+  shared(call.key, call.groups).expect(rows, call.width, ahead);
+  shared(call.value, call.groups).expect(rows, call.value_width, ahead);
+}
+
+void Head::expect_next(const View& view, int64_t width, int64_t groups) const {
+  if (index + 1 == call.heads) return;
+  const int64_t head = groups ? (index + 1) / (call.heads / groups) : index + 1;
+  const Range rows = groups ? Range{0, kTileKeys}.below(length) : queries;
+  Slice(view, sentence, head).expect(rows, width, multiply_.ahead);
+}
+
 void Head::mask(Block logits) const {
   masks_.apply(tile, logits);
   if (!call.causal) return;
@@ -278,7 +294,7 @@ Block Head::rows_of(const Slice& slice, int64_t width, Block spare) const {
   return spare;
 }
 
-std::vector<Head> make_heads(const Tiling& tiling, const Multiplier& multiply, Arena& arena) {
+std::vector<Head> make_heads(const Tiling& tiling, Multiplier& multiply, Arena& arena) {
   std::vector<Head> heads;
   heads.reserve(tiling.together);
   for (int64_t i = 0; i < tiling.together; ++i) heads.emplace_back(tiling, multiply, arena);

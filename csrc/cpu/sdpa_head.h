@@ -51,7 +51,7 @@ class QuerySide {
   void read(const Slice& slice, Range queries, bool narrow);
 
   // target[key, query] = keys[key] · rows[query]
-  void against(const Multiplier& multiply, const Tile& tile, Block keys, Target target) const;
+  void against(Multiplier& multiply, const Tile& tile, Block keys, Target target) const;
 
   // to[query] = others[query] · rows[query], with the very bits that `against` would give.
   void pairwise(Block others, float* to) const;
@@ -99,7 +99,7 @@ class Masks {
 
 class Head {
  public:
-  Head(const Tiling& tiling, const Multiplier& multiply, Arena& arena);
+  Head(const Tiling& tiling, Multiplier& multiply, Arena& arena);
 
   // Starts on the real queries of a block, and returns whether there are any.
   bool select(int64_t sentence, int64_t index, Range block);
@@ -109,6 +109,12 @@ class Head {
 
   // Fills the true weights too.
   bool weigh(Range block);
+
+  // Has the keys and values of a later tile fetched.
+  void expect(Range block) const;
+
+  // Has the next head's part of a view fetched. That head comes next if it has only one block.
+  void expect_next(const View& view, int64_t width, int64_t groups = 0) const;
 
   // Zeroes what dropout takes from the tile.
   void drop(Block block) const;
@@ -154,14 +160,14 @@ class Head {
  private:
   void mask(Block logits) const;
 
-  const Multiplier& multiply_;
+  Multiplier& multiply_;
   std::optional<QuerySide> teacher_query_;
   Masks masks_;
   Block spare_keys_;
   float* hashes_;  // of each query, for dropout
 };
 
-std::vector<Head> make_heads(const Tiling& tiling, const Multiplier& multiply, Arena& arena);
+std::vector<Head> make_heads(const Tiling& tiling, Multiplier& multiply, Arena& arena);
 
 // For each lane: 1 / total, or 0 for a query that attends to nothing.
 ABSA_INLINE Vec reciprocal(Vec total) { return total == 0 ? Vec{} : 1 / total; }

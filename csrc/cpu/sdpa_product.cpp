@@ -3,8 +3,6 @@
 namespace absa::sdpa {
 namespace {
 
-constexpr int kRows = 6, kAccumulators = kRegisters == 32 ? 24 : 12;
-
 template <class Format, int Rows, int Vectors>
 ABSA_INLINE void multiply_in_registers(int64_t words, Left left, Block right, Target target) {
   Vec sums[Rows][Vectors] = {};
@@ -41,15 +39,16 @@ ABSA_INLINE void multiply_in_registers(int64_t words, Left left, Block right, Ta
 // `tiles` times `Rows` rows, against a strip of columns that stays in L1.
 template <class Format, int Rows, int Vectors>
 __attribute__((noinline)) void multiply_strip(int64_t tiles, int64_t words, Left left, Block right,
-                                              Target target) {
+                                              Target target, Lookahead& ahead) {
   for (; tiles > 0; --tiles) {
+    ahead.fetch(words * Rows * Vectors / 48);  // a line in 24 cycles
     multiply_in_registers<Format, Rows, Vectors>(words, left, right, target);
     left.data += Rows * left.row_step, target.block = target.block.at(Rows, 0);
   }
 }
 
-template <class Format, int MostRows, int MostVectors>
-void multiply_in_strips(Shape shape, Left left, Block right, Target target) {
+template <class Format, int MostRows = 6, int MostVectors = kRegisters / 8>
+void multiply_in_strips(Shape shape, Left left, Block right, Target target, Lookahead& ahead) {
   // The rows are cut evenly: `taller` tiles have one row more than the others.
   const int64_t tiles = ceil_div(shape.rows, MostRows);
   const int64_t height = shape.rows / tiles, taller = shape.rows % tiles;
@@ -59,7 +58,7 @@ void multiply_in_strips(Shape shape, Left left, Block right, Target target) {
       const Target to{target.block.at(first, vector * kLanes), target.factor, target.adds};
       with_constant<MostRows>(rows, [&](auto constant) {
         multiply_strip<Format, constant, decltype(vectors)::value>(
-            count, shape.depth, from, right.at(0, vector * kLanes), to);
+            count, shape.depth, from, right.at(0, vector * kLanes), to, ahead);
       });
     };
     if (taller) run(0, taller, height + 1);
@@ -92,20 +91,6 @@ Block join_columns(Block from, int64_t rows, int64_t depth, float* spare) {
   return to;
 }
 
-template <class Format>
-void multiply_rounded(Shape shape, Left left, Block right, Target target, float* left_words,
-                      float* right_words) {
-  float* const data = const_cast<float*>(left.data);
-  left =
-      left.depth_step == 1
-          ? as_is(join_columns<Format>({data, left.row_step}, shape.rows, shape.depth, left_words))
-          : transposed(
-                join_rows<Format>({data, left.depth_step}, shape.depth, shape.rows, left_words));
-  right = join_rows<Format>(right, shape.depth, shape.columns, right_words);
-  shape.depth = words_of<Format>(shape.depth);
-  multiply_in_strips<Format, kRows, kAccumulators / kRows>(shape, left, right, target);
-}
-
 }  // namespace
 
 Multiplier::Multiplier(bool rounded, int64_t side, int64_t widest, Arena& arena)
@@ -115,16 +100,29 @@ Multiplier::Multiplier(bool rounded, int64_t side, int64_t widest, Arena& arena)
   left_words_ = arena.take(size), right_words_ = arena.take(size);
 }
 
-void Multiplier::operator()(Shape shape, Left left, Block right, Target target) const {
-  if (shape.rows == 1) {  // which needs more vectors to keep enough multiply-adds in flight
-    multiply_in_strips<Float32, 1, 8>(shape, left, right, target);
-  } else if (!rounded_ ||
-             std::min(shape.rows, shape.depth) < 16) {  // too few to repay the rounding
-    multiply_in_strips<Float32, kRows, kAccumulators / kRows>(shape, left, right, target);
-  } else if (has_bfloat16_dots()) {
-    multiply_rounded<Bfloat16Dots>(shape, left, right, target, left_words_, right_words_);
+template <class Format>
+void Multiplier::round_and_multiply(Shape shape, Left left, Block right, Target target) {
+  const auto [rows, columns, depth] = shape;
+  float* const data = const_cast<float*>(left.data);
+  if (left.depth_step == 1) {
+    left = as_is(join_columns<Format>({data, left.row_step}, rows, depth, left_words_));
   } else {
-    multiply_rounded<Bfloat16>(shape, left, right, target, left_words_, right_words_);
+    left = transposed(join_rows<Format>({data, left.depth_step}, depth, rows, left_words_));
+  }
+  right = join_rows<Format>(right, depth, columns, right_words_);
+  multiply_in_strips<Format>({rows, columns, words_of<Format>(depth)}, left, right, target, ahead);
+}
+
+void Multiplier::operator()(Shape shape, Left left, Block right, Target target) {
+  constexpr int64_t kWorthRounding = 16;
+  if (shape.rows == 1) {  // which needs more vectors to keep enough multiply-adds in flight
+    multiply_in_strips<Float32, 1, 8>(shape, left, right, target, ahead);
+  } else if (!rounded_ || std::min(shape.rows, shape.depth) < kWorthRounding) {
+    multiply_in_strips<Float32>(shape, left, right, target, ahead);
+  } else if (has_bfloat16_dots()) {
+    round_and_multiply<Bfloat16Dots>(shape, left, right, target);
+  } else {  // only tests ask for this
+    round_and_multiply<Bfloat16>(shape, left, right, target);
   }
 }
 

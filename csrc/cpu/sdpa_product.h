@@ -33,9 +33,14 @@ class Multiplier {
   // Of a product's three sizes, one is at most `widest` and the others at most `side`.
   Multiplier(bool rounded, int64_t side, int64_t widest, Arena& arena);
 
-  void operator()(Shape shape, Left left, Block right, Target target) const;
+  void operator()(Shape shape, Left left, Block right, Target target);
+
+  Lookahead ahead;
 
  private:
+  template <class Format>
+  void round_and_multiply(Shape shape, Left left, Block right, Target target);
+
   bool rounded_;
   float *left_words_ = nullptr, *right_words_ = nullptr;
 };

@@ -64,6 +64,8 @@ def attend(
     The masks `[B, K]` and `[B, L]` are for padding that no length describes, and only the penalty
     reads them: it counts the real queries, and `Guided` measures positions among the real rows.
     """
+    if penalty is None and _folds(x):
+        return _attend_by_groups(x)
     if penalty is None:
         output, _, weights = sdpa_op(x)
         return Attended(output, weights if x.with_weights else None, None)
@@ -92,6 +94,22 @@ def attend(
     else:
         total = values.where(real_queries[:, None], 0).sum((1, 2))
     return Attended(output, weights if x.with_weights else None, total)
+
+
+def _folds(x: Inputs) -> bool:
+    """Whether one query is decoded with shared keys, and the groups are enough for the threads."""
+    (sentences, heads, queries, _), groups = x.query.shape, x.key.shape[1]
+    if queries != 1 or not 0 < groups < heads or heads % groups or torch.compiler.is_compiling():
+        return False
+    plain = not (x.causal or x.with_weights) and x.query_lengths is None
+    shared = all(mask is None or mask.shape[1:3] == (1, 1) for mask in (x.bias, x.mask))
+    return plain and shared and sentences * groups >= torch.get_num_threads()
+
+
+def _attend_by_groups(x: Inputs) -> Attended:
+    """The heads of a group become the queries of one head, which reads their keys once."""
+    output = sdpa_op(x._replace(query=x.query[:, :, 0].unflatten(1, (x.key.shape[1], -1))))[0]
+    return Attended(output.flatten(1, 2)[:, :, None], None, None)
 
 
 def _scale(scale: Any, query: Tensor) -> Any:
