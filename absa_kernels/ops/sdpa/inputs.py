@@ -35,7 +35,7 @@ class Inputs(NamedTuple):
     def penalties_shape(self) -> tuple[int, ...]:
         """One for each query and head, or for each query when it compares the heads."""
         sentences, heads, queries = self.query.shape[:3]
-        return sentences, 1 if self.kind == ACROSS_HEADS else heads, queries
+        return sentences, min(heads, 1) if self.kind == ACROSS_HEADS else heads, queries
 
     def statistics_shape(self) -> tuple[int, ...]:
         """What backward needs of each query: its largest logit, and the sum of its exponentials.

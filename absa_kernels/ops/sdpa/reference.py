@@ -44,7 +44,7 @@ def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
     elif x.kind == kinds.ENTROPY:
         penalties = rows.entropy(weights, logits.log_softmax(-1))
     elif x.kind == kinds.ACROSS_HEADS:
-        penalties = rows.across_heads(weights)
+        penalties = rows.across_heads(weights)[:, :heads]
     elif x.teacher_query is not None and x.teacher_key is not None:
         teacher = logits_of(x.teacher_query, x.teacher_key, x.teacher_scale).detach()
         penalties = rows.distilled(logits.log_softmax(-1), teacher.log_softmax(-1))
