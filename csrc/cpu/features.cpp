@@ -28,6 +28,12 @@ ABSA_EXPORT int absa_runs_avx512() {
 
 // Intel's cores take as long over a dot of bfloat16 pairs as over two float32 multiply-adds.
 ABSA_EXPORT int absa_has_fast_bfloat16() { return __builtin_cpu_is("amd") && has_extension(5); }
+
+// Intel's tiles of bfloat16, which PyTorch uses and these kernels do not.
+ABSA_EXPORT int absa_has_amx() {
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx >> 22 & 1);
+}
 #endif
 
 ABSA_EXPORT int absa_has_threads() { return absa::has_threads(); }

@@ -47,6 +47,12 @@ class Inputs(NamedTuple):
         own = {NONE: 0, DISTILLED: 2, ACROSS_HEADS: heads}.get(self.kind, 1)
         return sentences, heads, 2 + own, queries
 
+    def is_pytorchs(self) -> bool:
+        """Whether PyTorch's own flash attention can give the same results."""
+        ours = self.seed, self.lengths, self.query_lengths
+        masks = (self.bias is not None) + (self.mask is not None) + self.causal
+        return not (self.kind or self.with_weights) and masks < 2 and all(t is None for t in ours)
+
     def keep_scale(self) -> float:
         """The factor on a weight that dropout keeps."""
         return 1 / (1 - self.dropout) if self.dropout < 1 else 0.0

@@ -108,6 +108,11 @@ def rounds_products() -> bool:
 
 
 class Plan(plan.Plan[Inputs]):
+    @classmethod
+    def faster(cls, x: Inputs, training: bool) -> str | None:
+        on_tiles = x.query.dtype == torch.bfloat16 and native.has("amx")
+        return "torch" if on_tiles and x.is_pytorchs() else None
+
     def __init__(self, x: Inputs) -> None:
         teacher = x.key if x.teacher_key is None else x.teacher_key
         groups = x.key.shape[1], teacher.shape[1]

@@ -78,6 +78,15 @@ class TiledAttentionOp(Op[Inputs]):
     def reference(self, x: Inputs) -> Sequence[Tensor]:
         return reference.attention(x)
 
+    def stock(self, x: Inputs) -> Sequence[Tensor]:
+        if not x.is_pytorchs():
+            return self.reference(x)
+        mask, grouped = x.mask if x.bias is None else x.bias, x.key.shape[1] != x.query.shape[1]
+        output = torch.nn.functional.scaled_dot_product_attention(
+            x.query, x.key, x.value, mask, is_causal=x.causal, scale=x.scale, enable_gqa=grouped
+        )
+        return output, output.new_empty(0), output.new_empty(0)
+
     def allocate(self, x: Inputs, keep: bool) -> Tensors:
         return Outputs.allocate(x, keep)
 

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import absa_kernels as ak
 from absa_kernels import scaled_dot_product_attention as attention
+from absa_kernels.backends import native
 
 stock = functional.scaled_dot_product_attention
 sweep = pytest.mark.slow_if_interpreted
@@ -181,6 +182,17 @@ def test_the_penalties_that_store_the_weights(penalty):
     found = both_ways(lambda x: attention(x, x, x, query_lengths=lengths, **given)[1], words)
     expected = both_ways(lambda x: ak.dot_attention(x, x, x, query_mask=real, **given)[2], words)
     assert_close(found, expected)
+
+
+@pytest.mark.parametrize(("dropout", "backend"), [(0, "torch"), (0.1, "native")])
+def test_bfloat16_is_left_to_pytorch_where_it_has_amx(monkeypatch, dropout, backend):
+    monkeypatch.setattr(native, "has", lambda feature: feature == "amx")
+    query, key = torch.randn(2, 4, 40, 8).bfloat16(), torch.randn(2, 2, 40, 8).bfloat16()
+    given = query.requires_grad_(), key, key, None, dropout, True
+    with ak.use_backend(None) as ran:
+        output = attention(*given, enable_gqa=True)
+    assert ran == {backend}
+    assert torch.equal(output, stock(*given, enable_gqa=True)) == (backend == "torch")
 
 
 def test_autocast():
