@@ -32,19 +32,32 @@ def test_swap_lstm():
 
 
 def test_orthogonal_heads():
-    history = run("orthogonal_heads.py")["history"]
-    assert history[-1] < history[0] / 4
+    (_, together), (accuracy, apart) = run("orthogonal_heads.py")["results"].values()
+    assert accuracy > 0.9
+    assert apart < together / 2
 
 
-def test_encoder_head(tmp_path, monkeypatch):
-    """On a small random encoder, so that nothing is downloaded."""
+@pytest.fixture
+def _small_encoder(tmp_path, monkeypatch):
+    """A random one for the examples' argument, so that nothing is downloaded."""
     transformers = pytest.importorskip("transformers")
     letters = "abcdefghijklmnopqrstuvwxyz"
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *[f"##{c}" for c in letters]]
     (tmp_path / "vocab.txt").write_text("\n".join(pieces))
     sizes = {"hidden_size": 48, "intermediate_size": 48, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 4, "initializer_range": 0.15}  # so that attention is uneven
     config = transformers.BertConfig(vocab_size=len(pieces), **sizes)
     transformers.BertModel(config).save_pretrained(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["encoder_head.py", str(tmp_path)])
+    monkeypatch.setattr(sys, "argv", ["example.py", str(tmp_path)])
+
+
+@pytest.mark.usefixtures("_small_encoder")
+def test_encoder_head():
     variables = run("encoder_head.py")
     assert variables["predictions"].equal(variables["labels"])
+
+
+@pytest.mark.usefixtures("_small_encoder")
+def test_distil_attention():
+    variables = run("distil_attention.py")
+    assert variables["after"] < 0.9 * variables["before"]
