@@ -40,6 +40,14 @@ def test_the_examples_on_the_page_about_attention_run():
     assert names["weights"].shape == (2, 4, 9, 9)
 
 
+def test_the_examples_on_the_page_about_penalties_run():
+    pytest.importorskip("transformers")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/penalties.md").read_text(), re.S):
+        exec(block, names)
+    assert (len(names["targets"]), len(names["terms"])) == (4, 2)
+
+
 SCRIPT = """
 import json, torch, absa_kernels as ak
 from absa_kernels.diagnostics import check
