@@ -8,7 +8,7 @@ from torch import Tensor
 from absa_kernels.backends.internals import any_autocast, register_namedtuple
 from absa_kernels.core.precision import autocast
 from absa_kernels.layout.checks import ArgumentTypeError, Lengths, as_size, expect_tensor
-from absa_kernels.ops.attention import heads, unfused
+from absa_kernels.ops.attention import heads, tiled, unfused
 from absa_kernels.ops.attention.inputs import Inputs
 from absa_kernels.ops.attention.op import attention_op, has_heads
 from absa_kernels.ops.penalty import kinds
@@ -156,6 +156,8 @@ def _attend(
         floats = list(map(autocast, floats))
     terms = kinds.ABSENT if penalty is None else kinds.flatten(penalty)
     x = Inputs._make((*floats, *layout, *terms, scale, as_size("max_length", max_length)))
+    if x.score is None and tiled.is_faster(x, penalty):
+        return AttentionOutput(*tiled.attend(x, penalty))
     if penalty is not None and not x.kind:
         return AttentionOutput(*unfused.attend(x, penalty))
     context, weights, penalties = heads.attend(x) if has_heads(query) else attention_op(x)

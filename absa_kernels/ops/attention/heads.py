@@ -26,8 +26,8 @@ def attend(x: Inputs) -> Tensors:
     weights = (heads.heads, queries, tokens) if ragged else (*heads, queries, tokens)
     expect_shape("query", x.query, (*x.query.shape[:3], x.key.shape[-1]))
     x = x._replace(
-        key=_for_every_head("key", x.key, rows),
-        value=None if x.value is None else _for_every_head("value", x.value, rows),
+        key=for_every_head("key", x.key, rows),
+        value=None if x.value is None else for_every_head("value", x.value, rows),
         bias=None if x.bias is None else broadcast("bias", x.bias, weights),
         lengths=layout.lengths,
     )
@@ -44,7 +44,7 @@ def attend(x: Inputs) -> Tensors:
     return heads.unfold(context), heads.unfold(attended), total
 
 
-def _for_every_head(name: str, tensor: Tensor, rows: tuple[int, ...]) -> Tensor:
+def for_every_head(name: str, tensor: Tensor, rows: tuple[int, ...]) -> Tensor:
     """Keys or values with `rows` for their leading dimensions. A single head serves them all."""
     expect_floats(
         name, tensor, {4: "[B, heads, L, Dv]"} if len(rows) == 3 else {3: "[N, heads, Dv]"}

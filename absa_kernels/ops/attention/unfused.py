@@ -23,7 +23,7 @@ def attend(x: Inputs, penalty: kinds.Penalty) -> Tensors:
     with in_own_precision(x.key):
         context, weights, _ = heads.attend(x) if with_heads else attention_op(x)
         one: dict[str, Any] = {"query": x.query[:, 0], "key": x.key[:, 0]} if with_heads else {}
-        grid = Grid(x._replace(**layout._asdict(), **one), weights, with_heads)
+        grid = Grid(x._replace(**layout._asdict(), **one), penalty, weights, with_heads)
         if isinstance(penalty, kinds.Distilled):
             total = _distilled(x, penalty, grid, weights.shape)
         else:

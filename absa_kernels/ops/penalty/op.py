@@ -119,7 +119,7 @@ def attention_penalty(
         x = penalty_op.check(x._replace(weights=weights[:, :1].sum(1)) if has_heads else x)
         if x.lengths is None or readable(x.lengths):
             check_lengths("lengths", x.lengths, x.token_shape(), max_length)
-        return Grid(x, weights, has_heads).penalty(penalty, weights)
+        return Grid(x, penalty, weights, has_heads).penalty(penalty, weights)
     if not has_heads:
         return penalty_op(x)[0]
     heads = Heads(*weights.shape[:2])

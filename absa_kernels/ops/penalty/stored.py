@@ -1,6 +1,7 @@
 """The penalties that only the tiles have kernels for, on weights that are stored, in any layout."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -15,11 +16,12 @@ from absa_kernels.ops.penalty import kinds, rows
 class Grid:
     """A call whose arguments have been checked, padded to `[B, heads, K, L]`."""
 
-    def __init__(self, x: Any, weights: Tensor, has_heads: bool) -> None:
+    def __init__(self, x: Any, penalty: kinds.Penalty, weights: Tensor, has_heads: bool) -> None:
         """`x` are the inputs of attention or of `attention_penalty`, for one head."""
-        self.x, self.has_heads, self.like = x, has_heads, weights
-        self.heads = weights.shape[-3] if has_heads else 1
-        tokens, queries = (Padded(spans, weights.device) for spans in (x.tokens(), x.queries()))
+        self.has_heads, asking = has_heads, x.queries()
+        shape = (asking.rows,) if asking.stride is None else (asking.sentences, asking.stride)
+        check(penalty, shape, x.token_shape(), weights.shape[-3] if has_heads else None, weights)
+        tokens, queries = (Padded(spans, weights.device) for spans in (x.tokens(), asking))
         self.layout = PaddedWeights(tokens, queries, weights.shape[-1])
         self.real_queries, self.real_keys = queries.real(x.query_mask), tokens.real(x.mask)
         self.real = self.real_queries[:, None, :, None] & self.real_keys[:, None, None]
@@ -63,20 +65,14 @@ class Grid:
                 values = rows.guided(
                     weights, *[rows.positions(r, width, weights.dtype) for r in real]
                 )
-            elif self.has_heads:
-                values = rows.across_heads(weights)
             else:
-                raise ArgumentValueError(
-                    'Orthogonal(across="heads") needs a dimension of heads after the batch, '
-                    f"but the weights are {list(self.like.shape)}"
-                )
+                values = rows.across_heads(weights)
         return values.sum((1, 2))
 
     def distilled(
         self, teacher: kinds.Distilled, logarithms: Tensor, allowed: Tensor, bias: Tensor | None
     ) -> Tensor:
         """`[B]`, from the logarithms of the student's weights, and where it attends."""
-        self._check(teacher)
         query, key = (each.detach().to(logarithms.dtype) for each in (teacher.query, teacher.key))
         scale = max(query.shape[-1], 1) ** -0.5 if teacher.scale is None else teacher.scale
         attends = allowed.any(-1, keepdim=True)
@@ -85,19 +81,31 @@ class Grid:
         taught = log_weights(logits if bias is None else logits + bias.detach(), allowed)
         return rows.distilled(logarithms, taught).where(attends[..., 0], 0).sum((1, 2))
 
-    def _check(self, teacher: kinds.Distilled) -> None:
-        """It may share its query between sentences, and its key between heads."""
-        query, key = teacher.query, teacher.key
-        spans = self.x.queries()
-        queries = [spans.rows] if spans.stride is None else [spans.sentences, spans.stride]
-        keys = list(self.x.token_shape())
-        if spans.stride is not None and query.shape[0] == 1:
+
+def check(
+    penalty: kinds.Penalty | None,
+    queries: Sequence[int],
+    keys: Sequence[int],
+    heads: int | None,
+    like: Tensor,
+) -> None:
+    """Whether it fits a call whose queries are `[B, K]` or `[Q]`, and keys `[B, L]` or `[N]`.
+
+    A teacher may share its query between sentences, and its key between heads.
+    """
+    if isinstance(penalty, kinds.Orthogonal) and penalty.across == "heads" and heads is None:
+        raise ArgumentValueError(
+            'Orthogonal(across="heads") needs a dimension of heads after the batch'
+        )
+    if isinstance(penalty, kinds.Distilled):
+        query, key, queries, keys = penalty.query, penalty.key, list(queries), list(keys)
+        if len(queries) == 2 and query.shape[0] == 1:
             queries[0] = 1
-        if self.has_heads:
-            queries.insert(1, self.heads)
-            keys.insert(1, 1 if key.shape[1] == 1 else self.heads)
-        expect("the teacher's query", query, (*queries, query.shape[-1]), self.like, query.dtype)
-        expect("the teacher's key", key, (*keys, query.shape[-1]), self.like, key.dtype)
+        if heads is not None:
+            queries.insert(1, heads)
+            keys.insert(1, 1 if key.shape[1] == 1 else heads)
+        expect("the teacher's query", query, (*queries, query.shape[-1]), like, query.dtype)
+        expect("the teacher's key", key, (*keys, query.shape[-1]), like, key.dtype)
 
 
 def log_weights(logits: Tensor, allowed: Tensor) -> Tensor:
