@@ -104,8 +104,8 @@ def obstacle(implementation: str, stock: Callable[..., Any], call: Call) -> str 
     return f'it runs on "{implementation}"; call model.set_attn_implementation("sdpa") first'
 
 
-@functools.cache
-def uses_interface(kind: type) -> bool:
+@functools.lru_cache(1024)
+def uses_interface(kind: Any) -> bool:
     """Whether a method of this class of modules looks up an attention function."""
     members = [member for base in kind.__mro__ for member in vars(base).values()]
     methods = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
@@ -182,4 +182,5 @@ def _packed(query: Tensor, key: Tensor, options: dict[str, Any]) -> tuple[Tensor
 def _flex_mask(query: Tensor, key: Tensor, blocks: Any) -> Tensor:
     from torch.nn.attention.flex_attention import create_mask
 
-    return create_mask(blocks.mask_mod, *blocks.shape[:2], query.shape[2], key.shape[2], key.device)
+    sentences, heads = blocks.shape[:2]
+    return create_mask(blocks.mask_mod, sentences, heads, query.shape[2], key.shape[2], key.device)

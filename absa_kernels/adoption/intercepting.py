@@ -29,7 +29,7 @@ _undo: dict[Hashable, contextlib.ExitStack] = {}
 @contextlib.contextmanager
 def opened(blocks: Sequence[watching.Block]) -> Iterator[None]:
     """Sends this thread's attention to `blocks`."""
-    wrappers = [
+    wrappers: list[tuple[Any, str, Callable[[Function], Function]]] = [
         (nn.MultiheadAttention, "forward", _multihead),
         (nn.TransformerEncoderLayer, "forward", _encoder_layer),
         (torch.utils.checkpoint.CheckpointFunction, "apply", _reentrant),
@@ -49,10 +49,15 @@ def _multihead(stock: Function) -> Function:
     def forward(self: nn.MultiheadAttention, *arguments: Any, **keywords: Any) -> Any:
         if watching.blocks_of(self):
             call = multihead.Call(*arguments, **keywords)
-            if multihead.serves(self, call):  # or else PyTorch says what is wrong
-                padding = multihead.padding_of(self, call)
-                if run := watching.visit(self, lambda name: padding):
-                    return multihead.attend(self, *call, run=run)
+            if not multihead.serves(self, call):
+                stock(self, *arguments, **keywords)  # which says what is wrong
+                raise NotImplementedError(
+                    "only the fast path of nn.MultiheadAttention takes these arguments, so they "
+                    "cannot be penalised; is_causal, for one, needs an attn_mask"
+                )
+            padding = multihead.padding_of(self, call)
+            if run := watching.visit(self, lambda name: padding):
+                return multihead.attend(self, *call, run=run)
         return stock(self, *arguments, **keywords)
 
     return forward
@@ -186,9 +191,5 @@ def _wrapped(owner: Any, name: str, wrap: Callable[[Function], Function]) -> Ite
     try:
         yield
     finally:
-        if vars(owner).get(name) is not wrapper:  # it has been wrapped in turn, and does no harm
-            pass
-        elif own is None:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, own)
+        if vars(owner).get(name) is wrapper:  # if it has been wrapped in turn, it stays, unused
+            delattr(owner, name) if own is None else setattr(owner, name, own)

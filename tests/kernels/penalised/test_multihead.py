@@ -127,6 +127,13 @@ def test_a_wrong_call_gets_pytorchs_error(wrong):
     assert str(ours.value) == str(stock.value)
 
 
+@torch.no_grad()
+def test_a_call_that_only_the_fast_path_takes_is_not_skipped():
+    layer, x = nn.MultiheadAttention(8, 2, batch_first=True).eval(), torch.randn(3, 5, 8)
+    with pytest.raises(NotImplementedError, match="is_causal"), ak.penalised(layer, ak.Entropy()):
+        layer(x, x, x, is_causal=True)
+
+
 def test_autocast():
     layer, x = nn.MultiheadAttention(8, 2, add_bias_kv=True), torch.randn(5, 3, 8)
     with torch.autocast("cpu"):
