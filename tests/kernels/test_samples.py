@@ -51,10 +51,12 @@ def test_parity(target, op, variant):
             run()
 
 
-EVERY_OP = {name: set() for name in ("attention", "penalty", "dense", "gate", "lstm", "gru")}
+EVERY_OP = {
+    name: set() for name in ("attention", "penalty", "dense", "gate", "lstm", "gru", "sdpa")
+}
 DECLARED = {  # the ops of each back end, with the inputs that it lacks
     "native": EVERY_OP,
-    "triton": EVERY_OP | {"sdpa": set(), "lstm": {"weight_hr"}, "gru": {"weight_hr"}},
+    "triton": EVERY_OP | {"lstm": {"weight_hr"}, "gru": {"weight_hr"}},
     "cuda": {"lstm": {"weight_hr", "resets"}},
 }
 
