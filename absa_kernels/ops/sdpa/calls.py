@@ -13,6 +13,7 @@ from absa_kernels.layout.checks import (
     ArgumentTypeError,
     as_lengths,
     as_number,
+    expect,
     expect_tensor,
 )
 from absa_kernels.layout.spans import real_rows
@@ -20,6 +21,7 @@ from absa_kernels.ops.penalty import kinds, rows
 from absa_kernels.ops.penalty.op import attention_penalty
 from absa_kernels.ops.sdpa.inputs import Inputs
 from absa_kernels.ops.sdpa.op import sdpa_op
+from absa_kernels.ops.sdpa.reference import unmasked
 
 
 def inputs(
@@ -85,6 +87,9 @@ def attend(
             terms[f"{name}_positions"] = rows.positions(real, penalty.width, dtype)
     output, values, weights = sdpa_op(x._replace(**terms))
 
+    if isinstance(penalty, kinds.Supervised):
+        expect("where", penalty.where, weights.shape, weights, torch.bool)
+        penalty = kinds.Supervised(penalty.target, penalty.where & unmasked(sdpa_op.check(x)))
     if not kind:
         total = attention_penalty(
             weights, penalty, lengths=x.lengths, mask=real_keys, query_mask=real_queries

@@ -9,6 +9,7 @@ from torch import Tensor
 from absa_kernels.layout.checks import (
     ArgumentValueError,
     broadcast,
+    expect_shape,
     expect_tensor,
 )
 from absa_kernels.ops.penalty import kinds
@@ -76,4 +77,8 @@ def fold(
             "the teacher's query", penalty.query, (*leading, *penalty.query.shape[-2:])
         )
         penalty = kinds.Distilled(folded(teacher, leading), shared(penalty.key)[0], penalty.scale)
+    if isinstance(penalty, kinds.Supervised) and len(leading) != 2:
+        for name in "target", "where":
+            expect_shape(name, getattr(penalty, name), (*leading, query.shape[-2], key.shape[-2]))
+        penalty = kinds.Supervised(folded(penalty.target, leading), folded(penalty.where, leading))
     return folded(query, leading), *shared(key, value), mask, penalty

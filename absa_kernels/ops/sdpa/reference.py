@@ -12,16 +12,7 @@ LEVELS = 1 << 24  # the values of dropout's hash
 
 
 def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
-    sentences, heads, queries, keys = x.weights_shape()
-    real_queries = _real(x.query_lengths, (sentences, queries), x.query.device)
-    real_keys = _real(x.lengths, (sentences, keys), x.query.device)
-    allowed = real_queries & real_keys.mT  # [B, 1, K, L]
-    if x.causal:
-        allowed = allowed.tril()
-    if x.mask is not None:
-        allowed = allowed & x.mask
-    if x.bias is not None:
-        allowed = allowed & (x.bias != -torch.inf)
+    heads, (real_queries, real_keys), allowed = x.query.shape[1], _real_rows(x), unmasked(x)
     attends = allowed.any(-1, keepdim=True)
 
     def for_each_head(operand: Tensor, real: Tensor) -> Tensor:
@@ -57,6 +48,17 @@ def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
     return output, penalties, weights.to(output.dtype) if x.with_weights else output.new_empty(0)
 
 
+def unmasked(x: Inputs) -> Tensor:
+    """`[B, heads|1, K, L]`: where a query attends."""
+    real_queries, real_keys = _real_rows(x)
+    allowed = real_queries & real_keys.mT
+    if x.causal:
+        allowed = allowed.tril()
+    if x.mask is not None:
+        allowed = allowed & x.mask
+    return allowed if x.bias is None else allowed & (x.bias != -torch.inf)
+
+
 def kept(x: Inputs) -> Tensor:
     """`[B, heads, K, L]`: the weights that dropout keeps. Every back end has these same bits.
 
@@ -86,8 +88,12 @@ def _shifted(x: Tensor, bits: int) -> Tensor:
     return x >> bits & (1 << 32 - bits) - 1
 
 
-def _real(lengths: Tensor | None, shape: tuple[int, int], device: torch.device) -> Tensor:
-    """`[B, 1, rows, 1]`."""
-    if lengths is None:
-        return torch.ones(shape[0], 1, shape[1], 1, dtype=torch.bool, device=device)
-    return real_rows(shape, lengths, device)[:, None, :, None]
+def _real_rows(x: Inputs) -> list[Tensor]:
+    """Of the queries and of the keys, each `[B, 1, rows, 1]`."""
+    (sentences, _, *counts), device = x.weights_shape(), x.query.device
+    return [
+        torch.ones(sentences, 1, count, 1, dtype=torch.bool, device=device)
+        if lengths is None
+        else real_rows((sentences, count), lengths, device)[:, None, :, None]
+        for count, lengths in zip(counts, (x.query_lengths, x.lengths), strict=True)
+    ]

@@ -1,5 +1,7 @@
 """`scaled_dot_product_attention` where PyTorch's was."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from torch.nn import functional
@@ -184,6 +186,14 @@ def test_the_penalties_that_store_the_weights(penalty):
     assert_close(found, expected)
 
 
+def test_supervised_skips_what_is_masked():
+    words, ones = torch.zeros(1, 3, 4), torch.ones(1, 3, 3)
+    mask = torch.tensor([True, True, False])
+    penalty = ak.Supervised(ones, ones.bool())
+    # The rows are (1), (½, ½) and (½, ½).
+    assert attention(words, words, words, mask, is_causal=True, penalty=penalty)[1].tolist() == [1]
+
+
 @pytest.mark.parametrize(("dropout", "backend"), [(0, "torch"), (0.1, "native")])
 def test_bfloat16_is_left_to_pytorch_where_it_has_amx(monkeypatch, dropout, backend):
     monkeypatch.setattr(native, "has", lambda feature: feature == "amx")
@@ -193,6 +203,13 @@ def test_bfloat16_is_left_to_pytorch_where_it_has_amx(monkeypatch, dropout, back
         output = attention(*given, enable_gqa=True)
     assert ran == {backend}
     assert torch.equal(output, stock(*given, enable_gqa=True)) == (backend == "torch")
+
+
+def test_the_example_in_the_manual_runs():
+    page = (Path(__file__).parents[3] / "docs/sdpa.md").read_text()
+    exec(page.split("```")[1].removeprefix("python"), names := {})
+    assert names["query"].grad[1, :, :90].all()
+    assert not names["query"].grad[1, :, 90:].any()
 
 
 def test_autocast():
