@@ -112,5 +112,5 @@ def _check_reach(model: nn.Module, names: dict[nn.Module, str]) -> None:
 
 
 def _is_reached(module: nn.Module) -> bool:
-    kind: type = type(module)
+    kind: Any = type(module)
     return issubclass(kind, nn.MultiheadAttention) or huggingface.uses_interface(kind)
