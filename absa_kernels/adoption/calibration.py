@@ -11,24 +11,40 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from absa_kernels.adoption.converting import adopt
+from absa_kernels.adoption.converting import Layer, adopt
+from absa_kernels.adoption.marks import forget, mark_of
 from absa_kernels.backends import internals
 from absa_kernels.ops.recurrent.base import STACKS, Frozen
 
 TOLERANCE = 0.01  # relative RMS, on each tensor of the example's output
 
-Matrix = tuple[Any, str]  # a module, and the name of a weight in both its directions
+Matrix = tuple[str, str]  # the name of a layer, and that of a weight in both its directions
+Wider = dict[str, dict[str, torch.dtype]]  # by those two names
 
 
 def calibrate(
-    model: nn.Module, layers: list[Any], dtype: torch.dtype, example: Callable[..., Any]
-) -> dict[Any, dict[str, torch.dtype]]:
-    """For each layer, the weights that need a wider type than `dtype`. The model is as it was."""
-    matrices = [(layer, name) for layer in layers for name in _names(layer)]
+    model: nn.Module,
+    layers: list[Layer],
+    dtype: torch.dtype,
+    example: Callable[..., Any],
+    start: Wider,
+) -> Wider:
+    """The weights that need a wider type than `dtype`, those of `start` among them.
+
+    The model is left as it was.
+    """
+    matrices = [(each.name, name) for each in layers for name in each.kind.matrices(each.module)]
+
+    def by_layer(wider: dict[Matrix, torch.dtype]) -> Wider:
+        found = {layer.name: dict(start.get(layer.name, {})) for layer in layers}
+        for (layer, name), precision in wider.items():
+            found[layer][name] = precision
+        return found
 
     def run(wider: dict[Matrix, torch.dtype]) -> list[Tensor]:
-        for layer, own in _by_layer(layers, wider).items():
-            adopt(layer, Frozen(dtype=dtype, wider=own, tied=False))
+        for layer, own in zip(layers, by_layer(wider).values(), strict=True):
+            if mark_of(layer.module) != (mark := Frozen(dtype=dtype, wider=own, tied=False)):
+                adopt(layer, mark)  # and the others keep their packed weights
         return _output(model, example)
 
     def error(wider: dict[Matrix, torch.dtype]) -> float:
@@ -41,7 +57,7 @@ def calibrate(
             raise ValueError("example must give the same output each time: reset any state in it")
         wider: dict[Matrix, torch.dtype] = {}
         harmed = error(wider) > TOLERANCE
-        if not any(id(layer) in STACKS for layer in layers):
+        if not any(id(layer.module) in STACKS for layer in layers):
             raise ValueError("example must run this very model, eagerly and on the CPU")
         if harmed:
             alone = {m: error({k: v for k, v in floats.items() if k != m}) for m in matrices}
@@ -51,35 +67,25 @@ def calibrate(
                 wider[matrix] = precision
                 if error(wider) <= TOLERANCE:
                     break
-    return _by_layer(layers, wider)
-
-
-def _names(layer: Any) -> list[str]:
-    from absa_kernels.ops.recurrent.frozen import Shape  # which loads the kernels
-
-    shape = Shape.of(layer)
-    kinds = ("ih", "hh", "hr") if shape.projection else ("ih", "hh")
-    return [f"weight_{kind}_l{index}" for index in range(shape.layers) for kind in kinds]
-
-
-def _by_layer(layers: list[Any], wider: dict[Matrix, torch.dtype]) -> dict[Any, dict[str, Any]]:
-    return {each: {n: p for (layer, n), p in wider.items() if layer is each} for each in layers}
+    return by_layer(wider)
 
 
 @contextlib.contextmanager
-def _restored(model: nn.Module, layers: list[Any]) -> Iterator[None]:
+def _restored(model: nn.Module, layers: list[Layer]) -> Iterator[None]:
     """Inside, the model is in `eval()` mode, so that running it changes no statistics."""
     modes = {module: module.training for module in model.modules()}
-    before = {layer: layer._absa_kernels for layer in layers}
+    before = [mark_of(layer.module) for layer in layers]
     try:
         model.eval()
+        for layer in layers:
+            forget(layer.module)
         yield
     finally:
         for module, training in modes.items():  # parents first, and by the method, which LoRA needs
             if module.training != training:
                 module.train(training)
-        for layer, frozen in before.items():
-            adopt(layer, frozen)
+        for layer, mark in zip(layers, before, strict=True):
+            adopt(layer, mark)
 
 
 def _output(model: nn.Module, example: Callable[..., Any]) -> list[Any]:

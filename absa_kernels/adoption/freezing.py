@@ -1,35 +1,41 @@
-"""`freeze`: a model's recurrent layers made ready for serving."""
+"""`freeze`: a model's layers made ready for serving."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import nn
 
-from absa_kernels.adoption.calibration import calibrate
-from absa_kernels.adoption.converting import Model, adopt, convert
-from absa_kernels.backends import internals, native
+from absa_kernels.adoption.calibration import Wider, calibrate
+from absa_kernels.adoption.converting import Layer, Model, Skipped, adopt, convert_layers, layers_of
+from absa_kernels.backends import native
 from absa_kernels.layout.checks import check_precision
-from absa_kernels.ops.recurrent.arguments import weights_of
 from absa_kernels.ops.recurrent.base import Frozen, is_fused
 
 
 def freeze(
-    model: Model, dtype: torch.dtype | None = None, *, example: Callable[..., Any] | None = None
+    model: Model,
+    dtype: torch.dtype | None = None,
+    *,
+    example: Callable[..., Any] | None = None,
+    skip: Skipped = (),
 ) -> Model:
-    """Converts `model`, and packs the weights of its recurrent layers once, for inference on a CPU.
+    """Converts `model`, and packs its recurrent and linear weights once, for inference on a CPU.
 
-    A frozen layer is in `eval()` mode, and raises if it is trained. Gradients pass through it, and
-    its own parameters get none. Its `state_dict` stays in float, it packs again when its weights
-    change, and `revert` thaws it.
+    A frozen layer is in `eval()` mode, and gradients pass through it. Its `state_dict` stays in
+    float, it packs again when its weights change, and `revert` thaws it. A recurrent one raises if
+    it is trained, and its own parameters get no gradient. A linear one trains on its float weights.
 
     Args:
-        model: any module, or one recurrent layer. It is changed in place.
+        model: any module, or one such layer. It is changed in place.
         dtype: that of the products: None for float32, `torch.bfloat16` or `torch.int8`. Inputs,
-            outputs, gates and states keep their float dtype. A layer's first product, which may
-            read raw features, stays wider. No result depends on the rest of the batch.
+            outputs, gates and states keep their float dtype. The first product of the model and of
+            each recurrent layer, which may read raw features, stays wider. No row is rounded by
+            the rest of the batch.
         example: a function that runs the model on typical input and returns its output. It takes
             the model, or no argument. The weights that change that output most are kept in wider
             types, until it is within 1% of float32's.
+        skip: as for `convert`.
 
     Returns:
         `model`.
@@ -47,28 +53,40 @@ def freeze(
     dtype = check_precision(dtype)
     if not (example is None or callable(example)):
         raise TypeError("example must be a function that runs the model, such as lambda: model(x)")
-    layers = {name: each for name, each in convert(model).named_modules() if is_fused(each)}
-    wider: dict[Any, dict[str, torch.dtype]] = {}
+    convert_layers(layers := layers_of(model, skip))
+    layers = [each for each in layers if not each.obstacle and each.kind.matrices(each.module)]
+    wider: Wider = {}
     if dtype != torch.float32:
-        for name, layer in layers.items():
-            if reason := _unsupported_reason(layer):
-                raise ValueError(f"{name or 'the model'} cannot be frozen in {dtype}: {reason}")
+        for layer in layers:
+            if reason := _unsupported_reason(layer.module):
+                raise ValueError(f"{layer.name} cannot be frozen in {dtype}: {reason}")
+        wider = _first_product(model, layers, dtype)
         if example is not None and layers:
-            wider = calibrate(model, list(layers.values()), dtype, example)
-    from absa_kernels.ops.recurrent.frozen import packed  # which loads the kernels
+            wider = calibrate(model, layers, dtype, example, wider)
 
-    inside = {part for layer in layers.values() for part in layer.modules()}
+    inside = {part for each in layers if is_fused(each.module) for part in each.module.modules()}
     others = {w for m in model.modules() if m not in inside for w in m.parameters(recurse=False)}
-    for layer in layers.values():
-        tied = not others.isdisjoint(layer.parameters())
-        adopt(layer, Frozen(dtype=dtype, wider=wider.get(layer, {}), tied=tied))
-        layer.eval()
-        if internals.own_weights(layer):  # and not a hook's, which only a call brings up to date
-            packed(layer, weights_of(layer))
+    for layer in layers:
+        tied = not others.isdisjoint(layer.module.parameters())
+        adopt(layer, Frozen(dtype=dtype, wider=wider.get(layer.name, {}), tied=tied))
+        layer.module.eval()
+        layer.kind.pack(layer.module)
     return model
 
 
-def _unsupported_reason(layer: torch.nn.Module) -> str | None:
+def _first_product(model: nn.Module, layers: list[Layer], dtype: torch.dtype) -> Wider:
+    """A linear layer that comes first may read raw features, whose detail no byte can hold."""
+    first = next((module for module in model.modules() if _has_matrix(module)), None)
+    wide = torch.int16 if dtype == torch.int8 else torch.float32
+    linear = (layer for layer in layers if layer.kind.name == "linear")
+    return {layer.name: {"weight": wide} for layer in linear if layer.module is first}
+
+
+def _has_matrix(module: nn.Module) -> bool:
+    return any(nn.parameter.is_lazy(w) or w.dim() > 1 for w in module.parameters(recurse=False))
+
+
+def _unsupported_reason(layer: nn.Module) -> str | None:
     for weight in layer.parameters():
         if reason := native.status().reason or native.unsupported_reason(weight.device):
             return f"that needs the 'native' back end, and {reason}"

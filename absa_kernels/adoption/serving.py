@@ -1,6 +1,6 @@
 """Layers for serving on a CPU that are built from weights, beside those that `freeze` makes."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +27,6 @@ from absa_kernels.ops.recurrent.functional import lstm_recurrence
 class _Frozen(nn.Module):
     """Owns a float32 copy of a weight, which is no parameter, and packs it when it first runs."""
 
-    _gates: ClassVar[int]
     _matrix: Any = None
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype | None) -> None:
@@ -46,11 +45,12 @@ class _Frozen(nn.Module):
         if not memory.all_plain(tensors):
             return None
         if not (self._matrix and self._matrix.is_of(self.weight, self.bias)):
-            from absa_kernels.core.packed import pack  # which loads the kernels
-
-            self._matrix = pack(self.weight, self.bias, self._gates, self.precision)
+            self._matrix = self._pack()
         backends.record("native")
         return self._matrix
+
+    def _pack(self) -> Any:
+        raise NotImplementedError
 
 
 def _copy(tensor: Tensor) -> Tensor:
@@ -78,8 +78,6 @@ class FrozenLinear(_Frozen):
         torch.Size([5, 3])
     """
 
-    _gates = 1
-
     def __init__(
         self, weight: Tensor, bias: Tensor | None = None, dtype: torch.dtype | None = None
     ) -> None:
@@ -94,6 +92,11 @@ class FrozenLinear(_Frozen):
         if matrix := self._packed(input):
             return recomputed(matrix.linear(input.contiguous()), nn.functional.linear, *arguments)
         return nn.functional.linear(*arguments)
+
+    def _pack(self) -> Any:
+        from absa_kernels.core.packed import pack_linear  # which loads the kernels
+
+        return pack_linear(self.weight, self.bias, self.precision)
 
 
 class FrozenRecurrence(_Frozen):
@@ -116,8 +119,6 @@ class FrozenRecurrence(_Frozen):
         >>> recurrence(table, torch.tensor([4, 17, 4, 99, 3]), lengths=[2, 3]).shape
         torch.Size([5, 5])
     """
-
-    _gates = cell.LSTM.gates
 
     def __init__(self, weight_hh: Tensor, dtype: torch.dtype | None = None) -> None:
         expect_floats("weight_hh", weight_hh, {2: "[4H, H]"})
@@ -155,6 +156,11 @@ class FrozenRecurrence(_Frozen):
 
         output = look_up(cell.LSTM, matrix, *(each.contiguous() for each in (table, ids, lengths)))
         return recomputed(output, _look_up, self.weight, table, ids, lengths)
+
+    def _pack(self) -> Any:
+        from absa_kernels.core.packed import pack  # which loads the kernels
+
+        return pack(self.weight, None, cell.LSTM.gates, self.precision)
 
 
 def _look_up(weight_hh: Tensor, table: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:

@@ -53,6 +53,7 @@ PLACEHOLDERS: tuple[Any, ...] = (
 )
 
 _functorch_active = _find("_C._are_functorch_transforms_active", lambda: True)
+_function_modes = _find("_C._len_torch_function_stack", lambda: 1)
 _forward_ad = vars(torch.autograd.forward_ad)
 
 
@@ -103,6 +104,20 @@ def bare_apply(function: Any) -> Callable[..., Any]:
 def excluding(key: str, excluded: bool) -> Any:
     """A context in which the dispatcher skips the dispatch key of that name, or stops doing so."""
     return _find("_C._SetExcludeDispatchKeyGuard")(_find(f"_C.DispatchKey.{key}"), excluded)
+
+
+def intercepting() -> bool:
+    """Whether a `TorchFunctionMode` is open, other than the one that sets the default device."""
+    if not _function_modes():
+        return False
+    modes = _find("overrides._get_current_function_mode_stack", lambda: [None])()
+    return any(type(mode).__name__ != "DeviceContext" for mode in modes)
+
+
+def own_parameters(module: Any, weight: str, bias: str) -> tuple[Any, Any] | None:
+    """Those two, quickly, unless a hook or a parametrization computes one of them."""
+    own = module._parameters
+    return (own[weight], own[bias]) if weight in own and bias in own else None
 
 
 REWRITING = "_apply", "_load_from_state_dict"  # the methods behind `to` and `load_state_dict`

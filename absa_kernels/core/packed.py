@@ -62,6 +62,7 @@ class Packed(NamedTuple):
     weight_sample: Sample = Sample()
     bias_sample: Sample = Sample()
     stamp: Any = None
+    columns: Tensor | None = None  # a linear layer's in int8: `[depth, units]`, for outlying inputs
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
@@ -91,22 +92,25 @@ class Packed(NamedTuple):
             stamp=stamp,
         )
 
-    def linear(self, input: Tensor) -> Tensor:
+    def linear(self, input: Tensor, watch: bool = False) -> Tensor:
+        """With `watch`, it raises `native.Stale` if a sample of the weights has changed."""
         output = empty((*input.shape[:-1], self.units), input)
-        absa_packed_linear(self, input.numel() // self.depth, input, output)
+        absa_packed_linear(self, input.numel() // self.depth, watch, input, output)
         return output
 
 
-@native.kernel("PackedSize", unused="threads stamp")
+@native.kernel("PackedSize", unused="threads stamp columns")
 def absa_packed_size(packed: Packed, floats: Tensor) -> None: ...
 
 
-@native.kernel("PackedFill", unused="threads stamp")
+@native.kernel("PackedFill", unused="threads stamp columns")
 def absa_packed_fill(packed: Packed, equalised: Tensor, offsets: Tensor | None) -> None: ...
 
 
 @native.kernel("PackedLinear", unused="stamp")
-def absa_packed_linear(packed: Packed, rows: int, input: Tensor, output: Tensor) -> None: ...
+def absa_packed_linear(
+    packed: Packed, rows: int, watch: bool, input: Tensor, output: Tensor
+) -> None: ...
 
 
 def pack(weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype) -> Packed:
@@ -133,9 +137,17 @@ def pack(weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype) ->
     return packed._watching(samples[0], samples[1], stamp)
 
 
+def pack_linear(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Packed:
+    """`pack` for `Packed.linear`, which multiplies an input's outliers apart from its bytes."""
+    packed = pack(weight, bias, 1, dtype)
+    if native.PRECISIONS[packed.precision] != torch.int8:
+        return packed
+    return packed._replace(columns=weight.detach().bfloat16().T.contiguous())
+
+
 def table(matrices: Sequence[Packed]) -> Tensor:
     """The matrices as a C++ array, which is valid for as long as they are kept."""
-    describe = native.packer("Packed", unused="stamp", packed=Packed)
+    describe = native.packer("Packed", unused="stamp columns", packed=Packed)
     return torch.frombuffer(bytearray().join(map(describe, matrices)), dtype=torch.int64)
 
 

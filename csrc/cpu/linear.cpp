@@ -28,6 +28,7 @@ ABSA_STRUCT(LinearBackward, : Linear {
 ABSA_EXPORT Result absa_linear_forward(const LinearForward* call) {
   return guarded([&] {
     const DenseForward layer{call->layer(), {call->bias}, {call->output, call->columns}};
+    prefer_huge_pages(call->output, call->rows * call->columns * sizeof(float));
     project({layer}, call->threads);
   });
 }
@@ -37,6 +38,8 @@ ABSA_EXPORT Result absa_linear_backward(const LinearBackward* call) {
     const DenseBackward layer{
         call->layer(), {call->d_output, call->columns}, call->d_weight, {call->d_bias}};
     const Scattered<float> d_input{call->d_input, call->width};
+    prefer_huge_pages(call->d_input, call->rows * call->width * sizeof(float));
+    prefer_huge_pages(call->d_weight, call->columns * call->width * sizeof(float));
     // Finding the zeros costs as much as multiplying by a few dozen columns.
     if (call->width >= 64 && spread_sparse_gradients(layer, d_input, call->threads)) return;
     spread_gradients({layer}, d_input, call->threads);

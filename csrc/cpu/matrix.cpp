@@ -178,6 +178,7 @@ const Matrix::Kernels* kernels_for(Precision precision) {
 
 Matrix::Matrix(Precision precision, int64_t gates, int64_t units, int64_t depth)
     : kernels_(kernels_for(precision)),
+      exact_(precision == Precision::kInt8 || precision == Precision::kInt16),
       keeps_floats_(precision == Precision::kInt16),
       gates_(gates),
       units_(units),

@@ -22,6 +22,7 @@ class Matrix {
     return std::min<int64_t>(units_ - group * kPanel, kPanel);
   }
   int64_t depth() const { return depth_; }
+  bool is_exact() const { return exact_; }  // whether the order of a sum cannot change it
 
   // In floats: all the panels, an encoded row, and the `spare` memory that packing takes.
   int64_t size() const { return groups() * gates_ * panel_size_; }
@@ -49,6 +50,14 @@ class Matrix {
   // null stands for zeros.
   void multiply(int gate, int64_t group, const float* rows, int64_t count, Pair* sums) const;
 
+  // Starts to bring one of the `parts` of a group's first panel into L2, if there is such a group.
+  ABSA_INLINE void fetch(int64_t group, int64_t part, int64_t parts) const {
+    const int64_t lines = group < groups() ? panel_size_ / kLine : 0;
+    for (int64_t i = lines * part / parts; i < lines * (part + 1) / parts; ++i) {
+      __builtin_prefetch(panel(0, group) + i * kLine, 0, 2);
+    }
+  }
+
   struct Kernels;
 
  private:
@@ -59,6 +68,7 @@ class Matrix {
                          Pair* sums) const;
 
   const Kernels* kernels_ = nullptr;
+  bool exact_ = false;
   bool keeps_floats_ = false;  // whether a row may be left in float32
   int64_t gates_ = 0, units_ = 0, depth_ = 0, pitch_ = 0, panel_size_ = 0;
   float* panels_ = nullptr;

@@ -1,41 +1,12 @@
-// Weights that were packed once, into memory that a module owns, and the layers that run on them.
+// Packs a weight once, and runs recurrent layers on such weights.
+
+#include "packed.h"
+
+#include <functional>
 
 #include "recurrent.h"
-#include "threads.h"
 
 namespace absa {
-
-// Some of a tensor's memory as it was when it was packed. A write that PyTorch does not count shows
-// here, if it changes the tensor throughout.
-ABSA_STRUCT(Sample, {
-  const uint16_t* memory;  // null if nothing is watched
-  const int64_t* entries;  // [count], each an offset into `memory` above the 16 bits that were there
-  int64_t count;
-
-  bool changed() const {
-    uint16_t differences = 0;
-    for (int64_t i = 0; i < count; ++i) differences |= memory[entries[i] >> 16] ^ entries[i];
-    return differences;
-  }
-})
-
-// A matrix [gates · units, depth] and its bias. One that a layer lacks is all zeros.
-ABSA_STRUCT(Packed, {
-  Precision precision;
-  int64_t gates, units, depth;
-  float* panels;               // on a cache-line boundary
-  const float* scales;         // [depth], for integers
-  const float *weight, *bias;  // for the rows that int16 leaves in float32
-  Sample weight_sample, bias_sample;
-
-  Matrix matrix() const {
-    if (!gates) return Matrix();
-    Matrix placed(precision, gates, units, depth);
-    if (panels) placed.place(panels);
-    placed.equalise(scales), placed.read_in_place(weight, bias);
-    return placed;
-  }
-})
 
 ABSA_STRUCT(PackedSize, : Packed {
   int64_t* floats;  // to fill: the size of the panels
@@ -43,12 +14,6 @@ ABSA_STRUCT(PackedSize, : Packed {
 
 ABSA_STRUCT(PackedFill, : Packed {
   const float *equalised, *offsets;  // the weight over `scales`, and the bias or null
-})
-
-ABSA_STRUCT(PackedLinear, : Packed {
-  int64_t rows, threads;
-  const float* input;  // [rows, depth]
-  float* output;       // [rows, units]
 })
 
 // A stack of recurrent layers. States have `layers` times the usual rows.
@@ -62,9 +27,6 @@ ABSA_STRUCT(PackedRecurrent, : Layer {
 
 namespace {
 
-// The rows that share one reading of the weights.
-constexpr int64_t kBlock = 8 * kTileRows;
-
 void fill(const PackedFill& call) {
   const Matrix matrix = call.matrix();
   prefer_huge_pages(call.panels, matrix.size() * sizeof(float));
@@ -72,37 +34,6 @@ void fill(const PackedFill& call) {
   for (int64_t group = 0; group < matrix.groups(); ++group) {
     matrix.pack(group, call.equalised, call.offsets, spare.data);
   }
-}
-
-// Tiles are filled up with zeros. A smaller one would add in another order, and a row's last bits
-// would then depend on the rows around it.
-void project(const Matrix& matrix, const float* input, int64_t count, float* output, int64_t units,
-             float* operand) {
-  const int64_t filled = round_up(count, kTileRows);
-  for (int64_t r = 0; r < filled; ++r) {
-    matrix.encode(r < count ? input + r * matrix.depth() : nullptr, operand + r * matrix.pitch());
-  }
-  Pair sums[kBlock];
-  for (int64_t group = 0; group < matrix.groups(); ++group, output += kPanel) {
-    matrix.multiply(0, group, operand, filled, sums);
-    for_vectors(0, matrix.columns(group), [&](int64_t j, auto lanes) {
-      for (int64_t r = 0; r < count; ++r) lanes.store(output + r * units + j, sums[r][j / kLanes]);
-    });
-  }
-}
-
-void linear(const PackedLinear& call) {
-  const Matrix matrix = call.matrix();
-  const int64_t units = call.units, depth = call.depth;
-  Queue blocks(ceil_div(call.rows, kBlock));
-  parallel(threads_for(1.0 * call.rows * units * depth, call.threads), [&](int) {
-    const Scratch operand(kBlock * matrix.pitch());
-    blocks.drain([&](int64_t block) {
-      const int64_t first = block * kBlock, count = std::min(kBlock, call.rows - first);
-      project(matrix, call.input + first * depth, count, call.output + first * units, units,
-              operand.data);
-    });
-  });
 }
 
 void recur(const PackedRecurrent& call) {
@@ -130,10 +61,6 @@ void recur(const PackedRecurrent& call) {
   }
 }
 
-bool is_stale(const Packed& packed) {
-  return packed.weight_sample.changed() || packed.bias_sample.changed();
-}
-
 }  // namespace
 
 ABSA_EXPORT Result absa_packed_size(const PackedSize* call) {
@@ -144,13 +71,9 @@ ABSA_EXPORT Result absa_packed_fill(const PackedFill* call) {
   return guarded([&] { fill(*call); });
 }
 
-ABSA_EXPORT Result absa_packed_linear(const PackedLinear* call) {
-  return guarded([&] { linear(*call); });
-}
-
 ABSA_EXPORT Result absa_packed_recurrent(const PackedRecurrent* call) {
   const Packed* const end = call->matrices + 3 * call->layers * call->directions;
-  if (call->watch && std::any_of(call->matrices, end, is_stale)) return kStale;
+  if (call->watch && std::any_of(call->matrices, end, std::mem_fn(&Packed::is_stale))) return kStale;
   return guarded([&] { recur(*call); });
 }
 

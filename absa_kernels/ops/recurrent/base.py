@@ -31,11 +31,12 @@ class Frozen(TypedDict):
     tied: bool  # whether a weight also belongs to a layer that is not frozen
 
 
-STACKS: dict[int, Any] = {}  # each frozen layer's `frozen.Stack`, by its id, while it lives
+STACKS: dict[int, Any] = {}  # each frozen layer's packed weights, by its id, while it lives
 
 
 def is_fused(module: Any) -> bool:
-    return hasattr(type(module), "_absa_kernels") and module._absa_kernels is not None
+    recurrent = isinstance(module, (nn.RNNBase, nn.RNNCellBase))
+    return recurrent and hasattr(type(module), "_absa_kernels") and module._absa_kernels is not None
 
 
 class _IncludingConverted(abc.ABCMeta):

@@ -1,0 +1,41 @@
+"""The calls of converted dropout and activations. Each gives None if stock is to run."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from absa_kernels import backends
+from absa_kernels.adoption.products import is_eager, is_forced, is_ordinary
+from absa_kernels.backends import native
+from absa_kernels.ops.dropout.functional import dropout
+
+_FEWEST_DROPPED = 4096  # elements; PyTorch draws fewer in less time than our call takes
+_FLOATS = torch.float32, torch.bfloat16, torch.float16
+
+
+def call_dropout(module: Any, input: Any) -> Tensor | None:
+    if not (module.training and is_eager(input) and input.dtype in _FLOATS):
+        return None
+    if not (input.numel() >= _FEWEST_DROPPED or is_forced()) or not is_ordinary(input):
+        return None
+    if not (isinstance(module.p, float) and 0 < module.p < 1 and native.isa()):
+        return None
+    if input.is_contiguous():
+        output = dropout(input.float(), module.p)
+    else:  # the output keeps the input's layout, on which a later `view` may rely
+        order = sorted(range(input.dim()), key=input.stride, reverse=True)
+        output = dropout(input.permute(order).float(), module.p)
+        output = output.permute([order.index(axis) for axis in range(input.dim())])
+    return input.copy_(output) if module.inplace else output.to(input.dtype)
+
+
+def call_tanh_gelu(module: Any, input: Any) -> Tensor | None:
+    """Hugging Face spells this one out in eight operators."""
+    if is_eager(input) and input.is_cpu and input.dtype is torch.float32:
+        return (
+            torch.nn.functional.gelu(input, approximate="tanh")
+            if backends.allows_native()
+            else None
+        )
+    return None

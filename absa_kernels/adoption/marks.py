@@ -1,0 +1,84 @@
+"""The mark of a converted layer, and the wrappers through which its class looks for it.
+
+Converting marks an instance with plain data. The instance keeps its class, so quantisation and
+`torch.load` take it. It gets no bound method, which a clone of its attributes would go on calling,
+and which would keep it alive.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from torch import nn
+
+from absa_kernels.backends import internals
+from absa_kernels.ops.recurrent.base import STACKS, Frozen
+
+Mark = Frozen | dict[str, Any] | None  # of a layer that is frozen, converted (empty) or neither
+Call = Callable[..., Any]  # takes a module and its arguments; None leaves the call to its class
+
+
+def mark_of(module: nn.Module) -> Any:
+    return vars(module).get("_absa_kernels")
+
+
+def set_mark(module: nn.Module, mark: Mark) -> None:
+    forget(module)
+    if mark is None:
+        vars(module).pop("_absa_kernels", None)
+    else:
+        vars(module)["_absa_kernels"] = mark
+
+
+def forget(module: nn.Module) -> None:
+    """Drops its packed weights."""
+    STACKS.pop(id(module), None)
+
+
+@functools.cache
+def divert(stock: Any, call: Call) -> None:
+    """Has marked instances of a class try `call` first. Nothing changes for the others."""
+    original = stock.forward
+
+    def of_one(self: Any, input: Any) -> Any:  # passing `*arguments` on would cost twice as much
+        if self._absa_kernels is None or (result := call(self, input)) is None:
+            return original(self, input)
+        return result
+
+    def of_any(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        if self._absa_kernels is None or (result := call(self, *arguments, **keywords)) is None:
+            return original(self, *arguments, **keywords)
+        return result
+
+    takes_one = list(inspect.signature(original).parameters) == ["self", "input"]
+    replace_forward(stock, of_one if takes_one else of_any)
+
+
+def replace_forward(stock: Any, forward: Any) -> None:
+    """`forward` can use no global: TorchScript compiles the source that it wraps in its globals."""
+    names = inspect.unwrap(stock.forward).__globals__
+    forward = FunctionType(forward.__code__, names, None, forward.__defaults__, forward.__closure__)
+    stock._absa_kernels = None
+    stock.forward = functools.wraps(stock.forward)(forward)
+
+
+@functools.cache
+def forget_when_rewritten(stock: Any) -> None:
+    for name in internals.REWRITING:
+        follow(stock, name, forget)
+
+
+def follow(stock: Any, name: str, action: Callable[[Any], Any]) -> None:
+    """Has `action(module)` run after each call of a method."""
+    own = vars(stock).get(name)
+
+    @functools.wraps(getattr(stock, name))
+    def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        original = own.__get__(self) if own else getattr(super(stock, self), name)
+        result = original(*arguments, **keywords)
+        action(self)
+        return result
+
+    setattr(stock, name, method)

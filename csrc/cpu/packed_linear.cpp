@@ -1,0 +1,159 @@
+// A linear layer on a packed weight. Not one bit of a row's result depends on the other rows.
+
+#include <cmath>
+#include <vector>
+
+#include "memory.h"
+#include "packed.h"
+#include "threads.h"
+
+namespace absa {
+
+ABSA_STRUCT(PackedLinear, : Packed {
+  int64_t rows, threads;
+  int64_t watch;            // whether to return kStale, and do nothing, if a sample has changed
+  const uint16_t* columns;  // [depth, units]: for int8, the weight in bfloat16
+  const float* input;       // [rows, depth]
+  float* output;            // [rows, units]
+})
+
+namespace {
+
+constexpr int64_t kBlock = 16 * kTileRows;  // the most rows that share one reading of the weights
+
+// A smaller tile would add in another order, so it is filled up with zeros.
+constexpr int64_t kLeastTile = kTileRows / 2 + 1;
+
+// A trained transformer has a few features that are up to a thousand times the others. They would
+// leave the others no steps of a byte, and magnify the rounding of their own weights. So a value of
+// more than this many times its row's root mean square is multiplied apart, as a float.
+constexpr float kOutlying = 4;
+
+struct Outlier {
+  int64_t row, feature;
+  float value;
+};
+
+// The sum of the squares that are at most `limit`.
+float squares_within(const float* row, const float* scales, int64_t depth, float limit) {
+  Vec total{};
+  for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
+    const Vec x = lanes.load(row + k) * lanes.load(scales + k), square = x * x;
+    total += square > limit ? Vec{} : square;
+  });
+  return sum(total);
+}
+
+// Lists the outliers of the block's row `r`, and copies its other values to `rest`.
+void split_row(const PackedLinear& call, const float* row, int64_t r, float* rest,
+               std::vector<Outlier>& outliers) {
+  const float share = kOutlying * kOutlying / call.depth;
+  const float all = squares_within(row, call.scales, call.depth, INFINITY);
+  const float others = squares_within(row, call.scales, call.depth, share * all);
+  const float limit = share * (others < all / 4 ? others : all);  // a giant hides lesser outliers
+  for_vectors(0, call.depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
+    const Vec x = lanes.load(row + k), equalised = x * lanes.load(call.scales + k);
+    const auto outlying = equalised * equalised > limit;
+    lanes.store(rest + k, outlying ? Vec{} : x);
+    for (uint32_t bits = nonzero_lanes(outlying ? x : Vec{}); bits; bits &= bits - 1) {
+      const int64_t feature = k + __builtin_ctz(bits);
+      outliers.push_back({r, feature, row[feature]});
+    }
+  });
+}
+
+// to[j] += value · weights[j], for weights in bfloat16.
+void add_multiple(float* to, float value, const uint16_t* weights, int64_t count) {
+  for (int64_t j = 0; j < count; ++j) {
+    const uint32_t bits = uint32_t{weights[j]} << 16;
+    float weight;
+    std::memcpy(&weight, &bits, sizeof weight);
+    to[j] = to[j] + value * weight;
+  }
+}
+
+// One thread's work: blocks of rows, each times some groups of the weight's columns.
+class Worker {
+ public:
+  Worker(const PackedLinear& call, const Matrix& matrix)
+      : call_(call),
+        matrix_(matrix),
+        scratch_((kBlock + kLeastTile) * matrix.pitch() + call.depth) {}
+
+  void run(int64_t first, int64_t count, int64_t begin, int64_t end) {
+    if (first != encoded_) encode(encoded_ = first, count);
+    float* const output = call_.output + first * call_.units;
+    for (int64_t group = begin; group < end; ++group) multiply(group, count, output);
+    const int64_t left = begin * kPanel, right = std::min(end * kPanel, call_.units);
+    for (const auto& [row, feature, value] : outliers_) {
+      add_multiple(output + row * call_.units + left, value,
+                   call_.columns + feature * call_.units + left, right - left);
+    }
+  }
+
+ private:
+  float* operand(int64_t row) const { return scratch_.data + row * matrix_.pitch(); }
+
+  void encode(int64_t first, int64_t count) {
+    float* const rest = operand(kBlock + kLeastTile);
+    outliers_.clear();
+    for (int64_t r = 0; r < count; ++r) {
+      const float* const row = call_.input + (first + r) * call_.depth;
+      if (call_.columns) split_row(call_, row, r, rest, outliers_);
+      matrix_.encode(call_.columns ? rest : row, operand(r));
+    }
+    for (int64_t r = 0; r < kLeastTile; ++r) matrix_.encode(nullptr, operand(count + r));
+  }
+
+  void multiply(int64_t group, int64_t count, float* output) const {
+    const int64_t units = call_.units, columns = matrix_.columns(group);
+    const int64_t tiles = ceil_div(count, kTileRows);
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      const int64_t first = tile * kTileRows, rows = std::min<int64_t>(count - first, kTileRows);
+      float* const to = output + first * units + group * kPanel;
+      for (int64_t r = 0; r < rows; ++r) prefetch(to + r * units, columns);
+      if (tiles > 2) matrix_.fetch(group + 1, tile, tiles);
+      Pair sums[kTileRows];
+      const int64_t filled = matrix_.is_exact() ? rows : std::max(rows, kLeastTile);
+      matrix_.multiply(0, group, operand(first), filled, sums);
+      for_vectors(0, columns, [&](int64_t j, auto lanes) ABSA_INLINE_LAMBDA {
+        for (int64_t r = 0; r < rows; ++r) lanes.store(to + r * units + j, sums[r][j / kLanes]);
+      });
+    }
+  }
+
+  const PackedLinear& call_;
+  const Matrix& matrix_;
+  const Scratch scratch_;
+  int64_t encoded_ = -1;  // the first row of the block that is in `scratch_`
+  std::vector<Outlier> outliers_;
+};
+
+void linear(const PackedLinear& call) {
+  const Matrix matrix = call.matrix();
+  const int threads = threads_for(1.0 * call.rows * call.units * call.depth, call.threads);
+  const int64_t tiles = ceil_div(call.rows, kTileRows), groups = matrix.groups();
+  const int64_t down = ceil_div(call.rows, kBlock);
+  const int64_t across = threads > 1 ? std::min(groups, ceil_div(8 * threads, down)) : 1;
+  const auto row = [&](int64_t i) { return std::min(tiles * i / down * kTileRows, call.rows); };
+  prefer_huge_pages(call.output, call.rows * call.units * sizeof(float));
+  Shares shares(threads, down * across);
+  parallel(threads, [&](int thread) {
+    Worker worker(call, matrix);
+    shares.drain(thread, [&](int64_t task) {
+      const int64_t i = task / across, j = task % across;
+      worker.run(row(i), row(i + 1) - row(i), groups * j / across, groups * (j + 1) / across);
+    });
+  });
+}
+
+}  // namespace
+
+ABSA_EXPORT Result absa_packed_linear(const PackedLinear* call) {
+  if (call->watch && call->is_stale()) return kStale;
+  return guarded([&] {
+    if (call->rows) linear(*call);
+  });
+}
+
+}  // namespace absa
