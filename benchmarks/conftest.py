@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -17,6 +18,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--strict-targets", action="store_true", help="exit with status 1 if a target is missed"
     )
+    parser.addoption(
+        "--resume", type=Path, help="keep the whole models' times in this file, and reuse its own"
+    )
 
 
 @pytest.fixture(params=machine.DEVICES, ids=str)
@@ -25,7 +29,7 @@ def device(request: pytest.FixtureRequest) -> Iterator[torch.device]:
         yield request.param
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def report() -> Report:
     return _REPORT
 

@@ -16,6 +16,7 @@ from benchmarks import machine
 class Report:
     races: dict[torch.device, list[list[str]]] = field(default_factory=dict)
     limits: list[list[str]] = field(default_factory=list)
+    tables: list[tuple[str, list[list[str]]]] = field(default_factory=list)  # headings and rows
     misses: list[str] = field(default_factory=list)  # a sentence for each target that was missed
 
     def add_race(self, workload: Workload, title: str, peer: str, target: float | None) -> float:
@@ -56,6 +57,8 @@ class Report:
                 console.print(f"{machine.describe(device)}. Times are for one batch.")
                 headings = "Work|Ours, ms|Peer|Peer, ms|Ratio|Spread|Target|Tokens/s|Of peak"
                 console.print(_table(headings, rows))
+            for headings, rows in self.tables:
+                console.print(machine.describe(torch.device("cpu")), _table(headings, rows))
             if self.limits:
                 console.print(_table("Limit|Measured|Target", self.limits))
         return "\n".join(line.rstrip() for line in captured.get().splitlines())
