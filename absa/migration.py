@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from absa.data.batches import Batch
 from absa.data.schema import MASK, UNKNOWN, Schema
 from absa.data.tasks import TASKS
-from absa.models import can, heads
+from absa.models import can, heads, transformer
 from absa.models.architecture import Architecture
 from absa.models.blend import Blend
 from absa.models.config import Config, compose
@@ -22,6 +22,7 @@ from absa.models.corpus import Corpus, Sources
 from absa.models.recipes import multi_task_for
 from absa.readers.reader import Reader
 from absa.settings import GROUPS, Settings, Values
+from absa_kernels import convert
 from absa_kernels.migration import install
 
 State = dict[str, Any]
@@ -125,6 +126,15 @@ def _on_unpickling(kind: Any, migrate: Callable[[State], State]) -> None:
     kind.__setstate__ = lambda self, state: self.__dict__.update(migrate(state))
 
 
+class _EncoderLinear(nn.Linear):
+    """A pretrained encoder's linear layers had a class of ours, where they are now converted."""
+
+    def __setstate__(self, state: State) -> None:
+        self.__class__ = nn.Linear  # type: ignore[assignment]
+        self.__setstate__(state)
+        convert(self)
+
+
 def _moved(home: str, names: str) -> dict[str, str]:
     return {name: f"{home}:{name}" for name in names.split()}
 
@@ -134,6 +144,7 @@ _on_unpickling(Reader, _reader)
 _on_unpickling(Batch, _renamed("pieces", "subwords"))
 _on_unpickling(Blend, _renamed("usual", "mean_similarity"))
 can.__dict__.update(CategoryAttention=heads.CategoryAttention, Polarity=heads.Polarity)
+transformer.__dict__.update(Linear=_EncoderLinear)
 install(
     {
         "absa.classifier": _moved("absa", "Classifier") | _moved("absa.inference.saving", "Report"),

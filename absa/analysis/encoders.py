@@ -3,6 +3,7 @@
 Shapes: K clauses, D the width of an embedding.
 """
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 from absa.data.pretrained import opening, without_surrogates
 from absa.errors import InputError
 from absa.io.progress import Progress
-from absa_kernels import FrozenLinear
+from absa_kernels import freeze
 
 _CLASSIFIER = "AutoModelForSequenceClassification"
 # These kinds classify by the first subword, so the others stop after the last attention.
@@ -152,13 +153,8 @@ def _unpadded(texts: list[list[int]]) -> Iterator[tuple[list[int], Tensor]]:
 
 def _pack(model: nn.Module) -> None:
     """Its products run in int8 on the CPU kernels, and stay as they are without those."""
-    for parent in list(model.modules()):
-        for name, layer in parent.named_children():
-            if type(layer) is nn.Linear:
-                try:
-                    setattr(parent, name, FrozenLinear(layer.weight, layer.bias, torch.int8))
-                except ValueError:
-                    return
+    with contextlib.suppress(ValueError):
+        freeze(model, torch.int8)
 
 
 def _is_cached(name: str) -> bool:

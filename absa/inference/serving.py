@@ -13,12 +13,12 @@ from torch import nn
 
 from absa.errors import InputError
 from absa.models.layers import can_fuse, is_hooked, parts_of
-from absa.models.transformer import Linear
 from absa_kernels import LSTM, FrozenLinear, freeze
 
 Precision = Literal["float32", "int8"]
 PRECISIONS = get_args(Precision)
 
+_RECURRENT = nn.RNNBase, nn.RNNCellBase
 _WIDE = 1 << 14  # weights; a smaller linear layer gains nothing from being packed
 
 
@@ -64,9 +64,13 @@ def _is_known(part: nn.Module) -> bool:
 def _freeze(model: nn.Module, dtype: torch.dtype, cut: float) -> None:
     for part in parts_of(model) if is_built_in(model) else ():
         part.freeze(dtype, cut)
-    parents: list[Any] = list(freeze(model, dtype).modules())
+    encoders = [part for part in parts_of(model) if part.is_pretrained]
+    for layer in *encoders, *(m for m in model.modules() if isinstance(m, _RECURRENT)):
+        freeze(layer, dtype)
+    # Our own models read the weights of an `nn.Linear` without calling it, so those are replaced.
+    theirs = {layer for encoder in encoders for layer in encoder.modules()}
+    parents: list[Any] = [parent for parent in model.modules() if parent not in theirs]
     for parent in parents:
         for name, layer in parent.named_children():
-            plain = can_fuse(layer) or (type(layer) is Linear and not is_hooked(layer))
-            if plain and layer.weight.numel() >= _WIDE:
+            if can_fuse(layer) and layer.weight.numel() >= _WIDE:
                 setattr(parent, name, FrozenLinear(layer.weight, layer.bias, dtype))

@@ -18,7 +18,7 @@ from absa.data.pretrained import Pretrained, Window
 from absa.errors import InputError
 from absa.models.layers import Dropout, Part, beside
 from absa.settings import Settings
-from absa_kernels import linear
+from absa_kernels import convert
 
 # These kinds take their positions and their mask from the caller, so windows can share a row.
 _PACKED = ("bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
@@ -52,41 +52,6 @@ def remembering() -> Iterator[None]:
         _memory.reset(token)
 
 
-class _HalfLinear(torch.autograd.Function):
-    """A layer as autocast runs it, but the weight's gradient needs no slow transposing copy.
-
-    It takes a matrix. With more dimensions the result would be a view, which could not be changed.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        input, weight = input.bfloat16(), weight.bfloat16()
-        ctx.save_for_backward(input, weight)
-        return F.linear(input, weight, bias)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (input, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            grad @ weight if wanted[0] else None,
-            grad.T @ input if wanted[1] else None,
-            grad.sum(0) if wanted[2] else None,
-        )
-
-
-class Linear(nn.Linear):
-    """`nn.Linear` on the library's products, or under autocast on PyTorch's."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        halved = (
-            torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-        )
-        if halved and input.is_cpu:
-            rows = _HalfLinear.apply(input.reshape(-1, self.in_features), self.weight, self.bias)
-            return rows.view(*input.shape[:-1], self.out_features)
-        return linear(input, self.weight, self.bias)
-
-
 class TransformerEncoder(Part):
     """A word's state is the mean of its subwords' last states.
 
@@ -108,13 +73,11 @@ class TransformerEncoder(Part):
     ) -> None:
         super().__init__()
         assert pretrained is not None
-        self.transformer: Any = pretrained.network()
+        self.transformer: Any = convert(pretrained.network())
         self.width = pretrained.width
         self.dropout = Dropout(dropout)
         self.learns = encoder_rate > 0
         self.mixed_precision = mixed_precision and pretrained.config["model_type"] not in _FLOAT32
-        for part in self.transformer.modules():
-            part.__class__ = {nn.Linear: Linear, nn.Dropout: Dropout}.get(type(part), type(part))
         self._freeze(frozen_layers)
         self.train()
 
