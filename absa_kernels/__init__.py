@@ -18,6 +18,7 @@ from absa_kernels.__about__ import __version__ as __version__
 from absa_kernels.adoption.converting import convert, revert
 from absa_kernels.adoption.freezing import freeze
 from absa_kernels.adoption.penalising import captured, penalised
+from absa_kernels.adoption.profiling import profile
 from absa_kernels.adoption.serving import FrozenLinear, FrozenRecurrence
 from absa_kernels.backends import info, use_backend
 from absa_kernels.layout import ragged
@@ -73,6 +74,7 @@ __all__ = [
     "linear",
     "lstm_recurrence",
     "penalised",
+    "profile",
     "ragged",
     "revert",
     "scaled_dot_product_attention",

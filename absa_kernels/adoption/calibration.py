@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import itertools
 import operator
@@ -88,14 +89,19 @@ def _restored(model: nn.Module, layers: list[Layer]) -> Iterator[None]:
             adopt(layer, mark)
 
 
+def bound(function: Callable[..., Any], model: nn.Module) -> Callable[[], Any]:
+    """A user's function takes the model, or no argument."""
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return functools.partial(function, model)
+    return function
+
+
 def _output(model: nn.Module, example: Callable[..., Any]) -> list[Any]:
     """Every run draws the same random numbers."""
-    try:
-        arguments = inspect.signature(example).bind().args
-    except TypeError:
-        arguments = (model,)
     with torch.no_grad(), torch.random.fork_rng([]):
-        parts = list(_parts(example(*arguments)))
+        parts = list(_parts(bound(example, model)()))
     if not parts:
         raise ValueError("example must return the model's output")
     return parts

@@ -2,13 +2,14 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
-from absa_kernels.adoption import elementwise, marks, products
+from absa_kernels.adoption import attention, elementwise, huggingface, marks, products
 from absa_kernels.backends import internals
 from absa_kernels.ops.recurrent.arguments import weights_of
 from absa_kernels.ops.recurrent.base import Fusion, is_fused
@@ -70,6 +71,40 @@ class Linear(Kind):
 
     def _weight(self, module: Any) -> Any:
         return module.weight.T if self.transposed else module.weight
+
+
+class Multihead(Kind):
+    def teach(self, module: nn.Module) -> None:
+        super().teach(module)
+        marks.forget_when_rewritten(nn.MultiheadAttention)
+
+    def matrices(self, module: Any) -> Sequence[str]:
+        worth = any(map(products.is_worth_packing, attention.input_weights(module)))
+        return ("in_proj_weight",) if worth else ()  # which a call packs whole or in parts
+
+
+class HuggingFaceAttention(Kind):
+    """The modules that ask transformers for a function of attention, and pass themselves to it."""
+
+    def __init__(self) -> None:
+        self.name = "attention"
+
+    def includes(self, module: nn.Module) -> bool:
+        return "transformers" in sys.modules and huggingface.uses_interface(type(module))
+
+    def obstacle(self, module: nn.Module) -> str | None:
+        chosen = getattr(getattr(module, "config", None), "_attn_implementation", "sdpa")
+        return None if chosen == "sdpa" else f'its attention is "{chosen}", and not "sdpa"'
+
+    def teach(self, module: nn.Module) -> None:
+        _teach_transformers()
+
+
+@functools.cache
+def _teach_transformers() -> None:
+    """A model's configuration goes on saying "sdpa": it is shared, saved, and read by the model."""
+    interface = sys.modules["transformers"].AttentionInterface
+    interface.register("sdpa", attention.diverting(interface()["sdpa"]))
 
 
 class Recurrent(Kind):
@@ -147,6 +182,15 @@ KINDS = (
     RECURRENT,
     Linear(products.call_linear, "torch.nn.modules.linear.Linear", transposed=False),
     Linear(products.call_conv1d, "transformers.pytorch_utils.Conv1D", transposed=True),
+    Multihead(
+        "attention", attention.call_multihead, "torch.nn.modules.activation.MultiheadAttention"
+    ),
+    Kind(
+        "transformer layer",
+        attention.call_encoder_layer,
+        "torch.nn.modules.transformer.TransformerEncoderLayer",
+    ),
+    HuggingFaceAttention(),
     Kind("dropout", elementwise.call_dropout, "torch.nn.modules.dropout.Dropout"),
     Kind(
         "activation",

@@ -90,7 +90,7 @@ def float_product(input: Tensor, weight: Any, bias: Any) -> Tensor:
     if is_matrix and _is_worth_trying(input, weight.shape[0]):
         if _takes_kernels(input, weight, bias) and weight.is_contiguous():
             return linear(input, weight, bias)
-        if _trains_in_bfloat16(input, weight, bias):
+        if internals.any_autocast() and _trains_in_bfloat16(input, weight, bias):
             return bfloat16_linear(input, weight, bias)
     return F.linear(input, weight, bias)
 
@@ -126,18 +126,18 @@ def _frozen_product(
     module: Any, name: str, part: str, input: Tensor, weight: Any, bias: Any
 ) -> Tensor | None:
     frozen = module._absa_kernels
-    if not frozen or module.training or internals.any_autocast():
+    if not frozen or module.training or type(weight) not in memory.PLAIN or weight.dim() != 2:
         return None
-    if not is_ordinary(input, weight, bias) or input.dtype is not weight.dtype:
-        return None
-    if input.shape[-1:] != weight.shape[1:] or not input.dim():
-        return None
-    if frozen["dtype"] is torch.float32:
-        rows = input.numel() // input.shape[-1]
-        if autograd.wants_gradient((input, weight, bias)):
-            return None
+    if frozen["dtype"] is torch.float32:  # a narrow type serves every call, whatever its batch
+        rows = input.numel() // max(weight.shape[1], 1)
         if not (choice.packed_is_faster(rows, weight.numel()) or is_forced()):
             return None
+        if autograd.wants_gradient((input, weight, bias)):
+            return None
+    if internals.any_autocast() or not is_ordinary(input, weight, bias):
+        return None
+    if input.dtype is not weight.dtype or input.shape[-1:] != weight.shape[1:]:
+        return None
     if not (matrix := packed(module, name, part, weight, bias)):
         return None
     floats = input.float().contiguous()
@@ -164,14 +164,13 @@ def _is_a_layer(input: Tensor, weight: Tensor, bias: Any) -> bool:
 
 
 def _takes_kernels(input: Tensor, weight: Tensor, bias: Any) -> bool:
-    tensors = input, weight, bias
+    tensors, (columns, width) = (input, weight, bias), weight.shape
+    sizes = input.numel() // max(width, 1), width, columns
+    if not (choice.is_faster(*sizes, autograd.wants_gradient(tensors)) or is_forced()):
+        return False
     if internals.any_autocast() or not (_is_a_layer(*tensors) and native.isa()):
         return False
-    if any(each is not None and each.dtype is not torch.float32 for each in tensors):
-        return False
-    columns, width = weight.shape
-    sizes = input.numel() // width, width, columns
-    return choice.is_faster(*sizes, autograd.wants_gradient(tensors)) or is_forced()
+    return all(each is None or each.dtype is torch.float32 for each in tensors)
 
 
 def _trains_in_bfloat16(input: Tensor, weight: Tensor, bias: Any) -> bool:

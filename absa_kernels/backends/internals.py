@@ -196,6 +196,22 @@ def shallow_copy(module: Any, hooks: bool = True) -> Any:
     return twin
 
 
+def is_hooked(module: Any) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def unfused_layer(layer: Any, attend: Callable[[Tensor], Tensor] | None = None) -> Any:
+    """An unconverted twin of an `nn.TransformerEncoderLayer` that never takes the fast path.
+
+    `attend` stands in for its self-attention.
+    """
+    twin = shallow_copy(layer)
+    vars(twin).update(activation_relu_or_gelu=0, _absa_kernels=None)
+    if attend:
+        vars(twin)["_sa_block"] = lambda x, *masks, **_: layer.dropout1(attend(x))
+    return twin
+
+
 class ScriptableRNN(nn.RNNBase):
     """TorchScript compiles methods, but no function that takes a module."""
 

@@ -34,32 +34,35 @@ struct Outlier {
   float value;
 };
 
-// The sum of the squares that are at most `limit`.
-float squares_within(const float* row, const float* scales, int64_t depth, float limit) {
-  Vec total{};
+// Of a row's equalised values.
+float sum_of_squares(const float* row, const float* scales, int64_t depth) {
+  Vec a{}, b{}, c{}, d{};  // in turn, so that no sum waits for the last
   for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
-    const Vec x = lanes.load(row + k) * lanes.load(scales + k), square = x * x;
-    total += square > limit ? Vec{} : square;
+    const Vec x = lanes.load(row + k) * lanes.load(scales + k), next = a + x * x;
+    a = b, b = c, c = d, d = next;
   });
-  return sum(total);
+  return sum((a + b) + (c + d));
 }
 
-// Lists the outliers of the block's row `r`, and copies its other values to `rest`.
-void split_row(const PackedLinear& call, const float* row, int64_t r, float* rest,
+// Lists the outliers of the block's row `r`, and copies its other values to `rest`. Returns whether
+// they hold most of the row, in which case they may have hidden lesser ones.
+bool split_row(const PackedLinear& call, const float* row, int64_t r, float* rest,
                std::vector<Outlier>& outliers) {
-  const float share = kOutlying * kOutlying / call.depth;
-  const float all = squares_within(row, call.scales, call.depth, INFINITY);
-  const float others = squares_within(row, call.scales, call.depth, share * all);
-  const float limit = share * (others < all / 4 ? others : all);  // a giant hides lesser outliers
+  const float* const scales = call.scales;
+  const float all = sum_of_squares(row, scales, call.depth);
+  const float limit = kOutlying * kOutlying / call.depth * all;
+  float taken = 0;
   for_vectors(0, call.depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
-    const Vec x = lanes.load(row + k), equalised = x * lanes.load(call.scales + k);
-    const auto outlying = equalised * equalised > limit;
-    lanes.store(rest + k, outlying ? Vec{} : x);
-    for (uint32_t bits = nonzero_lanes(outlying ? x : Vec{}); bits; bits &= bits - 1) {
-      const int64_t feature = k + __builtin_ctz(bits);
-      outliers.push_back({r, feature, row[feature]});
+    const Vec x = lanes.load(row + k), equalised = x * lanes.load(scales + k);
+    const Vec squares = equalised * equalised, outlying = squares > limit ? x : Vec{};
+    for (uint32_t bits = nonzero_lanes(outlying); bits; bits &= bits - 1) {
+      const int lane = __builtin_ctz(bits);
+      outliers.push_back({r, k + lane, row[k + lane]});
+      taken += squares[lane];
     }
+    lanes.store(rest + k, x - outlying);
   });
+  return taken > 0.75f * all;
 }
 
 // to[j] += value · weights[j], for weights in bfloat16.
@@ -99,7 +102,9 @@ class Worker {
     outliers_.clear();
     for (int64_t r = 0; r < count; ++r) {
       const float* const row = call_.input + (first + r) * call_.depth;
-      if (call_.columns) split_row(call_, row, r, rest, outliers_);
+      if (call_.columns && split_row(call_, row, r, rest, outliers_)) {
+        split_row(call_, rest, r, rest, outliers_);
+      }
       matrix_.encode(call_.columns ? rest : row, operand(r));
     }
     for (int64_t r = 0; r < kLeastTile; ++r) matrix_.encode(nullptr, operand(count + r));

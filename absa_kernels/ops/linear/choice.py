@@ -1,7 +1,7 @@
 """Which float32 products of a converted layer are faster on the kernels than on PyTorch's BLAS.
 
 These are rules and not timings, so that the same call gives the same bits in every run.
-`benchmarks/test_dense.py` measures them.
+docs/convert.md has the measurements behind them, and `benchmarks/test_dense.py` checks them.
 """
 
 import functools
@@ -10,18 +10,27 @@ import torch
 
 from absa_kernels.backends import native
 
-LEAST_WORK = 1 << 21  # multiply-adds; below this the call costs more than the product can gain
+# In multiply-adds, the work that repays a call: at all, where PyTorch's BLAS leaves AVX-512 unused,
+# and where it has all the instructions that the kernels have.
+LEAST_WORK, _WITH_AVX512, _WITH_AVX2 = 1 << 20, 1 << 23, 1 << 27
+_LARGE = 1 << 18  # weights. BLAS packs them in every call, which only many rows make up for
 
 
 def is_faster(rows: int, width: int, columns: int, training: bool) -> bool:
-    if not blas_is_untuned() or rows < 4 or min(width, columns) < 32:
+    """On the weights as they lie."""
+    if not blas_is_untuned() or min(width, columns) < 32:
         return False
-    return rows * width * columns >= LEAST_WORK << (2 if training else 0)
+    if width * columns >= 2 * _LARGE and 2 <= rows <= 16 and not training:
+        return True
+    least = _WITH_AVX512 if native.isa() == "avx512" else _WITH_AVX2
+    return rows >= 8 and rows * width * columns >= least
 
 
 def packed_is_faster(rows: int, weights: int) -> bool:
-    """BLAS packs the weights in every call, which only many rows make up for."""
-    return rows * weights >= LEAST_WORK // 8 and (blas_is_untuned() or 2 <= rows <= 64)
+    """One row is a matter of reading the weights, which BLAS does as fast."""
+    if weights >= _LARGE and 2 <= rows <= 32:
+        return True
+    return rows >= 2 and rows * weights >= _WITH_AVX512 // 2 and blas_is_untuned()
 
 
 def blas_is_untuned() -> bool:

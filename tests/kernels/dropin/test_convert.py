@@ -8,81 +8,29 @@ import pickle
 import subprocess
 import sys
 import weakref
-import zipfile
 from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
-from torch.nn.utils import parametrizations, prune
-from torch.nn.utils._per_sample_grad import call_for_per_sample_grads
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils import parametrizations
 from torch.testing import assert_close
 
 import absa_kernels as ak
+from tests.kernels.dropin.converted import (
+    KINDS,
+    LAYERS,
+    HalvedGRU,
+    HalvedLSTM,
+    X,
+    backends_of,
+    layer_of,
+    twins,
+)
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
 )
-
-LAYERS = [nn.LSTM, nn.GRU]
-KINDS = [*LAYERS, nn.LSTMCell, nn.GRUCell]
-converted_and_own = pytest.mark.parametrize("own", [False, True], ids=["converted", "own"])
-X, OTHER = torch.linspace(-1, 1, 90).view(3, 5, 6), torch.linspace(2, -1, 216).view(4, 9, 6)
-
-
-class Tagger(nn.Module):
-    def __init__(self, kind, **options):
-        super().__init__()
-        options |= {"batch_first": True, "num_layers": 2, "bidirectional": True}
-        self.rnn, self.head = kind(6, 4, **options), nn.Linear(8, 2)
-
-    def forward(self, x):
-        return self.head(self.rnn(x)[0])
-
-
-class PackingTagger(Tagger):
-    def forward(self, x, lengths):
-        output, state = self.rnn(pack_padded_sequence(x, lengths, True, False))
-        output, _ = self.rnn(pack_padded_sequence(x, lengths, True, False), state)
-        return self.head(pad_packed_sequence(output, True)[0])
-
-
-class Stepper(nn.Module):
-    def __init__(self, kind):
-        super().__init__()
-        self.rnn = kind(6, 4)
-
-    def forward(self, x):
-        return self.rnn(x[:, 1], self.rnn(x[:, 0]))[0]
-
-
-def twins(kind, model=None, own=False):
-    """A stock model, and a copy that is converted or, with `own`, has this package's class."""
-    model = model or (Tagger if kind in LAYERS else Stepper)
-    stock = nn.Sequential(model(kind)) if model is not PackingTagger else model(kind)
-    twin = copy.deepcopy(stock.eval())
-    if own:
-        layer_of(twin).__class__ = getattr(ak, kind.__name__)
-    return stock, ak.convert(twin)
-
-
-def layer_of(model):
-    return next(m for m in model.modules() if isinstance(m, (nn.RNNBase, nn.RNNCellBase)))
-
-
-def backends_of(call):
-    with ak.use_backend(None) as ran:
-        call()
-    return ran
-
-
-def reloaded(scripted):
-    file = io.BytesIO()
-    torch.jit.save(scripted, file)
-    archive = zipfile.ZipFile(file)
-    assert not any(b"ops.absa_kernels" in archive.read(name) for name in archive.namelist())
-    return torch.jit.load(io.BytesIO(file.getvalue()))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -99,16 +47,6 @@ def test_convert_and_revert_keep_the_objects(kind):
     assert vars(layer).keys() == vars(layer_of(stock)).keys()
     assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
     assert backends_of(lambda: assert_close(model(X), stock(X), rtol=0, atol=0)) == set()
-
-
-class HalvedLSTM(nn.LSTM):
-    def forward(self, x):
-        return super().forward(x)[0] / 2
-
-
-class HalvedGRU(nn.GRU):
-    def forward(self, x):
-        return super().forward(x)[0] / 2
 
 
 class HalvedCell(nn.GRUCell):
@@ -221,105 +159,6 @@ def test_convert_says_what_it_left_alone_and_why():
     assert list(map(type, model.values())) == kinds
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("tool", [lambda model: torch.jit.trace(model, X), torch.jit.script])
-@converted_and_own
-def test_torchscript_gets_the_stock_layer(kind, tool, own):
-    stock, model = twins(kind, own=own)
-    assert_close(reloaded(tool(model))(OTHER), stock(OTHER))
-    assert backends_of(lambda: model(X)) == {"native"}
-
-
-@pytest.mark.parametrize("kind", LAYERS)
-@pytest.mark.parametrize("script", [False, True])
-@converted_and_own
-def test_torchscript_with_packing_serves_other_lengths(kind, script, own):
-    stock, model = twins(kind, PackingTagger, own)
-    made = (
-        torch.jit.script(model) if script else torch.jit.trace(model, (X, torch.tensor([5, 2, 4])))
-    )
-    lengths = torch.tensor([1, 9, 3, 9])
-    assert_close(reloaded(made)(OTHER, lengths), stock(OTHER, lengths))
-
-
-@pytest.mark.parametrize("kind", LAYERS)
-@converted_and_own
-def test_a_scripted_layer_takes_one_unbatched_sequence(kind, own):
-    stock, model = twins(kind, own=own)
-    assert_close(torch.jit.script(model)(X[0]), stock(X[0]))
-
-
-def test_a_layer_with_hooks_can_be_traced():
-    stock, model = twins(nn.LSTM)
-    for each in stock, model:
-        prune.l1_unstructured(layer_of(each), "weight_hh_l0", 0.5)
-    assert_close(torch.jit.trace(model, X)(OTHER), stock(OTHER))
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@converted_and_own
-def test_fx_gets_the_stock_layer_with_the_same_parameters(kind, own):
-    stock, model = twins(kind, own=own)
-    traced = torch.fx.symbolic_trace(model)
-    assert traced.code == torch.fx.symbolic_trace(stock).code
-    assert type(layer_of(traced)) is kind
-    assert_close(traced(OTHER), stock(OTHER))
-    assert dict(traced.named_parameters()) == dict(model.named_parameters())
-    assert isinstance(layer_of(model), getattr(ak, kind.__name__))
-
-
-def test_fx_keeps_the_fused_layer_for_lengths():
-    class WithLengths(Tagger):
-        def forward(self, x, lengths):
-            return self.rnn(x, lengths=lengths)[0]
-
-    model = WithLengths(ak.LSTM)
-    assert_close(torch.fx.symbolic_trace(model)(X, [1, 5, 2]), model(X, [1, 5, 2]))
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("dynamo", [False, True])
-def test_onnx_gets_the_stock_layer(kind, dynamo, tmp_path):
-    import onnxruntime as runtime
-
-    stock, model = twins(kind)
-    torch.onnx.export(
-        model, (X,), path := tmp_path / "model.onnx", input_names=["x"], dynamo=dynamo
-    )
-    (found,) = runtime.InferenceSession(path).run(None, {"x": -X.numpy()})
-    assert_close(torch.from_numpy(found), stock(-X))
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_compile_and_export_give_the_same_results(kind):
-    stock, model = twins(kind)
-    compiled = torch.compile(model, backend="aot_eager", fullgraph=kind not in LAYERS)
-    for made in compiled, torch.export.export(model, (X,)).module():
-        assert_close(made(X), stock(X))
-        gradients = [torch.autograd.grad(m(X).sum(), list(m.parameters())) for m in (made, stock)]
-        assert_close(*gradients)
-
-
-@pytest.mark.parametrize("kind", LAYERS)
-def test_a_converted_layer_compiles_whole_where_the_stock_one_may(kind):
-    stock, model = twins(kind)
-    graphs = []
-    with torch._dynamo.config.patch(allow_rnn=True):
-        compiled = torch.compile(model, backend=lambda g, _: graphs.append(g) or g, fullgraph=True)
-        assert_close(compiled(X), stock(X))
-    assert "absa_kernels" in graphs[0].code
-
-
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("adopt", [ak.convert, ak.freeze])
-def test_quantisation_takes_a_converted_layer(kind, adopt):
-    stock, model = twins(kind)
-    stock, model = (torch.ao.quantization.quantize_dynamic(m) for m in (stock, adopt(model)))
-    assert type(model[0].rnn) is getattr(torch.ao.nn.quantized.dynamic, kind.__name__)
-    assert_close(model(X), stock(X), rtol=0, atol=0)
-
-
 @pytest.mark.parametrize("kind", [*KINDS, HalvedLSTM, ak.LSTM])
 @pytest.mark.parametrize("dtype", ["converted", None, torch.int8], ids=str)
 def test_the_allowlist_of_the_stock_layer_loads_it(kind, dtype):
@@ -401,52 +240,6 @@ def test_a_converted_layer_takes_lengths():
     (_, model), (_, own) = twins(nn.LSTM), twins(nn.LSTM, own=True)
     own.load_state_dict(model.state_dict())
     assert_close(*(layer_of(each)(X, lengths=[2, 5, 0]) for each in (model, own)))
-
-
-def test_quantisation_names_revert_for_our_own_class():
-    model = twins(nn.LSTM, own=True)[1]
-    with pytest.warns(UserWarning, match=r"absa_kernels\.revert"):
-        torch.ao.quantization.quantize_dynamic(model)
-    quantised = torch.ao.quantization.quantize_dynamic(ak.revert(model))
-    assert type(quantised[0].rnn) is torch.ao.nn.quantized.dynamic.LSTM
-    with pytest.warns(UserWarning, match="it is quantised"):
-        ak.convert(quantised)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_opacus_names_revert_for_our_own_class(kind):
-    import opacus
-
-    with pytest.raises(RuntimeError, match=r"absa_kernels\.revert"):
-        opacus.GradSampleModule(twins(kind, own=True)[1].train())
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_opacus_mends_a_converted_model_as_it_does_a_stock_one():
-    import opacus
-
-    found = []
-    for model in twins(nn.LSTM):
-        model = opacus.GradSampleModule(opacus.validators.ModuleValidator.fix(model).train())
-        model(X).sum().backward()
-        found.append([weight.grad_sample for weight in model.parameters()])
-    assert_close(*found)
-
-
-@pytest.mark.parametrize("kind", LAYERS)
-def test_per_sample_gradients_through_expanded_weights(kind, monkeypatch):
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # or stock fails too
-    found = []
-    for model in twins(kind):
-        call_for_per_sample_grads(model)(X).sum().backward()
-        found.append([weight.grad_sample for weight in model.parameters()])
-    assert_close(*found)
-
-
-def test_tracers_see_a_frozen_layers_float_weights():
-    stock, model = twins(nn.LSTM, own=True)
-    compiled = torch.compile(ak.freeze(model, torch.int8), backend="eager", fullgraph=True)
-    assert_close(compiled(X), stock(X))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,0 +1,171 @@
+"""The calls of converted attention and transformer layers. Each gives None if stock is to run."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from absa_kernels.adoption import huggingface, multihead, products
+from absa_kernels.adoption.marks import mark_of
+from absa_kernels.backends import internals, native
+from absa_kernels.layout.spans import real_rows
+from absa_kernels.ops.linear.choice import blas_is_untuned
+from absa_kernels.ops.sdpa.functional import scaled_dot_product_attention
+
+# The weights of all heads, below which our call costs more than it can gain. With dropout, PyTorch
+# stores the weights and draws a number for each, which is slow on any processor.
+_FEWEST_WEIGHTS, _FEWEST_DROPPED = 1 << 16, 1 << 13
+
+
+def call_multihead(module: Any, *arguments: Any, **keywords: Any) -> Any:
+    """`nn.MultiheadAttention.forward`."""
+    try:
+        call = multihead.Call(*arguments, **keywords)
+    except TypeError:
+        return None
+    if not _takes(module, *call[:3]) or call.query.is_nested:
+        return None
+    if not all(mask is None or _is_plain(mask) for mask in (call.attn_mask, call.key_padding_mask)):
+        return None
+    return multihead.attend(module, *call, project=functools.partial(project, module))
+
+
+def project(module: Any, part: str, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A product of `nn.MultiheadAttention`, on packed weights if the layer is frozen."""
+    if part == "out":
+        owner, name = module.out_proj, "weight"
+        own = internals.own_parameters(owner, "weight", "bias") is not None
+    else:
+        owner, name, own = module, "in_proj_weight", bool(input_weights(module))
+    if own and mark_of(owner):
+        return products.product(owner, name, input, weight, bias, part)
+    return products.float_product(input, weight, bias)
+
+
+def input_weights(module: Any) -> list[Tensor]:
+    """The matrices that project query, key and value, or none if one of them is computed."""
+    own = internals.own_parameters(module, "in_proj_weight", "in_proj_bias")
+    if own is None or own[0] is not None:
+        return list(own[:1]) if own else []
+    found = [internals.own_parameters(module, f"{x}_proj_weight", "in_proj_bias") for x in "qkv"]
+    return [pair[0] for pair in found if pair] if all(found) else []
+
+
+def call_encoder_layer(
+    layer: Any,
+    src: Any = None,
+    src_mask: Any = None,
+    src_key_padding_mask: Any = None,
+    is_causal: bool = False,
+) -> Tensor | None:
+    """`nn.TransformerEncoderLayer.forward`, whose fast path would call none of its layers."""
+    attention = layer.self_attn
+    if layer.training or not products.is_eager(src) or type(attention) is not nn.MultiheadAttention:
+        return None
+    if mark_of(attention) is None or not attention.batch_first or (is_causal and src_mask is None):
+        return None
+    if not _takes(attention, src, src, src, _is_narrow(layer.linear1)):
+        return None
+    forward = nn.TransformerEncoderLayer.forward
+    if not src.is_nested:
+        return forward(
+            internals.unfused_layer(layer), src, src_mask, src_key_padding_mask, is_causal
+        )
+    if src_mask is not None or src_key_padding_mask is not None or not _can_run_ragged(layer, src):
+        return None
+    sentences = src.unbind()
+    lengths = [len(sentence) for sentence in sentences]
+    attend = functools.partial(_attend_ragged, attention, torch.tensor(lengths, device="cpu"))
+    rows = forward(internals.unfused_layer(layer, attend), torch.cat(sentences))
+    return torch.nested.as_nested_tensor(list(rows.split(lengths)))
+
+
+def _can_run_ragged(layer: Any, src: Tensor) -> bool:
+    """`nn.TransformerEncoder` drops the padding by passing its layers a nested tensor."""
+    attention = layer.self_attn
+    plain = attention.bias_k is None and not (attention.add_zero_attn or attention.training)
+    fits = src.layout == torch.strided and src.dim() == 3 and attention.in_proj_weight is not None
+    return plain and fits and not any(map(internals.is_hooked, layer.modules()))
+
+
+def _attend_ragged(module: Any, lengths: Tensor, rows: Tensor) -> Tensor:
+    """Self-attention on `[N, width]`. Only the attention itself sees the rows padded."""
+    shape = len(lengths), int(lengths.max())
+    slots = real_rows(shape, lengths, rows.device).flatten().nonzero()[:, 0]
+    projected = project(module, "qkv", rows, module.in_proj_weight, module.in_proj_bias)
+    padded = projected.new_zeros(shape[0] * shape[1], projected.shape[1])
+    padded = padded.index_copy_(0, slots, projected).view(*shape, 3, module.num_heads, -1)
+    query, key, value = padded.permute(2, 0, 3, 1, 4)
+    heads = scaled_dot_product_attention(query, key, value, lengths=lengths, query_lengths=lengths)
+    rows = heads.transpose(1, 2).reshape(-1, module.embed_dim).index_select(0, slots)
+    return project(module, "out", rows, module.out_proj.weight, module.out_proj.bias)
+
+
+def diverting(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """Hugging Face's function for "sdpa", made to look for the mark on the module that calls it."""
+
+    @functools.wraps(stock)
+    def attend(module: Any, query: Any, key: Any, value: Any, *more: Any, **options: Any) -> Any:
+        arguments = module, query, key, value, *more
+        if products.is_eager(query) and _takes_heads(*arguments, **options):
+            return huggingface.attend(*arguments, **options)
+        return stock(*arguments, **options)
+
+    return attend
+
+
+def _takes_heads(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Any,
+    dropout: float = 0.0,
+    *more: Any,
+    **options: Any,
+) -> bool:
+    if not isinstance(module, nn.Module) or mark_of(module) is None or len(more) > 2:
+        return False
+    if options.get("output_attentions") or not huggingface.serves(query, key, value, **options):
+        return False  # for the first, "sdpa" has a warning
+    if not _is_faster(query.shape[:3].numel() * key.shape[2], query.shape[2], dropout):
+        return False
+    floats = query.dtype is key.dtype is value.dtype is torch.float32
+    return floats and not internals.any_autocast() and _is_plain(query, key, value, attention_mask)
+
+
+def _takes(module: Any, query: Any, key: Any, value: Any, narrow: bool = False) -> bool:
+    """Whether `nn.MultiheadAttention` is to run on the kernels. In a narrow type it always is."""
+    if not all(map(products.is_eager, (query, key, value))) or internals.any_autocast():
+        return False
+    if not (query.dim() == key.dim() in (2, 3) and query.numel() and key.numel()):
+        return False
+    if not _is_plain(*module.parameters(), *[x for x in (query, key, value) if not x.is_nested]):
+        return False
+    if narrow or _is_narrow(module):
+        return True
+    queries = query.numel() // module.embed_dim
+    batch = query.size(0 if module.batch_first else 1) if query.dim() == 3 else 1
+    weights = module.num_heads * queries * (key.numel() // module.kdim // batch)
+    dropout = module.dropout if module.training else 0.0
+    if query.dtype is not torch.float32:
+        return False
+    wide = blas_is_untuned() and queries * module.embed_dim**2 >= 1 << 22
+    return wide or _is_faster(weights, queries // batch, dropout)
+
+
+def _is_faster(weights: int, queries: int, dropout: float) -> bool:
+    if products.is_forced() or (dropout and weights >= _FEWEST_DROPPED):
+        return True
+    return weights >= _FEWEST_WEIGHTS and queries > 1 and blas_is_untuned()
+
+
+def _is_narrow(module: Any) -> bool:
+    frozen = mark_of(module)
+    return bool(frozen) and frozen["dtype"] is not torch.float32 and not module.training
+
+
+def _is_plain(*tensors: Any) -> bool:
+    return products.is_ordinary(*tensors) and native.isa() is not None

@@ -1,0 +1,183 @@
+"""`profile`: where a model's time goes, without the kernels and with them."""
+
+import contextlib
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from absa_kernels.adoption.calibration import bound
+from absa_kernels.adoption.converting import Layer, adopt, layers_of
+from absa_kernels.adoption.kinds import general_obstacle
+from absa_kernels.adoption.marks import mark_of, set_mark
+from absa_kernels.backends import internals
+
+OUTSIDE, OTHERS = "outside the model", "other layers"
+_NOTABLE = 0.02  # a class with no kernels has its own row if it takes this share of the time
+
+
+class Row(NamedTuple):
+    kind: str
+    before: float  # seconds
+    after: float
+    note: str  # what was left alone, and why
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """Printing it gives a table. The rows add up to `before` and `after`, which are seconds."""
+
+    before: float
+    after: float
+    rows: list[Row]
+
+    def __repr__(self) -> str:
+        width = max(len(row.kind) for row in self.rows)
+
+        def line(kind: str, before: float, after: float, note: str) -> str:
+            times = (before, self.before), (after, self.after)
+            cells = [f"{1e3 * own:9.2f} ms {own / total:4.0%}" for own, total in times]
+            speed = f"{before / after:6.2f}×" if before and after else " " * 7
+            return "  ".join([f"{kind:{width}}", *cells, speed, note]).rstrip()
+
+        heading = f"{'':{width}}  {'Before':>17}  {'After':>17}  {'Speed':>7}"
+        whole = line("all", self.before, self.after, "")
+        return "\n".join([heading, *(line(*row) for row in self.rows), whole])
+
+
+def profile(model: nn.Module, step: Callable[..., Any], *, repeats: int = 3) -> Profile:
+    """Times `step` on PyTorch's layers and on converted ones, for each kind of layer.
+
+    "After" is the model as it stands if any of it is converted or frozen, and otherwise what
+    `convert` makes of it. Its layers are left as they were found. A layer's time includes its
+    backward, but not the layers that it calls. Times are the host's, so they mean little on a GPU.
+
+    Args:
+        model: any module.
+        step: a function that runs the model on typical input, with backward if that is wanted. It
+            takes the model, or no argument. It is called `4 * repeats + 2` times.
+        repeats: each time is the least of this many.
+
+    Returns:
+        A `Profile`, which prints as a table that also says what was left alone, and why.
+
+    Example:
+        >>> model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout())
+        >>> found = profile(model, lambda: model(torch.ones(4, 8)).sum().backward())
+        >>> {"linear", "dropout"} <= {row.kind for row in found.rows}
+        True
+    """
+    layers = layers_of(model)
+    if not callable(step):
+        raise TypeError("step must be a function that runs the model, such as lambda: model(x)")
+    if not isinstance(repeats, int) or repeats < 1:
+        raise ValueError(f"repeats must be a positive integer, not {repeats!r}")
+    taken = [layer for layer in layers if not layer.obstacle]
+    found = [mark_of(layer.module) for layer in taken]
+    wanted = [{} for _ in taken] if all(mark is None for mark in found) else found
+    labels = {id(module): type(module).__name__ for module in model.modules()}
+    labels |= {id(layer.module): layer.kind.name for layer in layers}
+
+    run, times = bound(step, model), []
+    try:
+        for marks in [None] * len(taken), wanted:
+            _mark(taken, marks)
+            times.append(_measure(run, labels, repeats))
+    finally:
+        _mark(taken, found)
+    unmarked = [layer for layer, mark in zip(taken, wanted, strict=True) if mark is None]
+    rows = _rows(*times, _notes(model, layers, unmarked))
+    return Profile(sum(times[0].values()), sum(times[1].values()), rows)
+
+
+def _mark(layers: list[Layer], marks: list[Any]) -> None:
+    for layer, mark in zip(layers, marks, strict=True):
+        set_mark(layer.module, None) if mark is None else adopt(layer, mark)
+
+
+def _measure(run: Callable[[], Any], labels: dict[int, str], repeats: int) -> dict[str, float]:
+    """The seconds of each label. Hooks take time, so they only say how a plain run's is shared."""
+    run()
+    plain, hooked = [], []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        run()
+        plain.append(time.perf_counter() - start)
+        with _Clock(labels).running() as seconds:
+            run()
+        hooked.append(seconds)
+    least = {label: min(each[label] for each in hooked) for label in hooked[0]}
+    return {label: own / sum(least.values()) * min(plain) for label, own in least.items()}
+
+
+class _Clock:
+    """Charges each moment to the innermost layer that is running, or whose backward is."""
+
+    def __init__(self, labels: dict[int, str]) -> None:
+        self.labels, self.stack = labels, [OUTSIDE]
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.nodes: set[Any] = set()  # of autograd's graph, which have been given to a layer
+        self.handles: list[Any] = []
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[dict[str, float]]:
+        # Unlike a layer's own hooks, these do not turn the fast path of PyTorch's transformer off.
+        hooks = nn.modules.module
+        self.handles.append(hooks.register_module_forward_pre_hook(self._enter))
+        self.handles.append(hooks.register_module_forward_hook(self._leave, always_call=True))
+        self.since = time.perf_counter()
+        try:
+            yield self.seconds
+            self._switch(None)
+        finally:
+            for handle in self.handles:
+                handle.remove()
+
+    def _enter(self, module: nn.Module, arguments: Any) -> None:
+        self._switch(self.labels.get(id(module), self.stack[-1]), arguments)
+
+    def _leave(self, module: nn.Module, arguments: Any, output: Any) -> None:
+        self._switch(None, output)
+
+    def _switch(self, label: str | None, results: Any = ()) -> None:
+        """Starts on a label, or with None ends the last. That one has made `results`."""
+        self.seconds[current := self.stack[-1]] += time.perf_counter() - self.since
+        self._claim(current, results)
+        self.stack.append(label) if label else self.stack.pop()
+        self.since = time.perf_counter()
+
+    def _claim(self, label: str, results: Any) -> None:
+        nodes = [x.grad_fn for x in internals.tree_leaves(results) if isinstance(x, Tensor)]
+        while nodes:
+            if (node := nodes.pop()) is not None and node not in self.nodes:
+                self.nodes.add(node)
+                self.handles.append(node.register_prehook(lambda *_: self._switch(label)))
+                self.handles.append(node.register_hook(lambda *_: self._switch(None)))
+                nodes += [earlier for earlier, _ in node.next_functions]
+
+
+def _notes(model: nn.Module, layers: list[Layer], unmarked: list[Layer]) -> dict[str, str]:
+    """For each kind, and each class that may have been one, what was left alone."""
+    reasons: dict[str, Counter[str]] = {layer.kind.name: Counter() for layer in layers}
+    for layer in layers:
+        if reason := layer.obstacle or (layer in unmarked and "it is not converted"):
+            reasons[layer.kind.name][f"{type(layer.module).__name__} left alone: {reason}"] += 1
+    notes = {type(m).__name__: why for m in model.modules() if (why := general_obstacle(m))}
+    for kind, own in reasons.items():
+        notes[kind] = "; ".join(f"{count} × {reason}" for reason, count in own.items())
+    return notes | {OUTSIDE: "the loss, an optimiser, and whatever else no forward runs"}
+
+
+def _rows(before: dict[str, float], after: dict[str, float], notes: dict[str, str]) -> list[Row]:
+    merged: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    for label in before | after:
+        shares = (times.get(label, 0) / sum(times.values()) for times in (before, after))
+        row = merged[label if label in notes or max(shares) >= _NOTABLE else OTHERS]
+        row[0] += before.get(label, 0)
+        row[1] += after.get(label, 0)
+    unknown = "left alone: there are no kernels for its own code"
+    rows = [Row(kind, old, new, notes.get(kind, unknown)) for kind, (old, new) in merged.items()]
+    return sorted(rows, key=lambda row: row.before, reverse=True)
