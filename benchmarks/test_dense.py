@@ -1,5 +1,8 @@
 """`linear` and `highway` on the CPU, at the models' sizes: one row for each token of a batch."""
 
+import copy
+import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,12 +16,16 @@ from absa_kernels.diagnostics.timings.workload import (
     OURS,
     Workload,
     assert_agree,
+    elapsed,
     passes,
     review_lengths,
 )
 from benchmarks.conftest import Race
+from benchmarks.report import Report
 
 Function = Callable[..., Tensor]
+
+LAYERS = (64, 64), (256, 256), (384, 1536), (1536, 384), (256, 4000)  # inputs and outputs
 
 
 def workload(
@@ -72,3 +79,29 @@ def test_highway(race: Race) -> None:
     compiled = torch.compile(stock, fullgraph=True, dynamic=True)
     functions: dict[str, Function] = {OURS: ak.highway, "eager": stock, "torch.compile": compiled}
     race(workload("highway, batch 25, width 100", functions, draw, 2), "forward+backward")
+
+
+@pytest.mark.parametrize("work", ["training", "inference", "frozen"])
+def test_the_rule_for_converted_layers(report: Report, work: str) -> None:
+    """Each time is the best of several, taken in turn. The pinned kernels show what is forgone."""
+    ratios: dict[str, list[float]] = {}
+    for (width, columns), rows in itertools.product(LAYERS, (1, 4, 32, 128, 1024)):
+        stock, x = torch.nn.Linear(width, columns), torch.randn(rows, width, requires_grad=True)
+        ours = (ak.freeze if work == "frozen" else ak.convert)(copy.deepcopy(stock))
+        steps = [_step(layer, x, work == "training") for layer in (stock, ours, ours)]
+        best, cpu = [torch.inf] * 3, torch.device("cpu")
+        for _, (index, backend) in itertools.product(range(4), enumerate([None, None, "native"])):
+            with ak.use_backend(backend):
+                for _ in range(min(1 + 10**9 // (x.numel() * columns), 20)):
+                    best[index] = min(best[index], elapsed(steps[index], cpu))
+        ratios[f"{rows} × {width}→{columns}"] = [best[0] / seconds for seconds in best[1:]]
+    table = [[shape, *(f"{ratio:.2f}×" for ratio in pair)] for shape, pair in ratios.items()]
+    report.tables.append((f"nn.Linear, {work}|By the rule|Pinned to the kernels", table))
+    report.add_limit(f"nn.Linear, {work}: the slowest", min(ratios.values())[0], least=0.9)
+
+
+def _step(layer: torch.nn.Module, x: Tensor, training: bool) -> Callable[[], Any]:
+    given = [x, *layer.parameters()], [torch.randn_like(layer(x))]
+    return functools.partial(
+        passes(lambda x: [layer(x)], (lambda _: given) if training else None), x
+    )

@@ -126,8 +126,11 @@ def minilm() -> Case:
     """Sixteen texts of 16 to 64 subwords."""
     model, ids = _pretrained("AutoModel", "sentence-transformers/all-MiniLM-L6-v2", 16, 64)
     real = torch.arange(64) < torch.linspace(64, 16, 16)[:, None]
-    inputs = ids * real, real.long()
-    return Case(model, inputs, lambda m, *x: m(*x).last_hidden_state, trained=True)
+
+    def call(model: Any, ids: Tensor, real: Tensor) -> Tensor:
+        return model(ids, real).last_hidden_state * real[..., None]
+
+    return Case(model, (ids * real, real.long()), call, trained=True)
 
 
 def distilgpt2() -> Case:

@@ -153,3 +153,20 @@ def test_bad_arguments_get_pytorchs_errors(weight, bias):
             function(torch.ones(2, 3), weight, bias)
         messages.append(str(caught.value))
     assert messages[0] == messages[1]
+
+
+@pytest.mark.parametrize("real", [0, 1, 40, 280])
+@pytest.mark.parametrize("spoilt", [None, "input", "weight"])
+def test_rows_without_a_gradient(threads, fenced, real, spoilt):
+    """They are skipped, unless that would hide a NaN."""
+    threads(3)
+    draw, padding = Draw((300,), 70, 67, True), torch.randperm(300)[real:]
+    draw.cotangents["output"][padding] = 0
+    if spoilt:
+        draw.inputs[spoilt][padding[0] if spoilt == "input" else 5, 69] = torch.inf
+    leaves = [each.requires_grad_() for each in draw.inputs.values()]
+    found, expected = (
+        torch.autograd.grad(function(*leaves), leaves, draw.cotangents["output"])
+        for function in (ak.linear, F.linear)
+    )
+    torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-4, equal_nan=True)
