@@ -11,7 +11,7 @@ from absa_kernels.adoption import huggingface, multihead, products
 from absa_kernels.adoption.marks import mark_of
 from absa_kernels.backends import internals, native
 from absa_kernels.layout.spans import real_rows
-from absa_kernels.ops.linear.choice import blas_is_untuned
+from absa_kernels.ops.linear import choice
 from absa_kernels.ops.sdpa.functional import scaled_dot_product_attention
 
 # The weights of all heads, below which our call costs more than it can gain. With dropout, PyTorch
@@ -130,7 +130,7 @@ def _takes_heads(
         return False
     if options.get("output_attentions") or not huggingface.serves(query, key, value, **options):
         return False  # for the first, "sdpa" has a warning
-    if not _is_faster(query.shape[:3].numel() * key.shape[2], query.shape[2], dropout):
+    if not _is_faster(query.shape[:3].numel() * key.shape[2], dropout):
         return False
     floats = query.dtype is key.dtype is value.dtype is torch.float32
     return floats and not internals.any_autocast() and _is_plain(query, key, value, attention_mask)
@@ -142,24 +142,29 @@ def _takes(module: Any, query: Any, key: Any, value: Any, narrow: bool = False) 
         return False
     if not (query.dim() == key.dim() in (2, 3) and query.numel() and key.numel()):
         return False
-    if not _is_plain(*module.parameters(), *[x for x in (query, key, value) if not x.is_nested]):
+    if not (narrow or _is_narrow(module) or _layer_is_faster(module, query, key)):
         return False
-    if narrow or _is_narrow(module):
-        return True
-    queries = query.numel() // module.embed_dim
-    batch = query.size(0 if module.batch_first else 1) if query.dim() == 3 else 1
-    weights = module.num_heads * queries * (key.numel() // module.kdim // batch)
-    dropout = module.dropout if module.training else 0.0
+    return _is_plain(*module.parameters(), *[x for x in (query, key, value) if not x.is_nested])
+
+
+def _layer_is_faster(module: Any, query: Tensor, key: Tensor) -> bool:
+    """The layer has more Python around each product than the bare calls have, so it needs more."""
     if query.dtype is not torch.float32:
         return False
-    wide = blas_is_untuned() and queries * module.embed_dim**2 >= 1 << 22
-    return wide or _is_faster(weights, queries // batch, dropout)
+    rows, projection = query.numel() // module.embed_dim, 3 * module.embed_dim**2
+    if choice.repays(rows * projection // 2):
+        return True
+    if mark_of(module) and not module.training and rows <= 32 and projection >= 1 << 19:
+        return choice.packed_is_faster(rows, projection) or products.is_forced()
+    batch = query.size(0 if module.batch_first else 1) if query.dim() == 3 else 1
+    weights = module.num_heads * rows * (key.numel() // module.kdim // batch)
+    return _is_faster(weights // 4, module.dropout if module.training else 0.0)
 
 
-def _is_faster(weights: int, queries: int, dropout: float) -> bool:
+def _is_faster(weights: int, dropout: float) -> bool:
     if products.is_forced() or (dropout and weights >= _FEWEST_DROPPED):
         return True
-    return weights >= _FEWEST_WEIGHTS and queries > 1 and blas_is_untuned()
+    return weights >= _FEWEST_WEIGHTS and choice.blas_is_untuned()
 
 
 def _is_narrow(module: Any) -> bool:

@@ -178,6 +178,6 @@ def _rows(before: dict[str, float], after: dict[str, float], notes: dict[str, st
         row = merged[label if label in notes or max(shares) >= _NOTABLE else OTHERS]
         row[0] += before.get(label, 0)
         row[1] += after.get(label, 0)
-    unknown = "left alone: there are no kernels for its own code"
+    unknown = "left alone: there are no kernels for it"
     rows = [Row(kind, old, new, notes.get(kind, unknown)) for kind, (old, new) in merged.items()]
     return sorted(rows, key=lambda row: row.before, reverse=True)

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import absa
 from absa.cli import main
@@ -13,6 +14,7 @@ from absa.reproduction.papers import PSS
 from absa.reproduction.plan import Plan
 from absa.reproduction.records import Records
 from absa.training.checkpoint import Checkpoint
+from absa_kernels import use_backend
 from tests.absa import toy
 from tests.absa.released import make
 
@@ -114,3 +116,13 @@ def test_a_former_run_keeps_its_settings_through_a_second_interruption(tmp_path,
     with pytest.raises(absa.InputError, match="from a run with batch_size 25, not 8"):
         make.train("unblended", checkpoint=tmp_path / "unfinished", batch_size=8)
     assert_as_it_was(make.train("unblended", checkpoint=tmp_path / "unfinished"), expected, 1e-3)
+
+
+def test_a_pickled_encoders_linear_layers_come_back_converted():
+    stock, x = torch.nn.Linear(3, 2), torch.ones(3)
+    stored = pickle.dumps(stock, 2).replace(b"torch.nn.modules.linear", b"absa.models.transformer")
+    layer = pickle.loads(stored)
+    assert type(layer) is torch.nn.Linear
+    with use_backend("native") as ran:
+        torch.testing.assert_close(layer(x), stock(x))
+    assert ran == {"native"}

@@ -22,8 +22,12 @@ def is_faster(rows: int, width: int, columns: int, training: bool) -> bool:
         return False
     if width * columns >= 2 * _LARGE and 2 <= rows <= 16 and not training:
         return True
-    least = _WITH_AVX512 if native.isa() == "avx512" else _WITH_AVX2
-    return rows >= 8 and rows * width * columns >= least
+    return rows >= 8 and repays(rows * width * columns)
+
+
+def repays(work: int) -> bool:
+    """Whether the kernels gain more on so many multiply-adds than their call costs."""
+    return blas_is_untuned() and work >= (_WITH_AVX512 if native.isa() == "avx512" else _WITH_AVX2)
 
 
 def packed_is_faster(rows: int, weights: int) -> bool:
