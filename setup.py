@@ -63,20 +63,26 @@ class Library:
 
 
 def cpu_libraries() -> list[Library]:
-    """One library for each instruction set, so that no inline function is shared between two."""
+    """The compiled call path, and the kernels.
+
+    Those get a library for each instruction set, so that no inline function is shared between two.
+    """
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     flags = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast"]
     flags += ["-fno-math-errno", "-Wall", "-Wextra", *shlex.split(os.environ.get("CXXFLAGS", ""))]
     link = [*compiler, "-shared", *shlex.split(os.environ.get("LDFLAGS", ""))]
     if sys.platform == "linux":
         link += ["-Wl,-Bsymbolic", "-Wl,--no-as-needed", "-ldl"]
-    sources = sorted((ROOT / "csrc" / "cpu").glob("*.cpp"))
     machine = platform.machine().lower()
     sets = INSTRUCTION_SETS.get(MACHINE_ALIASES.get(machine, machine), {"baseline": []})
-    return [
-        Library(f"cpu_{isa}", "ABSA_KERNELS_NATIVE", sources, [*compiler, *flags, *extra], link)
-        for isa, extra in sets.items()
-    ]
+
+    def library(name: str, folder: str, extra: list[str]) -> Library:
+        sources = sorted((ROOT / "csrc" / folder).glob("*.cpp"))
+        return Library(name, "ABSA_KERNELS_NATIVE", sources, [*compiler, *flags, *extra], link)
+
+    # As Python exits it unwinds its daemon threads, whose destructors must not then touch objects.
+    calls = library("calls", "calls", ["-fno-exceptions"])
+    return [calls, *[library(f"cpu_{isa}", "cpu", extra) for isa, extra in sets.items()]]
 
 
 def cuda_library() -> Library:

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import absa_kernels
-from absa_kernels.backends import internals
+from absa_kernels.core import memory
 from absa_kernels.core.packed import Sample
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree
 from benchmarks import runtimes
@@ -84,7 +84,7 @@ def test_the_check_for_changed_weights(race: Race, monkeypatch: pytest.MonkeyPat
     layer, workload = USES["streaming step"], frozen("streaming step", torch.float32)
     batch = workload.batches[0]
     monkeypatch.setattr(Sample, "of", lambda tensor: Sample(tensor))  # with no values to compare
-    monkeypatch.setattr(internals, "watch_weights", lambda module: bool)
+    monkeypatch.setattr(memory, "watch", lambda read, module: bool)
     unchecked = calling(absa_kernels.freeze(layer.stock()), layer)
     workload.contenders = {OURS: workload.contenders[OURS], "without the check": unchecked}
     workload.check = lambda: assert_agree(*[run(batch) for run in workload.contenders.values()])

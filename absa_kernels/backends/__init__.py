@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import torch
 
 from absa_kernels.__about__ import __version__
+from absa_kernels.backends import internals
 from absa_kernels.backends.status import Status
 
 
@@ -45,16 +46,32 @@ class _Choice(threading.local):
         self.records: tuple[set[str], ...] = ()
 
 
+_choice = _Choice()
+
+# Each reads something that the route of a call on the CPU may depend on, apart from its arguments.
+modes: tuple[Callable[[], object], ...] = (
+    functools.partial(getattr, _choice, "name"),
+    torch.is_grad_enabled,
+    torch.get_num_threads,
+    *internals.MODES,
+)
+
+
 def variable(name: str) -> Callable[[], str | None]:
-    """A quick reader of an environment variable. `os.environ.get` is slow if it is unset."""
+    """A quick reader of an environment variable, which becomes one of the `modes`.
+
+    `os.environ.get` is slow if it is unset.
+    """
+    global modes
     environ: Any = os.environ
     if not hasattr(environ, "_data"):
-        return functools.partial(environ.get, name)
+        modes += (read := functools.partial(environ.get, name),)
+        return read
     key, data = environ.encodekey(name), environ._data
+    modes += (functools.partial(data.get, key),)
     return lambda: environ.get(name) if key in data else None
 
 
-_choice = _Choice()
 default = variable("ABSA_KERNELS_BACKEND")
 
 

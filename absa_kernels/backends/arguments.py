@@ -114,6 +114,17 @@ def packer(
     return eval(f"lambda {', '.join(parameters)}: pack({', '.join(expressions)})", {"pack": pack})
 
 
+def pointers(library: ctypes.CDLL, name: str, packed: bytes) -> dict[int, int]:
+    """Those in the bytes of a struct that are not null, by their offsets."""
+    found = {at: struct.unpack_from("Q", packed, at)[0] for at in _pointer_offsets(library, name)}
+    return {at: address for at, address in found.items() if address}
+
+
+@functools.cache
+def _pointer_offsets(library: ctypes.CDLL, name: str) -> list[int]:
+    return [at for _, kind, at in _fields(declared(library, name)) if kind is ctypes.c_void_p]
+
+
 def _values(expression: str, hint: Any, name: str) -> dict[str, tuple[str, Any]]:
     """The expression and the annotation of each value in an argument, by the value's name."""
     if not hasattr(hint, "_fields"):

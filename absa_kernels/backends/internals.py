@@ -42,6 +42,10 @@ matmul_precision: Callable[[], str] = functools.partial(
     "matmul",
 )
 assert_in_graph: Callable[[Tensor, str], None] = _find("_assert_async")
+empty_on_cpu: Callable[..., Tensor] = _find(  # of a shape, strides and a dtype, for compiled code
+    "_C._dynamo.guards._empty_strided_cpu",
+    lambda shape, strides, dtype: torch.empty_strided(shape, strides, dtype=dtype, device="cpu"),
+)
 tree_flatten = _find("utils._pytree.tree_flatten")
 tree_leaves = _find("utils._pytree.tree_leaves")
 register_namedtuple = _find("utils._pytree._register_namedtuple", lambda *_, **__: None)
@@ -54,12 +58,21 @@ PLACEHOLDERS: tuple[Any, ...] = (
 
 _functorch_active = _find("_C._are_functorch_transforms_active", lambda: True)
 _function_modes = _find("_C._len_torch_function_stack", lambda: 1)
-_forward_ad = vars(torch.autograd.forward_ad)
+_forward_level: Any = functools.partial(vars(torch.autograd.forward_ad).get, "_current_level", 0)
+
+MODES = (
+    dispatch_modes,
+    jit_tracing,
+    _functorch_active,
+    _forward_level,
+    deterministic,
+    matmul_precision,
+)
 
 
 def transforming() -> bool:
     """Whether a `torch.func` transform or forward-mode differentiation is under way."""
-    return _functorch_active() or _forward_ad.get("_current_level", 0) >= 0
+    return _functorch_active() or _forward_level() >= 0
 
 
 backward_pass: Callable[[], int] = _find("_C._current_graph_task_id")  # -1 outside of one
@@ -121,6 +134,7 @@ def own_parameters(module: Any, weight: str, bias: str) -> tuple[Any, Any] | Non
 
 
 REWRITING = "_apply", "_load_from_state_dict"  # the methods behind `to` and `load_state_dict`
+VERSION = "_version"  # a tensor's count of writes, which an inference tensor lacks
 _CELL_WEIGHTS = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
 
 
@@ -140,33 +154,13 @@ def own_weights(module: Any) -> list[Any] | None:
         return None
 
 
-def watch_weights(module: Any) -> Callable[[Any], bool]:
-    """A test that `own_weights` are in the same memory as now, with no write counted since."""
-    if not (weights := own_weights(module)):
-        return lambda module: False
-    layers = isinstance(module, nn.RNNBase)
-    names = module._flat_weights_names if layers else _CELL_WEIGHTS
-    seen = [
-        (index, name, weight.data_ptr(), None if weight.is_inference() else weight._version)
-        for index, (name, weight) in enumerate(zip(names, weights, strict=True))
-        if weight is not None
-    ]
-    absent = [name for name, weight in zip(names, weights, strict=True) if weight is None]
-
-    def stand(module: Any) -> bool:
-        own, flat = module._parameters, module._flat_weights if layers else None
-        try:
-            for index, name, address, writes in seen:
-                weight = own[name]
-                if weight.data_ptr() != address or (flat and flat[index] is not weight):
-                    return False
-                if writes is not None and weight._version != writes:
-                    return False
-        except (AttributeError, LookupError, RuntimeError):  # it is gone, or has no memory
-            return False
-        return not absent or all(own.get(name, 0) is None for name in absent)
-
-    return stand
+def weights_reader(module: Any) -> Callable[[Any], tuple[Any, ...]]:
+    """Reads each place that holds one of `own_weights`. It raises KeyError if one is gone."""
+    if not isinstance(module, nn.RNNBase):
+        pick = operator.itemgetter(*_CELL_WEIGHTS)
+        return lambda module: pick(module._parameters)
+    pick = operator.itemgetter(*module._flat_weights_names)
+    return lambda module: pick(module._parameters) + tuple(module._flat_weights)
 
 
 def stock_weights(module: Any) -> list[Any]:

@@ -9,8 +9,8 @@ from absa_kernels.backends.status import Broken, Status
 FOLDER = Path(__file__).parent.parent / "lib"
 
 
-def load(name: str) -> tuple[ctypes.CDLL | None, Status]:
-    """The library, whose calls release the GIL, or the reason why there is none."""
+def load(name: str, kind: type[ctypes.CDLL] = ctypes.CDLL) -> tuple[ctypes.CDLL | None, Status]:
+    """The library, or the reason why there is none. The calls of a `CDLL` release the GIL."""
     path = FOLDER / f"{name}.so"
     if not path.exists():
         failure = path.with_suffix(".error")
@@ -21,6 +21,6 @@ def load(name: str) -> tuple[ctypes.CDLL | None, Status]:
     if checksum.is_stale(FOLDER):
         return None, Broken(True, False, "csrc/ has changed: run `pip install -e .` again")
     try:
-        return ctypes.CDLL(str(path)), Status(True, True)
+        return kind(str(path)), Status(True, True)
     except OSError as error:
         return None, Broken(True, False, f"{path.name} does not load: {error}")

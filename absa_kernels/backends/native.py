@@ -3,15 +3,18 @@
 The widest that the processor runs is used, unless ABSA_KERNELS_ISA names another.
 """
 
+import contextlib
+import ctypes
 import functools
 import platform
+import threading
 import warnings
-from collections.abc import Callable
-from typing import Any, TypeVar, get_type_hints
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeVar, get_type_hints
 
 import torch
 
-from absa_kernels.backends import arguments, library, variable
+from absa_kernels.backends import arguments, calls, library, variable
 from absa_kernels.backends.status import Status
 
 Signature = TypeVar("Signature", bound=Callable[..., None])
@@ -43,6 +46,8 @@ def instruction_sets() -> tuple[str, ...]:
         return ()
     if not portable.absa_has_threads():
         _warn("this PyTorch has no OpenMP runtime to share, so the CPU kernels use one thread")
+    if reason := calls.missing():
+        _warn(f"small calls are slower without the compiled call path: {reason}")
     usable = [_PORTABLE]
     for name in _OPTIONAL:
         if getattr(portable, f"absa_runs_{name}", bool)():
@@ -84,9 +89,33 @@ def kernel(struct: str, **options: Any) -> Callable[[Signature], Signature]:
             return signature
         pack = arguments.packer(loaded, struct, parameters, **options)
         threads = torch.get_num_threads
-        return lambda *given: run(name, pack(*given, threads()))
+
+        def call(*given: Any) -> None:
+            packed = pack(*given, threads())
+            if (instead := _diversion.launch) is None:
+                return run(name, packed)
+            return instead(name, packed, arguments.pointers(loaded, struct, packed))
+
+        return call
 
     return bind
+
+
+class _Diversion(threading.local):
+    launch: Callable[[str, bytes, dict[int, int]], None] | None = None
+
+
+_diversion = _Diversion()
+
+
+@contextlib.contextmanager
+def diverted(launch: Callable[[str, bytes, dict[int, int]], None]) -> Iterator[None]:
+    """This thread runs no kernel. `launch` gets its name, its struct and `arguments.pointers`."""
+    _diversion.launch = launch
+    try:
+        yield
+    finally:
+        _diversion.launch = None
 
 
 @functools.cache
@@ -102,6 +131,15 @@ class Stale(RuntimeError):
 def run(kernel: str, packed: bytes) -> None:
     if result := _function(kernel, _chosen())(packed):
         raise failure(kernel, result)
+
+
+def entry(kernel: str) -> tuple[int | None, Callable[[int], NoReturn]]:
+    """For compiled code: the kernel's address, and a function that raises its `failure`."""
+
+    def fail(result: int) -> NoReturn:
+        raise failure(kernel, result)
+
+    return ctypes.cast(_function(kernel, _chosen()), ctypes.c_void_p).value, fail
 
 
 def failure(kernel: str, result: int) -> Exception:

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from absa_kernels.backends import internals
-from absa_kernels.core import memory
+from absa_kernels.core import memory, replay
 from absa_kernels.core.definition import Definition, gradients
 from absa_kernels.core.plan import Tensors
 
@@ -22,19 +23,14 @@ def save(op: Definition[Any], ctx: Any, x: Sequence[Any], outputs: Tensors) -> N
 
 
 def differentiate(
-    op: Definition[Any], ctx: Any, grads: Tensors, run: Callable[..., Any], way: Any
+    op: Definition[Any], ctx: Any, tensors: Any, grads: Tensors, run: Callable[..., Any], way: Any
 ) -> list[Tensor | None]:
-    """The differentiable inputs' gradients, from `run(way, x, saved, grads, wanted)`.
+    """The differentiable inputs' gradients, from the saved `tensors`, by `run(way, x, ...)`.
 
     `ctx.described` holds what forward was given. Autograd does not notice when `Module.to` or an
     assignment to `.data` replaces that, and a kernel would then read out of bounds.
     """
-    fields, tensors, grads = op.inputs._fields, ctx.saved_tensors, grads[: op.results]
-    for index, values in ctx.lengths:
-        # They may share memory with a NumPy array, whose changes autograd cannot see.
-        if tensors[index].tolist() != values:
-            tensors = *tensors[:index], tensors[index].new_tensor(values), *tensors[index + 1 :]
-
+    fields, grads = op.inputs._fields, grads[: op.results]
     stock = torch.is_grad_enabled() or internals.transforming()  # double backward, or vmap over it
     others = *tensors[op.tensors :], *grads
     if not (memory.still_plain(tensors, ctx.described) and memory.all_plain(others)):
@@ -59,14 +55,31 @@ def function(op: Definition[Any]) -> Callable[..., Tensors]:
     """The op as an `autograd.Function` of `(*differentiable inputs, x, prepared)`."""
 
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, ...]:
-        x, (_, ctx.plan, ctx.described) = arguments[-2:]
-        outputs = tuple(op.run(ctx.plan, x, True))
+        x, prepared = arguments[-2:]
+        ctx.prepared = prepared
+        outputs = prepared.forward(x) if prepared.forward else (*op.run(prepared.plan, x, True),)
         save(op, ctx, x, outputs)
-        ctx.lengths = [(i, x[i].tolist()) for i in op.lengths if x[i] is not None and x[i].is_cpu]
+        if prepared.lengths:
+            ctx.lengths = [(i, x[i].tolist()) for i in prepared.lengths]
         return outputs
 
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-        return *differentiate(op, ctx, grads, op.run_backward, ctx.plan), None, None
+        given, replays = ctx.saved_tensors + grads, ctx.prepared.backwards
+        for index, values in ctx.lengths if ctx.prepared.lengths else ():
+            # They may share memory with a NumPy array, whose changes autograd cannot see.
+            if given[index].tolist() != values:
+                given = *given[:index], given[index].new_tensor(values), *given[index + 1 :]
+        if replays is not None and (kind := replay.kind(given, ctx.needs_input_grad)):
+            if replayed := replays.get(kind):
+                return replayed(given)
+            replays.count(kind, replay.record, partial(run_backward, ctx, len(grads)), given)
+        return run_backward(ctx, len(grads), given)
+
+    def run_backward(ctx: Any, outputs: int, given: Tensors) -> tuple[Any, ...]:
+        """`given` is the saved tensors, then a gradient for each of the outputs."""
+        plan, ctx.described = ctx.prepared.plan, ctx.prepared.described
+        tensors, grads = given[:-outputs], given[-outputs:]
+        return *differentiate(op, ctx, tensors, grads, op.run_backward, plan), None, None
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return internals.bare_apply(type(type(op).__name__, (torch.autograd.Function,), methods))

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from absa_kernels.backends import internals
+from absa_kernels.backends import calls, internals
 from absa_kernels.core.plan import Tensors
 from absa_kernels.layout.checks import ArgumentValueError
 
@@ -54,6 +54,34 @@ def still_plain(tensors: Tensors, described: list[Description]) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+def watch(read: Callable[[Any], tuple[Any, ...]], owner: Any) -> Callable[[Any], bool]:
+    """A test that `read(owner)` gives the tensors that it gives now, and that they are unchanged.
+
+    That is, they are in the same memory, and PyTorch has counted no write. The test does not keep
+    `owner` alive. It fails if `read` raises KeyError.
+    """
+    stamp = compiled.stamp if (compiled := calls.functions()) else _stamp
+    tensors = read(owner)
+    counted = tuple({t: t for t in tensors if t is not None and not t.is_inference()})
+    seen = stamp(tensors, counted)
+
+    def stand(owner: Any) -> bool:
+        try:
+            return stamp(read(owner), counted) == seen is not None
+        except KeyError:
+            return False
+
+    return stand
+
+
+def _stamp(tensors: Tensors, counted: Tensors) -> object:
+    try:
+        places = [t if t is None else (id(t), t.data_ptr()) for t in tensors]
+    except (AttributeError, RuntimeError):  # it is no tensor, or has no memory
+        return None
+    return places, [internals.version(t) for t in counted]
 
 
 def is_subclass(tensor: Any) -> bool:

@@ -2,16 +2,18 @@
 
 A traced call goes through `torch.library`, since an `autograd.Function` exports wrong gradients.
 An eager call goes through a Function, which costs less, or straight to the kernel when no
-gradient is wanted.
+gradient is wanted. On the CPU, one that is like many before it is replayed.
 """
 
+import itertools
+import operator
 from typing import Any
 
 from absa_kernels import backends
-from absa_kernels.core import autograd, memory, tracing
+from absa_kernels.core import autograd, memory, replay, tracing
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Inputs, Tensors
-from absa_kernels.core.selection import Planner
+from absa_kernels.core.selection import Planner, Prepared
 from absa_kernels.layout.checks import as_lengths
 
 OPS: dict[str, "Op[Any]"] = {}  # by name
@@ -23,11 +25,20 @@ class Op(Definition[Inputs]):
     def __init__(self, inputs: type[Inputs]) -> None:
         super().__init__(inputs)
         self.planner = Planner(self)
+        self.replays = replay.Replays()
         self._eager = autograd.function(self)
         self._traced = tracing.register(self, self.planner)
         OPS[self.name] = self
 
     def __call__(self, x: Inputs) -> Tensors:
+        if (kind := replay.kind(x)) and (prepared := self.replays.get(kind)):
+            if prepared.reads_values:
+                self.check_values(x)
+            backends.record("native")
+            if prepared.backwards is None:
+                return prepared.forward(x)[: self.results]
+            return self._eager(*x[: self.differentiable], x, prepared)[: self.results]
+
         tensors, forced, opaque = x[: self.tensors], backends.forced(), False
         if (observed := tracing.is_observed()) or not memory.all_plain(tensors):
             if any(map(memory.is_wrapper, tensors)):
@@ -45,10 +56,30 @@ class Op(Definition[Inputs]):
             opaque = any(map(memory.is_opaque, x))
 
         training = autograd.wants_gradient(x[: self.differentiable])
-        x, prepared = self.planner.prepare(x, forced, training, False, opaque)
+        checked, prepared = self.planner.prepare(x, forced, training, False, opaque)
+        if kind and prepared.backend == "native":
+            self.replays.count(kind, self._record, x, checked, prepared, training)
         if training and prepared.plan.fused:
-            return self._eager(*x[: self.differentiable], x, prepared)[: self.results]
-        return self.run(prepared.plan, x, False)[: self.results]
+            return self._eager(*checked[: self.differentiable], checked, prepared)[: self.results]
+        return self.run(prepared.plan, checked, False)[: self.results]
+
+    def _record(
+        self, x: Inputs, checked: Inputs, prepared: Prepared, training: bool
+    ) -> Prepared | None:
+        """What serves later calls of x's kind, unless the checks have to convert their inputs.
+
+        It holds for any lengths, since it is made from x, whose bound on them was not tightened.
+        """
+        changed = set(itertools.compress(x._fields, map(operator.is_not, x, checked)))
+        if changed - {"max_length"} or self.signature(x) != self.signature(checked):
+            return None
+        if not (forward := replay.record(lambda x: self.run(prepared.plan, x, training), x)):
+            return None
+        return prepared._replace(
+            forward=forward,
+            backwards=replay.Replays(at_once=True) if training else None,
+            reads_values=not replay.record(self.check_values, x),
+        )
 
     def _materialised(self, x: Inputs) -> Inputs:
         items = list(map(memory.materialised, x._fields, x))

@@ -10,7 +10,7 @@ import torch
 from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.backends.status import BackendError
-from absa_kernels.core import autotune, memory, probe
+from absa_kernels.core import autotune, memory, probe, replay
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Inputs, Plan
 
@@ -36,6 +36,11 @@ class Prepared(NamedTuple):
     backend: str
     plan: Plan[Any]
     described: list[memory.Description]  # the tensors that the plan was made for
+    lengths: tuple[int, ...]  # the indices of those that are lengths on the CPU
+    # The rest is for one `replay.kind` of call, once that has come often.
+    forward: replay.Recording | None = None
+    backwards: replay.Replays | None = None  # None unless a backward may follow
+    reads_values: bool = True  # whether `Op.check_values` does
 
 
 class Planner(Generic[Inputs]):
@@ -62,7 +67,8 @@ class Planner(Generic[Inputs]):
         x = op.check_values(x)
         if prepared is None:
             choice = select(op, x, Call(forced, training, traced, opaque))
-            prepared = Prepared(choice.backend, choice.plan, memory.describe(x[: op.tensors]))
+            lengths = tuple(i for i in op.lengths if x[i] is not None and x[i].is_cpu)
+            prepared = Prepared(*choice[:2], memory.describe(x[: op.tensors]), lengths)
             if len(self.known) >= _MOST_PLANS:
                 self.known.clear()
             if choice.final:

@@ -103,12 +103,12 @@ def register(op: Definition[Any], planner: Planner[Any]) -> Callable[..., Tensor
         x, forced, keep = split(inputs, 2)
         # A graph traced under no_grad and differentiated after all has kept no workspace.
         ctx.forced, ctx.described = forced if keep else "torch", memory.describe(x[: op.tensors])
+        # A trace cannot read the lengths, to see in backward whether they have changed.
         copies = {fields[i]: x[i].clone() for i in op.lengths if x[i] is not None and x[i].is_cpu}
-        ctx.lengths = ()  # a trace cannot read them, so it saves copies
         autograd.save(op, ctx, tuple(x._replace(**copies)), as_tuple(output))
 
     def differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-        found = autograd.differentiate(op, ctx, grads, call_backward, ctx.forced)
+        found = autograd.differentiate(op, ctx, ctx.saved_tensors, grads, call_backward, ctx.forced)
         return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
 
     def call(x: Any, forced: str | None, keep: bool) -> Tensors:

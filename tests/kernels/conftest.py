@@ -1,13 +1,24 @@
 import pytest
 import torch
 
+from absa_kernels.core import replay
+
 BAND = 64  # elements on each side of a buffer
 FENCE = 12288.0  # exact in every dtype
 
 
+@pytest.fixture(autouse=True)
+def _impatient(monkeypatch):
+    """The second call of a kind is already replayed, so that these tests take both routes."""
+    monkeypatch.setattr(replay, "PATIENCE", 1)
+
+
 @pytest.fixture
 def fenced(monkeypatch):
-    """Fills the kernels' buffers with NaN between guard bands, and checks the bands afterwards."""
+    """Fills the kernels' buffers with NaN between guard bands, and checks the bands afterwards.
+
+    A call that allocates in this way cannot be recorded, so none is replayed past the fences.
+    """
     buffers = []
 
     def fence(tensor):

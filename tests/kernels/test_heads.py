@@ -8,6 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 
 import absa_kernels as ak
+from absa_kernels.core import replay
 from absa_kernels.ops.attention.buffers import Buffers
 
 B, HEADS, K, L, D = 2, 3, 4, 5, 6
@@ -121,6 +122,7 @@ def test_it_is_scaled_dot_product_attention(target, fenced, view, dtype):
 )
 def test_keys_are_not_copied(monkeypatch, view):
     read, in_place = [], Buffers.read
+    monkeypatch.setattr(replay, "PATIENCE", 2)  # a dry run would read them once more
     monkeypatch.setattr(Buffers, "read", lambda *x: read.append(in_place(*x)) or read[-1])
     query = torch.randn(B, HEADS, K, D, requires_grad=True)
     key, value = (VIEWS[view](torch.randn(B, heads, L, D)) for heads in (HEADS, 1))

@@ -4,7 +4,7 @@ Importing this loads the CPU kernels.
 """
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from absa_kernels import backends
 from absa_kernels.backends import internals, native
-from absa_kernels.core import autograd, memory
+from absa_kernels.core import autograd, memory, replay
 from absa_kernels.core.packed import Packed, pack, table
-from absa_kernels.core.plan import empty
+from absa_kernels.core.plan import Tensors, empty
 from absa_kernels.core.precision import autocast, widen
 from absa_kernels.layout.checks import ArgumentValueError, expect, expect_tensor
 from absa_kernels.layout.spans import Spans, place_lengths
@@ -24,7 +24,6 @@ from absa_kernels.ops.recurrent.base import STACKS, Frozen
 from absa_kernels.ops.recurrent.cell import Cell, as_state, tensors_of
 from absa_kernels.ops.recurrent.native import Sizes
 
-_MOST_CALLS = 2048  # that a module remembers the checks of
 _NAMES = "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr"
 _ABSENT = Packed()
 
@@ -80,11 +79,13 @@ class Stack:
 
     def __init__(self, module: Any, weights: Weights, before: "Stack | None") -> None:
         self.frozen: Frozen = module._absa_kernels
-        self.isa, self.shape, self.has_c = native.isa(), Shape.of(module), module._fusion.cell.has_c
-        self.stands = internals.watch_weights(module)
+        self.isa, self.shape = native.isa(), Shape.of(module)
+        self.stands: Callable[[Any], bool] = lambda module: False  # computed weights never do
+        if internals.own_weights(module):
+            self.stands = memory.watch(internals.weights_reader(module), module)
         self.matrices = list(self._pack(module._fusion.cell, weights, before))
         self.table = table(self.matrices)
-        self.known: dict[Any, Call] = {}  # calls without lengths or resets, by their `_signature`
+        self.replays = replay.Replays()  # of calls without lengths or resets
         self.owner = weakref.ref(module, partial(STACKS.pop, id(module)))
 
     def _pack(self, cell: Cell, weights: Weights, before: "Stack | None") -> Iterator[Packed]:
@@ -123,46 +124,33 @@ class Stack:
         return self.frozen["wider"].get(name, first if name == "weight_ih_l0" else dtype)
 
     def repeat(self, module: Any, input: Any, hx: Any, batch_first: bool | None) -> Any:
-        """The results of a call like one that has been checked before, and None for any other."""
-        if module.training or not backends.allows_native() or internals.transforming():
+        """The results of a call like many before it, and None for any other."""
+        replayed = self.replays.get(replay.kind(input, hx, batch_first, module.training))
+        if not (replayed and self.stands(module)):
             return None
+        h0, c0 = hx if isinstance(hx, tuple) else (hx, None)
         try:
-            h0, c0 = hx if type(hx) is tuple and self.has_c else (hx, None)
-            known, given = self.known[_signature(batch_first, input, h0, c0)], (input, h0, c0)
-            if torch.is_grad_enabled() and (self.frozen["tied"] or autograd.wants_gradient(given)):
-                return None
-            if self.isa == native.isa() and self.stands(module) and memory.all_plain(given):
-                return self.run(known, True, input, h0, c0, None, None)
-        except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):  # `call` says why
-            pass
-        return None
-
-    def run(
-        self,
-        call: Call,
-        watch: bool,
-        input: Tensor,
-        h0: Tensor | None,
-        c0: Tensor | None,
-        lengths: Tensor | None,
-        resets: Tensor | None,
-    ) -> tuple[Tensor, Any]:
-        """The output and the final state. The tensors are checked, plain and float32."""
-        sizes, time_major, output_shape, h, c = call
-        input = input.contiguous()
-        if h0 is None:
-            output = empty(output_shape, input)
-            h_n, c_n = empty(h, input), None if c is None else empty(c, input)
-        else:  # `empty_like` takes a third less time, which shows in a single step
-            h0, c0 = h0.contiguous(), None if c0 is None else c0.contiguous()
-            output = torch.empty_like(h0) if output_shape == h else empty(output_shape, input)
-            h_n, c_n = torch.empty_like(h0), None if c0 is None else torch.empty_like(c0)
-        absa_packed_recurrent(
-            sizes, time_major, self.shape.layers, self.table, watch,
-            input, None, h0, c0, lengths, resets, output, h_n, c_n,
-        )  # fmt: skip
+            output, h_n, c_n = replayed((self.table, input, h0, c0))
+        except native.Stale:
+            return None
         backends.record("native")
         return output, h_n if c_n is None else (h_n, c_n)
+
+    def run(self, call: Call, watch: bool, given: Tensors) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The output, h_n and c_n, from the table, input, h0, c0, and any lengths and resets.
+
+        Those are checked and plain.
+        """
+        sizes, time_major, output_shape, h, c = call
+        wide: Tensors = [t if t is None else widen(t).contiguous() for t in given]
+        matrices, input, h0, c0, lengths, resets = (*wide, None, None)[:6]
+        output = empty(output_shape, input)
+        h_n, c_n = empty(h, input), None if c is None else empty(c, input)
+        absa_packed_recurrent(
+            sizes, time_major, self.shape.layers, matrices, watch,
+            input, None, h0, c0, lengths, resets, output, h_n, c_n,
+        )  # fmt: skip
+        return output, h_n, c_n
 
 
 def packed(module: Any, weights: Weights) -> Stack | None:
@@ -215,25 +203,28 @@ def call(
     if any(map(memory.is_opaque, given)):
         return None
     given[3], _ = place_lengths("lengths", given[3], tokens, input, max_length)
-    given = [t if t is None else widen(t).contiguous() for t in given]
 
     cell, directions, widths = module._fusion.cell, stack.shape.directions, stack.shape[2:]
     sizes = Sizes(Spans.of(tokens, lengths).extents(), cell.kind, cell.gates, directions, *widths)
     shape = *input.shape[:-1], directions * shapes[0][-1]
     checked = Call(sizes, time_major, shape, shapes[0], shapes[1] if cell.has_c else None)
     try:
-        output, state = stack.run(checked, True, *given)
-    except native.Stale:
+        output, *state = stack.run(checked, True, (stack.table, *given))
+    except native.Stale:  # the next run goes ahead even if a writer is still at work
         stack = STACKS[id(module)] = Stack(module, weights, None)
-        output, state = stack.run(checked, False, *given)  # even if a writer is still at work
-    if input.dtype != torch.float32:
-        return output.to(input.dtype), as_state([t.to(input.dtype) for t in tensors_of(state)])
-    if lengths is None and dtype == torch.float32:
-        if len(stack.known) >= _MOST_CALLS:
-            stack.known.clear()
+        output, *state = stack.run(checked, False, (stack.table, *given))
+    backends.record("native")
+
+    # Autocast decides whether other dtypes may mix, and a gradient needs more than the kernel.
+    floats = [t for t in (input, h0, c0) if t is not None]
+    plain = all(t.dtype == dtype == torch.float32 for t in floats)
+    tied = stack.frozen["tied"] and torch.is_grad_enabled()
+    if plain and lengths is resets is None and not (tied or autograd.wants_gradient(floats)):
         batch_first = module.batch_first if isinstance(module, nn.RNNBase) else None
-        stack.known[_signature(batch_first, *given[:3])] = checked
-    return output, state
+        if kind := replay.kind(input, hx, batch_first, module.training):
+            run = partial(stack.run, checked, True)
+            stack.replays.count(kind, replay.record, run, (stack.table, input, h0, c0))
+    return output.to(input.dtype), as_state([t.to(input.dtype) for t in state if t is not None])
 
 
 def look_up(cell: Cell, weight_hh: Packed, gates: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
@@ -246,13 +237,3 @@ def look_up(cell: Cell, weight_hh: Packed, gates: Tensor, rows: Tensor, lengths:
         sizes, False, 1, matrices, False, gates, rows, None, None, lengths, None, output, None, None
     )
     return output
-
-
-def _signature(
-    batch_first: bool | None, input: Tensor, h0: Tensor | None, c0: Tensor | None
-) -> tuple[Any, ...]:
-    return (
-        (batch_first, input.shape, input.dtype, input.is_cpu),
-        None if h0 is None else (h0.shape, h0.dtype, h0.is_cpu),
-        None if c0 is None else (c0.shape, c0.dtype, c0.is_cpu),
-    )

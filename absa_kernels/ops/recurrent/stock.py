@@ -46,10 +46,7 @@ def _is_faster(module: Any, tokens: Tensor) -> bool:
     if casts := autocasting(tokens):
         dtype = torch.get_autocast_dtype("cpu")
     elif (dtype := tokens.dtype) == torch.float32:
-        if torch.is_grad_enabled() or not isinstance(module, nn.RNNCellBase):
-            return False
-        units = tokens.numel() // module.input_size * module.hidden_size
-        return units <= 64 and units * module.input_size <= 16384  # less work than our Python
+        return False
     if isinstance(module, nn.RNNCellBase):
         return True
     count = tokens.numel() // module.input_size

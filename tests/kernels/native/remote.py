@@ -25,6 +25,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from absa_kernels.backends import native
+from absa_kernels.core import replay
 from absa_kernels.core.packed import table
 from absa_kernels.ops.recurrent import frozen
 from tests.kernels.memory import extent
@@ -65,6 +66,7 @@ def serving(build):
         mock.patch.object(torch.Tensor, "data_ptr", recording_data_ptr),
         mock.patch.object(frozen, "table", recording_table),
         mock.patch.object(native, "run", run),
+        mock.patch.object(replay, "record", return_value=None),  # which launches in this process
     ):
         yield
 
