@@ -16,7 +16,7 @@ import torch
 import torch.utils.checkpoint
 from torch import nn
 
-from absa_kernels.adoption import huggingface, multihead, watching
+from absa_kernels.adoption import attention, huggingface, marks, multihead, products, watching
 from absa_kernels.backends import internals
 
 Function = Callable[..., Any]
@@ -57,7 +57,11 @@ def _multihead(stock: Function) -> Function:
                 )
             padding = multihead.padding_of(self, call)
             if run := watching.visit(self, lambda name: padding):
-                return multihead.attend(self, *call, run=run)
+                converted = marks.mark_of(self) is not None and products.is_eager(call.query)
+                project = (
+                    functools.partial(attention.project, self) if converted else multihead.linear
+                )
+                return multihead.attend(self, *call, project=project, run=run)
         return stock(self, *arguments, **keywords)
 
     return forward
@@ -186,10 +190,12 @@ def _shared(key: Hashable, context: Function) -> Iterator[None]:
 @contextlib.contextmanager
 def _wrapped(owner: Any, name: str, wrap: Callable[[Function], Function]) -> Iterator[None]:
     own, stock = vars(owner).get(name), getattr(owner, name)
-    wrapper = _uncompiled(functools.wraps(stock)(wrap(stock)))
+    current = wrap(stock)
+    wrapper = _uncompiled(functools.wraps(stock)(lambda *given, **named: current(*given, **named)))
     setattr(owner, name, wrapper)
     try:
         yield
     finally:
-        if vars(owner).get(name) is wrapper:  # if it has been wrapped in turn, it stays, unused
+        current = stock  # for someone else may have wrapped the wrapper, which then stays
+        if vars(owner).get(name) is wrapper:
             delattr(owner, name) if own is None else setattr(owner, name, own)

@@ -172,6 +172,32 @@ def test_a_compiled_model_and_a_compiled_step(model, x):
     close(torch.compile(terms_of, backend="eager")(model, ak.Entropy(), x), wanted)
 
 
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize("dtype", [None, torch.int8])
+@pytest.mark.parametrize("padded", [False, True])
+@torch.no_grad()
+def test_a_frozen_model_keeps_its_own_outputs(dtype, padded):
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 2, 64, batch_first=True), 2).eval()
+    call = {"src": torch.randn(2, 9, 64)}
+    call["src_key_padding_mask"] = torch.arange(9) >= torch.tensor([[9], [4]]) if padded else None
+    with ak.penalised(model, ak.Entropy()) as wanted:
+        model(**call)
+    frozen = ak.freeze(model, dtype)(**call)
+    with ak.penalised(model, ak.Entropy()) as terms:
+        close(model(**call), frozen)
+    torch.testing.assert_close(terms, wanted, rtol=1e-2, atol=0)
+
+
+def test_a_wrapper_that_is_put_on_inside_a_block_stays_and_doubles_nothing(model, x, monkeypatch):
+    monkeypatch.setattr(nn.MultiheadAttention, "forward", nn.MultiheadAttention.forward)
+    with ak.penalised(model, ak.Entropy()):
+        model(x)
+        ours = nn.MultiheadAttention.forward
+        nn.MultiheadAttention.forward = theirs = lambda *given, **named: ours(*given, **named)
+    assert nn.MultiheadAttention.forward is theirs
+    assert len(terms_of(model, lambda _, index: ak.Sparse() if index % 2 else None, x)) == 1
+
+
 def test_errors_name_their_cause(model, x):
     with pytest.raises(ValueError, match="Linear has no attention"):
         terms_of(nn.Linear(8, 8), ak.Entropy(), x)

@@ -181,6 +181,13 @@ def test_cross_attention_alone_still_knows_its_padded_queries():
     close(ts, [term("sparse", *call) for call in calls_of(build("bart"), batch_for(model))[3::2]])
 
 
+def test_a_converted_model():
+    model = build("bert", "sdpa")
+    with ak.use_backend("native"), ak.penalised(ak.convert(model), ak.Sparse()) as terms:
+        model(**batch_for(model))
+    close(terms, [term("sparse", *call) for call in calls_of(build("bert"), batch_for(model))])
+
+
 def test_sinks_are_refused_where_a_penalty_is_asked_for():
     model = build("gpt_oss", **GROUPED, num_local_experts=2, num_experts_per_tok=1)
     refusal = pytest.raises(NotImplementedError, match=r"layers\.0\.self_attn .* sinks")
