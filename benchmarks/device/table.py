@@ -18,6 +18,7 @@ def render(results: Results) -> str:
     tables = [
         _table("Stage|Passed|Skipped|Failed|Not run", _counts(results)),
         _table(f"Back end|Op|{'|'.join(_DTYPES)}", _errors(results.stages.get("parity", {}))),
+        _table(f"Tiled attention|{timings}", _times(results.stages.get("transformer", {}))),
         _table(f"Forward and backward|{timings}", _times(results.stages.get("timings", {}))),
         _table(f"Training step|{timings}", _times(results.stages.get("steps", {}))),
         _table("Stage|Row|Outcome|Reason", _failures(results)),

@@ -7,11 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from benchmarks.device import ROOT
 from benchmarks.device import __main__ as command
 from benchmarks.device.run import _exposing
-from benchmarks.device.stages import Stage, sanitizer, suite
+from benchmarks.device.stages import UNTRIED, Stage, parity, sanitizer, suite, transformer
 
 
 def staged(name, seconds=60, row_seconds=60, **options):
@@ -154,3 +155,16 @@ def test_a_gpu_runs_the_op_suite_but_not_its_stand_ins():
     assert "cuda/test_shared_suite.py" in on_the_cpu.keys() - on_a_gpu.keys()
     assert graphs
     assert not graphs.keys() & on_the_cpu.keys()
+
+
+def test_kernels_that_no_gpu_has_run_come_first():
+    assert next(iter(parity.rows("cuda"))).startswith("triton: Tiles")
+    for rows in sanitizer.rows("cuda"), suite.rows("cuda"):
+        assert UNTRIED[0] in next(iter(rows))
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
+@pytest.mark.parametrize("penalty", transformer.PENALTIES)
+def test_composed_flex_attention_does_the_same_work(penalty):
+    size = transformer.Size((2, 3, 9, 16), True, torch.float32)
+    transformer.workload(size, penalty, "FlexAttention", "cpu").check()

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# The ops whose kernels have not yet run on a GPU. Every stage takes their rows first.
+UNTRIED = ("sdpa",)
+
 
 class Stage(NamedTuple):
     """Time limits are in seconds, for a GPU with 16 cores beside it."""
@@ -17,7 +20,10 @@ _HERE = "benchmarks.device.stages"
 
 STAGES = {
     "build": Stage(f"{_HERE}.build:rows", 180, 150, alone=True),
-    "parity": Stage(f"{_HERE}.parity:rows", 150, 60),
+    "parity": Stage(f"{_HERE}.parity:rows", 180, 60),
+    "transformer": Stage(
+        f"{_HERE}.transformer:rows", 300, 90, True, f"{_HERE}.transformer:warm_up"
+    ),
     "timings": Stage(f"{_HERE}.timings:ops", 180, 60, True, f"{_HERE}.timings:warm_up_ops"),
     "steps": Stage(f"{_HERE}.timings:steps", 120, 60, True, f"{_HERE}.timings:warm_up_steps"),
     "graphs": Stage(f"{_HERE}.suite:graphs", 150, 120),

@@ -28,19 +28,19 @@ class Race(NamedTuple):
 
 
 def ops(device: str) -> Rows:
-    return {name: partial(_time, race) for name, race in _op_races(torch.device(device)).items()}
+    return {name: partial(timed, race) for name, race in _op_races(torch.device(device)).items()}
 
 
 def steps(device: str) -> Rows:
-    return {name: partial(_time, race) for name, race in _step_races(torch.device(device)).items()}
+    return {name: partial(timed, race) for name, race in _step_races(torch.device(device)).items()}
 
 
 def warm_up_ops(device: str) -> Rows:
-    return {name: partial(_warm, race) for name, race in _op_races(torch.device(device)).items()}
+    return {name: partial(warmed, race) for name, race in _op_races(torch.device(device)).items()}
 
 
 def warm_up_steps(device: str) -> Rows:
-    return {name: partial(_warm, race) for name, race in _step_races(torch.device(device)).items()}
+    return {name: partial(warmed, race) for name, race in _step_races(torch.device(device)).items()}
 
 
 def _op_races(device: torch.device) -> dict[str, Race]:
@@ -81,13 +81,13 @@ def _step_races(device: torch.device) -> dict[str, Race]:
     return {name: Race(partial(training.epochs, name, device), _STEP_TARGET) for name in _MODELS}
 
 
-def _warm(race: Race) -> Result:
+def warmed(race: Race) -> Result:
     with without_tf32(), ak.use_backend(race.backend), race.prepare() as workload:
         workload.warm_up()
     return {"outcome": "ok"}
 
 
-def _time(race: Race) -> Result:
+def timed(race: Race) -> Result:
     if race.backend != "auto" and (reason := ak.info()["backends"][race.backend]["reason"]):
         return skipped(reason)
     with without_tf32(), ak.use_backend(race.backend) as ran, race.prepare() as workload:
