@@ -164,10 +164,11 @@ def _tiles(width, kind, given):
     return partial(tiles, width=width, kind=kind, given=given)
 
 
-TILES = {  # in the order of their need for registers, so that they meet every tiling
+TILES = {  # the calls that need the most registers on each tiling, and one of each penalty
     "tiles-decoding": _tiles(128, kinds.NONE, "decoding lengths"),
     "tiles-sparse": _tiles(64, kinds.SPARSE, "dropout lengths query-lengths causal"),
     "tiles-entropy": _tiles(128, kinds.ENTROPY, "dropout lengths causal"),
+    "tiles-masked": _tiles(64, kinds.GUIDED, "dropout lengths causal mask"),
     "tiles-heads": _tiles(64, kinds.ACROSS_HEADS, "dropout bias"),
     "tiles-guided": _tiles(40, kinds.GUIDED, "dropout key-bias weights"),
     "tiles-distilled": _tiles(160, kinds.DISTILLED, "dropout lengths causal mask bias"),

@@ -46,6 +46,7 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "tiles-decoding": f"sdpa_forward sdpa_prepare {GRADIENTS}",
     "tiles-sparse": f"sdpa_forward sdpa_prepare {GRADIENTS}",
     "tiles-entropy": f"sdpa_forward sdpa_prepare {GRADIENTS}",
+    "tiles-masked": f"sdpa_forward sdpa_prepare {GRADIENTS}",
     "tiles-heads": (
         f"sdpa_forward sdpa_overlaps sdpa_norms sdpa_prepare sdpa_bias_gradient {GRADIENTS}"
     ),

@@ -8,6 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from absa_kernels.backends.triton import interpreting
+from absa_kernels.ops.penalty.kinds import ACROSS_HEADS
 from absa_kernels.ops.sdpa.inputs import Inputs
 from absa_kernels.ops.sdpa.triton.arguments import Call
 
@@ -65,7 +66,7 @@ def choose(x: Inputs) -> Tilings:
     ladder = _ladder(x.query)
     widest = max(t.shape[3] for t in (x.query, x.value, x.teacher_query) if t is not None)
     extras = sum(tensor is not None for tensor in (x.bias, x.mask, x.teacher_query))
-    rung = (widest > 64) + (widest > 128) + extras + x.with_weights
+    rung = (widest > 64) + (widest > 128) + extras + x.with_weights + (x.kind == ACROSS_HEADS)
     queries, keys = (ladder[min(n, len(ladder) - 1)] for n in (rung, rung + 1))
     cells = ladder[min(max(rung, 2), len(ladder) - 1)]._replace(stages=1)
     keys = keys._replace(queries=keys.keys, keys=keys.queries, transposed=True)
