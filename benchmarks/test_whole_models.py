@@ -31,12 +31,6 @@ SECONDS = 5  # of timing for each record, after at least three rounds
 PATIENCE = 150  # seconds for a peer to get ready
 
 
-@functools.lru_cache(1)
-def load(name: str) -> Case:
-    with seeded():
-        return MODELS[name]()
-
-
 def trainer(case: Case, model: nn.Module, call: Any = None) -> Callable[[], list[Tensor]]:
     """Forward, the loss and backward. It gives the output and all gradients."""
 
@@ -71,9 +65,7 @@ def training(case: Case) -> Record:
     found = [step() for step in steps.values()]
     assert_agree(*([output, torch.cat([g.flatten() for g in rest])] for output, *rest in found))
     stock.train(), ours.train()
-    times = timed(**steps)
-    stock.zero_grad()
-    return times
+    return timed(**steps)
 
 
 def serving(case: Case) -> Record:
@@ -120,7 +112,8 @@ def onnx_runtime(case: Case, path: Path) -> Record:
         inputs = {f"x{index}": each.numpy() for index, each in enumerate(case.inputs)}
         torch.onnx.export(Whole().eval(), case.inputs, path, input_names=[*inputs], dynamo=False)
         used = {each.name: inputs[each.name] for each in onnx.load(path).graph.input}
-        return functools.partial(runtimes.onnx_runtime(path, used, torch.get_num_threads()), None)
+        run: Any = runtimes.onnx_runtime(path, used, torch.get_num_threads())
+        return functools.partial(run, None)
 
     return beside_stock(server(case, case.model.eval()), export)
 
@@ -176,7 +169,8 @@ def records(request: pytest.FixtureRequest, tmp_path_factory: Any, report: Repor
 def test_model(records: Path, tmp_path: Path, model: str, work: str) -> None:
     def measure(run: Record) -> Record:
         try:
-            case = load(model)
+            with seeded():
+                case = MODELS[model]()
         except ModuleNotFoundError as error:
             pytest.skip(f"{error}: see benchmarks/third_party.py")
         return WORK[work](case, tmp_path)

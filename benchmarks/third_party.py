@@ -1,7 +1,8 @@
 """Whole models from other projects, unmodified, each with a batch of the size that it is used at.
 
-`pip install --no-deps -r benchmarks/third_party.txt` brings them. The word language model is in no
-package: set PYTORCH_EXAMPLES to a clone of github.com/pytorch/examples.
+Install them with `pip install --no-deps --target FOLDER -r benchmarks/third_party.txt`, and put
+FOLDER on PYTHONPATH. The word language model is in no package: set PYTORCH_EXAMPLES to a clone of
+github.com/pytorch/examples.
 """
 
 import importlib

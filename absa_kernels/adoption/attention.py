@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from absa_kernels.adoption import huggingface, multihead, products
 from absa_kernels.adoption.marks import mark_of
-from absa_kernels.backends import internals, native
+from absa_kernels.backends import internals
 from absa_kernels.layout.spans import real_rows
 from absa_kernels.ops.linear import choice
 from absa_kernels.ops.sdpa.functional import scaled_dot_product_attention
@@ -17,6 +17,10 @@ from absa_kernels.ops.sdpa.functional import scaled_dot_product_attention
 # The weights of all heads, below which our call costs more than it can gain. With dropout, PyTorch
 # stores the weights and draws a number for each, which is slow on any processor.
 _FEWEST_WEIGHTS, _FEWEST_DROPPED = 1 << 16, 1 << 13
+_ENCODER_PARTS = {
+    *(nn.TransformerEncoderLayer, nn.MultiheadAttention, nn.Linear, nn.LayerNorm),
+    *(nn.Dropout, nn.ReLU, nn.GELU),
+}
 
 
 def call_multihead(module: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -25,9 +29,7 @@ def call_multihead(module: Any, *arguments: Any, **keywords: Any) -> Any:
         call = multihead.Call(*arguments, **keywords)
     except TypeError:
         return None
-    if not _takes(module, *call[:3]) or call.query.is_nested:
-        return None
-    if not all(mask is None or _is_plain(mask) for mask in (call.attn_mask, call.key_padding_mask)):
+    if not _takes(module, call) or call.query.is_nested:
         return None
     return multihead.attend(module, *call, project=functools.partial(project, module))
 
@@ -61,12 +63,17 @@ def call_encoder_layer(
     is_causal: bool = False,
 ) -> Tensor | None:
     """`nn.TransformerEncoderLayer.forward`, whose fast path would call none of its layers."""
-    attention = layer.self_attn
-    if layer.training or not products.is_eager(src) or type(attention) is not nn.MultiheadAttention:
+    if layer.training or not products.is_eager(src) or (is_causal and src_mask is None):
         return None
-    if mark_of(attention) is None or not attention.batch_first or (is_causal and src_mask is None):
+    attention, call = layer.self_attn, multihead.Call(src, src, src)
+    if type(attention) is not nn.MultiheadAttention or mark_of(attention) is None:
         return None
-    if not _takes(attention, src, src, src, _is_narrow(layer.linear1)):
+    if not (attention.batch_first and _takes(attention, call, _is_narrow(layer.linear1))):
+        return None
+    # The fast path takes no notice of a layer that has been replaced or put in `train()` mode.
+    if any(
+        type(part) not in _ENCODER_PARTS or part.training for part in (layer, *layer.children())
+    ):
         return None
     forward = nn.TransformerEncoderLayer.forward
     if not src.is_nested:
@@ -85,7 +92,7 @@ def call_encoder_layer(
 def _can_run_ragged(layer: Any, src: Tensor) -> bool:
     """`nn.TransformerEncoder` drops the padding by passing its layers a nested tensor."""
     attention = layer.self_attn
-    plain = attention.bias_k is None and not (attention.add_zero_attn or attention.training)
+    plain = attention.bias_k is None and not attention.add_zero_attn
     fits = src.layout == torch.strided and src.dim() == 3 and attention.in_proj_weight is not None
     return plain and fits and not any(map(internals.is_hooked, layer.modules()))
 
@@ -133,21 +140,25 @@ def _takes_heads(
     if not _is_faster(query.shape[:3].numel() * key.shape[2], dropout):
         return False
     floats = query.dtype is key.dtype is value.dtype is torch.float32
-    return floats and not internals.any_autocast() and _is_plain(query, key, value, attention_mask)
+    plain = products.is_ordinary(query, key, value, attention_mask, draws=dropout > 0)
+    return floats and plain and not internals.any_autocast()
 
 
-def _takes(module: Any, query: Any, key: Any, value: Any, narrow: bool = False) -> bool:
+def _takes(module: Any, call: multihead.Call, narrow: bool = False) -> bool:
     """Whether `nn.MultiheadAttention` is to run on the kernels. In a narrow type it always is."""
-    if not all(map(products.is_eager, (query, key, value))) or internals.any_autocast():
+    query, key, _ = operands = call[:3]
+    if not all(map(products.is_eager, operands)) or internals.any_autocast():
         return False
     if not (query.dim() == key.dim() in (2, 3) and query.numel() and key.numel()):
         return False
-    if not (narrow or _is_narrow(module) or _layer_is_faster(module, query, key)):
+    dropout = module.dropout if module.training else 0.0
+    if not (narrow or _is_narrow(module) or _layer_is_faster(module, query, key, dropout)):
         return False
-    return _is_plain(*module.parameters(), *[x for x in (query, key, value) if not x.is_nested])
+    given = *[x for x in operands if not x.is_nested], call.attn_mask, call.key_padding_mask
+    return products.is_ordinary(*module.parameters(), *given, draws=dropout > 0)
 
 
-def _layer_is_faster(module: Any, query: Tensor, key: Tensor) -> bool:
+def _layer_is_faster(module: Any, query: Tensor, key: Tensor, dropout: float) -> bool:
     """The layer has more Python around each product than the bare calls have, so it needs more."""
     if query.dtype is not torch.float32:
         return False
@@ -158,19 +169,15 @@ def _layer_is_faster(module: Any, query: Tensor, key: Tensor) -> bool:
         return choice.packed_is_faster(rows, projection) or products.is_forced()
     batch = query.size(0 if module.batch_first else 1) if query.dim() == 3 else 1
     weights = module.num_heads * rows * (key.numel() // module.kdim // batch)
-    return _is_faster(weights // 4, module.dropout if module.training else 0.0)
+    return _is_faster(weights // 4, dropout)
 
 
 def _is_faster(weights: int, dropout: float) -> bool:
-    if products.is_forced() or (dropout and weights >= _FEWEST_DROPPED):
-        return True
-    return weights >= _FEWEST_WEIGHTS and choice.blas_is_untuned()
+    if dropout:
+        return weights >= _FEWEST_DROPPED
+    return (weights >= _FEWEST_WEIGHTS and choice.blas_is_untuned()) or products.is_forced()
 
 
 def _is_narrow(module: Any) -> bool:
     frozen = mark_of(module)
     return bool(frozen) and frozen["dtype"] is not torch.float32 and not module.training
-
-
-def _is_plain(*tensors: Any) -> bool:
-    return products.is_ordinary(*tensors) and native.isa() is not None

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from absa_kernels import backends
-from absa_kernels.adoption.products import is_eager, is_forced, is_ordinary
-from absa_kernels.backends import native
+from absa_kernels.adoption.products import is_eager, is_ordinary
 from absa_kernels.ops.dropout.functional import dropout
 
 _FEWEST_DROPPED = 4096  # elements; PyTorch draws fewer in less time than our call takes
@@ -17,15 +16,17 @@ _FLOATS = torch.float32, torch.bfloat16, torch.float16
 def call_dropout(module: Any, input: Any) -> Tensor | None:
     if not (module.training and is_eager(input) and input.dtype in _FLOATS):
         return None
-    if not (input.numel() >= _FEWEST_DROPPED or is_forced()) or not is_ordinary(input):
+    if input.numel() < _FEWEST_DROPPED or not is_ordinary(input, draws=True):
         return None
-    if not (isinstance(module.p, float) and 0 < module.p < 1 and native.isa()):
+    if not (isinstance(module.p, float) and 0 < module.p < 1):
         return None
     if input.is_contiguous():
         output = dropout(input.float(), module.p)
-    else:  # the output keeps the input's layout, on which a later `view` may rely
+    else:  # the output needs PyTorch's layout, on which a later `view` may rely
         order = sorted(range(input.dim()), key=input.stride, reverse=True)
-        output = dropout(input.permute(order).float(), module.p)
+        if not (dense := input.permute(order)).is_contiguous():
+            return None
+        output = dropout(dense.float(), module.p)
         output = output.permute([order.index(axis) for axis in range(input.dim())])
     return input.copy_(output) if module.inplace else output.to(input.dtype)
 

@@ -90,7 +90,8 @@ class HuggingFaceAttention(Kind):
         self.name = "attention"
 
     def includes(self, module: nn.Module) -> bool:
-        return "transformers" in sys.modules and huggingface.uses_interface(type(module))
+        own: type = type(module)
+        return "transformers" in sys.modules and huggingface.uses_interface(own)
 
     def obstacle(self, module: nn.Module) -> str | None:
         chosen = getattr(getattr(module, "config", None), "_attn_implementation", "sdpa")

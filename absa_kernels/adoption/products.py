@@ -38,14 +38,22 @@ def is_forced() -> bool:
     return (backends.forced() or backends.default()) == "native"
 
 
-def is_ordinary(*tensors: Any) -> bool:
-    """Whether the CPU kernels may take the place of PyTorch's function on these tensors."""
-    if not backends.allows_native() or internals.transforming() or internals.intercepting():
+def is_ordinary(*tensors: Any, draws: bool = False) -> bool:
+    """Whether our op may take the place of PyTorch's function on these tensors.
+
+    If it `draws` a mask, no forced back end has a say: a checkpoint may run the call again outside
+    that block, and has to get the same mask.
+    """
+    if internals.transforming() or internals.intercepting() or not native.isa():
+        return False
+    if not (draws or backends.allows_native()):
         return False
     for tensor in tensors:
-        if tensor is not None and not (type(tensor) in memory.PLAIN and tensor.is_cpu):
+        if tensor is not None and (
+            type(tensor) not in memory.PLAIN or not tensor.is_cpu or tensor.is_nested
+        ):
             return False
-    return memory.all_plain(tensors) and not tensors[0].is_nested
+    return memory.all_plain(tensors)
 
 
 def call_linear(module: Any, input: Any) -> Tensor | None:
@@ -168,7 +176,7 @@ def _takes_kernels(input: Tensor, weight: Tensor, bias: Any) -> bool:
     sizes = input.numel() // max(width, 1), width, columns
     if not (choice.is_faster(*sizes, autograd.wants_gradient(tensors)) or is_forced()):
         return False
-    if internals.any_autocast() or not (_is_a_layer(*tensors) and native.isa()):
+    if internals.any_autocast() or not _is_a_layer(*tensors):
         return False
     return all(each is None or each.dtype is torch.float32 for each in tensors)
 

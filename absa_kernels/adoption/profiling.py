@@ -89,8 +89,9 @@ def profile(model: nn.Module, step: Callable[..., Any], *, repeats: int = 3) -> 
     finally:
         _mark(taken, found)
     unmarked = [layer for layer, mark in zip(taken, wanted, strict=True) if mark is None]
-    rows = _rows(*times, _notes(model, layers, unmarked))
-    return Profile(sum(times[0].values()), sum(times[1].values()), rows)
+    before, after = times
+    rows = _rows(before, after, _notes(model, layers, unmarked))
+    return Profile(sum(before.values()), sum(after.values()), rows)
 
 
 def _mark(layers: list[Layer], marks: list[Any]) -> None:

@@ -44,5 +44,5 @@ def blas_is_untuned() -> bool:
 
 @functools.cache
 def _is_mkl_on_amd() -> bool:
-    features = getattr(torch.cpu, "get_capabilities", dict)()
+    features: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return torch.backends.mkl.is_available() and bool(features.get("sse4a"))  # which only AMD has

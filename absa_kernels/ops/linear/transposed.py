@@ -30,9 +30,9 @@ class _TransposedLinear(torch.autograd.Function):
         width, columns = weight.shape
         ctx.save_for_backward(input, weight)
         ctx.described = memory.describe((input, weight))
-        ctx.sizes = input.numel() // width, columns, width  # as `linear` sees them
         output = empty((*input.shape[:-1], columns), input)
-        absa_linear_backward(*ctx.sizes, Inputs(output, weight, None), input, {"input": output})
+        x, rows = Inputs(output, weight, None), input.numel() // width
+        absa_linear_backward(rows, columns, width, x, input, {"input": output})
         return output if bias is None else output.add_(bias)
 
     @staticmethod
@@ -46,11 +46,12 @@ class _TransposedLinear(torch.autograd.Function):
             d_weight = input.reshape(len(rows), -1).T @ rows if wanted[1] else None
         else:
             x = Inputs(rows.contiguous(), weight.contiguous(), None)
+            sizes = len(rows), weight.shape[1], weight.shape[0]
             if wanted[0]:
-                absa_linear_forward(*ctx.sizes, x, d_input := empty(input.shape, input))
+                absa_linear_forward(*sizes, x, d_input := empty(input.shape, input))
             if wanted[1]:
                 d_weight = empty(weight.shape, weight)
-                absa_linear_backward(*ctx.sizes, x, input.contiguous(), {"weight": d_weight})
+                absa_linear_backward(*sizes, x, input.contiguous(), {"weight": d_weight})
         return d_input, d_weight, rows.sum(0) if wanted[2] else None
 
 

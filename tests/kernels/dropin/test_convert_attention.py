@@ -80,6 +80,25 @@ def test_frozen_attention_follows_its_weights(options):
             weight.data.mul_(-1.1)
 
 
+@pytest.mark.parametrize("length", [4, 96])
+def test_the_mask_of_its_dropout_does_not_depend_on_the_back_end(length):
+    layer, x, found = ak.convert(nn.MultiheadAttention(8, 4, 0.5)), torch.randn(length, 8), []
+    for backend in "auto", "native", "torch":
+        torch.manual_seed(0)
+        with ak.use_backend(backend) as ran:
+            found.append(layer(x, x, x, need_weights=False)[0])
+    assert ran == ({"torch"} if length == 96 else set())
+    assert_close(found[1:], found[:1] * 2)
+
+
+def test_what_the_fast_path_ignores_is_still_ignored():
+    layer = nn.TransformerEncoderLayer(128, 4, 128, batch_first=True).eval()
+    layer.dropout1.train()
+    with torch.no_grad():
+        expected = layer(X)
+        assert torch.equal(ak.freeze(layer, torch.int8)(X), expected)
+
+
 def test_wrong_arguments_get_stocks_error():
     layer = ak.freeze(nn.MultiheadAttention(128, 4), torch.int8)
     with pytest.raises(AssertionError, match="embedding dimension"):

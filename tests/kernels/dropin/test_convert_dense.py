@@ -219,9 +219,16 @@ def test_dropout_keeps_its_rate_its_gradient_and_the_layout(inplace, dtype, orde
     assert layer.eval()(x) is x
 
 
-def test_a_checkpoint_draws_the_same_mask_again():
-    layer, x = ak.convert(nn.Dropout()), (X + 2).requires_grad_()
-    output = torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=True)
+def test_dropout_of_an_expanded_tensor_can_be_viewed():
+    assert ak.convert(nn.Dropout())(X[:1].expand(4, -1, -1)).is_contiguous()
+
+
+@pytest.mark.parametrize("backend", [None, "native", "torch"])
+@pytest.mark.parametrize("rows", [1, 128])
+def test_a_checkpoint_draws_the_same_mask_again(backend, rows):
+    layer, x = ak.convert(nn.Dropout()), (X[:, :rows] + 2).requires_grad_()
+    with ak.use_backend(backend):
+        output = torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=True)
     output.sum().backward()
     assert torch.equal(x.grad != 0, output != 0)
 
