@@ -37,6 +37,23 @@ def visible(mask: Tensor) -> Tensor:
     return mask if mask.dtype == torch.bool else mask > HIDDEN
 
 
+def sequences(x: Inputs, real: Tensor | None) -> Tensor | None:
+    """`[B, L]`: the number of each token's sequence, if the masks of self-attention may pack some.
+
+    A sequence starts where no token from there on sees an earlier one, or is seen by it.
+    """
+    sentences, _, queries, keys = x.weights_shape()
+    masks = [visible(mask).any(1) for mask in (x.bias, x.mask) if mask is not None]
+    if queries != keys or not any(mask.shape[1] > 1 for mask in masks):
+        return None
+    seen = masks[0] & masks[-1]
+    seen = seen if real is None else seen & real[:, None] & real[:, :, None]
+    index = torch.arange(keys, device=seen.device)
+    reach = ((seen | seen.mT) * index.int()).amax(2).cummax(1).values
+    starts = torch.nn.functional.pad(reach[:, :-1] < index[1:], (1, 0))
+    return starts.cumsum(1).expand(sentences, -1)
+
+
 def with_masks(x: Inputs, *masks: Tensor | None) -> Inputs:
     """Adds biases, and bool masks that are True where a query attends. All have four dimensions."""
     for mask in masks:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from absa_kernels.adoption import huggingface, intercepting, watching
+from absa_kernels.adoption import huggingface, intercepting, teaching, watching
 from absa_kernels.backends import internals
 from absa_kernels.ops.penalty import kinds
 
@@ -16,7 +16,9 @@ _REACH = "only nn.MultiheadAttention and the attention interface of transformers
 
 
 @contextlib.contextmanager
-def penalised(model: nn.Module, penalty: kinds.Penalty | watching.Choose) -> Iterator[list[Tensor]]:
+def penalised(
+    model: nn.Module, penalty: watching.Penalty | watching.Choose
+) -> Iterator[list[Tensor]]:
     """A block in which each attention call of `model` also gives a penalty, for your loss.
 
     It reaches Hugging Face models through their attention interface, and `nn.MultiheadAttention`.
@@ -52,14 +54,15 @@ def penalised(model: nn.Module, penalty: kinds.Penalty | watching.Choose) -> Ite
 
 
 @contextlib.contextmanager
-def captured(model: nn.Module) -> Iterator[list[kinds.Distilled]]:
+def captured(model: nn.Module) -> Iterator[list[teaching.Teacher]]:
     """A block in which each attention call of a teacher is kept, for a student to learn from.
 
     Args:
         model: the teacher, which is reached as by `penalised`, with the same errors.
 
     Yields:
-        A list, which gains a `Distilled` for each call. It holds that call's queries and keys.
+        A list, which gains a penalty for each call: a `Distilled` with its queries and keys, or
+        one with its position bias too, which only `penalised` takes.
 
     Example:
         >>> teacher, student = (torch.nn.TransformerEncoderLayer(16, nhead=4) for _ in range(2))
@@ -95,7 +98,10 @@ def _block(model: nn.Module, choose: watching.Choose | None) -> Iterator[watchin
 def _as_function(penalty: Any) -> watching.Choose:
     if callable(penalty) and not isinstance(penalty, type):
         return penalty
-    kinds.carried(penalty)  # which refuses what is no penalty
+    if isinstance(penalty, list | tuple):
+        raise TypeError("for a penalty for each call, pass `lambda name, index: penalties[index]`")
+    if not isinstance(penalty, teaching.Biased):
+        kinds.carried(penalty)  # which refuses what is no penalty
     return lambda name, index: penalty
 
 

@@ -7,17 +7,17 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from absa_kernels.adoption import attending
+from absa_kernels.adoption import attending, teaching
 from absa_kernels.backends import internals
 from absa_kernels.layout.checks import ArgumentTypeError, ArgumentValueError
 from absa_kernels.ops.penalty import kinds
 from absa_kernels.ops.sdpa import calls
 from absa_kernels.ops.sdpa.inputs import Inputs
 
-Choose = Callable[[str, int], kinds.Penalty | None]
+Penalty = kinds.Penalty | teaching.Teacher
+Choose = Callable[[str, int], Penalty | None]
 
 _LAYER = re.compile(r"(?:.*?\.)??\d+\.")  # a name, up to its first index
 
@@ -31,8 +31,8 @@ class Block:
     differentiates: bool  # whether the terms are due a gradient
     backward_pass: int
     terms: list[Tensor] = dataclasses.field(default_factory=list)
-    teachers: list[kinds.Distilled] = dataclasses.field(default_factory=list)
-    choices: list[kinds.Penalty | None] = dataclasses.field(default_factory=list)  # shared by forks
+    teachers: list[teaching.Teacher] = dataclasses.field(default_factory=list)
+    choices: list[Penalty | None] = dataclasses.field(default_factory=list)  # shared by forks
     calls: int = 0
     latest: tuple[str, Tensor | None] = ("", None)  # self-attention: its name and real queries
 
@@ -47,7 +47,7 @@ class Block:
         self.terms += terms
         self.teachers += fork.teachers
 
-    def next_penalty(self, name: str) -> kinds.Penalty | None:
+    def next_penalty(self, name: str) -> Penalty | None:
         if self.calls == len(self.choices):
             self.choices.append(None if self.choose is None else self.choose(name, self.calls))
         self.calls += 1
@@ -108,8 +108,7 @@ def visit(
         attended = None
         for block, penalty, padding in wanted:
             if penalty is None:
-                with torch.no_grad():
-                    block.teachers.append(_teacher(x))
+                block.teachers.append(teaching.teacher_of(x))
                 continue
             # Only the first penalty's call has to give the output.
             own = x if attended is None else x._replace(value=x.value[..., :1], with_weights=False)
@@ -128,50 +127,21 @@ def _penalise(
             f"{name or 'the model'} runs inside an autograd.Function, from which its penalty "
             "would get no gradient; checkpoint with torch.utils.checkpoint"
         )
-    if isinstance(penalty, kinds.Distilled):
-        with torch.no_grad():
-            penalty = _without_students_bias(penalty, x)
     queries = padding.queries
     if queries is not None and queries.shape != (x.query.shape[0], x.query.shape[2]):
         queries = None
     try:
-        attended = calls.attend(x, penalty, queries, padding.keys)
+        if isinstance(penalty, teaching.Teacher):
+            attended = teaching.distil(x, penalty, queries)
+        else:
+            packs = isinstance(penalty, kinds.Guided) and not padding.cross
+            sequences = attending.sequences(x, padding.keys) if packs else None
+            attended = calls.attend(x, penalty, queries, padding.keys, sequences)
     except (ArgumentValueError, ArgumentTypeError) as error:
         raise type(error)(f"in {name or 'the model'}: {error}") from None
     assert attended.penalty is not None
     block.terms.append(attended.penalty)
     return attended
-
-
-def _teacher(x: Inputs) -> kinds.Distilled:
-    teacher = kinds.Distilled(x.query.detach().clone(), x.key.detach().clone(), x.scale)
-    return teacher if (bias := _own_bias(x)) is None else _biased(teacher, bias)
-
-
-def _without_students_bias(teacher: kinds.Distilled, x: Inputs) -> kinds.Distilled:
-    """The op gives the student's bias to both. That is right for a mask, but not for positions."""
-    fits = (*teacher.query.shape[:-1], teacher.key.shape[-2]) == x.weights_shape()
-    return _biased(teacher, -bias) if fits and (bias := _own_bias(x)) is not None else teacher
-
-
-def _own_bias(x: Inputs) -> Tensor | None:
-    """The part of the bias that is no mask, if there is one."""
-    if x.bias is None:
-        return None
-    bias = x.bias.where(attending.visible(x.bias), 0)
-    return bias if bias.any() else None
-
-
-def _biased(teacher: kinds.Distilled, bias: Tensor) -> kinds.Distilled:
-    """With `bias` added to its logits: each query gains its row, and each key a unit vector."""
-    query, key = teacher.query, teacher.key
-    scale = query.shape[-1] ** -0.5 if teacher.scale is None else teacher.scale
-    units = torch.eye(key.shape[2], dtype=key.dtype, device=key.device)
-    return kinds.Distilled(
-        torch.cat([query * scale, bias.to(query.dtype).expand(*query.shape[:3], len(units))], 3),
-        torch.cat([key, units.expand(*key.shape[:2], -1, -1)], 3),
-        1.0,
-    )
 
 
 def _layer(name: str) -> str:

@@ -34,10 +34,19 @@ def guided(weights: Tensor, query_positions: Tensor, key_positions: Tensor) -> T
     return -(weights * torch.expm1(-distances.square())).sum(-1)
 
 
-def positions(real: Tensor, width: float, dtype: torch.dtype) -> Tensor:
-    """The share of a sentence's `real [B, rows]` that precedes each, in units of √2 · width."""
-    before = real.cumsum(1) - real.long()
-    return before.to(dtype) / real.sum(1, keepdim=True).clamp(min=1) / (2**0.5 * width)
+def positions(
+    real: Tensor, width: float, dtype: torch.dtype, sequences: Tensor | None = None
+) -> Tensor:
+    """The share of a sentence's `real [B, rows]` that precedes each, in units of √2 · width.
+
+    `sequences [B, rows]` numbers those that are packed into one sentence, upwards from 0.
+    """
+    before, count = real.cumsum(1) - real.long(), real.sum(1, keepdim=True)
+    if sequences is not None:
+        counts = torch.zeros_like(sequences).scatter_add_(1, sequences, real.long())
+        before = before - (counts.cumsum(1) - counts).gather(1, sequences)
+        count = counts.gather(1, sequences)
+    return before.to(dtype) / count.clamp(min=1) / (2**0.5 * width)
 
 
 def root(squared: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from absa_kernels.backends.internals import any_autocast
-from absa_kernels.core.precision import accumulator, autocast
+from absa_kernels.core.precision import accumulator, autocast, widen
 from absa_kernels.layout.checks import (
     LARGEST,
     ArgumentTypeError,
@@ -60,12 +60,21 @@ def attend(
     penalty: kinds.Penalty | None,
     real_queries: Tensor | None = None,
     real_keys: Tensor | None = None,
+    sequences: Tensor | None = None,
 ) -> Attended:
     """Runs the op with a penalty.
 
     The masks `[B, K]` and `[B, L]` are for padding that no length describes, and only the penalty
     reads them: it counts the real queries, and `Guided` measures positions among the real rows.
+    `sequences [B, L]` numbers those that self-attention has packed into one row, for `Guided`.
     """
+    if isinstance(penalty, kinds.Distilled) and _would_round(penalty, x.query):
+        wide = x._replace(query=x.query.float(), key=x.key.float(), value=x.value.float())
+        found = attend(wide._replace(bias=widen(x.bias)), penalty, real_queries, real_keys)
+        weights = None if found.weights is None else found.weights.to(x.query.dtype)
+        return Attended(found.output.to(x.query.dtype), weights, found.penalty)
+    if x.mask is not None:
+        x = x._replace(mask=_savable(x.mask))
     if penalty is None and _folds(x):
         return _attend_by_groups(x)
     if penalty is None:
@@ -76,7 +85,7 @@ def attend(
     terms: dict[str, Any] = {"kind": kind, "with_weights": x.with_weights or not kind}
     sentences, _, queries, keys = x.weights_shape()
     if isinstance(penalty, kinds.Distilled):
-        terms["teacher_query"], terms["teacher_key"] = penalty.query.detach(), penalty.key.detach()
+        terms["teacher_query"], terms["teacher_key"] = map(_savable, (penalty.query, penalty.key))
         terms["teacher_scale"] = _scale(penalty.scale, penalty.query)
     elif isinstance(penalty, kinds.Guided):
         for name, real in {
@@ -84,7 +93,7 @@ def attend(
             "key": _real("lengths", x, (sentences, keys), real_keys),
         }.items():
             dtype = accumulator(x.query.dtype)
-            terms[f"{name}_positions"] = rows.positions(real, penalty.width, dtype)
+            terms[f"{name}_positions"] = rows.positions(real, penalty.width, dtype, sequences)
     output, values, weights = sdpa_op(x._replace(**terms))
 
     if isinstance(penalty, kinds.Supervised):
@@ -99,6 +108,18 @@ def attend(
     else:
         total = values.where(real_queries[:, None], 0).sum((1, 2))
     return Attended(output, weights if x.with_weights else None, total)
+
+
+def _would_round(teacher: kinds.Distilled, query: Tensor) -> bool:
+    """The op has one dtype, and a small divergence would be lost in the teacher's rounding."""
+    return query.dtype.itemsize == 2 and not teacher.query.dtype == teacher.key.dtype == query.dtype
+
+
+def _savable(constant: Tensor) -> Tensor:
+    """Autograd cannot keep what `inference_mode` made, as it often does a teacher or a mask."""
+    if torch.is_grad_enabled() and not torch.compiler.is_compiling() and constant.is_inference():
+        return constant.clone()
+    return constant.detach()
 
 
 def _folds(x: Inputs) -> bool:

@@ -1,17 +1,17 @@
 """`scaled_dot_product_attention`, with PyTorch's arguments and its own."""
 
-import sys
-from typing import Any, overload
+from typing import overload
 
 import torch
 from torch import Tensor
 
 from absa_kernels import backends
-from absa_kernels.core import memory
 from absa_kernels.layout.checks import (
+    ArgumentTypeError,
     Lengths,
 )
 from absa_kernels.ops.penalty import kinds
+from absa_kernels.ops.sdpa import delegation
 from absa_kernels.ops.sdpa.calls import attend, inputs
 from absa_kernels.ops.sdpa.folding import fold, leading_dimensions
 
@@ -99,42 +99,25 @@ def scaled_dot_product_attention(
         (torch.Size([2, 4, 9, 16]), torch.Size([2]))
     """
     extended = penalty is not None or lengths is not None or query_lengths is not None
-    if not extended and _left_to_pytorch(query, attn_mask):
+    if not extended and delegation.is_better(query, key, value, attn_mask, dropout_p):
         backends.record("torch")
-        return torch.nn.functional.scaled_dot_product_attention(
+        return delegation.PYTORCHS(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
 
     leading = leading_dimensions(query, key, value, enable_gqa)
+    if not isinstance(is_causal, bool | torch.SymBool):
+        raise ArgumentTypeError(f"is_causal must be a bool, not {type(is_causal).__name__}")
     if attn_mask is not None:
-        attn_mask = _written_out(attn_mask, query.device)
+        attn_mask = delegation.written_out(attn_mask, query.device)
     if len(leading) != 2 or not query.shape[:-2] == key.shape[:-2] == value.shape[:-2]:
         query, key, value, attn_mask, penalty = fold(leading, query, key, value, attn_mask, penalty)
     x = inputs(query, key, value, attn_mask, dropout_p, is_causal, scale)
     if extended:
         x = x._replace(lengths=lengths, query_lengths=query_lengths)  # type: ignore[arg-type]
     output, _, penalties = attend(x, penalty)
-    if len(leading) != 2:
+    if len(leading) != 2 or output.shape[3] != query.shape[3]:
+        # PyTorch has no flash attention for these, so its result is contiguous and may be edited.
         output = output.reshape(*leading, *output.shape[2:])
+        output = output.clone(memory_format=torch.contiguous_format)
     return output if penalties is None else (output, penalties)
-
-
-def _left_to_pytorch(query: Any, mask: Any) -> bool:
-    """It has the faster kernels for a GPU, knows its special tensors, and exports to anywhere."""
-    forced = backends.forced() or backends.default()
-    if forced in (*backends.FUSED, "torch") or not isinstance(query, Tensor):
-        return False
-    if torch.compiler.is_exporting() or torch.jit.is_tracing():
-        return True
-    ours = query.is_cpu and query.dtype != torch.float64 and not query.is_nested
-    return not ours or memory.is_subclass(mask)
-
-
-def _written_out(mask: Any, device: torch.device) -> Any:
-    """PyTorch's `CausalBias` is a tensor whose values mean nothing."""
-    biases: Any = sys.modules.get("torch.nn.attention.bias")
-    if biases is None or not isinstance(mask, biases.CausalBias):
-        return mask
-    queries, keys = mask.seq_len_q, mask.seq_len_kv
-    offset = keys - queries if mask.variant == biases.CausalVariant.LOWER_RIGHT else 0
-    return torch.ones(queries, keys, dtype=torch.bool, device=device).tril(offset)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from absa_kernels.core.autograd import wants_gradient
 from absa_kernels.core.op import Op
 from absa_kernels.core.plan import Tensors
 from absa_kernels.core.precision import accumulator
@@ -22,6 +23,7 @@ from absa_kernels.layout.checks import (
 from absa_kernels.layout.spans import place_lengths
 from absa_kernels.ops.sdpa import reference
 from absa_kernels.ops.sdpa.buffers import Outputs
+from absa_kernels.ops.sdpa.delegation import PYTORCHS
 from absa_kernels.ops.sdpa.inputs import Inputs
 
 
@@ -79,10 +81,12 @@ class TiledAttentionOp(Op[Inputs]):
         return reference.attention(x)
 
     def stock(self, x: Inputs) -> Sequence[Tensor]:
-        if not x.is_pytorchs():
+        # Gradients are checked in float64, and PyTorch's kernel has no second derivative.
+        checked = x.query.dtype == torch.float64 and wants_gradient(x[: self.differentiable])
+        if checked or not x.is_pytorchs():
             return self.reference(x)
         mask, grouped = x.mask if x.bias is None else x.bias, x.key.shape[1] != x.query.shape[1]
-        output = torch.nn.functional.scaled_dot_product_attention(
+        output = PYTORCHS(
             x.query, x.key, x.value, mask, is_causal=x.causal, scale=x.scale, enable_gqa=grouped
         )
         return output, output.new_empty(0), output.new_empty(0)

@@ -12,32 +12,22 @@ LEVELS = 1 << 24  # the values of dropout's hash
 
 
 def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
-    heads, (real_queries, real_keys), allowed = x.query.shape[1], _real_rows(x), unmasked(x)
-    attends = allowed.any(-1, keepdim=True)
-
-    def for_each_head(operand: Tensor, real: Tensor) -> Tensor:
-        """Padding is replaced and not multiplied by zero, since it may hold NaN."""
-        operand, share = widen(operand).where(real, 0), heads // max(operand.shape[1], 1)
-        return operand if share == 1 else operand.repeat_interleave(share, 1)
-
-    def logits_of(query: Tensor, key: Tensor, scale: float) -> Tensor:
-        logits = scale * (for_each_head(query, real_queries) @ for_each_head(key, real_keys).mT)
-        logits = logits if x.bias is None else logits + x.bias
-        return logits.where(allowed, -torch.inf).where(attends, 0)
-
-    logits = logits_of(x.query, x.key, x.scale)
+    allowed = unmasked(x)
+    logits = masked_logits(x, allowed)
     weights = logits.softmax(-1).where(allowed, 0)
     dropped = weights if x.seed is None else weights * kept(x) * x.keep_scale()
-    output = (dropped @ for_each_head(x.value, real_keys)).where(attends, 0)
+    output = dropped @ _for_each_head(x, x.value, _real_rows(x)[1])
+    output = output.where(allowed.any(-1, keepdim=True), 0)
 
     if x.kind == kinds.SPARSE:
         penalties = rows.sparse(weights)
     elif x.kind == kinds.ENTROPY:
         penalties = rows.entropy(weights, logits.log_softmax(-1))
     elif x.kind == kinds.ACROSS_HEADS:
-        penalties = rows.across_heads(weights)[:, :heads]
+        penalties = rows.across_heads(weights)[:, : x.query.shape[1]]
     elif x.teacher_query is not None and x.teacher_key is not None:
-        teacher = logits_of(x.teacher_query, x.teacher_key, x.teacher_scale).detach()
+        taught = x._replace(query=x.teacher_query, key=x.teacher_key, scale=x.teacher_scale)
+        teacher = masked_logits(taught, allowed).detach()
         penalties = rows.distilled(logits.log_softmax(-1), teacher.log_softmax(-1))
     elif x.query_positions is not None and x.key_positions is not None:
         penalties = rows.guided(weights, x.query_positions, x.key_positions)
@@ -57,6 +47,14 @@ def unmasked(x: Inputs) -> Tensor:
     if x.mask is not None:
         allowed = allowed & x.mask
     return allowed if x.bias is None else allowed & (x.bias != -torch.inf)
+
+
+def masked_logits(x: Inputs, allowed: Tensor) -> Tensor:
+    """`[B, heads, K, L]`. A query with nothing `allowed` gets zeros, so its softmax is finite."""
+    query, key = (_for_each_head(x, *each) for each in zip(x[:2], _real_rows(x), strict=True))
+    logits = x.scale * (query @ key.mT)
+    logits = logits if x.bias is None else logits + x.bias
+    return logits.where(allowed, -torch.inf).where(allowed.any(-1, keepdim=True), 0)
 
 
 def kept(x: Inputs) -> Tensor:
@@ -86,6 +84,12 @@ def _mixed(x: Tensor) -> Tensor:
 def _shifted(x: Tensor, bits: int) -> Tensor:
     """To the right, as if it had no sign."""
     return x >> bits & (1 << 32 - bits) - 1
+
+
+def _for_each_head(x: Inputs, operand: Tensor, real: Tensor) -> Tensor:
+    """Padding is replaced and not multiplied by zero, since it may hold NaN."""
+    operand, share = widen(operand).where(real, 0), x.query.shape[1] // max(operand.shape[1], 1)
+    return operand if share == 1 else operand.repeat_interleave(share, 1)
 
 
 def _real_rows(x: Inputs) -> list[Tensor]:

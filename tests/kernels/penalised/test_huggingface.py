@@ -226,3 +226,29 @@ def test_attend_stands_in_for_sdpa(family, monkeypatch):
     functions = transformers.modeling_utils.ALL_ATTENTION_FUNCTIONS
     monkeypatch.setattr(functions, "_local_mapping", {"sdpa": huggingface.attend})
     close([model(**batch_for(model, padded)).last_hidden_state for padded in (False, True)], wanted)
+
+
+@pytest.mark.parametrize("implementation", ["eager", "sdpa"])
+def test_guided_measures_within_each_packed_sequence(implementation):
+    model, positions = build("llama", implementation), torch.tensor([[0, 1, 2, 3, 0, 1]])
+    with ak.penalised(model, ak.Guided(0.2)) as terms:
+        model(IDS[:1], position_ids=positions, use_cache=False)
+        model(IDS[:1, :4])
+        model(IDS[:1, 4:])
+    together, first, second = torch.cat(terms).view(3, -1)
+    torch.testing.assert_close(together, first + second)
+
+
+@pytest.mark.parametrize("family", ["bert", "t5"])
+def test_a_teacher_may_run_in_inference_mode(family):
+    teacher, student, found = build(family, seed=1), build(family), []
+    for mode in torch.inference_mode, torch.no_grad:
+        with mode(), ak.captured(teacher) as targets:
+            teacher(**batch_for(teacher))
+        with ak.penalised(student, lambda name, index, each=targets: each[index]) as terms:
+            student(**batch_for(student))
+        weights = list(student.parameters())
+        found.append(torch.autograd.grad(sum(terms).sum(), weights, materialize_grads=True))
+    torch.testing.assert_close(*found)
+    with pytest.raises(TypeError, match="lambda name, index"), ak.penalised(student, targets):
+        pass

@@ -212,6 +212,64 @@ def test_the_example_in_the_manual_runs():
     assert not names["query"].grad[1, :, 90:].any()
 
 
+def test_it_can_be_patched_in_for_pytorchs(monkeypatch):
+    words, step = torch.randn(1, 2, 3, 4), torch.randn(1, 2, 1, 4)
+    calls = [
+        [words.double()] * 3,
+        [step, words, words],
+        [step, words, words, causal_lower_right(1, 3)],
+    ]
+    expected = [stock(*arguments) for arguments in calls]
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", attention)
+    assert_close([attention(*arguments) for arguments in calls], expected)
+    assert attention(*[words.to("meta")] * 3).shape == words.shape
+    assert_close(torch.fx.symbolic_trace(lambda x: attention(x, x, x))(words), expected[0].float())
+
+
+@pytest.mark.parametrize(("keys", "backend"), [(30, "torch"), (3000, "native")])
+def test_a_short_step_of_decoding_is_left_to_pytorch(keys, backend):
+    query, key = torch.randn(1, 4, 1, 64), torch.randn(1, 4, keys, 64)
+    with ak.use_backend(None) as ran:
+        assert_close(attention(query, key, key), stock(query, key, key))
+    assert ran == {backend}
+    with pytest.raises(ValueError, match="value must have shape"):
+        attention(query, key, key[:, :, 1:])
+
+
+@pytest.mark.parametrize("shapes", [[(5, 2, 4)] * 3, [(2, 5, 3, 4)] * 2 + [(2, 5, 3, 6)]])
+def test_a_result_may_be_edited_where_pytorchs_may(shapes):
+    def edited(function):
+        return lambda *tensors: function(*[t.transpose(-2, -3) for t in tensors]).view(-1).mul_(2)
+
+    tensors = leaves(*shapes)
+    assert_close(both_ways(edited(attention), *tensors), both_ways(edited(stock), *tensors))
+
+
+def test_a_mask_and_a_teacher_from_inference_mode():
+    def run(mask, teacher):
+        penalty = ak.Distilled(teacher, teacher)
+        return both_ways(lambda x: attention(x, x, x, mask, penalty=penalty)[1], words)
+
+    (words,), constants = leaves((1, 2, 5, 4)), (torch.rand(5, 5) > 0.3, torch.randn(1, 2, 5, 4))
+    with torch.inference_mode():
+        made = [tensor.clone() for tensor in constants]
+    assert_close(run(*made), run(*constants))
+
+
+def test_a_teacher_is_not_rounded_to_its_students_dtype():
+    teacher = torch.randn(2, 2, 20, 16)
+    words, penalty = teacher.bfloat16(), ak.Distilled(teacher, teacher)
+    output, found = attention(words, words, words, penalty=penalty)
+    assert output.dtype == torch.bfloat16
+    assert found.min() > 0
+    assert_close(found, attention(*[words.float()] * 3, penalty=penalty)[1])
+
+
+def test_second_derivatives_can_be_checked_in_float64():
+    words = torch.randn(1, 1, 3, 2, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(lambda x: attention(x, x, x), words)
+
+
 def test_autocast():
     (words,) = leaves((2, 2, 6, 4))
     with torch.autocast("cpu"):
@@ -285,6 +343,7 @@ WORDS = torch.ones(2, 4, 5, 8)
         ({"attn_mask": torch.ones(5, 4)}, "attn_mask must have shape"),
         ({"attn_mask": torch.ones(1, 2, 4, 5, 5)}, "attn_mask must have shape"),
         ({"attn_mask": torch.ones(5, 5).long()}, "attn_mask must be bool"),
+        ({"is_causal": "False"}, "is_causal must be a bool"),
         ({"dropout_p": 1.5}, "dropout_p must be between"),
         ({"scale": float("nan")}, "scale must be between"),
         ({"scale": torch.ones((), requires_grad=True)}, "scale the query"),
@@ -304,6 +363,7 @@ def test_a_wrong_argument_is_named(change, message):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
+        (lambda: ak.Guided(torch.ones((), requires_grad=True)), "width requires a gradient"),
         (lambda: ak.Guided(0), "width must be between"),
         (lambda: ak.Orthogonal(across="layers"), "across must be"),
         (lambda: ak.Orthogonal(torch.ones(2).bool(), across="heads"), "compare queries"),
