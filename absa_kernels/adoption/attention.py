@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from absa_kernels.adoption import huggingface, multihead, products
+from absa_kernels.adoption import huggingface, multihead, packing, products
 from absa_kernels.adoption.marks import mark_of
+from absa_kernels.adoption.operands import is_eager, is_forced, is_ordinary
 from absa_kernels.backends import internals
 from absa_kernels.layout.spans import real_rows
 from absa_kernels.ops.linear import choice
@@ -42,7 +43,9 @@ def project(module: Any, part: str, input: Tensor, weight: Tensor, bias: Tensor 
     else:
         owner, name, own = module, "in_proj_weight", bool(input_weights(module))
     if own and mark_of(owner):
-        return products.product(owner, name, input, weight, bias, part)
+        key = name if part == "out" else part
+        if (output := packing.product(owner, name, key, input, weight, bias)) is not None:
+            return output
     return products.float_product(input, weight, bias)
 
 
@@ -63,7 +66,7 @@ def call_encoder_layer(
     is_causal: bool = False,
 ) -> Tensor | None:
     """`nn.TransformerEncoderLayer.forward`, whose fast path would call none of its layers."""
-    if layer.training or not products.is_eager(src) or (is_causal and src_mask is None):
+    if layer.training or not is_eager(src) or (is_causal and src_mask is None):
         return None
     attention, call = layer.self_attn, multihead.Call(src, src, src)
     if type(attention) is not nn.MultiheadAttention or mark_of(attention) is None:
@@ -116,7 +119,7 @@ def diverting(stock: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def attend(module: Any, query: Any, key: Any, value: Any, *more: Any, **options: Any) -> Any:
         arguments = module, query, key, value, *more
-        if products.is_eager(query) and _takes_heads(*arguments, **options):
+        if is_eager(query) and _takes_heads(*arguments, **options):
             return huggingface.attend(*arguments, **options)
         return stock(*arguments, **options)
 
@@ -140,14 +143,14 @@ def _takes_heads(
     if not _is_faster(query.shape[:3].numel() * key.shape[2], dropout):
         return False
     floats = query.dtype is key.dtype is value.dtype is torch.float32
-    plain = products.is_ordinary(query, key, value, attention_mask, draws=dropout > 0)
+    plain = is_ordinary(query, key, value, attention_mask, draws=dropout > 0)
     return floats and plain and not internals.any_autocast()
 
 
 def _takes(module: Any, call: multihead.Call, narrow: bool = False) -> bool:
     """Whether `nn.MultiheadAttention` is to run on the kernels. In a narrow type it always is."""
     query, key, _ = operands = call[:3]
-    if not all(map(products.is_eager, operands)) or internals.any_autocast():
+    if not all(map(is_eager, operands)) or internals.any_autocast():
         return False
     if not (query.dim() == key.dim() in (2, 3) and query.numel() and key.numel()):
         return False
@@ -155,7 +158,7 @@ def _takes(module: Any, call: multihead.Call, narrow: bool = False) -> bool:
     if not (narrow or _is_narrow(module) or _layer_is_faster(module, query, key, dropout)):
         return False
     given = *[x for x in operands if not x.is_nested], call.attn_mask, call.key_padding_mask
-    return products.is_ordinary(*module.parameters(), *given, draws=dropout > 0)
+    return is_ordinary(*module.parameters(), *given, draws=dropout > 0)
 
 
 def _layer_is_faster(module: Any, query: Tensor, key: Tensor, dropout: float) -> bool:
@@ -166,7 +169,7 @@ def _layer_is_faster(module: Any, query: Tensor, key: Tensor, dropout: float) ->
     if choice.repays(rows * projection // 2):
         return True
     if mark_of(module) and not module.training and rows <= 32 and projection >= 1 << 19:
-        return choice.packed_is_faster(rows, projection) or products.is_forced()
+        return choice.packed_is_faster(rows, projection) or is_forced()
     batch = query.size(0 if module.batch_first else 1) if query.dim() == 3 else 1
     weights = module.num_heads * rows * (key.numel() // module.kdim // batch)
     return _is_faster(weights // 4, dropout)
@@ -175,7 +178,7 @@ def _layer_is_faster(module: Any, query: Tensor, key: Tensor, dropout: float) ->
 def _is_faster(weights: int, dropout: float) -> bool:
     if dropout:
         return weights >= _FEWEST_DROPPED
-    return (weights >= _FEWEST_WEIGHTS and choice.blas_is_untuned()) or products.is_forced()
+    return (weights >= _FEWEST_WEIGHTS and choice.blas_is_untuned()) or is_forced()
 
 
 def _is_narrow(module: Any) -> bool:

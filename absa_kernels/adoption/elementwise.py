@@ -6,15 +6,14 @@ import torch
 from torch import Tensor
 
 from absa_kernels import backends
-from absa_kernels.adoption.products import is_eager, is_ordinary
+from absa_kernels.adoption.operands import FLOATS, is_eager, is_ordinary
 from absa_kernels.ops.dropout.functional import dropout
 
 _FEWEST_DROPPED = 4096  # elements; PyTorch draws fewer in less time than our call takes
-_FLOATS = torch.float32, torch.bfloat16, torch.float16
 
 
 def call_dropout(module: Any, input: Any) -> Tensor | None:
-    if not (module.training and is_eager(input) and input.dtype in _FLOATS):
+    if not (module.training and is_eager(input) and input.dtype in FLOATS):
         return None
     if input.numel() < _FEWEST_DROPPED or not is_ordinary(input, draws=True):
         return None

@@ -16,7 +16,7 @@ import torch
 import torch.utils.checkpoint
 from torch import nn
 
-from absa_kernels.adoption import attention, huggingface, marks, multihead, products, watching
+from absa_kernels.adoption import attention, huggingface, marks, multihead, operands, watching
 from absa_kernels.backends import internals
 
 Function = Callable[..., Any]
@@ -57,7 +57,7 @@ def _multihead(stock: Function) -> Function:
                 )
             padding = multihead.padding_of(self, call)
             if run := watching.visit(self, lambda name: padding):
-                converted = marks.mark_of(self) is not None and products.is_eager(call.query)
+                converted = marks.mark_of(self) is not None and operands.is_eager(call.query)
                 project = (
                     functools.partial(attention.project, self) if converted else multihead.linear
                 )

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from absa_kernels.adoption import attention, elementwise, huggingface, marks, products
+from absa_kernels.adoption import attention, elementwise, huggingface, marks, packing, products
 from absa_kernels.backends import internals
 from absa_kernels.ops.recurrent.arguments import weights_of
 from absa_kernels.ops.recurrent.base import Fusion, is_fused
@@ -64,10 +64,10 @@ class Linear(Kind):
 
     def matrices(self, module: Any) -> Sequence[str]:
         own = internals.own_parameters(module, "weight", "bias")
-        return ("weight",) if own and products.is_worth_packing(self._weight(module)) else ()
+        return ("weight",) if own and packing.is_worth_packing(self._weight(module)) else ()
 
     def pack(self, module: Any) -> None:
-        products.packed(module, "weight", "weight", self._weight(module), module.bias)
+        packing.packed(module, "weight", "weight", self._weight(module), module.bias)
 
     def _weight(self, module: Any) -> Any:
         return module.weight.T if self.transposed else module.weight
@@ -79,7 +79,7 @@ class Multihead(Kind):
         marks.forget_when_rewritten(nn.MultiheadAttention)
 
     def matrices(self, module: Any) -> Sequence[str]:
-        worth = any(map(products.is_worth_packing, attention.input_weights(module)))
+        worth = any(map(packing.is_worth_packing, attention.input_weights(module)))
         return ("in_proj_weight",) if worth else ()  # which a call packs whole or in parts
 
 

@@ -92,10 +92,23 @@ WRITES = {
 def test_it_follows_its_weights(write, dtype):
     layers, x = twins(dtype), torch.randn(20, 160)
     with torch.no_grad(), ak.use_backend("native"):
-        assert backends_of(lambda: layers[1](x)) == {"native"}
+        assert backends_of(lambda: [layers[1](x) for _ in range(3)]) == {"native"}
         for layer in layers:
             WRITES[write](layer)
-        assert error(layers[1](x), layers[0](x)) < BOUNDS[dtype]
+        for _ in range(3):
+            assert error(layers[1](x), layers[0](x)) < BOUNDS[dtype]
+
+
+def test_a_repeated_call_notices_what_has_changed_around_it():
+    (stock, layer), x = twins(torch.int8), torch.randn(160, 160)
+    with torch.no_grad():
+        for rows in [x, x.T] * 3:
+            assert error(layer(rows), stock(rows)) < BOUNDS[torch.int8]
+        with torch.autocast("cpu"):
+            assert layer(x).dtype == torch.bfloat16
+        with ak.use_backend("torch"):
+            assert torch.equal(layer(x), stock(x))
+    assert layer(x).requires_grad
 
 
 @pytest.mark.parametrize("conv1d", [False, True])

@@ -1,0 +1,43 @@
+"""What a converted layer asks of a call before it takes that from PyTorch."""
+
+from typing import Any
+
+import torch
+
+from absa_kernels import backends
+from absa_kernels.backends import internals, native
+from absa_kernels.core import memory
+from absa_kernels.core.tracing import is_observed
+
+FLOATS = torch.float32, torch.bfloat16, torch.float16
+
+
+def is_eager(input: Any) -> bool:
+    """Whether it is a real tensor, whose size can be asked without a tracer noticing."""
+    return type(input) in memory.PLAIN and not is_observed()
+
+
+def is_forced() -> bool:
+    return (backends.forced() or backends.default()) == "native"
+
+
+def is_ordinary(*tensors: Any, draws: bool = False) -> bool:
+    """Whether our op may take the place of PyTorch's function on these tensors.
+
+    If it `draws` a mask, no forced back end has a say: a checkpoint may run the call again outside
+    that block, and has to get the same mask.
+    """
+    if internals.transforming() or internals.intercepting() or not native.isa():
+        return False
+    if not (draws or backends.allows_native()):
+        return False
+    for tensor in tensors:
+        if tensor is not None and (
+            type(tensor) not in memory.PLAIN or not tensor.is_cpu or tensor.is_nested
+        ):
+            return False
+    return memory.all_plain(tensors)
+
+
+def is_matrix(weight: Any) -> bool:
+    return type(weight) in memory.PLAIN and weight.dim() == 2
