@@ -73,7 +73,8 @@ ABSA_EXPORT Result absa_packed_fill(const PackedFill* call) {
 
 ABSA_EXPORT Result absa_packed_recurrent(const PackedRecurrent* call) {
   const Packed* const end = call->matrices + 3 * call->layers * call->directions;
-  if (call->watch && std::any_of(call->matrices, end, std::mem_fn(&Packed::is_stale))) return kStale;
+  if (call->watch && std::any_of(call->matrices, end, std::mem_fn(&Packed::is_stale)))
+    return kStale;
   return guarded([&] { recur(*call); });
 }
 

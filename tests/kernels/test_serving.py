@@ -59,6 +59,17 @@ def test_the_recurrence_matches_an_lstm(target, dtype, lengths, copies, hidden, 
     assert_near(ak.FrozenRecurrence(lstm.weight_hh_l0, dtype)(table, ids, lengths), expected, dtype)
 
 
+@each_precision
+@pytest.mark.parametrize("rows", [2, 131])
+def test_threads_share_rows_and_columns_that_have_outliers(target, threads, dtype, rows):
+    layer, x = nn.Linear(333, 407), torch.randn(rows, 333) ** 5 / 30
+    frozen = ak.FrozenLinear(layer.weight, layer.bias, dtype)
+    alone = frozen(x[-1])
+    threads(3)
+    assert_near(found := frozen(x), layer(x), dtype)
+    assert torch.equal(found[-1], alone)
+
+
 def test_int8_is_what_its_definition_gives(target):
     """Bytes at their extremes would saturate a 16-bit sum of two products."""
     weight, x = torch.rand(40, 67).sub(0.5).sign(), torch.randn(5, 67)
