@@ -27,6 +27,9 @@ _MARKUP = re.compile(
     | &(?:amp;)?(?P<entity>\#\d{{1,7}};|\#x[\da-f]{{1,6}};|\w{{2,31}};)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_MARKUP_START = re.compile(r"[<&\\]")
+# No language ends a sentence inside this, and it has no markup, face or line break.
+_ONE_SENTENCE = re.compile(r"""[\w ,'"()$%/*+#@-]*[.!?]* *""", re.ASCII)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LINE = re.compile(r"[^\r\n]+(?:\r?\n[ \t]*(?=[a-z])[^\r\n]+)*")  # a wrapped line goes on
 _FACE = re.compile(
@@ -36,7 +39,7 @@ _EMOJI = r"\u2600-\u27bf\u2b00-\u2bff\ufe0f\u200d\U0001f000-\U0001faff\U000e0020
 _QUOTES = "\"'`“”„‘’‚«»‹›"
 _OPENING, _CLOSING = r"(\[{（「『【《", r")\]}）」』】》"
 # sentencex never cuts between a pair of these, however far apart, so it does not get to see them.
-_HIDDEN = re.compile(rf"(?!(?<=\w)['’]\w)[{_QUOTES}{_OPENING}{_CLOSING}{_EMOJI}]")
+_HIDDEN = re.compile(rf"[{_QUOTES}{_OPENING}{_CLOSING}{_EMOJI}](?!(?<=\w['’])\w)")
 _OPENS = re.compile(rf"(?:\s«\s|\s[{_QUOTES}]|[{_OPENING}]\s?)(?:[{_QUOTES}]|[{_OPENING}]\s?)*$")
 _AFTER_FACE = re.compile(r"☺\ufe0f? +(?=(\w))")
 _ITEM = re.compile(r"\d{1,2}[.)]")  # of a list
@@ -57,6 +60,8 @@ class Plain(NamedTuple):
 
 def without_markup(text: str) -> Plain:
     """Entities become their characters, and a tag such as `<br>` or `<p>` an empty line."""
+    if not _MARKUP_START.search(text):
+        return Plain(text, range(len(text)), range(1, len(text) + 1))
     parts, starts, ends, at = [], list[int](), list[int](), 0
     for found in _MARKUP.finditer(text):
         entity = found["entity"]
@@ -169,7 +174,8 @@ def learnt_from_sentences(schema: Schema) -> bool:
 def split_long(reviews: Iterable[Sentence], task: Task, language: str = "en") -> Iterator[Passage]:
     """Like `split`, but a text stays as it is if it names its aspects or is one plain sentence."""
     for review in reviews:
-        own = [] if review.aspects else list(split([review], task, language))
+        stays = review.aspects or _ONE_SENTENCE.fullmatch(review.text)
+        own = [] if stays else list(split([review], task, language))
         if len(own) > 1 or (own and _MARKUP.search(review.text)):
             yield from own
         else:

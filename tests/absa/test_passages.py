@@ -46,6 +46,16 @@ def test_splitting_loses_only_white_space(text):
     assert "".join("".join(pieces).split()) == "".join(text.split())
 
 
+@settings(max_examples=300)
+@given(
+    st.from_regex(passages._ONE_SENTENCE, fullmatch=True),
+    st.sampled_from(["en", "de", "el", "hy", "ar", "my", "ru", "ja", "hi", "am", "kk", "sk"]),
+)
+def test_what_is_passed_over_as_one_sentence_would_not_be_cut(text, language):
+    assert len(sentence_spans(text, language)) <= 1
+    assert not passages._MARKUP.search(text)
+
+
 @pytest.mark.parametrize(
     ("text", "sentences"),
     [
