@@ -1,4 +1,16 @@
-"""ONNX Runtime's LSTM as an inference peer. It packs its weights once, when the session opens."""
+"""ONNX Runtime's LSTM as an inference peer. It packs its weights once, when the session opens.
+
+    python -m benchmarks.onnx_peer runs/can predictions.jsonl
+
+That prints the seconds that it takes over the model's LSTM alone, for the predictions' sentences.
+"""
+
+import json
+import sys
+import time
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -6,10 +18,14 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
+import absa
+from absa.data.tokens import words
+from absa.inference.streaming import CHUNK
 from absa_kernels.diagnostics.timings.lstm import Batch
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree
 
 NAME = "ONNX Runtime"
+_SENTENCES = 64  # in a batch; with more, its gates leave the cache
 
 
 def add_to(workload: Workload, lstm: nn.LSTM) -> None:
@@ -65,3 +81,26 @@ def _session(lstm: nn.LSTM) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
+
+
+def seconds_for(model: Path, predictions: Path) -> float:
+    """Its input is ready-made, and each chunk is sorted by length, so that little is padding."""
+    lstm = absa.Classifier.from_pretrained(model).module.get_submodule("lstm")
+    session, random, seconds = _session(lstm), np.random.default_rng(0), 0.0  # type: ignore[arg-type]
+    with open(predictions, encoding="utf-8") as file:
+        sentences = groupby(map(json.loads, file), itemgetter("id", "text"))
+        lengths = [len(words(text)) or 1 for (_, text), _ in sentences]
+    width = session.get_inputs()[0].shape[2]
+    vectors = random.normal(0, 0.3, max(lengths) * _SENTENCES * width).astype(np.float32)
+    for first in range(0, len(lengths), CHUNK):
+        chunk = np.sort(lengths[first : first + CHUNK]).astype(np.int32)
+        for batch in np.split(chunk, range(_SENTENCES, len(chunk), _SENTENCES)):
+            x = vectors[: batch[-1] * len(batch) * width].reshape(batch[-1], len(batch), width)
+            start = time.perf_counter()
+            session.run(None, {"x": x, "lengths": batch})
+            seconds += time.perf_counter() - start
+    return seconds
+
+
+if __name__ == "__main__":
+    print(seconds_for(*map(Path, sys.argv[1:])))

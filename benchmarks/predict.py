@@ -4,6 +4,7 @@
 
 Both checkouts must be able to open the model. OMP_NUM_THREADS sets the threads, and flags that are
 not listed here go to `absa predict`. It imports no torch, which would count in a child's memory.
+With --onnx, float32 less its start-up is set against ONNX Runtime running the LSTM alone.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 TARGETS = {"float32": 3, "int8": 5}  # times the speed of commit 5c673e6
+ONNX_TARGET = 1.1
 
 
 class Cost(NamedTuple):
@@ -60,6 +62,25 @@ def agreement(found: dict[Any, Any], expected: dict[Any, Any]) -> str:
     )
 
 
+def against_onnx(words: list[str], rounds: int) -> str:
+    """The start-up is the time that the command takes over one sentence."""
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        out, one = Path(folder, "out.jsonl"), Path(folder, "one.txt")
+        one.write_text("The soup was hot.")
+        peer = [sys.executable, "-m", "benchmarks.onnx_peer", words[0], str(out)]
+        for _ in range(rounds):
+            start_up = run(ROOT, [words[0], str(one)], out).seconds
+            ours.append(run(ROOT, words, out).seconds - start_up)
+            theirs.append(float(subprocess.check_output(peer, cwd=ROOT)))
+    speeds = [a / b for a, b in zip(theirs, ours, strict=True)]
+    return (
+        f"Without start-up, float32 takes {median(ours):.1f} s, and ONNX Runtime's LSTM alone "
+        f"{median(theirs):.1f} s: {median(speeds):.2f}× ({min(speeds):.2f}–{max(speeds):.2f}), "
+        f"with a target of {ONNX_TARGET}×{', missed' * (median(speeds) < ONNX_TARGET)}."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
@@ -68,8 +89,11 @@ def main() -> None:
     parser.add_argument("file", type=Path, help="the reviews")
     parser.add_argument("--peer", type=Path, help="the checkout to compare with")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each (default: 3)")
+    parser.add_argument("--onnx", action="store_true", help="compare with ONNX Runtime instead")
     arguments, flags = parser.parse_known_args()
     words = [str(arguments.model.resolve()), str(arguments.file.resolve()), *flags]
+    if arguments.onnx:
+        return print(against_onnx(words, arguments.rounds))
     contenders = {"peer": (arguments.peer, words)} if arguments.peer else {}
     contenders |= {name: (ROOT, [*words, "--precision", name]) for name in TARGETS}
 

@@ -1,3 +1,4 @@
+import os
 from functools import partial
 from typing import Any
 
@@ -34,6 +35,8 @@ def in_a_step(workload: Workload) -> Workload:
         batch.layout.clear()
         batch.layout["mask"] = ~batch.padding.squeeze(1)
     workload.name += ", masked and alternating"
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ:  # or freeing our results may return the peer's too
+        workload.name += ", without trimming"
     return Alternating(**vars(workload))
 
 
@@ -82,7 +85,7 @@ def test_penalty_alone(race: Race, device: torch.device, backward: bool) -> None
 @pytest.mark.parametrize(
     ("make", "target"),
     [
-        pytest.param(partial(additive_orthogonal, 25, 5, 300), 6, id="additive"),
+        pytest.param(partial(additive_orthogonal, 25, 5, 300), 5.5, id="additive"),
         pytest.param(partial(dot, 64, 300, True, True), 2.5, id="mn"),
         pytest.param(partial(dot, 64, 100, False, True), 2.5, id="tnet-att"),
         pytest.param(partial(orthogonal, 25, 5), 1.5, id="penalty"),

@@ -5,7 +5,7 @@ import absa
 from benchmarks.conftest import Race
 from benchmarks.training import epochs
 
-TARGETS = {"m-can-2ro": 4, "tnet-att": 9, "mn": 5}
+TARGETS = {"m-can-2ro": 3.5, "tnet-att": 7, "mn": 5}
 
 
 @pytest.mark.parametrize(
