@@ -21,9 +21,10 @@ class Functions(NamedTuple):
     # A tensor counts by its shape, strides, dtype and `requires_grad`. It is None unless each value
     # is a plain CPU tensor, None, a number, a string, or a tuple of these.
     describe: Callable[..., bytes | None]
-    # (tensors, counted): bytes that stand for the identity and the address of each of the tensors,
-    # and for the number of writes to each counted one. It is None if a tensor has no address.
-    stamp: Callable[[tuple[Any, ...], tuple[Tensor, ...]], bytes | None]
+    # (holders, tensors, counted), all tuples: bytes that stand for the objects in each list or dict
+    # of the holders, the address of each tensor, and the number of writes to each counted one. It
+    # is None if one of those cannot be read, or if there are hundreds.
+    stamp: Callable[..., bytes | None]
     # (kernel, fail, struct, offset, tensor, offset, tensor, ...): calls the kernel at that address,
     # without the GIL, on a copy of the struct that points to the tensors. `fail` gets a bad result.
     launch: Callable[..., None]

@@ -154,13 +154,11 @@ def own_weights(module: Any) -> list[Any] | None:
         return None
 
 
-def weights_reader(module: Any) -> Callable[[Any], tuple[Any, ...]]:
-    """Reads each place that holds one of `own_weights`. It raises KeyError if one is gone."""
-    if not isinstance(module, nn.RNNBase):
-        pick = operator.itemgetter(*_CELL_WEIGHTS)
-        return lambda module: pick(module._parameters)
-    pick = operator.itemgetter(*module._flat_weights_names)
-    return lambda module: pick(module._parameters) + tuple(module._flat_weights)
+def weights_holders(module: Any) -> Callable[[Any], tuple[Any, ...]]:
+    """A quick reader of the dict and any list that hold such a module's `own_weights`."""
+    if isinstance(module, nn.RNNBase):
+        return operator.attrgetter("_parameters", "_flat_weights")
+    return lambda module: (module._parameters,)
 
 
 def stock_weights(module: Any) -> list[Any]:

@@ -7,7 +7,7 @@ a tensor whose storage was freed                              an error
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -56,32 +56,33 @@ def still_plain(tensors: Tensors, described: list[Description]) -> bool:
     return True
 
 
-def watch(read: Callable[[Any], tuple[Any, ...]], owner: Any) -> Callable[[Any], bool]:
-    """A test that `read(owner)` gives the tensors that it gives now, and that they are unchanged.
+def watch(holders: Callable[[Any], tuple[Any, ...]], owner: Any) -> Callable[[Any], bool]:
+    """A test that the lists and dicts of `holders(owner)` hold what they hold now, unchanged.
 
-    That is, they are in the same memory, and PyTorch has counted no write. The test does not keep
-    `owner` alive. It fails if `read` raises KeyError.
+    That is, each tensor is in the same memory, and PyTorch has counted no write to it. The test
+    does not keep `owner` alive.
     """
-    stamp = compiled.stamp if (compiled := calls.functions()) else _stamp
-    tensors = read(owner)
-    counted = tuple({t: t for t in tensors if t is not None and not t.is_inference()})
-    seen = stamp(tensors, counted)
-
-    def stand(owner: Any) -> bool:
-        try:
-            return stamp(read(owner), counted) == seen is not None
-        except KeyError:
-            return False
-
-    return stand
+    held = _contents(holders(owner))
+    tensors = tuple({id(t): t for t in held if isinstance(t, Tensor)}.values())
+    counted = tuple(t for t in tensors if not t.is_inference())
+    compiled, given = calls.functions(), (holders(owner), tensors, counted)
+    stamp = compiled.stamp if compiled and compiled.stamp(*given) else _stamp
+    seen = stamp(*given)
+    # What was held is kept, so that no new object can get its identity.
+    return lambda owner, kept=held: stamp(holders(owner), tensors, counted) == seen is not None
 
 
-def _stamp(tensors: Tensors, counted: Tensors) -> object:
+def _contents(holders: tuple[Any, ...]) -> list[Any]:
+    parts = [[*each, *each.values()] if isinstance(each, Mapping) else each for each in holders]
+    return [item for part in parts for item in part]
+
+
+def _stamp(holders: tuple[Any, ...], tensors: Tensors, counted: Tensors) -> object:
     try:
-        places = [t if t is None else (id(t), t.data_ptr()) for t in tensors]
-    except (AttributeError, RuntimeError):  # it is no tensor, or has no memory
+        addresses = [t.data_ptr() for t in tensors]
+    except RuntimeError:  # one has no memory
         return None
-    return places, [internals.version(t) for t in counted]
+    return [*map(id, _contents(holders))], addresses, [*map(internals.version, counted)]
 
 
 def is_subclass(tensor: Any) -> bool:

@@ -40,7 +40,7 @@ class Op(Definition[Inputs]):
             return self._eager(*x[: self.differentiable], x, prepared)[: self.results]
 
         tensors, forced, opaque = x[: self.tensors], backends.forced(), False
-        if (observed := tracing.is_observed()) or not memory.all_plain(tensors):
+        if (observed := tracing.is_observed()) or not (kind or memory.all_plain(tensors)):
             if any(map(memory.is_wrapper, tensors)):
                 if mesh := memory.device_mesh(tensors):
                     return memory.call_replicated(self, x, mesh)

@@ -57,11 +57,23 @@ class Key {
   }
 
   bool add_address(Object* object) {
-    if (object == _Py_NoneStruct) return add_word(0);
     Tensor tensor;
-    Object* type = type_of(object);
-    return PyType_IsSubtype(type, torch.tensor) && read(object, &tensor) && add_identity(object) &&
-           add_identity(tensor.data + tensor.offset);
+    return read(object, &tensor) && add_identity(tensor.data + tensor.offset);
+  }
+
+  // The identity of each item of a list, or of each key and value of a dict.
+  bool add_contents(Object* holder) {
+    Object *type = type_of(holder), *key, *value;
+    bool added = true;
+    if (type == PyList_Type) {
+      for (Size i = PyList_Size(holder); i--;) added &= add_identity(PyList_GetItem(holder, i));
+    } else if (PyType_IsSubtype(type, PyDict_Type)) {
+      for (Size at = 0; PyDict_Next(holder, &at, &key, &value);)
+        added &= add_identity(key) && add_identity(value);
+    } else {
+      added = false;
+    }
+    return added && add_word(0);
   }
 
   // The bytes, or None unless they are `complete`. Only an interruption is raised: whatever else
@@ -111,8 +123,9 @@ Object* describe(Object*, Object* const* arguments, Size count) {
 
 Object* stamp(Object*, Object* const* arguments, Size) {
   Key key;
-  return key.finish(key.add_each(arguments[0], &Key::add_address) &&
-                    key.add_each(arguments[1], &Key::add_version));
+  return key.finish(key.add_each(arguments[0], &Key::add_contents) &&
+                    key.add_each(arguments[1], &Key::add_address) &&
+                    key.add_each(arguments[2], &Key::add_version));
 }
 
 Object* launch(Object*, Object* const* arguments, Size count) {

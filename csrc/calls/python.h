@@ -22,7 +22,9 @@ struct Method {  // PyMethodDef
   X(_Py_NoneStruct, Object)                                \
   X(PyBool_Type, Object)                                   \
   X(PyBytes_Type, Object)                                  \
+  X(PyDict_Type, Object)                                   \
   X(PyFloat_Type, Object)                                  \
+  X(PyList_Type, Object)                                   \
   X(PyLong_Type, Object)                                   \
   X(PyTuple_Type, Object)                                  \
   X(PyUnicode_Type, Object)                                \
@@ -33,6 +35,7 @@ struct Method {  // PyMethodDef
   X(PyBytes_Size, Size(Object*))                           \
   X(PyCapsule_GetPointer, void*(Object*, const char*))     \
   X(PyCFunction_NewEx, Object*(Method*, Object*, Object*)) \
+  X(PyDict_Next, int(Object*, Size*, Object**, Object**))  \
   X(PyErr_Clear, void())                                   \
   X(PyErr_ExceptionMatches, int(Object*))                  \
   X(PyErr_Occurred, Object*())                             \
@@ -40,6 +43,8 @@ struct Method {  // PyMethodDef
   X(PyEval_SaveThread, void*())                            \
   X(PyExc_Exception, Object*)                              \
   X(PyFloat_AsDouble, double(Object*))                     \
+  X(PyList_GetItem, Object*(Object*, Size))                \
+  X(PyList_Size, Size(Object*))                            \
   X(PyLong_AsLongLong, long long(Object*))                 \
   X(PyLong_FromLongLong, Object*(long long))               \
   X(PyObject_CallFunctionObjArgs, Object*(Object*, ...))   \

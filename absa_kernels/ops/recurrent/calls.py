@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 from torch.nn.utils.rnn import PackedSequence
 
@@ -51,18 +52,13 @@ def call_layers(
     resets: Any = None,
 ) -> tuple[Any, Any]:
     """`LSTM.forward` and `GRU.forward`."""
-    fusion = module._fusion
     if plain := lengths is None and resets is None and max_length is None:
-        if is_observed():
-            if base.wants_stock():
-                return fusion.forward(module, input, hx)
-            plain = False
-        elif (stack := STACKS.get(id(module))) and (
-            results := stack.repeat(module, input, hx, module.batch_first)
-        ):
+        stack = not is_dynamo_compiling() and STACKS.get(id(module))
+        if stack and (results := stack.repeat(module, input, hx, module.batch_first)):
             return results
-        elif internals.has_expanded_weights(module):
-            return fusion.forward(module, input, hx)
+        plain = not is_observed()
+        if internals.has_expanded_weights(module) if plain else base.wants_stock():
+            return module._fusion.forward(module, input, hx)
     if type(input) is not Tensor:
         if isinstance(input, Proxy):
             keywords = {"lengths": lengths, "max_length": max_length, "resets": resets}
@@ -84,12 +80,12 @@ def call_layers(
 
 def call_cell(module: Any, input: Any, hx: Any) -> Any:
     """`LSTMCell.forward` and `GRUCell.forward`."""
-    fusion = module._fusion
-    if observed := is_observed():
-        if base.wants_stock():
-            return fusion.forward(module, input, hx)
-    elif (stack := STACKS.get(id(module))) and (results := stack.repeat(module, input, hx, None)):
+    stack = not is_dynamo_compiling() and STACKS.get(id(module))
+    if stack and (results := stack.repeat(module, input, hx, None)):
         return results[1]
+    fusion, observed = module._fusion, is_observed()
+    if observed and base.wants_stock():
+        return fusion.forward(module, input, hx)
     if type(input) is not Tensor and isinstance(input, Proxy):
         return base.call_in_fx(module, (input, hx), {})
 

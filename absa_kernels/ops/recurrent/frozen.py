@@ -82,7 +82,7 @@ class Stack:
         self.isa, self.shape = native.isa(), Shape.of(module)
         self.stands: Callable[[Any], bool] = lambda module: False  # computed weights never do
         if internals.own_weights(module):
-            self.stands = memory.watch(internals.weights_reader(module), module)
+            self.stands = memory.watch(internals.weights_holders(module), module)
         self.matrices = list(self._pack(module._fusion.cell, weights, before))
         self.table = table(self.matrices)
         self.replays = replay.Replays()  # of calls without lengths or resets

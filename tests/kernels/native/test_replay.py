@@ -287,6 +287,9 @@ def test_values_that_differ_have_different_kinds():
         lambda own: own.update(weight=3),
         lambda own: own.update(bias=torch.ones(2)),
         lambda own: own.pop("bias"),
+        lambda own: own.update(renamed=own.pop("listed")),
+        lambda own: own["listed"][0].add_(1),
+        lambda own: own["listed"].append(own["listed"].pop().detach()),
     ],
 )
 def test_watched_tensors(compiled, change, monkeypatch):
@@ -294,8 +297,8 @@ def test_watched_tensors(compiled, change, monkeypatch):
         monkeypatch.setattr(calls, "functions", lambda: None)
     with torch.inference_mode():
         own = {"uncounted": torch.ones(2)}
-    own |= {"weight": torch.ones(2), "bias": None}
-    stand = memory.watch(lambda own: (own["uncounted"], own["weight"], own["bias"]), own)
+    own |= {"weight": torch.ones(2), "bias": None, "listed": (listed := [torch.ones(2)])}
+    stand = memory.watch(lambda own: (own, listed), own)
     assert stand(own)
     change(own)
     assert not stand(own)
