@@ -89,7 +89,7 @@ def fitted(width: int, most: int) -> int:
 def own_columns(x: Call, of: Operand) -> tl.tensor:
     """Those that this program fills. The grid's second axis divides a wide result."""
     columns = tl.arange(0, fitted(of.WIDTH, x.COLUMNS))
-    if of.WIDTH > x.COLUMNS or x.key.WIDTH > x.COLUMNS or x.value.WIDTH > x.COLUMNS:
+    if x.key.WIDTH > x.COLUMNS or x.value.WIDTH > x.COLUMNS:
         columns += tl.program_id(1) * x.COLUMNS
     return columns
 

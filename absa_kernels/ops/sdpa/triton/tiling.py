@@ -81,4 +81,7 @@ def _ladder(query: Tensor) -> tuple[Tiling, ...]:
     with torch.cuda.device(query.get_device()):
         target = triton.runtime.driver.active.get_current_target()
     before_ampere = target.backend == "cuda" and target.arch < 80
-    return MULTIPLY_ADDS if query.dtype == torch.float32 or before_ampere else TENSOR_CORES
+    ladder = MULTIPLY_ADDS if query.dtype == torch.float32 or before_ampere else TENSOR_CORES
+    if target.backend == "hip":  # Its warps are twice as wide, and dropout breaks its pipeliner.
+        return tuple(tiles._replace(warps=4, stages=1) for tiles in ladder)
+    return ladder
