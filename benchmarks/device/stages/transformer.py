@@ -88,12 +88,14 @@ def workload(size: Size, penalty_name: str, peer: str, device: str) -> Workload:
     leaves = [draw().requires_grad_(backward) for _ in range(3)]
     cotangents = [draw(), torch.ones(size.shape[0], device=device)]
 
-    def ours(*operands: Any) -> Any:
-        found = ak.scaled_dot_product_attention(*operands, is_causal=size.causal, penalty=penalty)
+    def ours(query: Tensor, key: Tensor, value: Tensor) -> Any:
+        found = ak.scaled_dot_product_attention(
+            query, key, value, is_causal=size.causal, penalty=penalty
+        )
         return (found,) if penalty is None else found
 
-    def plain(*operands: Any) -> Any:
-        return (scaled_dot_product_attention(*operands, is_causal=size.causal),)
+    def plain(query: Tensor, key: Tensor, value: Tensor) -> Any:
+        return (scaled_dot_product_attention(query, key, value, is_causal=size.causal),)
 
     def contender(function: Callable[..., Any], penalised: bool) -> Any:
         given = leaves, cotangents[: 1 + (penalised and penalty is not None)]

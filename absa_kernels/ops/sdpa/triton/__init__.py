@@ -4,7 +4,6 @@
 `overlaps`. They are made of the parts in `rows`, `tiles`, `softmax`, `dropout` and `penalties`.
 """
 
-import math
 from typing import Any
 
 import torch
@@ -50,32 +49,32 @@ class Plan(plan.Plan[Inputs]):
     def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
         call = self._prepare(x, Outputs.saved(x, saved), *grads)
         sentences, heads, queries, keys = self.shape
-        found = {name: empty_as(getattr(x, name)) for name in wanted if name != "bias"}
-        d_query, d_key, d_value = (operand(found.get(name)) for name in Inputs._fields[:3])
-        if d_value and not call.d_output:
-            found["value"].zero_()
-            d_value = None
-
-        d_key_bias = None
-        if x.bias is not None and "bias" in wanted:
-            if x.bias.shape[3] != keys or not math.prod(self.shape):  # softmax ignores a shift
-                found["bias"] = x.bias.new_zeros(x.bias.shape)
-            elif x.bias.shape[2] == 1:
-                d_key_bias = empty((sentences, heads, 1, keys), call.means)
-            else:
-                found["bias"] = self._bias_gradient(x.bias, call)
-
-        if d_query:
-            tiles = self.tilings.queries
+        found: Gradients = {}
+        if "query" in wanted:
+            found["query"], tiles = empty_as(x.query), self.tilings.queries
             grid = sentences * heads * tiles.of_queries(queries), tiles.of_columns(x.query)
-            self._launch(backward.sdpa_query_gradient, grid, tiles, call, d_query)
-        if d_key or d_value or d_key_bias is not None:
+            self._launch(backward.sdpa_query_gradient, grid, tiles, call, operand(found["query"]))
+
+        by_key = {name: empty_as(getattr(x, name)) for name in ("key", "value") if name in wanted}
+        if "value" in by_key and call.d_output is None:  # nothing else depends on the values
+            found["value"] = by_key.pop("value").zero_()
+        bias = x.bias if "bias" in wanted else None
+        if bias is not None:
+            if bias.shape[3] != keys or 0 in self.shape:  # a softmax ignores a shift of all keys
+                found["bias"] = bias.new_zeros(bias.shape)
+            elif bias.shape[2] == 1:
+                by_key["bias"] = empty((sentences, heads, 1, keys), call.means)
+            else:
+                found["bias"] = self._bias_gradient(bias, call)
+
+        if by_key:
             tiles, groups = self.tilings.keys, x.key.shape[1]
             grid = sentences * groups * tiles.of_keys(keys), tiles.of_columns(x.key, x.value)
-            self._launch(backward.sdpa_key_gradients, grid, tiles, call, d_key, d_value, d_key_bias)
-        if x.bias is not None and d_key_bias is not None:
-            found["bias"] = d_key_bias.sum_to_size(x.bias.shape).to(x.bias.dtype)
-        return found
+            into = operand(by_key.get("key")), operand(by_key.get("value")), by_key.get("bias")
+            self._launch(backward.sdpa_key_gradients, grid, tiles, call, *into)
+        if bias is not None and "bias" in by_key:
+            by_key["bias"] = by_key["bias"].sum_to_size(bias.shape).to(bias.dtype)
+        return found | by_key
 
     def _prepare(
         self, x: Inputs, saved: Outputs, d_output: Any, d_penalties: Any, d_weights: Any
@@ -97,10 +96,9 @@ class Plan(plan.Plan[Inputs]):
         (sentences, heads, queries, keys), tiles = self.shape, self.tilings.cells
         gradient = empty(bias.shape, bias)
         sharing = varying(sentences // bias.shape[0]), varying(heads // bias.shape[1])
-        grid = (math.prod(bias.shape[:2]) * tiles.of_queries(queries) * tiles.of_keys(keys),)
-        self._launch(
-            backward.sdpa_bias_gradient, grid, tiles, call, cells(gradient, keys), *sharing
-        )
+        grid = (bias.shape[:2].numel() * tiles.of_queries(queries) * tiles.of_keys(keys),)
+        into = cells(gradient, keys)
+        self._launch(backward.sdpa_bias_gradient, grid, tiles, call, into, *sharing)
         return gradient
 
     def _launch(

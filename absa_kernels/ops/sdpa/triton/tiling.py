@@ -62,7 +62,7 @@ INTERPRETER = (Tiling(64, 64, columns=128, depth=128, warps=4, stages=1),)
 
 
 def choose(x: Inputs) -> Tilings:
-    """Only by what the probe knows of a call, so that it tests the same binaries."""
+    """Only by what the probe knows of a call, so that it tests the same tiles."""
     ladder = _ladder(x.query)
     widest = max(t.shape[3] for t in (x.query, x.value, x.teacher_query) if t is not None)
     extras = sum(tensor is not None for tensor in (x.bias, x.mask, x.teacher_query))
