@@ -22,6 +22,7 @@ STEPWISE = "stack 45×stepwise_forward"  # the longest sentence has 45 tokens
 STEPS = "45×stepwise_forward 46×stepwise_backward"  # one more for the initial state
 PROJECTED = "2×mm cat 2×mm"  # the gradients of both weight_hh, of the input, and of weight_ih
 GRADIENTS = "sdpa_query_gradient sdpa_key_gradients"
+WITH_BIAS = "sdpa_query_gradient sdpa_bias_gradient sdpa_key_gradients"
 LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradient
     "can-attention": f"{ATTENTION} sum_sentences",
     "can-detection": f"{ATTENTION} sum_sentences",
@@ -47,11 +48,9 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "tiles-sparse": f"sdpa_forward sdpa_prepare {GRADIENTS}",
     "tiles-entropy": f"sdpa_forward sdpa_prepare {GRADIENTS}",
     "tiles-masked": f"sdpa_forward sdpa_prepare {GRADIENTS}",
-    "tiles-heads": (
-        f"sdpa_forward sdpa_overlaps sdpa_norms sdpa_prepare sdpa_bias_gradient {GRADIENTS}"
-    ),
+    "tiles-heads": f"sdpa_forward sdpa_overlaps sdpa_norms sdpa_prepare {WITH_BIAS}",
     "tiles-guided": f"sdpa_forward sdpa_weights sdpa_prepare {GRADIENTS} sum",
-    "tiles-distilled": f"sdpa_forward sdpa_prepare sdpa_bias_gradient {GRADIENTS}",
+    "tiles-distilled": f"sdpa_forward sdpa_prepare {WITH_BIAS}",
 }
 
 EACH_KERNEL = "can-detection", "tnet-attention", "atae-penalty", "tnet-lstm", "can-lstm"
