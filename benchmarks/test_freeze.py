@@ -83,7 +83,7 @@ def test_the_check_for_changed_weights(race: Race, monkeypatch: pytest.MonkeyPat
     """It should add under 5% to the shortest call."""
     layer, workload = USES["streaming step"], frozen("streaming step", torch.float32)
     batch = workload.batches[0]
-    monkeypatch.setattr(Sample, "of", lambda tensor: Sample(tensor))  # with no values to compare
+    monkeypatch.setattr(Sample, "of", lambda tensor, _: Sample(tensor))  # with no values to compare
     monkeypatch.setattr(memory, "watch", lambda read, module: bool)
     unchecked = calling(absa_kernels.freeze(layer.stock()), layer)
     workload.contenders = {OURS: workload.contenders[OURS], "without the check": unchecked}

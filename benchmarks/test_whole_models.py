@@ -110,7 +110,11 @@ def onnx_runtime(case: Case, path: Path) -> Record:
         import onnx
 
         inputs = {f"x{index}": each.numpy() for index, each in enumerate(case.inputs)}
-        torch.onnx.export(Whole().eval(), case.inputs, path, input_names=[*inputs], dynamo=False)
+        save = functools.partial(torch.onnx.export, Whole().eval(), case.inputs, path)
+        try:
+            save(input_names=[*inputs], dynamo=False)  # which is much the quicker
+        except RuntimeError:
+            save(input_names=[*inputs], dynamo=True)
         used = {each.name: inputs[each.name] for each in onnx.load(path).graph.input}
         run: Any = runtimes.onnx_runtime(path, used, torch.get_num_threads())
         return functools.partial(run, None)

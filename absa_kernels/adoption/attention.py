@@ -7,13 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from absa_kernels.adoption import huggingface, multihead, packing, products
+from absa_kernels.adoption import attending, huggingface, multihead, packing, products
 from absa_kernels.adoption.marks import mark_of
-from absa_kernels.adoption.operands import is_eager, is_forced, is_ordinary
-from absa_kernels.backends import internals
+from absa_kernels.adoption.operands import is_eager, is_forced, is_ordinary, is_real
+from absa_kernels.backends import internals, native
+from absa_kernels.core.tracing import is_observed
 from absa_kernels.layout.spans import real_rows
 from absa_kernels.ops.linear import choice
+from absa_kernels.ops.sdpa.calls import Attended
 from absa_kernels.ops.sdpa.functional import scaled_dot_product_attention
+from absa_kernels.ops.sdpa.inputs import Inputs
+from absa_kernels.ops.sdpa.op import sdpa_op
 
 # The weights of all heads, below which our call costs more than it can gain. With dropout, PyTorch
 # stores the weights and draws a number for each, which is slow on any processor.
@@ -32,7 +36,15 @@ def call_multihead(module: Any, *arguments: Any, **keywords: Any) -> Any:
         return None
     if not _takes(module, call) or call.query.is_nested:
         return None
-    return multihead.attend(module, *call, project=functools.partial(project, module))
+    return multihead.attend(module, *call, project=functools.partial(project, module), run=_run)
+
+
+def _run(x: Inputs) -> Attended:
+    """A dispatch mode, such as one that counts FLOPs, gets to see PyTorch's own operators."""
+    if not is_observed():
+        return attending.unpenalised(x)
+    output, _, weights = sdpa_op.reference(sdpa_op.check(x))
+    return Attended(output, weights if x.with_weights else None, None)
 
 
 def project(module: Any, part: str, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -68,10 +80,10 @@ def call_encoder_layer(
     """`nn.TransformerEncoderLayer.forward`, whose fast path would call none of its layers."""
     if layer.training or not is_eager(src) or (is_causal and src_mask is None):
         return None
-    attention, call = layer.self_attn, multihead.Call(src, src, src)
+    attention, call = layer.self_attn, multihead.Call(src, src, src, need_weights=False)
     if type(attention) is not nn.MultiheadAttention or mark_of(attention) is None:
         return None
-    if not (attention.batch_first and _takes(attention, call, _is_narrow(layer.linear1))):
+    if not (attention.batch_first and _takes(attention, call)):
         return None
     # The fast path takes no notice of a layer that has been replaced or put in `train()` mode.
     if any(
@@ -119,8 +131,8 @@ def diverting(stock: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def attend(module: Any, query: Any, key: Any, value: Any, *more: Any, **options: Any) -> Any:
         arguments = module, query, key, value, *more
-        if is_eager(query) and _takes_heads(*arguments, **options):
-            return huggingface.attend(*arguments, **options)
+        if is_real(query) and _takes_heads(*arguments, **options):
+            return huggingface.attend(*arguments, run=_run, **options)
         return stock(*arguments, **options)
 
     return attend
@@ -147,29 +159,34 @@ def _takes_heads(
     return floats and plain and not internals.any_autocast()
 
 
-def _takes(module: Any, call: multihead.Call, narrow: bool = False) -> bool:
+def _takes(module: Any, call: multihead.Call) -> bool:
     """Whether `nn.MultiheadAttention` is to run on the kernels. In a narrow type it always is."""
     query, key, _ = operands = call[:3]
-    if not all(map(is_eager, operands)) or internals.any_autocast():
+    if not all(map(is_real, operands)) or internals.any_autocast():
         return False
     if not (query.dim() == key.dim() in (2, 3) and query.numel() and key.numel()):
         return False
     dropout = module.dropout if module.training else 0.0
-    if not (narrow or _is_narrow(module) or _layer_is_faster(module, query, key, dropout)):
+    if not (_is_narrow(module) or _layer_is_faster(module, call, dropout)):
         return False
     given = *[x for x in operands if not x.is_nested], call.attn_mask, call.key_padding_mask
     return is_ordinary(*module.parameters(), *given, draws=dropout > 0)
 
 
-def _layer_is_faster(module: Any, query: Tensor, key: Tensor, dropout: float) -> bool:
+def _layer_is_faster(module: Any, call: multihead.Call, dropout: float) -> bool:
     """The layer has more Python around each product than the bare calls have, so it needs more."""
+    query, key = call.query, call.key
     if query.dtype is not torch.float32:
         return False
     rows, projection = query.numel() // module.embed_dim, 3 * module.embed_dim**2
-    if choice.repays(rows * projection // 2):
+    if choice.repays(rows * projection // 2) and (
+        native.isa() == "avx512" or not call.need_weights
+    ):
         return True
     if mark_of(module) and not module.training and rows <= 32 and projection >= 1 << 19:
         return choice.packed_is_faster(rows, projection) or is_forced()
+    if call.need_weights:  # which both sides store
+        return is_forced() and not dropout
     batch = query.size(0 if module.batch_first else 1) if query.dim() == 3 else 1
     weights = module.num_heads * rows * (key.numel() // module.kdim // batch)
     return _is_faster(weights // 4, dropout)
@@ -183,4 +200,4 @@ def _is_faster(weights: int, dropout: float) -> bool:
 
 def _is_narrow(module: Any) -> bool:
     frozen = mark_of(module)
-    return bool(frozen) and frozen["dtype"] is not torch.float32 and not module.training
+    return bool(frozen) and frozen["dtype"] is not torch.float32

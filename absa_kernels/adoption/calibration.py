@@ -127,9 +127,14 @@ def _parts(output: Any) -> Iterator[Any]:
         yield from itertools.chain.from_iterable(map(_parts, output.values()))
     elif dataclasses.is_dataclass(output):
         yield from _parts({f.name: getattr(output, f.name) for f in dataclasses.fields(output)})
-    elif output is not None:
+    elif output is not None and not _is_cache(output):
         kind = type(output).__name__
         raise ValueError(f"example returned a {kind}: return the tensors or labels that it holds")
+
+
+def _is_cache(output: Any) -> bool:
+    """A Hugging Face model returns one beside its results, unless it is told not to."""
+    return any(base.__module__ == "transformers.cache_utils" for base in type(output).__mro__)
 
 
 def _error(found: list[Any], exact: list[Any]) -> float:

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from absa_kernels import backends
-from absa_kernels.adoption.operands import FLOATS, is_eager, is_ordinary
+from absa_kernels.adoption.operands import FLOATS, is_eager, is_ordinary, is_real
 from absa_kernels.ops.dropout.functional import dropout
 
-_FEWEST_DROPPED = 4096  # elements; PyTorch draws fewer in less time than our call takes
+_FEWEST_DROPPED = 1 << 14  # elements; PyTorch draws fewer in less time than our call takes
 
 
 def call_dropout(module: Any, input: Any) -> Tensor | None:
-    if not (module.training and is_eager(input) and input.dtype in FLOATS):
+    if not (module.training and is_real(input) and input.dtype in FLOATS):
         return None
     if input.numel() < _FEWEST_DROPPED or not is_ordinary(input, draws=True):
         return None

@@ -22,9 +22,9 @@ def freeze(
 ) -> Model:
     """Converts `model`, and packs its recurrent and linear weights once, for inference on a CPU.
 
-    A frozen layer is in `eval()` mode, and gradients pass through it. Its `state_dict` stays in
-    float, it packs again when its weights change, and `revert` thaws it. A recurrent one raises if
-    it is trained, and its own parameters get no gradient. A linear one trains on its float weights.
+    Gradients pass through a frozen layer. Its `state_dict` stays in float, it packs again when its
+    weights change, and `revert` thaws it. A recurrent one is in `eval()` mode and raises if it is
+    trained. A linear one keeps its mode, and trains on its float weights.
 
     Args:
         model: any module, or one such layer. It is changed in place.
@@ -69,7 +69,8 @@ def freeze(
     for layer in layers:
         tied = not others.isdisjoint(layer.module.parameters())
         adopt(layer, Frozen(dtype=dtype, wider=wider.get(layer.name, {}), tied=tied))
-        layer.module.eval()
+        if is_fused(layer.module):
+            layer.module.eval()
         layer.kind.pack(layer.module)
     return model
 

@@ -40,11 +40,13 @@ def attend(
     dropout: float = 0.0,
     scaling: float | None = None,
     is_causal: bool | None = None,
+    *,
+    run: attending.Run = attending.unpenalised,
     **options: Any,
 ) -> tuple[Tensor, Tensor | None]:
     """What the implementation "sdpa" gives: `[B, K, heads, Dv]`, and no weights."""
     options |= {"dropout": dropout, "scaling": scaling, "is_causal": is_causal}
-    return compute(read("sdpa", module, query, key, value, attention_mask, **options))
+    return compute(read("sdpa", module, query, key, value, attention_mask, **options), run)
 
 
 def serves(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> bool:

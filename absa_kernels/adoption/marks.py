@@ -11,7 +11,9 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+import torch
 from torch import nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from absa_kernels.backends import internals
 from absa_kernels.ops.recurrent.base import STACKS, Frozen
@@ -68,6 +70,24 @@ def replace_forward(stock: Any, forward: Any) -> None:
 def forget_when_rewritten(stock: Any) -> None:
     for name in internals.REWRITING:
         follow(stock, name, forget)
+    _follow_optimisers()
+
+
+@functools.cache
+def _follow_optimisers() -> None:
+    """A fused one's writes are not counted, and may be to a few values only."""
+
+    def stepped(optimiser: Any, *_: Any) -> None:
+        if torch.compiler.is_compiling() or not STACKS:
+            return
+        trained = {w for group in optimiser.param_groups for w in group["params"]}
+        for layer in [packed.owner() for packed in list(STACKS.values())]:
+            if layer is not None and any(
+                w in trained and w.grad is not None for w in layer.parameters()
+            ):
+                forget(layer)
+
+    register_optimizer_step_post_hook(stepped)
 
 
 def follow(stock: Any, name: str, action: Callable[[Any], Any]) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from absa_kernels.adoption import attending
+from absa_kernels.core.autograd import wants_gradient
 from absa_kernels.core.precision import autocasting
 from absa_kernels.layout.spans import real_rows
 from absa_kernels.ops.sdpa.calls import inputs
@@ -68,15 +69,33 @@ def attend(
     output, weights = attending.attend(x, module.dropout if module.training else 0.0, run)
     if weights is not None and call.average_attn_weights:
         weights = weights.mean(1)
+    batch_major = module.batch_first and _has_fast_path(module, call)
     if call.query.dim() == 2:
         output, weights = output[0].transpose(0, 1), None if weights is None else weights[0]
     else:
-        output = output.transpose(1, 2) if module.batch_first else output.permute(2, 0, 1, 3)
+        output = output.transpose(1, 2) if batch_major else output.permute(2, 0, 1, 3)
     output = project("out", output.flatten(-2), module.out_proj.weight, module.out_proj.bias)
+    if module.batch_first and not batch_major and output.dim() == 3:
+        output = output.transpose(0, 1)
     if x.lengths is not None:
         rows = [each[:length] for each, length in zip(output, x.lengths.tolist(), strict=True)]
         output = torch.nested.as_nested_tensor(rows, layout=call.query.layout)
     return output, weights
+
+
+def _has_fast_path(module: nn.MultiheadAttention, call: Call) -> bool:
+    """Only there is PyTorch's output laid out with the batch first, which a `view` may rely on."""
+    if call.query.is_nested:
+        return True
+    if module.training or not call.query is call.key is call.value or module.num_heads % 2:
+        return False
+    masks = call.attn_mask, call.key_padding_mask
+    return (
+        not (module.add_zero_attn or module.bias_k is not None or module.in_proj_bias is None)
+        and not any(mask is not None and mask.is_floating_point() for mask in masks)
+        and not wants_gradient((call.query, *module.parameters()))
+        and torch.backends.mha.get_fastpath_enabled()
+    )
 
 
 def serves(module: nn.MultiheadAttention, call: Call) -> bool:

@@ -13,8 +13,13 @@ FLOATS = torch.float32, torch.bfloat16, torch.float16
 
 
 def is_eager(input: Any) -> bool:
-    """Whether it is a real tensor, whose size can be asked without a tracer noticing."""
+    """Whether it is a plain tensor, and no tracer or dispatch mode is watching."""
     return type(input) in memory.PLAIN and not is_observed()
+
+
+def is_real(input: Any) -> bool:
+    """The same, but a dispatch mode may be watching."""
+    return type(input) in memory.PLAIN and not internals.recording()
 
 
 def is_forced() -> bool:
@@ -24,12 +29,12 @@ def is_forced() -> bool:
 def is_ordinary(*tensors: Any, draws: bool = False) -> bool:
     """Whether our op may take the place of PyTorch's function on these tensors.
 
-    If it `draws` a mask, no forced back end has a say: a checkpoint may run the call again outside
-    that block, and has to get the same mask.
+    If it `draws` a mask, no mode or forced back end has a say: a checkpoint may run the call again
+    outside that block, and has to get the same mask.
     """
-    if internals.transforming() or internals.intercepting() or not native.isa():
+    if internals.transforming() or not native.isa():
         return False
-    if not (draws or backends.allows_native()):
+    if not draws and (is_observed() or internals.intercepting() or not backends.allows_native()):
         return False
     for tensor in tensors:
         if tensor is not None and (

@@ -13,10 +13,11 @@ from absa_kernels.adoption.operands import FLOATS, is_forced, is_matrix, is_ordi
 from absa_kernels.backends import internals, native
 from absa_kernels.core import autograd, memory, replay
 from absa_kernels.ops.linear import choice
+from absa_kernels.ops.linear.gradient import as_linear
 from absa_kernels.ops.recurrent.base import STACKS
 
-_FEWEST_PACKED = 1 << 14  # weights; a smaller layer gains nothing from being packed
-_NARROWEST_PACKED = 16  # nor does one with fewer inputs or outputs
+_SMALL = 1 << 16  # weights; on a few rows, such a layer takes PyTorch less time than our call does
+_NARROWEST = 16  # inputs or outputs of a layer that gains by being packed
 _MOST_KINDS = 256  # of call, that a layer remembers the checks of
 
 
@@ -32,7 +33,7 @@ class _Matrices(dict[str, Any]):
 def is_worth_packing(weight: Any) -> bool:
     if not (is_matrix(weight) and weight.is_floating_point()):
         return False
-    return weight.numel() >= _FEWEST_PACKED and min(weight.shape) >= _NARROWEST_PACKED
+    return weight.numel() > _SMALL and min(weight.shape) >= _NARROWEST
 
 
 def packed(module: Any, name: str, part: str, weight: Tensor, bias: Tensor | None) -> Any:
@@ -92,9 +93,11 @@ def product(
     """`F.linear` on a frozen layer's packed weights, or None if those are not to serve the call."""
     if not _is_wanted(module, input, weight):
         return None
-    narrow = module._absa_kernels["dtype"] is not torch.float32
-    if not narrow and autograd.wants_gradient((input, weight, bias)):
-        return None  # the float weights give the same, and need not run again in backward
+    recorded = autograd.wants_gradient((input, weight, bias))
+    if recorded and module._absa_kernels["dtype"] is torch.float32:
+        return None  # a converted layer gives the same, with a faster backward
+    if module.training and autograd.wants_gradient((weight, bias)):
+        return None  # every step would have to pack them again
     if internals.any_autocast() or not is_ordinary(input, weight, bias):
         return None
     if input.dtype is not weight.dtype or input.shape[-1:] != weight.shape[1:]:
@@ -108,13 +111,13 @@ def product(
         STACKS.pop(id(module), None)
         output = packed(module, name, part, weight, bias).linear(floats)  # a writer may be at work
     backends.record("native")
-    exact = torch.nn.functional.linear
-    return autograd.recomputed(output.to(input.dtype), exact, input, weight, bias)
+    output = output.to(input.dtype)
+    return as_linear(output, input, weight, bias) if recorded else output
 
 
 def _is_wanted(module: Any, input: Tensor, weight: Any) -> bool:
     """A narrow type always is, so that the batch does not decide how a row is rounded."""
-    if module.training or not is_matrix(weight):
+    if not is_matrix(weight):
         return False
     if module._absa_kernels["dtype"] is not torch.float32:
         return True

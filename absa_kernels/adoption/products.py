@@ -11,7 +11,7 @@ from absa_kernels.adoption.operands import FLOATS, is_eager, is_forced, is_matri
 from absa_kernels.backends import internals
 from absa_kernels.core import autograd
 from absa_kernels.ops.linear import choice
-from absa_kernels.ops.linear.autocast import bfloat16_linear
+from absa_kernels.ops.linear.gradient import bfloat16_linear
 from absa_kernels.ops.linear.op import linear
 
 

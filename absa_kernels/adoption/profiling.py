@@ -52,7 +52,7 @@ def profile(model: nn.Module, step: Callable[..., Any], *, repeats: int = 3) -> 
     """Times `step` on PyTorch's layers and on converted ones, for each kind of layer.
 
     "After" is the model as it stands if any of it is converted or frozen, and otherwise what
-    `convert` makes of it. Its layers are left as they were found. A layer's time includes its
+    `convert` makes of it. Afterwards it is converted just as it was. A layer's time includes its
     backward, but not the layers that it calls. Times are the host's, so they mean little on a GPU.
 
     Args:

@@ -119,6 +119,20 @@ def excluding(key: str, excluded: bool) -> Any:
     return _find("_C._SetExcludeDispatchKeyGuard")(_find(f"_C.DispatchKey.{key}"), excluded)
 
 
+def recording() -> bool:
+    """Whether a program is being traced. A mode that only watches, or counts, does not trace."""
+    if torch.compiler.is_compiling() or jit_tracing():
+        return True
+    if not (dispatch_modes() or _function_modes()):
+        return False
+    stacks = (
+        _find("utils._python_dispatch._get_current_dispatch_mode_stack", lambda: [None]),
+        _find("overrides._get_current_function_mode_stack", lambda: [None]),
+    )
+    homes = [type(mode).__module__ for stack in stacks for mode in stack()]
+    return any(home.startswith(("torch.fx", "torch._", "builtins")) for home in homes)
+
+
 def intercepting() -> bool:
     """Whether a `TorchFunctionMode` is open, other than the one that sets the default device."""
     if not _function_modes():

@@ -28,8 +28,11 @@ class Sample(NamedTuple):
     count: int = 0  # type: ignore[assignment]
 
     @classmethod
-    def of(cls, tensor: Tensor | None) -> "Sample":
-        """Clamping changes only the extreme values, and pruning those that are nearest to zero."""
+    def of(cls, tensor: Tensor | None, diagonal: bool = False) -> "Sample":
+        """Clamping changes only the extreme values, and pruning those that are nearest to zero.
+
+        With `diagonal`, it also has a value of every row and of every column.
+        """
         if tensor is None:
             return cls()
         matrix = torch.atleast_2d(tensor)
@@ -39,8 +42,11 @@ class Sample(NamedTuple):
         nearest = values.abs().where(values != 0, torch.inf).argmin()
         first = torch.arange(_ORDINARY, device="cpu")
         picked = torch.cat([first, torch.stack([values.argmin(), values.argmax(), nearest])])
-        bits = values[picked, None].view(torch.int16).long() & 0xFFFF  # [picked, halves]
-        offsets = (row * matrix.stride(0) + column * matrix.stride(1))[picked, None]
+        along = torch.arange(max(matrix.shape) if diagonal else 0, device="cpu")
+        row = torch.cat([row[picked], along % matrix.shape[0]])
+        column = torch.cat([column[picked], along % matrix.shape[1]])
+        bits = matrix[row, column][:, None].view(torch.int16).long() & 0xFFFF  # [values, halves]
+        offsets = (row * matrix.stride(0) + column * matrix.stride(1))[:, None]
         halves = offsets * bits.shape[1] + first[: bits.shape[1]]
         return cls(tensor, halves << 16 | bits, bits.numel())
 
@@ -113,11 +119,13 @@ def absa_packed_linear(
 ) -> None: ...
 
 
-def pack(weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype) -> Packed:
+def pack(
+    weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype, diagonal: bool = False
+) -> Packed:
     """Packs checked, plain tensors in `dtype`, or in a wider type if that would not do."""
     weight, bias = weight.detach(), _detached(bias)
     # These come before the values are read, so that a write which is under way shows later.
-    stamp, samples = _stamp(weight, bias), (Sample.of(weight), Sample.of(bias))
+    stamp, samples = _stamp(weight, bias), [Sample.of(each, diagonal) for each in (weight, bias)]
     values, scales, depth = _floats(weight), None, weight.shape[1]
     if not dtype.is_floating_point:
         # Each column's root mean square, scaled so that a typical row is left with a norm of 1.
@@ -138,8 +146,11 @@ def pack(weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype) ->
 
 
 def pack_linear(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Packed:
-    """`pack` for `Packed.linear`, which multiplies an input's outliers apart from its bytes."""
-    packed = pack(weight, bias, 1, dtype)
+    """`pack` for `Packed.linear`, which multiplies an input's outliers apart from its bytes.
+
+    People write through `.data` to one token's row or one head's columns, so all are watched.
+    """
+    packed = pack(weight, bias, 1, dtype, diagonal=True)
     if native.PRECISIONS[packed.precision] != torch.int8:
         return packed
     return packed._replace(columns=weight.detach().bfloat16().T.contiguous())

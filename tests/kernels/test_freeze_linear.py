@@ -13,9 +13,15 @@ from torch.nn.utils import prune
 from torch.testing import assert_close
 
 import absa_kernels as ak
+from absa_kernels.adoption import packing
 from tests.kernels.dropin.converted import backends_of
 
 BOUNDS = {None: 1e-5, torch.bfloat16: 0.005, torch.int8: 0.015}
+
+
+@pytest.fixture(autouse=True)
+def _pack_small_layers(monkeypatch):
+    monkeypatch.setattr(packing, "_SMALL", 1 << 13)
 
 
 def error(found, exact):
@@ -27,7 +33,8 @@ def twins(dtype, width=160, columns=130, conv1d=False):
     if conv1d:
         from transformers.pytorch_utils import Conv1D
     stock = Conv1D(columns, width) if conv1d else nn.Linear(width, columns)
-    return stock, ak.freeze(nn.ModuleList([nn.Embedding(1, 1), copy.deepcopy(stock)]), dtype)[1]
+    model = nn.ModuleList([nn.Embedding(1, 1), copy.deepcopy(stock)])
+    return stock, ak.freeze(model.eval(), dtype)[1]
 
 
 @pytest.mark.parametrize("dtype", BOUNDS, ids=str)
@@ -70,7 +77,7 @@ def test_a_value_that_is_not_finite_spoils_its_own_row_alone(odd):
 
 
 def test_the_first_product_keeps_the_detail_of_raw_features():
-    stock, kelvin = nn.Linear(128, 128), 290 + torch.randn(9, 128)
+    stock, kelvin = nn.Linear(128, 128).eval(), 290 + torch.randn(9, 128)
     layer = ak.freeze(copy.deepcopy(stock), torch.int8)
     assert error(layer(kelvin).diff(dim=0), stock(kelvin).diff(dim=0)) < 0.01
 
@@ -78,6 +85,9 @@ def test_the_first_product_keeps_the_detail_of_raw_features():
 WRITES = {
     "counted": lambda layer: layer.weight[3, 4].add_(9),
     "data": lambda layer: layer.weight.data.mul_(2),
+    "one row": lambda layer: layer.weight.data[77].fill_(1),
+    "one column": lambda layer: layer.weight.data[:, 151].fill_(1),
+    "one bias": lambda layer: layer.bias.data[101].fill_(9),
     "bias": lambda layer: layer.bias.data.add_(1),
     "no bias": lambda layer: setattr(layer, "bias", None),
     "new data": lambda layer: setattr(layer.weight, "data", layer.weight.data.flip(0)),
@@ -111,6 +121,21 @@ def test_a_repeated_call_notices_what_has_changed_around_it():
     assert layer(x).requires_grad
 
 
+def test_it_follows_a_fused_optimiser_that_changes_one_weight():
+    layer, x = twins(torch.int8)[1], torch.eye(160)[5]
+    layer(x)[9].backward()
+    layer.bias.grad = None
+    with torch.no_grad():
+        before = layer(x)[9]
+        torch.optim.Adam(layer.parameters(), 1.0, fused=True).step()
+        assert_close(layer(x)[9], before - 1, rtol=0, atol=0.01)
+
+
+def test_freeze_and_revert_leave_the_mode_alone():
+    model = ak.revert(ak.freeze(nn.TransformerEncoderLayer(128, 4, 128), torch.int8))
+    assert all(module.training for module in model.modules())
+
+
 @pytest.mark.parametrize("conv1d", [False, True])
 @pytest.mark.parametrize("training", [False, True])
 def test_gradients_are_the_float_layers(conv1d, training):
@@ -123,7 +148,7 @@ def test_gradients_are_the_float_layers(conv1d, training):
 
 
 def test_half_precision_weights_run_in_int8():
-    stock, x = nn.Linear(128, 128).bfloat16(), torch.randn(4, 128).bfloat16()
+    stock, x = nn.Linear(128, 128).bfloat16().eval(), torch.randn(4, 128).bfloat16()
     layer = ak.freeze(copy.deepcopy(stock), torch.int8)
     assert backends_of(lambda: assert_close(layer(x), stock(x), rtol=0, atol=0.02)) == {"native"}
     with pytest.raises(ValueError, match=r"the model cannot be frozen in torch.int8.*float64"):
@@ -135,7 +160,7 @@ def test_an_example_widens_linear_layers_too():
         nn.Sequential(*[nn.Linear(128, 128, bias=False) for _ in range(6)]),
         torch.randn(9, 128),
     )
-    assert error(ak.freeze(copy.deepcopy(stock), torch.int8)(x), stock(x)) > 0.01
+    assert error(ak.freeze(copy.deepcopy(stock.eval()), torch.int8)(x), stock(x)) > 0.01
     model = ak.freeze(copy.deepcopy(stock), torch.int8, example=lambda model: model(x))
     assert 0.003 < error(model(x), stock(x)) <= 0.01
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from absa_kernels import backends
 from absa_kernels.backends import internals
-from absa_kernels.core import memory, tracing
+from absa_kernels.core import memory
 from absa_kernels.layout.checks import as_number, expect_tensor
 
 LEVELS = 1 << 24  # the values of the hash
@@ -81,9 +81,8 @@ def dropout(
         input = torch.nn.functional.embedding(ids, input)
     if not ours or input.numel() >= 2**31:
         return torch.nn.functional.dropout(input, p, training)
-    if not _native().serves(input):
-        return drop_unfused(input, Mask.draw(p))
-    backends.record("native")
+    if _native().serves(input):
+        backends.record("native")
     return _native().differentiable(input, Mask.draw(p))
 
 
@@ -94,7 +93,7 @@ def _native() -> Any:
 
 
 def _is_eager_on_the_cpu(input: Tensor) -> bool:
-    if tracing.is_observed() or internals.transforming() or type(input) not in memory.PLAIN:
+    if internals.recording() or internals.transforming() or type(input) not in memory.PLAIN:
         return False
     dense = input.layout == torch.strided and not input.is_nested
     return input.is_cpu and dense and input.is_floating_point()

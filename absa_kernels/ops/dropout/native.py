@@ -39,7 +39,7 @@ class Dropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, input: Tensor, mask: Mask) -> Tensor:
         ctx.mask = mask
-        return drop(input, mask)
+        return _drop_anyhow(input, mask)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
@@ -50,5 +50,10 @@ _apply = internals.bare_apply(Dropout)
 
 
 def differentiable(input: Tensor, mask: Mask) -> Tensor:
+    """It saves no tensor on any back end, so a checkpoint may run it again on another."""
     recorded = input.requires_grad and torch.is_grad_enabled()
-    return _apply(input, mask) if recorded else drop(input, mask)
+    return _apply(input, mask) if recorded else _drop_anyhow(input, mask)
+
+
+def _drop_anyhow(input: Tensor, mask: Mask) -> Tensor:
+    return drop(input, mask) if serves(input) else drop_unfused(input, mask)

@@ -1,14 +1,17 @@
 """Converted attention, in PyTorch's transformer layers and in Hugging Face's models."""
 
 import copy
+import itertools
 import pickle
 
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
 import absa_kernels as ak
+from absa_kernels.adoption import packing
 from tests.kernels.dropin.converted import backends_of, reloaded
 
 pytestmark = pytest.mark.filterwarnings(
@@ -18,6 +21,11 @@ pytestmark = pytest.mark.filterwarnings(
 X = torch.linspace(-99, 99, 3 * 7 * 128).view(3, 7, 128).sin()
 PADDING = torch.arange(7) >= torch.tensor([[6], [2], [4]])
 IDS = torch.arange(21).view(3, 7) + 3
+
+
+@pytest.fixture(autouse=True)
+def _pack_small_layers(monkeypatch):
+    monkeypatch.setattr(packing, "_SMALL", 1 << 13)
 
 
 def error(found, exact):
@@ -89,6 +97,34 @@ def test_the_mask_of_its_dropout_does_not_depend_on_the_back_end(length):
             found.append(layer(x, x, x, need_weights=False)[0])
     assert ran == ({"torch"} if length == 96 else set())
     assert_close(found[1:], found[:1] * 2)
+
+
+@pytest.mark.parametrize("hugging_face", [False, True])
+def test_counting_flops_changes_neither_the_masks_nor_the_count(hugging_face):
+    layer = pretrained("bert") if hugging_face else nn.TransformerEncoderLayer(8, 4, 8)
+    x = torch.arange(96)[None] if hugging_face else torch.randn(96, 1, 8)
+    counts, outputs = [], []
+    for adopt in ak.revert, ak.convert:
+        torch.manual_seed(0)
+        with FlopCounterMode(display=False) as counter:
+            outputs.append(adopt(layer.train())(x)[0])
+        counts.append(counter.get_total_flops())
+    torch.manual_seed(0)
+    assert_close(layer(x)[0], outputs[1])
+    assert counts[0] == counts[1]
+    assert not torch.equal(*outputs)
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("heads", [1, 4])
+@pytest.mark.parametrize("mask", [None, PADDING, PADDING * -1e9], ids=["no", "bool", "float"])
+def test_attention_has_stocks_strides(batch_first, heads, mask):
+    stock = nn.MultiheadAttention(128, heads, batch_first=batch_first)
+    layers, x = (stock, ak.convert(copy.deepcopy(stock))), X if batch_first else X.transpose(0, 1)
+    for training, recorded, key in itertools.product([False, True], [False, True], [x, -x]):
+        with torch.set_grad_enabled(recorded), ak.use_backend("native"):
+            outputs = [layer.train(training)(x, key, key, mask)[0] for layer in layers]
+        assert_close(*outputs, check_stride=True)
 
 
 def test_what_the_fast_path_ignores_is_still_ignored():
@@ -165,6 +201,13 @@ def test_generate_save_and_pickle(name, tmp_path):
     model.save_pretrained(tmp_path)
     loaded = type(model).from_pretrained(tmp_path)
     assert backends_of(lambda: assert_close(run(loaded), run(stock))) == set()
+
+
+def test_an_example_may_return_the_cache():
+    model = pretrained("gpt2")
+    expected = model(IDS).logits
+    ak.freeze(model, torch.int8, example=lambda: model(IDS))
+    assert 0 < error(model(IDS).logits, expected) < 0.01
 
 
 def test_eager_attention_still_gives_its_weights():

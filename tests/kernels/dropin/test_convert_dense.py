@@ -14,10 +14,14 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils import parametrizations, prune
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 import absa_kernels as ak
+from absa_kernels.adoption import packing
 from absa_kernels.ops.linear import choice
 from tests.kernels.dropin.converted import backends_of, reloaded
 
@@ -31,6 +35,11 @@ adoptions = pytest.mark.parametrize("adopt", [ak.convert, ak.freeze])
 def _as_on_amd(monkeypatch):
     monkeypatch.setattr(choice, "_WITH_AVX2", choice._WITH_AVX512)
     monkeypatch.setattr(choice, "blas_is_untuned", lambda: True)
+
+
+@pytest.fixture(autouse=True)
+def _pack_small_layers(monkeypatch):
+    monkeypatch.setattr(packing, "_SMALL", 1 << 13)
 
 
 def twins(adopt=ak.convert):
@@ -189,7 +198,9 @@ def test_revert_and_copies(adopt):
 
 
 def test_a_new_process_notices_a_loaded_layer(tmp_path):
-    (tmp_path / "layer").write_bytes(pickle.dumps(ak.freeze(nn.Linear(128, 128), torch.int8)))
+    (tmp_path / "layer").write_bytes(
+        pickle.dumps(ak.freeze(nn.Linear(128, 600).eval(), torch.int8))
+    )
     script = """if True:
         import pickle, torch
         forward = torch.nn.Linear.forward
@@ -223,14 +234,21 @@ def test_dropout_of_an_expanded_tensor_can_be_viewed():
     assert ak.convert(nn.Dropout())(X[:1].expand(4, -1, -1)).is_contiguous()
 
 
-@pytest.mark.parametrize("backend", [None, "native", "torch"])
+@pytest.mark.parametrize("backend", [None, "native", "torch", "counting"])
 @pytest.mark.parametrize("rows", [1, 128])
-def test_a_checkpoint_draws_the_same_mask_again(backend, rows):
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_draws_the_same_mask_again(backend, rows, reentrant):
     layer, x = ak.convert(nn.Dropout()), (X[:, :rows] + 2).requires_grad_()
-    with ak.use_backend(backend):
-        output = torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=True)
+    with FlopCounterMode(display=False) if backend == "counting" else ak.use_backend(backend):
+        output = checkpoint(lambda x: layer(x).square(), x, use_reentrant=reentrant)
     output.sum().backward()
     assert torch.equal(x.grad != 0, output != 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"pre_dispatch": True}, {"tracing_mode": "fake"}])
+def test_a_traced_dropout_draws_a_new_mask_each_time(options):
+    traced = make_fx(ak.convert(nn.Dropout()), **options)(X)
+    assert not torch.equal(traced(X), traced(X))
 
 
 def test_skipped_layers_stay_as_they_are():
