@@ -78,13 +78,9 @@ def call(module: Any, input: Tensor, weight: Any, bias: Any) -> Tensor | None:
     if kind and output is not None and not output.requires_grad:
         bare = input.dtype is torch.float32 and input.is_contiguous()
         if bare and len(matrices.checked) < _MOST_KINDS:
-            matrices.stands = memory.watch(_weights, module)
+            matrices.stands = memory.watch(internals.weights_holders(module), module)
             matrices.checked.add(kind)
     return output
-
-
-def _weights(module: Any) -> tuple[Any, ...]:
-    return internals.own_parameters(module, "weight", "bias") or ()
 
 
 def product(
