@@ -73,6 +73,11 @@ struct Release {
 };
 using Owned = std::unique_ptr<Object, Release>;  // null if Python raised
 
-inline Object* type_of(Object* object) { return Owned(PyObject_Type(object)).get(); }
+// Borrowed from the object, which keeps its type alive.
+inline Object* type_of(Object* object) {
+  Object* type = PyObject_Type(object);
+  Py_DecRef(type);
+  return type;
+}
 
 }  // namespace absa
