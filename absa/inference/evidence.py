@@ -9,13 +9,13 @@ import json
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from absa.evaluation.audit import Audit
-from absa.inference.reviews import Passage
+from absa.inference.reviews import Passage, with_columns
 from absa.readers.values import label_of
 
 CHANCES, AUDIT = COLUMNS = "chances", "audit"
@@ -41,7 +41,7 @@ class Evidence(NamedTuple):
 def numbered(passages: Iterable[Any]) -> Iterator[Passage]:
     """Each with its number in the place of its chances, since it may be answered in any order."""
     for number, passage in enumerate(passages, 1):
-        yield replace(passage, columns={**passage.columns, CHANCES: number})
+        yield with_columns(passage, {**passage.columns, CHANCES: number})
 
 
 def cells(
@@ -52,7 +52,7 @@ def cells(
         return dict.fromkeys(COLUMNS)
     units = " ".join(map(str, (chances.ravel() * _UNIT).round().astype(int).tolist()))
     whole = packed(audit) if number == 1 else None
-    return {CHANCES: f"#{number} {checksum(opinions)} {units}", AUDIT: whole}
+    return {CHANCES: f"#{number} {_own_checksum(tuple(opinions))} {units}", AUDIT: whole}
 
 
 def packed(audit: Audit) -> str:
@@ -74,3 +74,6 @@ def checksum(opinions: Iterable[tuple[str, str]]) -> str:
     pairs = (f"{category}{label_of(label)}".casefold() for category, label in opinions)
     pairs = ("".join(filter(str.isalnum, pair)) for pair in pairs)
     return f"{zlib.crc32(' '.join(sorted(pairs)).encode()) & 0xFFFF:04x}"
+
+
+_own_checksum = lru_cache(1 << 12)(checksum)  # a model gives the same few sets of opinions

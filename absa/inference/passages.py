@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from html.entities import html5
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from absa.data.schema import Schema
 from absa.data.tasks import Task
 from absa.errors import InputError
-from absa.inference.reviews import Passage, columns_of
+from absa.inference.reviews import Passage, columns_of, with_columns
 from absa.io.files import log
 from absa.readers.records import Aspect, Sentence, Span
 
@@ -180,5 +180,4 @@ def split_long(reviews: Iterable[Sentence], task: Task, language: str = "en") ->
             yield from own
         else:
             columns = {OFFSETS[0]: 0, OFFSETS[1]: len(review.text), **columns_of(review)}
-            whole: dict[str, Any] = vars(review) | {"columns": columns}
-            yield Passage(**whole)
+            yield with_columns(review, columns)

@@ -32,6 +32,13 @@ def columns_of(sentence: Sentence) -> Mapping[str, Any]:
     return sentence.columns if isinstance(sentence, Passage) else {}
 
 
+def with_columns(sentence: Sentence, columns: Mapping[str, Any]) -> Passage:
+    """The same sentence, which is not checked again: every row passes here several times."""
+    passage = object.__new__(Passage)
+    vars(passage).update(vars(sentence), columns=columns)
+    return passage
+
+
 def numbered(rows: Iterable[tuple[Row, Cells]], knows: Knows) -> Iterator[Passage]:
     """Each row with its cells and its review's `NUMBER`. The cells include `REVIEW_ID`."""
     number, last, said = 0, None, set[Aspect]()
@@ -44,7 +51,7 @@ def numbered(rows: Iterable[tuple[Row, Cells]], knows: Knows) -> Iterator[Passag
             said.clear()
         said.update(aspects[: MAX_ASPECTS - len(said)])
         last = row, cells
-        yield Passage(**vars(row.sentence), columns=cells | {NUMBER: number})
+        yield with_columns(row.sentence, cells | {NUMBER: number})
 
 
 def joined(passages: Iterable[Passage]) -> Iterator[Sentence]:
