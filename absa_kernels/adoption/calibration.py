@@ -39,7 +39,7 @@ def calibrate(
     def by_layer(wider: dict[Matrix, torch.dtype]) -> Wider:
         found = {layer.name: dict(start.get(layer.name, {})) for layer in layers}
         for (layer, name), precision in wider.items():
-            found[layer][name] = precision
+            found[layer].setdefault(name, precision)
         return found
 
     def run(wider: dict[Matrix, torch.dtype]) -> list[Tensor]:

@@ -60,7 +60,7 @@ def freeze(
         for layer in layers:
             if reason := _unsupported_reason(layer.module):
                 raise ValueError(f"{layer.name} cannot be frozen in {dtype}: {reason}")
-        wider = _first_product(model, layers, dtype)
+        wider = _first_product(model, layers)
         if example is not None and layers:
             wider = calibrate(model, layers, dtype, example, wider)
 
@@ -75,12 +75,18 @@ def freeze(
     return model
 
 
-def _first_product(model: nn.Module, layers: list[Layer], dtype: torch.dtype) -> Wider:
-    """A linear layer that comes first may read raw features, whose detail no byte can hold."""
+def _first_product(model: nn.Module, layers: list[Layer]) -> Wider:
+    """A linear layer that comes first may read raw features, whose detail no byte can hold.
+
+    One that is frozen by itself gets the type that was asked for.
+    """
     first = next((module for module in model.modules() if _has_matrix(module)), None)
-    wide = torch.int16 if dtype == torch.int8 else torch.float32
     linear = (layer for layer in layers if layer.kind.name == "linear")
-    return {layer.name: {"weight": wide} for layer in linear if layer.module is first}
+    return {
+        layer.name: {"weight": torch.float32}
+        for layer in linear
+        if layer.module is first is not model
+    }
 
 
 def _has_matrix(module: nn.Module) -> bool:

@@ -15,6 +15,10 @@ from absa_kernels.core.plan import empty
 
 _DEEPEST_INT8 = 2**31 // (255 * 127)  # a wider input could overflow the sums
 _COARSEST_INT8 = 0.0125  # the rounding error of weights; normally distributed ones have 0.007
+_COARSEST_LINEAR = 0.009  # a transformer passes the error through dozens of products
+# In int16, a row past some size is slowly multiplied in float32, for the sake of the gates. Only
+# relative errors matter to a linear layer, so its rows are made this much smaller.
+_LINEAR_HEADROOM = 4096
 
 _SPREAD = 0.6180339887498949  # multiples of the golden ratio fall into step with no shape
 _CANDIDATES, _ORDINARY = 1024, 8  # the values that a `Sample` is picked from, and has
@@ -120,19 +124,20 @@ def absa_packed_linear(
 
 
 def pack(
-    weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype, diagonal: bool = False
+    weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype, linear: bool = False
 ) -> Packed:
     """Packs checked, plain tensors in `dtype`, or in a wider type if that would not do."""
     weight, bias = weight.detach(), _detached(bias)
     # These come before the values are read, so that a write which is under way shows later.
-    stamp, samples = _stamp(weight, bias), [Sample.of(each, diagonal) for each in (weight, bias)]
+    stamp, samples = _stamp(weight, bias), [Sample.of(each, linear) for each in (weight, bias)]
     values, scales, depth = _floats(weight), None, weight.shape[1]
     if not dtype.is_floating_point:
         # Each column's root mean square, scaled so that a typical row is left with a norm of 1.
         norms = torch.linalg.vector_norm(values, dim=0, dtype=torch.float64)
         scales = (norms * (depth / len(values)) ** 0.5).clamp(min=1e-30).float()
-        equalised = values / scales
-        if dtype == torch.int8 and not _fits_int8(equalised):
+        scales = scales / _LINEAR_HEADROOM if linear else scales
+        equalised, coarsest = values / scales, _COARSEST_LINEAR if linear else _COARSEST_INT8
+        if dtype == torch.int8 and not _fits_int8(equalised, coarsest):
             dtype = torch.int16
         if dtype == torch.int16 and native.isa() == "neon":  # which multiplies floats faster
             dtype = torch.float32
@@ -150,7 +155,7 @@ def pack_linear(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Pack
 
     People write through `.data` to one token's row or one head's columns, so all are watched.
     """
-    packed = pack(weight, bias, 1, dtype, diagonal=True)
+    packed = pack(weight, bias, 1, dtype, linear=True)
     if native.PRECISIONS[packed.precision] != torch.int8:
         return packed
     return packed._replace(columns=weight.detach().bfloat16().T.contiguous())
@@ -162,11 +167,11 @@ def table(matrices: Sequence[Packed]) -> Tensor:
     return torch.frombuffer(bytearray().join(map(describe, matrices)), dtype=torch.int64)
 
 
-def _fits_int8(weight: Tensor) -> bool:
+def _fits_int8(weight: Tensor, coarsest: float) -> bool:
     """False if outliers leave the other weights of their rows too few steps."""
     steps = weight.abs().amax(1) / 127
     error = steps.norm() * (weight.shape[1] / 12) ** 0.5
-    return weight.shape[1] <= _DEEPEST_INT8 and bool(error <= _COARSEST_INT8 * weight.norm())
+    return weight.shape[1] <= _DEEPEST_INT8 and bool(error <= coarsest * weight.norm())
 
 
 def _stamp(*tensors: Tensor | None) -> list[Any]:

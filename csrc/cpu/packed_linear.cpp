@@ -27,7 +27,7 @@ constexpr int64_t kLeastTile = kTileRows / 2 + 1;
 // A trained transformer has a few features that are up to a thousand times the others. They would
 // leave the others no steps of a byte, and magnify the rounding of their own weights. So a value of
 // more than this many times its row's root mean square is multiplied apart, as a float.
-constexpr float kOutlying = 4;
+constexpr float kOutlying = 3;
 
 struct Outlier {
   int64_t row, feature;

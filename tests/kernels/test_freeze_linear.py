@@ -69,6 +69,17 @@ def test_outlying_features_do_not_harm_int8(sizes):
     assert (layer(x) - expected).norm() < 0.015 * stock(ordinary).norm()
 
 
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e4, 1e9])
+def test_weights_with_long_tails_are_kept_wider(scale):
+    stock, layer = twins(torch.int8)
+    with torch.no_grad():
+        stock.weight.normal_().diagonal().fill_(6)
+        stock.bias.zero_()
+    layer.load_state_dict(stock.state_dict())
+    x = scale * torch.randn(9, 160)
+    assert error(layer(x), stock(x)) < 0.001
+
+
 @pytest.mark.parametrize("odd", [torch.nan, torch.inf])
 def test_a_value_that_is_not_finite_spoils_its_own_row_alone(odd):
     layer, x = twins(torch.int8)[1], torch.randn(3, 160)
@@ -77,9 +88,9 @@ def test_a_value_that_is_not_finite_spoils_its_own_row_alone(odd):
 
 
 def test_the_first_product_keeps_the_detail_of_raw_features():
-    stock, kelvin = nn.Linear(128, 128).eval(), 290 + torch.randn(9, 128)
+    stock, kelvin = nn.Sequential(nn.Linear(128, 128)).eval(), 290 + torch.randn(9, 128)
     layer = ak.freeze(copy.deepcopy(stock), torch.int8)
-    assert error(layer(kelvin).diff(dim=0), stock(kelvin).diff(dim=0)) < 0.01
+    assert error(layer(kelvin).diff(dim=0), stock(kelvin).diff(dim=0)) < 0.001
 
 
 WRITES = {
