@@ -75,15 +75,19 @@ def test_int8_is_what_its_definition_gives(target):
     weight, x = torch.rand(40, 67).sub(0.5).sign(), torch.randn(5, 67)
     weight[:20], x[0] = 1, 1
     weight[30:] *= torch.rand(10, 67)
+    x[1, 7] = 6
 
     def rounded(rows, low, step):
         return ((rows - low) / step).round() * step + low
 
     scales = weight.norm(dim=0)
     rows, equalised = x * scales, weight / scales
+    outlying = rows.square() > 9 * rows.square().mean(1, True)
+    rows = rows * ~outlying
     low, high = rows.amin(1, True).clamp(max=0), rows.amax(1, True).clamp(min=0)
     equalised = rounded(equalised, 0, equalised.abs().amax(1, True) / 127)
     expected = rounded(rows, low, (high - low) / 255) @ equalised.T
+    expected += (x * outlying) @ weight.bfloat16().float().T
     assert_close(ak.FrozenLinear(weight, dtype=torch.int8)(x), expected)
 
 
