@@ -62,12 +62,12 @@ QUICK = [
     c for c in CALLS if c not in ("narrow-gru", "narrow-lstm-with-state", "wide-lstm-with-state")
 ]
 QUICK_HALF = "tnet-attention", "atae-penalty", "tnet-lstm", "can-lstm"
-# Between them the quick ones reach every kernel and dtype. bfloat16 needs fewer registers
-# than float16, whose gradients are rescaled.
+# Between them the quick ones reach every kernel and dtype.
 QUICK_TILES = ["tiles-sparse:float32", "tiles-heads:bfloat16", "tiles-guided:float16"]
 QUICK_TILES += ["tiles-distilled:bfloat16"]
 ALL_TILES = [f"{call}:{precision}" for precision in ("float16", "float32") for call in TILES]
-ALL_TILES += ["tiles-sparse:bfloat16", "tiles-entropy:tf32"]
+ALL_TILES += [f"tiles-{call}:bfloat16" for call in ("sparse", "entropy", "masked")]
+ALL_TILES += ["tiles-entropy:tf32"]
 SLOW = pytest.mark.slow
 
 

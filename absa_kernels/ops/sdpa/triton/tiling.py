@@ -84,4 +84,6 @@ def _ladder(query: Tensor) -> tuple[Tiling, ...]:
     ladder = MULTIPLY_ADDS if query.dtype == torch.float32 or before_ampere else TENSOR_CORES
     if target.backend == "hip":  # Its warps are twice as wide, and dropout breaks its pipeliner.
         return tuple(tiles._replace(warps=4, stages=1) for tiles in ladder)
+    if ladder is TENSOR_CORES and target.arch >= 100:  # Blackwell spills on the second rung.
+        return ladder[0], ladder[2], *ladder[2:]
     return ladder
