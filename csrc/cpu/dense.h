@@ -46,8 +46,13 @@ void project(const std::vector<DenseForward>& layers, int64_t threads);
 void spread_gradients(const std::vector<DenseBackward>& layers, Scattered<float> d_input,
                       int64_t threads, bool adds = false, bool bfloat16 = false);
 
-// The same for one layer with one bias, if nearly all of its `d_output` is zero, as it is below a
-// maximum over tokens. Otherwise, or if it would skip a 0 · NaN, it returns false.
+// What `spread_gradients` does for 1 to kFewRows rows, which do not repay packing anything.
+constexpr int kFewRows = 4;
+void spread_few_gradients(const std::vector<DenseBackward>& layers, Scattered<float> d_input,
+                          int64_t threads, bool adds);
+
+// `spread_gradients` for one layer with one bias, if nearly all of its `d_output` is zero, as it is
+// below a maximum over tokens. Otherwise, or if it would skip a 0 · NaN, it returns false.
 bool spread_sparse_gradients(const DenseBackward& layer, Scattered<float> d_input, int64_t threads);
 
 }  // namespace absa

@@ -149,6 +149,8 @@ void spread(const Layers& layers, Scattered<float> d_input, int64_t most_threads
 
 void spread_gradients(const Layers& layers, Scattered<float> d_input, int64_t threads, bool adds,
                       [[maybe_unused]] bool bfloat16) {
+  if (const int64_t rows = layers[0].rows; rows && rows <= kFewRows)
+    return spread_few_gradients(layers, d_input, threads, adds);
 #ifdef ABSA_BFLOAT16_DOTS
   if (bfloat16 && has_bfloat16_dots()) return spread<Bfloat16Dots>(layers, d_input, threads, adds);
 #endif

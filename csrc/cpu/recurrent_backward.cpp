@@ -73,6 +73,15 @@ void spread_window(const Descent& descent, int64_t first_step, int64_t end_step)
   for (int64_t i = 0; !call.weight_ih[d] && call.d_input && i < count; ++i) {
     std::copy_n(part(0)[i], columns, d_input[i] + d * columns);  // the input is the gates
   }
+
+  if (!call.d_h0 || !is_small_step(call, sequences)) return;
+  const int64_t state = call.state_width();
+  int64_t offsets[kFewRows];
+  for (int64_t r = 0; r < count; ++r)
+    offsets[r] = sequences.state(call.d_h0, d, r, state) - call.d_h0;
+  const Dense to_state{count, state, columns, recurrent.input, call.weight_hh[d]};
+  spread_few_gradients({{to_state, part(ring.previous - columns), nullptr, {}}},
+                       {call.d_h0, 1, offsets}, call.threads, /*adds=*/true);
 }
 
 // All of backward for some sentences. It sets the weights' gradients to the sum over those.
@@ -183,7 +192,7 @@ void backward(const RecurrentBackward& call) {
   for (int d = 0; d < call.directions; ++d) weights[d].place(panels.data + d * shapes.size());
 
   const int64_t groups = ceil_div(hidden, kPanel);
-  const bool recurs = sequences.longest() > 1 || call.d_h0;
+  const bool recurs = sequences.longest() > 1 || (call.d_h0 && !is_small_step(call, sequences));
   const int64_t packed = hidden * (recurs * call.gates * call.state_width() + projection);
   const int threads = threads_for(2.0 * call.directions * packed, call.threads);
   Shares packing(threads, groups);

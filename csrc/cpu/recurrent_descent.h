@@ -1,6 +1,7 @@
 // The steps of backward, from last to first, which leave the gradients of the gates in a Ring.
 #pragma once
 
+#include "dense.h"
 #include "recurrent.h"
 #include "schedule.h"
 #include "tokens.h"
@@ -61,6 +62,12 @@ class Ring {
   const int64_t window_, capacity_;    // in tokens
   const Handover rows_;
 };
+
+// Whether it is one step of so few sentences that weight_hh is not worth packing. Its part in d_h0
+// is then added after the descent, from where it lies.
+inline bool is_small_step(const Layer& layer, const Sequences& sequences) {
+  return sequences.longest() == 1 && sequences.total() <= kFewRows && !layer.resets;
+}
 
 // The backward pass of some sentences in one direction.
 struct Descent {
@@ -133,7 +140,9 @@ class Backward {
     return sequences_.state(tensor, direction_, first_ + r, width);
   }
 
-  bool multiplies() const { return step_ >= 0 || call_.d_h0; }
+  bool multiplies() const {
+    return step_ >= 0 || (call_.d_h0 && !is_small_step(call_, sequences_));
+  }
 
   void locate_step() {
     for (int64_t r = 0, rank = first_; r < count_; ++r, ++rank) {
@@ -188,6 +197,7 @@ class Backward {
       d_output_.fetch(rows_[r].token, column, columns);
     }
     if (multiplies()) weights_.recurrent.multiply(0, group, operand_, continuing_, sums_);
+    for (int64_t r = 0; !multiplies() && r < continuing_; ++r) sums_[r][0] = sums_[r][1] = Vec{};
 
     for_vectors(0, columns, [&](int64_t j, auto lanes) {
       const int64_t v = j / kLanes, at = unit + j;

@@ -24,6 +24,7 @@ class Draw:
     [
         ((), 1, 1, True),
         ((2, 7), 59, 70, True),  # so few rows that the CPU does not pack the weights
+        ((3,), 41, 5003, True),  # nor, in backward, anything else
         ((3, 11), 50, 35, False),
         ((700,), 17, 19, True),
         ((40,), 1300, 7, True),

@@ -132,6 +132,24 @@ def test_half_precision(target, kind, dtype):
 
 
 @each_kind
+@pytest.mark.parametrize(
+    ("lengths", "hidden", "resets"),
+    [
+        ((1,), 333, 0),
+        ((0, 1, 0, 1, 1), 9, 0),
+        ((1,) * 4, 150, 0),
+        ((1,) * 5, 9, 0),
+        ((1,) * 4, 9, 0.5),
+    ],
+)
+def test_one_step_of_few_sentences(target, threads, fenced, kind, lengths, hidden, resets):
+    if target.interpreted:
+        pytest.skip("this is about the weights that the CPU leaves unpacked")
+    threads(3)
+    check(target, Case(kind, lengths, width=21, hidden=hidden, layers=2, resets=resets))
+
+
+@each_kind
 @pytest.mark.parametrize(("sentences", "steps", "hidden"), [(1, 12, 300), (140, 3, 40)])
 def test_threads_that_share_units_or_sentences(target, threads, kind, sentences, steps, hidden):
     if target.interpreted:
