@@ -80,10 +80,11 @@ def _ladder(query: Tensor) -> tuple[Tiling, ...]:
         return INTERPRETER
     with torch.cuda.device(query.get_device()):
         target = triton.runtime.driver.active.get_current_target()
-    before_ampere = target.backend == "cuda" and target.arch < 80
-    ladder = MULTIPLY_ADDS if query.dtype == torch.float32 or before_ampere else TENSOR_CORES
+    ladder = MULTIPLY_ADDS if query.dtype == torch.float32 else TENSOR_CORES
     if target.backend == "hip":  # Its warps are twice as wide, and dropout breaks its pipeliner.
         return tuple(tiles._replace(warps=4, stages=1) for tiles in ladder)
+    if ladder is TENSOR_CORES and target.arch < 80:  # Triton uses none, and the halves take room.
+        return MULTIPLY_ADDS[1:]
     if ladder is TENSOR_CORES and target.arch >= 100:  # Blackwell spills on the second rung.
         return ladder[0], ladder[2], *ladder[2:]
     return ladder
