@@ -1,6 +1,6 @@
 """The two pretrained models: one says what a clause is about, and the other how it feels.
 
-Shapes: K clauses, D the width of an embedding.
+Shapes: K clauses, D and F the widths of the two models' vectors.
 """
 
 import contextlib
@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
+from absa.analysis import seeds
 from absa.data.pretrained import opening, without_surrogates
 from absa.errors import InputError
 from absa.io.progress import Progress
 from absa_kernels import freeze
 
-_CLASSIFIER = "AutoModelForSequenceClassification"
+_CLASSIFIER = "ForSequenceClassification"
 # These kinds classify by the first subword, so the others stop after the last attention.
 _ATTENTION = dict.fromkeys(("bert", "roberta", "xlm-roberta"), "encoder.layer.{}.attention.output")
 _ATTENTION["distilbert"] = "transformer.layer.{}.sa_layer_norm"
@@ -28,7 +30,12 @@ _PART = 500  # clauses between two steps of progress
 
 class Features(NamedTuple):
     meaning: Tensor  # [K, D] of length 1
-    sentiment: Tensor  # [K] the log odds of positive against negative
+    feeling: Tensor  # [K, F] of length 1
+    sentiment: Tensor  # [K] above 0 for praise and below it for a complaint, on any scale
+
+    @property
+    def vectors(self) -> Tensor:
+        return torch.cat([self.meaning, self.feeling], 1)
 
 
 Embed = Callable[[Sequence[str]], Tensor]
@@ -42,15 +49,12 @@ class Names(NamedTuple):
     sentiment: str
 
 
-ENGLISH = Names(
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-)
+ENGLISH = Names("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")
 MULTILINGUAL = Names(
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "nlptown/bert-base-multilingual-uncased-sentiment",
 )
-_MEGABYTES = dict(zip([*ENGLISH, *MULTILINGUAL], (90, 270, 480, 670), strict=True))
+_MEGABYTES = dict(zip([*ENGLISH, *MULTILINGUAL], (90, 130, 480, 670), strict=True))
 
 
 def names_for(language: str, embedder: str | None, sentiment: str | None) -> Names:
@@ -61,25 +65,39 @@ def names_for(language: str, embedder: str | None, sentiment: str | None) -> Nam
 class Encoders:
     def __init__(self, names: Names, progress: Progress, device: torch.device) -> None:
         self.names, self.progress, self.device = names, progress, device
-        self.embedder = Network(names.embedder, "AutoModel", progress, device)
-        self.judge = Network(names.sentiment, _CLASSIFIER, progress, device)
-        self.negative, self.positive = _poles(self.judge.model.config.id2label, names.sentiment)
-        self.encode = Remembered(self._encode)
+        self.embedder = Network(names.embedder, progress, device)
+        self.judge = Judge(names.sentiment, progress, device)
+        self.classifies = self.judge.network.classifies
+        self.embed, self.encode = self.embedder.embed, Remembered(self._encode)
 
     def _encode(self, texts: Sequence[str]) -> Features:
-        meaning, sentiment = [], []
         parts = [texts[start : start + _PART] for start in range(0, len(texts), _PART)]
         title = f"the pretrained models read {len(texts):,} clauses"
-        for part in self.progress.steps(parts, title) if len(parts) > 1 else parts:
-            logits = self.judge.run(part, lambda output: output.logits)
-            odds = logits[:, self.positive].logsumexp(1) - logits[:, self.negative].logsumexp(1)
-            meaning.append(self.embed(part))
-            sentiment.append(odds)
-        return Features(torch.cat(meaning), torch.cat(sentiment))
+        steps = self.progress.steps(parts, title) if len(parts) > 1 else parts
+        found = [(self.embed(part), *self.judge(part)) for part in steps]
+        return Features(*map(torch.cat, zip(*found, strict=True)))
 
-    def embed(self, texts: Sequence[str]) -> Tensor:
-        states = self.embedder.run(texts, lambda output: output.last_hidden_state.mean(1))
-        return nn.functional.normalize(states)
+
+class Judge:
+    """A classifier's log odds, or an embedding's place on the line from complaints to praise."""
+
+    def __init__(self, name: str, progress: Progress, device: torch.device) -> None:
+        self.network = Network(name, progress, device, may_classify=True)
+        if self.network.classifies:
+            self.negative, self.positive = _poles(self.network.model.config.id2label, name)
+        else:
+            bad, good = map(self.network.embed, (seeds.COMPLAINTS, seeds.PRAISE))
+            self.centre = torch.cat([bad, good, self.network.embed(seeds.NO_OPINION)]).mean(0)
+            self.axis = normalize(good.mean(0) - bad.mean(0), dim=0)
+
+    def __call__(self, texts: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """The `feeling` and the `sentiment` of `Features`."""
+        if not self.network.classifies:
+            feeling = normalize(self.network.embed(texts) - self.centre)
+            return feeling, feeling @ self.axis
+        logits = self.network.run(texts, lambda output: output.logits)
+        odds = logits[:, self.positive].logsumexp(1) - logits[:, self.negative].logsumexp(1)
+        return normalize(logits.softmax(1)), odds
 
 
 class Remembered:
@@ -88,7 +106,7 @@ class Remembered:
     def __init__(self, encode: Encode) -> None:
         self.encode = encode
         self.rows: dict[str, int] = {}
-        self.known = Features(torch.empty(0), torch.empty(0))
+        self.known = Features(*torch.empty(3, 0))
 
     def __call__(self, texts: Sequence[str]) -> Features:
         if new := [text for text in dict.fromkeys(texts) if text not in self.rows]:
@@ -101,13 +119,18 @@ class Remembered:
 class Network:
     """A transformer that only predicts. No code of its own is run."""
 
-    def __init__(self, name: str, kind: str, progress: Progress, device: torch.device) -> None:
+    def __init__(
+        self, name: str, progress: Progress, device: torch.device, may_classify: bool = False
+    ) -> None:
         with opening(name) as library:
             if not (os.path.isdir(name) or _is_cached(name)):
                 size = f" ({_MEGABYTES[name]} MB)" if name in _MEGABYTES else ""
                 progress.say(f"downloading {name}{size} from huggingface.co, once")
             self.tokenizer = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            self.model, loaded = getattr(library, kind).from_pretrained(
+            kinds = library.AutoConfig.from_pretrained(name, trust_remote_code=False).architectures
+            self.classifies = may_classify and any(_CLASSIFIER in kind for kind in kinds or ())
+            kind = getattr(library, "AutoModel" + _CLASSIFIER * self.classifies)
+            self.model, loaded = kind.from_pretrained(
                 name,
                 trust_remote_code=False,
                 weights_only=True,
@@ -122,7 +145,7 @@ class Network:
         self.model.to(device).eval().requires_grad_(False)
         if device.type == "cpu":
             _pack(self.model.base_model)
-        if kind == _CLASSIFIER and (path := _ATTENTION.get(config.model_type)):
+        if self.classifies and (path := _ATTENTION.get(config.model_type)):
             last = self.model.base_model.get_submodule(path.format(config.num_hidden_layers - 1))
             last.register_forward_hook(lambda layer, inputs, states: states[:, :1])
 
@@ -130,6 +153,9 @@ class Network:
         plain = list(map(without_surrogates, texts))
         options = {"truncation": True, "max_length": self.limit, "split_special_tokens": True}
         return self.tokenizer(plain, return_attention_mask=False, **options).input_ids
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        return normalize(self.run(texts, lambda output: output.last_hidden_state.mean(1)))
 
     @torch.no_grad()
     def run(self, texts: Sequence[str], pick: Callable[[Any], Tensor]) -> Tensor:

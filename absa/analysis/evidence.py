@@ -1,6 +1,6 @@
 """What a head reads: the encoders' features, put on scales that hold for any model and domain.
 
-Shapes: S texts of K clauses in all, C categories, D the width of an embedding.
+Shapes: S texts of K clauses in all, C categories, D the width of both models' vectors.
 """
 
 from collections import defaultdict
@@ -21,9 +21,25 @@ _RATED = 5  # reviews with one rating before it counts half
 class Evidence(NamedTuple):
     texts: int
     owners: Tensor  # [K] the text that each clause is part of
-    meaning: Tensor  # [K, D] less the reviews' mean
+    vectors: Tensor  # [K, D] less the reviews' mean
     topics: Tensor  # [K, C, 7] as `Topics` gives them
-    tone: Tensor  # [K, 7] 1, the sentiment, its size, two axes of meaning, the mood and the stars
+    tone: Tensor  # [K, 8] as `Tone` gives it, then the mood and the stars
+
+
+class _Axes(NamedTuple):
+    """From complaints to praise, and from no opinion to either. Each of those steps is 1 long."""
+
+    centre: Tensor
+    directions: Tensor
+
+    @classmethod
+    def of(cls, bad: Tensor, plain: Tensor, good: Tensor) -> "_Axes":
+        low, none, high = bad.mean(0), plain.mean(0), good.mean(0)
+        steps = torch.stack([high - low, (low + high) / 2 - none], 1)
+        return cls((low + none + high) / 3, steps / steps.square().sum(0).clamp(min=0.01))
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.centre) @ self.directions
 
 
 class Tone:
@@ -31,17 +47,20 @@ class Tone:
 
     def __init__(self, encode: Encode) -> None:
         bad, plain, good = map(encode, (seeds.COMPLAINTS, seeds.NO_OPINION, seeds.PRAISE))
-        low, none, high = (each.meaning.mean(0) for each in (bad, plain, good))
-        self.axes = torch.stack([_axis(low, high), _axis(none, (low + high) / 2)], 1)
-        self.strength = (
-            torch.cat([bad.sentiment, good.sentiment]).abs().quantile(0.25).clamp(min=0.1)
-        )
-        self.centre = (low + none + high) / 3
+        self.meaning, self.feeling = (_Axes.of(bad[at], plain[at], good[at]) for at in (0, 1))
+        sizes = torch.cat([bad.sentiment, good.sentiment]).abs()
+        self.strength = sizes.quantile(0.25).clamp(min=0.1)
 
     def __call__(self, features: Features) -> Tensor:
+        """`[K, 6]` 1, the sentiment, its size, the meaning's two axes and the feeling's second."""
         sentiment = self.sentiment(features)
-        own = torch.stack([torch.ones_like(sentiment), sentiment, sentiment.abs()], 1)
-        return torch.cat([own, (features.meaning - self.centre) @ self.axes], 1)
+        own = torch.ones_like(sentiment), sentiment, sentiment.abs()
+        axes = self.meaning(features.meaning), self.feeling(features.feeling)[:, 1]
+        return torch.column_stack([*own, *axes])
+
+    def opinion(self, features: Features) -> Tensor:
+        """`[K]` a weight that is higher for an opinion than for a plain statement."""
+        return self.meaning(features.meaning)[:, 1].sigmoid()
 
     def sentiment(self, features: Features) -> Tensor:
         """Near 1 or -1 for any plain opinion, however sure of itself the model is."""
@@ -85,8 +104,3 @@ class Context:
     def _moods(self, read: Clauses, count: int) -> Tensor:
         total = torch.zeros(count).index_add(0, read.owners, self.tone.sentiment(read.features))
         return total / (read.owners.bincount(minlength=count) + 1)
-
-
-def _axis(start: Tensor, end: Tensor) -> Tensor:
-    """A step from `start` to `end` moves the product with this by 1."""
-    return (end - start) / (end - start).square().sum().clamp(min=0.01)

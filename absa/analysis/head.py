@@ -1,6 +1,6 @@
 """From evidence to chances. The head starts from weights that need no labels, and stays near them.
 
-Shapes: S texts of K clauses in all, C categories, L labels, D the width of an embedding. For each
+Shapes: S texts of K clauses in all, C categories, L labels, D the vectors' width. For each
 clause and category, a softmax chooses between the labels and no opinion. A text has an opinion if
 any of its clauses has it, so whole reviews can be learnt from too.
 """
@@ -15,12 +15,17 @@ from absa.analysis.evidence import Evidence
 from absa.report.tally import COMPLAINTS, PRAISE
 
 # A weight for each column of the evidence, by maximum likelihood on reviews of foods, courses and
-# restaurants. Those have no stars, whose weights are set near the mood's.
-TOPICS = (-0.15, 0.18, 2.11, 0.24, 1.2, 2.38, 1.67)
-TONES = {
-    COMPLAINTS: (-3.63, -1.16, -0.43, -0.7, 1.43, -0.75, -0.7),
-    None: (-4.63, -0.44, -0.58, -0.03, -0.72, -0.02, 0.0),
-    PRAISE: (-3.14, 0.4, -0.04, 0.89, 0.43, 0.18, 0.3),
+# restaurants. Those have no stars, whose weights are set below the mood's.
+TOPICS = (0.0, -0.28, 2.45, 0.17, -0.11, 1.74, 2.48)
+EMBEDDER_TONES = {
+    COMPLAINTS: (-3.64, -1.15, -0.75, 0.22, 0.67, 0.21, -1.29, -0.7),
+    None: (-4.72, 0.05, -0.84, -0.16, 1.15, -0.06, -0.37, 0.0),
+    PRAISE: (-3.62, 0.83, -0.18, 0.39, 0.16, 0.58, 0.45, 0.3),
+}
+CLASSIFIER_TONES = {  # a classifier is as sure of a plain statement as of an opinion
+    COMPLAINTS: (-4.28, -0.59, -0.07, -0.28, 0.83, 0.0, -1.31, -0.7),
+    None: (-5.15, -0.41, -0.43, 0.11, 0.88, 0.0, -0.11, 0.0),
+    PRAISE: (-3.36, 0.36, -0.09, 0.67, 0.49, 0.0, 0.28, 0.3),
 }
 # The standard deviations of the prior, for each weight of `Head.changes`.
 _SPREADS = {
@@ -28,21 +33,26 @@ _SPREADS = {
     "tone": 0.4,
     "category": 1.0,
     "pair": 0.5,
-    "subject": 2.5,
-    "feeling": 0.7,
+    "subject": 2.0,
+    "feeling": 0.55,
 }
 _STEPS = 40
 _FOLDS = 10
 
 
-class Head(nn.Module):
-    """`sides` says of each label whether it is praise, a complaint or neither."""
+def prior_of(sides: Sequence[str | None], classifies: bool) -> Tensor:
+    """`[8, L]` the weights of the tone. `sides` says which labels are praise or complaints."""
+    tones = CLASSIFIER_TONES if classifies else EMBEDDER_TONES
+    prior = torch.tensor([tones[side] for side in sides]).T
+    prior[0] -= torch.tensor([sides.count(side) for side in sides]).log()
+    return prior
 
-    def __init__(self, like: Evidence, sides: Sequence[str | None]) -> None:
+
+class Head(nn.Module):
+    def __init__(self, like: Evidence, prior: Tensor) -> None:
         super().__init__()
-        self.topics, self.tone = torch.tensor(TOPICS), torch.tensor([TONES[s] for s in sides]).T
-        self.tone[0] -= torch.tensor([sides.count(side) for side in sides]).log()
-        categories, labels, width = like.topics.shape[1], len(sides), like.meaning.shape[1]
+        self.topics, self.tone = torch.tensor(TOPICS), prior
+        categories, labels, width = like.topics.shape[1], prior.shape[1], like.vectors.shape[1]
         shapes = {"topics": self.topics.shape, "tone": self.tone.shape, "category": (categories, 1)}
         shapes |= {"pair": (categories, labels), "subject": (width, categories)}
         shapes["feeling"] = width, labels
@@ -51,8 +61,8 @@ class Head(nn.Module):
     def forward(self, x: Evidence) -> Tensor:
         """`[S, C, L]` the chance that each text has each opinion."""
         change = {name: _SPREADS[name] * own for name, own in self.changes.items()}
-        about = x.topics @ (self.topics + change["topics"]) + x.meaning @ change["subject"]
-        feels = x.tone @ (self.tone + change["tone"]) + x.meaning @ change["feeling"]
+        about = x.topics @ (self.topics + change["topics"]) + x.vectors @ change["subject"]
+        feels = x.tone @ (self.tone + change["tone"]) + x.vectors @ change["feeling"]
         logits = about[:, :, None] + feels[:, None] + change["category"] + change["pair"]
         absent = (-0.999 * F.pad(logits, (0, 1)).softmax(2)[..., :-1]).log1p()
         return -absent.new_zeros(x.texts, *absent.shape[1:]).index_add(0, x.owners, absent).expm1()
@@ -76,20 +86,18 @@ class Head(nn.Module):
 
 
 @torch.no_grad()
-def held_out(
-    x: Evidence, truth: Tensor, sides: Sequence[str | None], reviews: Sequence[Hashable]
-) -> Tensor:
+def held_out(x: Evidence, truth: Tensor, prior: Tensor, reviews: Sequence[Hashable]) -> Tensor:
     """Each text's chances from a head that has seen nothing of its review."""
     numbers = {review: number for number, review in enumerate(dict.fromkeys(reviews))}
     folds = torch.tensor([numbers[review] % _FOLDS for review in reviews])
     chances = torch.empty(truth.shape)
     for fold in folds.unique():
         held = folds == fold
-        chances[held] = Head(x, sides).fit(_part(x, ~held), truth[~held])(_part(x, held))
+        chances[held] = Head(x, prior).fit(_part(x, ~held), truth[~held])(_part(x, held))
     return chances
 
 
 def _part(x: Evidence, texts: Tensor) -> Evidence:
     kept = texts[x.owners]
     owners = (texts.cumsum(0) - 1)[x.owners[kept]]
-    return Evidence(int(texts.sum()), owners, x.meaning[kept], x.topics[kept], x.tone[kept])
+    return Evidence(int(texts.sum()), owners, x.vectors[kept], x.topics[kept], x.tone[kept])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from absa.analysis import seeds
 from absa.analysis.encoders import Encoders, Features
 from absa.io.progress import Progress
 from absa_kernels import LSTM
@@ -27,11 +28,12 @@ class Student(nn.Module):
         self.subwords = teacher.embedder.subwords
         table = teacher.embedder.model.get_input_embeddings().weight.detach()
         self.register_buffer("table", (table - table.mean(0)) / table.std())
-        width = teacher.embed(["a"]).shape[1]
+        self.widths = [each.shape[1] for each in teacher.encode(["a"])[:2]]
         self.lstm = LSTM(table.shape[1], _HIDDEN, batch_first=True, bidirectional=True)
         self.dropout = nn.Dropout(0.1)
-        self.meaning = nn.Linear(2 * _HIDDEN + table.shape[1], width)
+        self.vectors = nn.Linear(2 * _HIDDEN + table.shape[1], sum(self.widths))
         self.sentiment = nn.Linear(2 * _HIDDEN, 1)
+        self.scale = teacher.encode(seeds.COMPLAINTS).sentiment.abs().mean().item() + 1e-6
 
     def forward(self, texts: Sequence[list[int]]) -> Features:
         ids = nn.utils.rnn.pad_sequence(list(map(torch.tensor, texts)), batch_first=True)
@@ -40,8 +42,8 @@ class Student(nn.Module):
         states, _ = self.lstm(self.dropout(words), lengths=lengths)
         mean = (torch.cat([states, words], 2) * real).sum(1) / real.sum(1)
         peak = states.masked_fill(~real, -1).amax(1)
-        meaning = nn.functional.normalize(self.meaning(mean))
-        return Features(meaning, 8 * self.sentiment(self.dropout(peak))[:, 0])
+        meaning, feeling = map(nn.functional.normalize, self.vectors(mean).split(self.widths, 1))
+        return Features(meaning, feeling, self.scale * self.sentiment(self.dropout(peak))[:, 0])
 
     def learn(self, texts: Sequence[str], targets: Features, progress: Progress) -> None:
         ids, device = self.subwords(texts), self.table.device
@@ -50,12 +52,11 @@ class Student(nn.Module):
         schedule = torch.optim.lr_scheduler.OneCycleLR(
             optimiser, _RATE, len(batches), pct_start=0.1
         )
-        scale = targets.sentiment.abs().mean() + 1e-6
         for batch in progress.steps(batches, "the student learns"):
-            meaning, sentiment = self([ids[at] for at in batch])
+            found = self([ids[at] for at in batch])
             wanted = Features(*(each[batch].to(device) for each in targets))
-            loss = 2 * (meaning - wanted.meaning).square().sum(1).mean()
-            loss += ((sentiment - wanted.sentiment) / scale).square().mean()
+            loss = 2 * (found.vectors - wanted.vectors).square().sum(1).mean()
+            loss += ((found.sentiment - wanted.sentiment) / self.scale).square().mean()
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

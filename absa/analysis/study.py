@@ -14,7 +14,7 @@ from torch import Tensor
 
 from absa.analysis.encoders import Encode, Encoders, Remembered
 from absa.analysis.evidence import Clauses, Context, Evidence, Tone
-from absa.analysis.head import Head, held_out
+from absa.analysis.head import Head, held_out, prior_of
 from absa.analysis.labelled import Labelled
 from absa.analysis.proposal import propose
 from absa.analysis.reviews import Review, Reviews, clauses
@@ -28,7 +28,7 @@ MOST_READ = 30_000  # sentences that the pretrained models read; a larger file g
 SAMPLE = 15_000  # the sentences that it learns from
 _CHUNK = 1_000  # reviews
 # For the best F1, a threshold is half of that F1, and complaints are the harder to find.
-_THRESHOLDS = {COMPLAINTS: 0.2, PRAISE: 0.3, None: 0.3}
+_THRESHOLDS = {COMPLAINTS: 0.18, PRAISE: 0.3, None: 0.3}
 
 
 class Answer(NamedTuple):
@@ -56,11 +56,11 @@ class Study:
         self.encode = self._student(encoders, sample) if self.has_student else encoders.encode
         read = Clauses.of([review.sentences for review in sample], self.encode)
 
-        self.tone, self.centre = Tone(encoders.encode), read.features.meaning.mean(0)
+        self.tone, self.centre = Tone(encoders.encode), read.features.vectors.mean(0)
         self.context = Context(self.tone, sample, read, not labelled or labelled.are_located)
         self.categories = labelled.described(categories) if labelled else dict(categories)
         if not self.categories:
-            opinions = self.tone(read.features)[:, -1].sigmoid()
+            opinions = self.tone.opinion(read.features)
             self.categories = propose(read.texts, read.features.meaning, opinions, encoders.embed)
         self.topics = Topics(
             self.categories, encoders.embed, read.features.meaning, reviews.language
@@ -71,7 +71,8 @@ class Study:
             if side not in map(sides.get, self.labels):
                 self.labels.append(label)
         self.sides = [sides.get(label) for label in self.labels]
-        self.head = Head(self._evidence([sample[0].sentences], sample[:1]), self.sides)
+        self.prior = prior_of(self.sides, encoders.classifies)
+        self.head = Head(self._evidence([sample[0].sentences], sample[:1]), self.prior)
         if labelled:
             self.known = self._evidence(labelled.cut, labelled.homes)
             self.truth = labelled.truth(list(self.categories), self.labels)
@@ -82,7 +83,7 @@ class Study:
         if not ((labelled := self.labelled) and (rows := labelled.random)):
             return None
         self.progress.say("measuring the model's mistakes on labelled reviews that it has not seen")
-        chances = held_out(self.known, self.truth, self.sides, labelled.reviews)
+        chances = held_out(self.known, self.truth, self.prior, labelled.reviews)
         texts = [labelled.texts[row].text for row in rows]
         answers = chances[rows].numpy(), self.truth[rows].numpy()
         return Audit.of([*self.categories], self.labels, texts, *answers, labelled.random_reviews())
@@ -125,10 +126,9 @@ class Study:
             places = {id(review): place for place, review in enumerate(reviews)}
             whole = Clauses.of([review.sentences for review in reviews], encode)
             context = self.context(reviews, whole)[[places[id(home)] for home in homes]]
-        meaning = read.features.meaning
         tone = torch.cat([self.tone(read.features), context[read.owners]], 1)
-        topics = self.topics(read.texts, meaning)
-        return Evidence(len(texts), read.owners, meaning - self.centre, topics, tone)
+        topics = self.topics(read.texts, read.features.meaning)
+        return Evidence(len(texts), read.owners, read.features.vectors - self.centre, topics, tone)
 
     def _student(self, encoders: Encoders, sample: Sequence[Review]) -> Encode:
         """It never learns a labelled review, which it would then read better than the others."""

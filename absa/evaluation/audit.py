@@ -66,14 +66,17 @@ class Audit:
         pairs = zip(_logit(chances).T, truth.T, strict=True)
         calibration = np.array([_platt(x.ravel(), y.ravel()) for x, y in pairs]).T.round(4)
         y, f = _with_any(truth.astype(float)), _with_any(calibrated(chances, calibration))
-        whole = None
+        summed, whole = f[..., :-1].sum(1), None
+        mean, deviation = summed.mean(0), summed.std(0)
         if reviews is not None:
             rows: dict[Hashable, list[int]] = {}
             for row, review in enumerate(reviews):
                 rows.setdefault(review, []).append(row)
             whole = Moments.of(*(np.array([in_any(x[r]) for r in rows.values()]) for x in (y, f)))
-        summed = f[..., :-1].sum(1)
-        tone, free = np.stack([summed.mean(0), summed.std(0)]).round(5), (~truth.any((1, 2))).sum()
+            # A review's sentences agree, so their mean is less sure than their number suggests.
+            squares = sum((summed[own] - mean).sum(0) ** 2 for own in rows.values())
+            deviation = np.maximum(deviation, np.sqrt(squares / len(summed)))
+        tone, free = np.stack([mean, deviation]).round(5), (~truth.any((1, 2))).sum()
         likeness = word_counts(texts), tone, int(free)
         return cls(list(categories), list(labels), calibration, *likeness, Moments.of(y, f), whole)
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ def table(path):
 class Lexicon:
     """Stands in for the pretrained models, with a random vector for each word."""
 
-    names, device = ENGLISH, CPU
+    names, device, classifies = ENGLISH, CPU, False
 
     def __init__(self, *_):
         self.encode = Remembered(self._encode)
@@ -83,7 +84,7 @@ class Lexicon:
     def _encode(self, texts):
         own = ODDS | dict.fromkeys(seeds.COMPLAINTS, -6) | dict.fromkeys(seeds.PRAISE, 6)
         odds = [sum(own.get(word, 0.0) for word in [text, *self._words(text)]) for text in texts]
-        return Features(self.embed(texts), torch.tensor(odds))
+        return Features(self.embed(texts), torch.ones(len(texts), 1), torch.tensor(odds))
 
     def _words(self, text):
         return text.lower().strip(".").split() or ["nothing"]
@@ -190,7 +191,7 @@ def test_held_out_answers_know_nothing_of_their_own_reviews_labels(lexicon):
     own = request.study(*request.read(sides, quiet), sides, quiet)
     changed = torch.cat([~own.truth[:3], own.truth[3:]])
     before, after = (
-        study.held_out(own.known, truth, own.sides, own.labelled.reviews)
+        study.held_out(own.known, truth, own.prior, own.labelled.reviews)
         for truth in (own.truth, changed)
     )
     assert (before == after).flatten(1).all(1).tolist() == [True] * 3 + [False] * 9
@@ -240,13 +241,21 @@ def test_the_sentiment_is_that_of_the_model_as_transformers_runs_it(models, kind
     judge = tiny.save_judge(tiny.save_encoder(Path("encoder"), kind), "judge")
     encoders = Encoders(Names(models.embedder, judge), Progress(False), CPU)
     whole = transformers.AutoModelForSequenceClassification.from_pretrained(judge)
-    ids = torch.tensor(encoders.judge.subwords(own := ["room cozy", "staff rude"]))
+    ids = torch.tensor(encoders.judge.network.subwords(own := ["room cozy", "staff rude"]))
     torch.testing.assert_close(encoders.encode(own).sentiment, whole(ids).logits.diff()[:, 0])
 
 
-def test_a_model_that_judges_no_sentiment_is_refused(models, capsys):
-    flags = "--embedder", models.embedder, "--sentiment-model", models.embedder, "--quiet"
-    assert "its weights lack classifier" in refusal(capsys, "analyse", "reviews.csv", *flags)
+def test_an_embedder_judges_sentiment_by_the_seeds(models):
+    encode = Encoders(Names(models.embedder, models.embedder), Progress(False), CPU).encode
+    assert encode(seeds.COMPLAINTS).sentiment.mean() < encode(seeds.PRAISE).sentiment.mean()
+
+
+def test_a_classifier_that_judges_no_sentiment_is_refused(models, capsys):
+    config = Path(tiny.save_judge(models.embedder, "judge"), "config.json")
+    config.write_text(re.sub("NEGATIVE", "SPORT", config.read_text()))
+    capsys.readouterr()
+    flags = "--embedder", models.embedder, "--sentiment-model", "judge", "--quiet"
+    assert "is no sentiment model" in refusal(capsys, "analyse", "reviews.csv", *flags)
 
 
 @pytest.mark.parametrize(
