@@ -15,9 +15,12 @@ from absa.evaluation.audit import review_keys
 from absa.io.escaping import visible
 from absa.io.files import log
 from absa.readers.records import Sentence, quoted
+from absa.readers.tools import sheets
+from absa.report.tally import Labels
 
 _SHORTEST = 12  # letters; a shorter piece could be part of any review
 _RARER, _ALIKE = 10, 0.83  # a name so much rarer than another, and so like it, may be a slip
+_WHOLE = 0.85  # of a review's letters
 _TRIED = 20  # searches that fail before the texts are taken to be from other reviews
 
 
@@ -127,7 +130,40 @@ class Labelled:
         homes = {self.reviews[at]: self.homes[at] for at in self.random}
         labelled = sum(len(_letters(self.texts[at].text)) for at in self.random)
         written = sum(len(_letters("".join(home.sentences))) for home in homes.values())
-        return keys if self.has_context and labelled >= 0.85 * written else None
+        return keys if self.has_context and labelled >= _WHOLE * written else None
+
+    @property
+    def are_whole(self) -> bool:
+        """Whether anything shows that no sentence was left out for having no opinion."""
+        from_sheet = all(sheets.is_id(self.texts[at].id) for at in self.random)
+        return self.are_reviews or from_sheet or bool(self.are_located and self.random_reviews())
+
+
+class Known:
+    """What the labels say of the reviews that they were found in. `categories` spells them."""
+
+    def __init__(self, labelled: Labelled | None, categories: Iterable[str]) -> None:
+        names = {name.casefold(): name for name in categories}
+        self._texts = defaultdict[int, list[tuple[str, Labels]]](list)  # by their review's number
+        drawn, homes = Counter[int](), {}
+        for text, home in zip(labelled.texts, labelled.homes, strict=True) if labelled else ():
+            own = {(names[a.category.casefold()], str(a.label)) for a in text.aspects if a.category}
+            self._texts[home.number].append((letters := _letters(text.text), own))
+            drawn[home.number] += len(letters) * (not text.chosen)
+            homes[home.number] = home
+        self.reviews: dict[int, Labels] = {  # those that were drawn at random and labelled whole
+            number: {pair for _, own in self._texts[number] for pair in own}
+            for number, home in homes.items()
+            if number and drawn[number] >= _WHOLE * len(_letters("".join(home.sentences))) > 0
+        }
+
+    def of(self, review: Review, text: str) -> Labels | None:
+        """The labels that reach into one of the review's texts, if any of it is labelled."""
+        if review.number not in self._texts:
+            return None
+        letters, every = _letters(text), self._texts[review.number]
+        found = [own for x, own in every if x and (letters in x or x in letters)]
+        return {pair for own in found for pair in own} if found else None
 
 
 def _locate(texts: Sequence[str], reviews: Sequence[Review]) -> list[int | None]:

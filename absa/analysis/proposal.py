@@ -1,5 +1,6 @@
 """Categories from the reviews themselves: a few of their nouns that cover most opinions."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress, pairwise
@@ -15,6 +16,7 @@ from absa.errors import InputError
 
 _CANDIDATES = 400  # of the commonest words
 _MOST = 8
+_CAPITALISED = 0.4  # of a proper name's uses; people often leave its capital out
 _TOGETHER = 0.8  # the correlation over which two words are near the same clauses
 _ALIKE = 0.55  # the cosine over which two words name one category
 
@@ -54,10 +56,27 @@ def _nouns(texts: Sequence[str], embed: Embed) -> list[str]:
         aspects, others = (
             embed(words) @ embed(own).T for own in (seeds.ASPECTS, seeds.OTHER_WORDS)
         )
-        words = [*compress(words, aspects.topk(2).values.mean(1) > others.amax(1))]
+        names = _proper_names(texts, words)
+        common = torch.tensor([word not in names for word in words]) | (aspects.amax(1) > SAME)
+        words = [*compress(words, common & (aspects.topk(2).values.mean(1) > others.amax(1)))]
     if not words:
         raise InputError("the reviews are too few to propose categories; give --categories A,B")
     return words
+
+
+def _proper_names(texts: Sequence[str], words: Sequence[str]) -> set[str]:
+    """Brands and places: the words that often have a capital inside a sentence.
+
+    Where that holds for many, as for German's nouns, it tells nothing.
+    """
+    inner = [word for text in texts for word in re.findall(r"(?<=[\w,] )\w+", text)]
+    every, capitals = (Counter(map(str.lower, own)) for own in (inner, filter(_has_capital, inner)))
+    names = {word for word in words if capitals[word] > _CAPITALISED * every[word]}
+    return names if len(names) < len(words) / 6 else set()
+
+
+def _has_capital(word: str) -> bool:
+    return not word.islower()
 
 
 def _families(vectors: Tensor, embed: Embed) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from absa.analysis.encoders import Encoders, names_for
-from absa.analysis.labelled import Labelled
+from absa.analysis.labelled import Known, Labelled
 from absa.analysis.reviews import Reviews, read_reviews
 from absa.analysis.study import Study
 from absa.distributed.torchrun import check_device
@@ -19,6 +19,7 @@ from absa.readers import frames
 from absa.readers.reader import Reader
 from absa.readers.records import Sentence, quoted
 from absa.report.findings import Findings
+from absa.report.likeness import FEWEST
 from absa.report.rendering import page, rows
 from absa.report.tally import Reading, Tally, sides_of
 
@@ -27,6 +28,7 @@ Categories = Iterable[str] | Mapping[str, str]
 
 OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability")
 _MOST_CATEGORIES = 100
+_TRUST = 2.5  # a head has already weighed each category's labels against its prior
 
 
 @dataclass(frozen=True)
@@ -162,6 +164,9 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
         else "No labelled reviews measure the model's mistakes; absa label writes a sheet to label."
     )
     tally.notes += _notes(request, reviews, study)
+    tally.trust, tally.labels_are_whole = _TRUST, bool(labelled and labelled.are_whole)
+    known = Known(labelled, study.categories)
+    counted = known.reviews if len(reviews.each) - len(known.reviews) >= FEWEST else {}
     for review, texts, chances in study.answers(whole=bool(labelled and labelled.are_reviews)):
         readings = []
         for text, own in zip(texts, chances, strict=True):
@@ -172,8 +177,9 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
                 yield [*start, None, None, None]
             # A chance covers two guesses, the category and its label, and a confidence only one.
             opinions = [each._replace(confidence=each.confidence**0.5) for each in opinions]
-            readings.append(Reading(text, review.id or str(review.number), opinions, own))
-        tally.add(readings, review.group)
+            id = review.id or str(review.number)
+            readings.append(Reading(text, id, opinions, own, known.of(review, text)))
+        tally.add(readings, review.group, counted.get(review.number))
 
 
 def _notes(request: Request, reviews: Reviews, study: Study) -> Iterator[str]:

@@ -163,6 +163,7 @@ teach taught understand know think want need find found give take work say stay 
 with for this that they you our was were have has been would will can not very really too just also
 always never all some more much many other one two first time day year thing lot way people what
 when how there here because about after again only well review stars
-start end final part loud quiet
+where which who why while before between through over around
+start end final part loud quiet amazon google samsung ebay walmart
 """
 OTHER_WORDS = _OTHER_WORDS.split()

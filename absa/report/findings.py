@@ -1,6 +1,7 @@
 """From a tally to the figures that a report shows."""
 
 from dataclasses import dataclass
+from itertools import compress
 from math import hypot
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from absa.evaluation.audit import Audit, Moments
 from absa.report import likeness, shares
 from absa.report.shares import Estimate
-from absa.report.tally import KINDS, Group, Tally
+from absa.report.tally import KINDS, SIDES, Group, Tally
 
 # A review repeats its opinions, and its complaints most, so n sentences count as n ** (1 - this).
 _REPEATING = np.array([0.1, 0.2, 0.1])  # by kind
@@ -59,39 +60,44 @@ class Figures:
 
 
 class Findings:
-    """`doubt` says why the shares have no intervals, and otherwise `basis` what they rest on."""
+    """`doubt` says why the shares have no intervals, and otherwise `basis` what they rest on.
+
+    `shifts` says of a side that there is "more" or "less" of it than in the labelled reviews.
+    """
 
     def __init__(self, tally: Tally) -> None:
         self.doubt = likeness.doubt(tally, tally.audit) if tally.audit else tally.unmeasured
         self.tally, self.audit, self.basis = tally, None if self.doubt else tally.audit, ""
+        self.shifts: dict[str, str] = {}
         if not self.audit:
             self.all = _counted(tally.all)
             return
         self._whole, self.basis = _estimate(tally, self.audit)
+        self._shift = likeness.shift(tally, self.audit)
+        for side, shift in zip(SIDES, self._shift, strict=False):
+            self.shifts |= {side: "more" if shift > 0 else "less"} if shift else {}
         ends = shares.interval(self._whole, tally.all.written)
         self.all = self._figures(tally.all, self._whole.value, ends)
 
     def group(self, name: str) -> Figures:
         group, everyone = self.tally.groups[name], self.tally.all
-        if not (self.audit and group.written):
+        if not (self.audit and (group.written or group.known)):
             return _counted(group)
         if group.reviews == everyone.reviews:
             return self.all
         value = shares.scaled(self._whole.value, group.mean, everyone.mean)
-        return self._figures(group, value, shares.in_group(self._whole, value, group.written))
+        ends = shares.in_group(self._whole, value, max(group.written, 1))
+        return self._figures(group, value, ends)
 
     def _figures(self, group: Group, values: np.ndarray, ends: np.ndarray) -> Figures:
         assert self.audit is not None
-        figures = np.dstack([values, *ends]) * group.written / group.reviews  # a blank says nothing
-        every = zip(self.audit.categories, figures.tolist(), strict=True)
-        found = {
-            (self.tally.spelled(category), kind): Share(value, (low, high))
-            for category, own in every
-            for kind, counts, (value, low, high) in zip(
-                KINDS, self.tally.kinds.sum(0), own, strict=True
-            )
-            if counts
-        }
+        ends = shares.shifted(ends, self._whole._replace(value=values), self._shift)
+        counts = np.dstack([values, *ends]) * group.written  # a blank says nothing
+        found, categories = {}, map(self.tally.spelled, self.audit.categories)
+        for category, own in zip(categories, counts, strict=True):
+            for kind, count in compress(zip(KINDS, own, strict=True), self.tally.kinds.any(0)):
+                value, low, high = ((count + group.known[category, kind]) / group.reviews).tolist()
+                found[category, kind] = Share(value, (low, high))
         return Figures(group.reviews, found)
 
 
@@ -111,7 +117,8 @@ def _estimate(tally: Tally, audit: Audit) -> tuple[Estimate, str]:
     # The labels of one side add up in a sentence, which has one of them, but not in a review.
     held = audit.reviews if sides.sum(0).max() <= 1 else None
     if held and 1 / _AS_LONG <= length * held.count / sentences <= _AS_LONG:
-        return shares.corrected(by_kind(held), mean, held.count), f"{held.count:,} labelled reviews"
+        own = shares.corrected(by_kind(held), mean, held.count, tally.trust)
+        return own, f"{held.count:,} labelled reviews"
     each = tally.expected / tally.sentences
     own = shares.corrected(by_kind(audit.sentences), each, sentences / length)
     value = shares.scaled(1 - (1 - mean) ** length**-_REPEATING, own.value, each)

@@ -5,12 +5,12 @@ import numpy as np
 from absa.evaluation.audit import Audit
 from absa.report.tally import SIDES, Tally
 
-_FEWEST, _FEWEST_LABELLED = 20, 8  # reviews
+FEWEST, _FEWEST_LABELLED = 20, 8  # reviews
 _LONGER = 2.5
 
 
 def doubt(tally: Tally, audit: Audit) -> str | None:
-    if tally.all.written < _FEWEST:
+    if tally.all.written < FEWEST:
         return "These reviews are too few to tell whether they are like the labelled ones."
     held = audit.reviews.count if audit.reviews else 0
     if max(held, audit.sentences.count * tally.all.written / tally.sentences) < _FEWEST_LABELLED:
@@ -22,6 +22,23 @@ def doubt(tally: Tally, audit: Audit) -> str | None:
     return how and f"These reviews are unlike the labelled ones: {how}. Label some of them."
 
 
+def shift(tally: Tally, audit: Audit) -> np.ndarray:
+    """`[KINDS]` the part of the reviews' chances by which they exceed the labelled reviews'.
+
+    It is 0 within two standard errors, and shrinks towards that.
+    """
+    own, mean, error = _tones(tally, audit)
+    real = (1 - (2 * error / (abs(own - mean) + 1e-9)) ** 4).clip(0)
+    return real * (own - mean) / (own + 1e-9)
+
+
+def _tones(tally: Tally, audit: Audit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`[KINDS]` a sentence's mean chances, the labelled ones', and their difference's error."""
+    means, deviations = audit.tone @ tally.kinds
+    errors = deviations * np.sqrt(1 / audit.sentences.count + 1 / tally.sentences)
+    return tally.tone / tally.sentences, means, errors
+
+
 def _difference(tally: Tally, audit: Audit) -> str | None:
     """How they differ, in words, if it is by more than chance and by enough to matter."""
     if _other_words(tally.words, audit.words):
@@ -29,11 +46,9 @@ def _difference(tally: Tally, audit: Audit) -> str | None:
     length, usual = tally.words.sum() / tally.worded, audit.words.sum() / audit.sentences.count
     if not usual / _LONGER <= length <= usual * _LONGER:
         return f"their texts are far {'longer' if length > usual else 'shorter'}"
-    means, deviations = audit.tone @ tally.kinds
-    for side, own, mean, deviation in zip(SIDES, tally.tone, means, deviations, strict=False):
-        error = deviation * np.sqrt(1 / audit.sentences.count + 1 / tally.sentences)
-        if abs(own / tally.sentences - mean) > 4 * error + 0.1 * mean + 0.005:
-            more = "more" if own / tally.sentences > mean else "less"
+    for side, own, mean, error in zip(SIDES, *_tones(tally, audit), strict=False):
+        if abs(own - mean) > 4 * error + 0.1 * mean + 0.005:
+            more = "more" if own > mean else "less"
             return f"the model finds far {more} in them that counts as {side}"
     return None
 

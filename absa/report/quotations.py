@@ -20,6 +20,7 @@ class Quotation(NamedTuple):
     attended: Sequence[str]
     confidence: float
     id: str | None
+    labelled: bool = False
 
     @property
     def words(self) -> list[str]:
@@ -60,10 +61,11 @@ class Sample:
         surest = left[: max(len(left) // 4, min(len(left) // 2 + 1, _SUREST))]
         least = surest[-1].confidence if surest else 0
 
-        def merit(quotation: Quotation) -> tuple[bool, bool, int, float]:
+        def merit(quotation: Quotation) -> tuple[bool, bool, bool, int, float]:
             fits = _SHORTEST <= len(quotation.text) <= _LONGEST
             shared = sum(common[word] for word in quotation.words)
-            return quotation.confidence >= least, fits, shared, quotation.confidence
+            is_sure = quotation.confidence >= least
+            return not quotation.labelled, is_sure, fits, shared, quotation.confidence
 
         while left and len(chosen) < count:
             left.remove(best := max(left, key=merit))

@@ -12,6 +12,8 @@ from absa.evaluation.audit import Moments
 _HALF_TRUST = 90  # labelled reviews, at which a category's own correction has half of the say
 _BORROWED = 0.12  # the most that the other categories add to the worth of its labelled reviews
 _MOST_EXPLAINED, _LEAST_SEEN = 0.9, 0.05
+_SIDE_SEEN = 0.15  # the least that shows of a change in a whole side
+_USUAL = 0.1  # how far groups differ unnoticed, in standard deviations among reviews
 
 
 class Estimate(NamedTuple):
@@ -21,8 +23,11 @@ class Estimate(NamedTuple):
     seen: np.ndarray  # the part of a difference between groups that shows in their chances
 
 
-def corrected(held: Moments, mean: np.ndarray, reviews: float) -> Estimate:
-    """The `mean` chance, corrected by the `held`-out answers to so many `reviews`."""
+def corrected(held: Moments, mean: np.ndarray, reviews: float, trust: float = 1.0) -> Estimate:
+    """The `mean` chance, corrected by the `held`-out answers to so many `reviews`.
+
+    The more `trust` there is in the model, the less each category is corrected by itself.
+    """
     spread, shared = (held.ff - held.f**2).clip(0), held.yf - held.y * held.f
     weight = ((held.count * shared + 1) / (held.count * spread + 1)).clip(0, 1.5)
     own = (held.y + weight * (mean - held.f)).clip(0, 1)  # prediction-powered inference
@@ -34,7 +39,8 @@ def corrected(held: Moments, mean: np.ndarray, reviews: float) -> Estimate:
     variance = np.maximum(middle * (1 - middle), held.y * (1 - held.y)) + 1e-3
     explained = ((2 * weight * shared - weight**2 * spread) / variance).clip(0, _MOST_EXPLAINED)
     noise = variance * (1 - explained) / reviews
-    say = (1 - noise / ((own - pooled) ** 2 + 1e-12)).clip(reviews / (reviews + _HALF_TRUST))
+    least = reviews / (reviews + trust * _HALF_TRUST)
+    say = (1 - trust * noise / ((own - pooled) ** 2 + 1e-12)).clip(least)
     worth = reviews * (1 + ((1 - say) / 2).clip(max=_BORROWED)) / (1 - explained)
     value = pooled + say * (own - pooled)
     seen = np.minimum(explained, shared / variance * value / (mean + 1e-9)).clip(_LEAST_SEEN)
@@ -62,12 +68,20 @@ def in_group(whole: Estimate, value: np.ndarray, reviews: int) -> np.ndarray:
     """The `interval` of a group whose chances put its share at `value`.
 
     A model that explains a fifth of the variance may see only a fifth of a difference between
-    groups, so the interval reaches as far as the whole of it.
+    groups, so the interval reaches as far as the whole of the part that is more than chance.
     """
-    unseen = 1 / whole.seen - 1
-    hidden = (value - whole.value) * unseen
-    blur = 1.96 * np.sqrt(whole.value * (1 - whole.value) * whole.seen / reviews) * unseen
+    difference, variance = value - whole.value, whole.value * (1 - whole.value) + 1e-9
+    noise, unseen = variance * whole.seen / reviews, 1 / whole.seen - 1
+    signal = (difference**2 - 2 * noise).clip(0) + variance * (_USUAL * whole.seen) ** 2
+    real = signal / (signal + noise)
+    hidden, blur = real * difference * unseen, 1.96 * np.sqrt(real * noise) * unseen
     low, high = interval(whole._replace(value=value), reviews)
     below = np.maximum(value - low, np.hypot(value - low, blur) - hidden)
     above = np.maximum(high - value, np.hypot(high - value, blur) + hidden)
     return np.stack([value - below, value + above]).clip(0, 1)
+
+
+def shifted(ends: np.ndarray, estimate: Estimate, shift: np.ndarray) -> np.ndarray:
+    """The `ends` reach for what the model misses of a `[K]` relative `shift` since the labels."""
+    hidden = estimate.value * shift * (1 / estimate.seen.clip(_SIDE_SEEN) - 1)
+    return (ends + np.stack([hidden.clip(max=0), hidden.clip(0)])).clip(0, 1)

@@ -5,7 +5,7 @@ Shapes: C categories and L labels, as the audit has them.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -30,6 +30,9 @@ _WORDED = 1000  # reviews
 _DATE = re.compile(r"(\d{4})[-/](0[1-9]|1[0-2])[-/]\d\d(?:[T ]\d\d?:.*)?")
 
 
+Labels = Collection[tuple[str, str]]  # categories and labels, as the user gave them
+
+
 class Opinion(NamedTuple):
     category: str
     label: str
@@ -44,13 +47,15 @@ class Reading(NamedTuple):
     id: str | None
     opinions: Sequence[Opinion]
     chances: np.ndarray | None = None  # [C, L], from the model that was audited
+    labels: Labels | None = None  # if the sentence is labelled
 
 
 class Group:
     """Some reviews. Each counts at most once for a category and a kind."""
 
     def __init__(self) -> None:
-        self.reviews = self.written = 0  # all of them, and those that have any text
+        self.reviews = self.written = 0  # all of them, and those with a text to estimate from
+        self.known: Counter[tuple[str, str]] = Counter()  # of the labelled reviews' opinions
         self.counts: Counter[tuple[str, str]] = Counter()  # of opinions, by category and kind
         self.expected: Any = 0.0  # [C, KINDS] the sum of the reviews' chances
 
@@ -70,6 +75,8 @@ class Tally:
         self.sides, self.by, self.audit = sides, by, audit
         self.unmeasured = "No labelled reviews measure the model's mistakes."
         self.notes: list[str] = []  # for the top of the page
+        self.trust = 1.0  # in how the model divides a side among the categories
+        self.labels_are_whole = False  # no text was left out of them for having no opinion
         self.all = Group()
         self.groups: dict[str, Group] = defaultdict(Group)
         self.sentences = 0
@@ -79,8 +86,14 @@ class Tally:
         self.samples: dict[tuple[str, str], Sample] = defaultdict(Sample)
         self._spellings: dict[str, str] = {}
 
-    def add(self, review: Iterable[Reading], group: object = None) -> None:
-        """Counts the sentences of one review. `group` is its value in the column `by`."""
+    def add(
+        self, review: Iterable[Reading], group: object = None, labels: Labels | None = None
+    ) -> None:
+        """Counts the sentences of one review. `group` is its value in the column `by`.
+
+        A review that has all its `labels` needs no estimate, and counts by those.
+        """
+        known = {key for pair in labels or () for key in self._keys(*pair)}
         said, before = set[tuple[str, str]](), self.sentences
         expected: Any = 0.0
         sentences = (each for each in review if each.text.strip() or each.opinions)
@@ -89,6 +102,8 @@ class Tally:
             for place, reading in enumerate(readings):
                 own = None if chances is None else chances[place]
                 said.update(*(self._note(reading, opinion, own) for opinion in reading.opinions))
+            if labels is not None:
+                continue
             if chances is not None:
                 by_kind = (chances @ self.kinds).clip(max=1)
                 self.expected += by_kind.sum(0)
@@ -99,6 +114,7 @@ class Tally:
             each.reviews += 1
             each.written += self.sentences > before
             each.counts.update(said)
+            each.known.update(known)
             each.expected += expected
         if len(self.groups) > MAX_GROUPS:
             raise InputError(
@@ -147,17 +163,22 @@ class Tally:
         category = self.spelled(opinion.category)
         self.labels[opinion.label] += 1
         if not (side := self.sides.get(opinion.label)):
-            return [(category, MENTIONS)]
+            return self._keys(category, opinion.label)
         merit, sure = opinion.confidence, opinion.confidence >= _SURE
         if chances is not None and self.audit and opinion.category in self.audit.categories:
             own = (chances[self.audit.categories.index(opinion.category)] @ self.kinds).tolist()
             chance = own[KINDS.index(side)]
             merit, sure = merit * chance, sure and 2 * chance > own[-1]
+        if labelled := reading.labels is not None:  # the model has learnt it, so it comes last
+            merit, sure = merit - 1, opinion[:2] in (reading.labels or ())
         if sure:
             self.samples[category, side].add(
-                Quotation(reading.text, opinion.attended, merit, reading.id)
+                Quotation(reading.text, opinion.attended, merit, reading.id, labelled)
             )
-        return [(category, MENTIONS), (category, side)]
+        return self._keys(category, opinion.label)
+
+    def _keys(self, category: str, label: str) -> list[tuple[str, str]]:
+        return [(self.spelled(category), k) for k in (MENTIONS, self.sides.get(label)) if k]
 
     def ordered_groups(self, most: int | None = None) -> list[str]:
         """The `most` largest. Months and numbers come in their own order, and others by size."""

@@ -4,6 +4,7 @@ import csv
 import io
 import random
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import absa
-from absa.analysis import run, seeds, study
+from absa.analysis import proposal, run, seeds, study
 from absa.analysis.encoders import (
     ENGLISH,
     MULTILINGUAL,
@@ -126,6 +127,26 @@ def test_labels_correct_the_shares_and_give_them_intervals(lexicon):
         assert row["complaints_share"] == pytest.approx(true, abs=0.05)
 
 
+def test_labelled_reviews_among_those_reported_count_by_their_labels(lexicon):
+    reviews = invent(120)
+    inside, outside = (absa.analyse(texts(reviews), flat(x)) for x in (reviews[:95], invent(95, 1)))
+    for own, other in zip(*(sorted(x.shares, key=str) for x in (inside, outside)), strict=True):
+        wanted = absa.Aspect(category=own["category"], label="negative")
+        true = [any(wanted in each.aspects for each in review) for review in reviews]
+        assert sum(true[:95]) / 120 - 1e-5 <= own["complaints_low"] <= np.mean(true)
+        assert np.mean(true) <= own["complaints_high"]
+        widths = [row["complaints_high"] - row["complaints_low"] for row in (own, other)]
+        assert widths[0] < widths[1] / 2
+
+
+@pytest.mark.parametrize(("id", "warned"), [("review {}:1", False), ("{}", True)])
+def test_a_sheet_is_known_to_have_kept_its_sentences_without_opinions(lexicon, id, warned):
+    kept = (each for each in flat(invent(60, seed=1)) if each.aspects)
+    labels = [replace(each, id=id.format(number)) for number, each in enumerate(kept)]
+    found = absa.analyse([each.text for each in flat(invent(30)) if each.aspects], labels)
+    assert (found.doubt, "are too high" in found.page()) == (None, warned)
+
+
 def test_without_labels_the_page_says_so_and_has_no_intervals(lexicon, capsys):
     write_csv("hostile.csv", ["text", "by"], [f"The staff rude {HOSTILE[:15]}", HOSTILE], ["", "x"])
     flags = "--categories", f"service: staff, waiters; {HOSTILE[:9]}", "--opinions", "found.csv"
@@ -161,6 +182,17 @@ def test_categories_are_proposed_from_the_reviews_own_nouns(lexicon):
     found = absa.analyse(texts(invent(60)))
     assert {"pizza", "staff", "room"} <= {row["category"] for row in found.shares}
     assert "proposed" in found.page()
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Kettles from Zentrix are loud, and the lid of my Zentrix sticks", {"zentrix"}),
+        ("Der Kessel von Zentrix ist laut, und der Deckel klemmt", set()),
+    ],
+)
+def test_a_brand_is_told_by_its_capital_unless_all_nouns_have_one(text, names):
+    assert proposal._proper_names([text], re.findall(r"\w+", text.lower())) == names
 
 
 def test_stars_settle_a_sentence_that_the_sentiment_model_cannot(lexicon):

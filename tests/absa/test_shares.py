@@ -22,6 +22,7 @@ from absa.evaluation.significance import share_interval
 from absa.inference import evidence
 from absa.inference.rows import attended
 from absa.report.findings import Figures, Findings, Share
+from absa.report.rendering import page
 from absa.report.tally import COMPLAINTS, PRAISE, Opinion, Reading, Tally
 from absa.training import verdict
 from absa.training.blending import folds_of
@@ -92,6 +93,35 @@ def test_a_groups_interval_reaches_a_difference_that_the_model_blurs():
             covers += [x[0] <= true <= x[1] for (_, x), true in cells(found.group(name), truth)]
     assert np.mean(covers) >= 0.88
     assert found.group("calm").share("a", PRAISE).value < found.all.share("a", PRAISE).value
+
+
+def test_groups_that_differ_by_chance_get_intervals_little_wider_than_the_model_needs():
+    draw = np.random.default_rng(0)
+    truth, chances = simulated(draw, 600)
+    found = tallied(audited(*simulated(draw, 300)), chances, [*"uvwxyz"] * 100)
+    own = [cell for at, x in enumerate("uvwxyz") for cell in cells(found.group(x), truth[at::6])]
+    alone = [np.diff(share_interval(round(100 * true), 100)) for _, true in own]
+    assert np.mean([low <= true <= high for (_, (low, high)), true in own]) >= 0.88
+    assert np.mean([high - low for (_, (low, high)), _ in own]) < 1.25 * np.mean(alone)
+
+
+def test_a_small_shift_is_named_and_its_side_reaches_further():
+    draw = np.random.default_rng(0)
+    audit = audited(*simulated(draw, 1000))
+    same, found = (tallied(audit, simulated(draw, 1000, RATES * [x, 1])[1]) for x in (1, 1.7))
+    assert (same.shifts, found.shifts) == ({}, {COMPLAINTS: "more"})
+    (value, (low, high)), usual = (each.all.share("a", COMPLAINTS) for each in (found, same))
+    assert high - value > 2 * (usual.most - usual.value)
+    assert value - low == pytest.approx(usual.value - usual.interval[0], rel=0.2)
+    assert "have more complaints than the labelled ones" in page(found, "")
+
+
+def test_a_labelled_sentence_is_quoted_last_and_only_as_it_was_labelled():
+    tally, right = Tally(SIDES, None), [("a", "negative")]
+    for text, chance, labels in (("Learnt", 0.99, right), ("Denied", 0.99, []), ("New", 0.8, None)):
+        tally.add([Reading(text, None, [Opinion("a", "negative", chance)], None, labels)])
+    quoted = [(each.text, each.labelled) for each in tally.samples["a", COMPLAINTS].typical(3)]
+    assert quoted == [("New", False), ("Learnt", True)]
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

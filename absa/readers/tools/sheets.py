@@ -1,5 +1,6 @@
 """The sheet that `absa label` writes, whose rows are a model's guesses until they are checked."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -90,6 +91,11 @@ def _check_changed(entries: list[_Entry], name: str) -> None:
             f"{name}: {len(guesses)} sentences are marked as checked, and not one guess was "
             'corrected; correct them or, if all are right, delete the column "guess"'
         )
+
+
+def is_id(id: str | None) -> bool:
+    """Whether it is one that a sheet gives a sentence."""
+    return bool(re.fullmatch(r"(review|earlier) .+:\d+", id or ""))
 
 
 def review_of(id: str) -> str:
