@@ -86,16 +86,15 @@ def call_encoder_layer(
     if not (attention.batch_first and _takes(attention, call)):
         return None
     # The fast path takes no notice of a layer that has been replaced or put in `train()` mode.
-    if any(
-        type(part) not in _ENCODER_PARTS or part.training for part in (layer, *layer.children())
-    ):
+    parts = layer, *layer.children()
+    if any(type(part) not in _ENCODER_PARTS or part.training for part in parts):
         return None
-    forward = nn.TransformerEncoderLayer.forward
+    if _is_narrow(layer.linear1) and not _is_narrow(attention):
+        return None  # or large batches would be rounded, and small ones not
+    forward, masks = nn.TransformerEncoderLayer.forward, (src_mask, src_key_padding_mask)
     if not src.is_nested:
-        return forward(
-            internals.unfused_layer(layer), src, src_mask, src_key_padding_mask, is_causal
-        )
-    if src_mask is not None or src_key_padding_mask is not None or not _can_run_ragged(layer, src):
+        return forward(internals.unfused_layer(layer), src, *masks, is_causal)
+    if any(mask is not None for mask in masks) or not _can_run_ragged(layer, src):
         return None
     sentences = src.unbind()
     lengths = [len(sentence) for sentence in sentences]
@@ -179,9 +178,8 @@ def _layer_is_faster(module: Any, call: multihead.Call, dropout: float) -> bool:
     if query.dtype is not torch.float32:
         return False
     rows, projection = query.numel() // module.embed_dim, 3 * module.embed_dim**2
-    if choice.repays(rows * projection // 2) and (
-        native.isa() == "avx512" or not call.need_weights
-    ):
+    pays_for_weights = native.isa() == "avx512" or not call.need_weights
+    if pays_for_weights and choice.repays(rows * projection // 2):
         return True
     if mark_of(module) and not module.training and rows <= 32 and projection >= 1 << 19:
         return choice.packed_is_faster(rows, projection) or is_forced()

@@ -127,6 +127,13 @@ def test_attention_has_stocks_strides(batch_first, heads, mask):
         assert_close(*outputs, check_stride=True)
 
 
+def test_an_encoder_too_narrow_to_pack_its_attention_rounds_every_batch_alike():
+    layer = ak.freeze(nn.TransformerEncoderLayer(32, 8, 512, batch_first=True).eval(), torch.int8)
+    x = torch.randn(9, 64, 32)
+    with torch.no_grad():
+        assert_close(layer(x)[:1], layer(x[:1]))
+
+
 def test_what_the_fast_path_ignores_is_still_ignored():
     layer = nn.TransformerEncoderLayer(128, 4, 128, batch_first=True).eval()
     layer.dropout1.train()
