@@ -68,8 +68,11 @@ def watch(holders: Callable[[Any], tuple[Any, ...]], owner: Any) -> Callable[[An
     compiled, given = calls.functions(), (holders(owner), tensors, counted)
     stamp = compiled.stamp if compiled and compiled.stamp(*given) else _stamp
     seen = stamp(*given)
-    # What was held is kept, so that no new object can get its identity.
-    return lambda owner, kept=held: stamp(holders(owner), tensors, counted) == seen is not None
+
+    def stands(owner: Any, kept: object = held) -> bool:  # so that no new object gets their ids
+        return stamp(holders(owner), tensors, counted) == seen is not None
+
+    return stands
 
 
 def _contents(holders: tuple[Any, ...]) -> list[Any]:

@@ -142,8 +142,8 @@ class Stack:
         Those are checked and plain.
         """
         sizes, time_major, output_shape, h, c = call
-        wide: Tensors = [t if t is None else widen(t).contiguous() for t in given]
-        matrices, input, h0, c0, lengths, resets = (*wide, None, None)[:6]
+        wide: list[Any] = [t if t is None else widen(t).contiguous() for t in given]
+        matrices, input, h0, c0, lengths, resets = wide + [None] * (6 - len(wide))
         output = empty(output_shape, input)
         h_n, c_n = empty(h, input), None if c is None else empty(c, input)
         absa_packed_recurrent(
