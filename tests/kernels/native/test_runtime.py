@@ -67,7 +67,7 @@ ak.dot_attention(small, small, small)
 held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (held + (400 << 20), -1))  # 256 MB of weights, no scratch
 try:
-    ak.dot_attention(x, x, x)
+    ak.dot_attention(x, x, x, mask=x[..., 0] > 0)  # without a mask it would run in small tiles
 except MemoryError as error:
     print(error, ak.dot_attention(small, small, small).context.mean().round().item())
 """
