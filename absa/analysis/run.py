@@ -79,7 +79,7 @@ def analyse(
         praise: The labels that mean praise.
         complaint: The labels that mean a complaint.
         embedder: A sentence embedding model, on the hub or in a folder, in place of the usual one.
-        sentiment_model: A sentiment classifier, likewise.
+        sentiment_model: A sentiment classifier or embedder, likewise.
         device: The torch device of the pretrained models.
         progress: Whether to show progress on standard error.
 

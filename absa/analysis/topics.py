@@ -18,6 +18,7 @@ SYNONYMS = 0.68  # the cosine over which two names mean the same
 SAME = 0.85  # and over which one is the other's plural or translation
 _MARGIN = 0.12  # by which a name's second sense may be farther than its first
 _AS_NAMED = 4.0  # outside English, a clause so near counts as having a word of the category
+_WHOLE = "product"
 _SHARPNESS = 2.0  # of the competition for a clause
 
 
@@ -25,7 +26,8 @@ class Topics:
     """How far clauses are about each category. The `sample` of embeddings sets the scale.
 
     A category that is named like one of the seeds' families takes its aspects as *kin*. The other
-    aspects are rivals, so that a clause need not be about any category.
+    aspects are rivals, so that a clause need not be about any category. So is the whole, where no
+    category stands for it: otherwise general opinions would go to whichever is nearest.
     """
 
     def __init__(
@@ -34,13 +36,13 @@ class Topics:
         self.is_english = language == "en"
         names = [re.sub(r"[_#/]+", " ", n.lower() if n.isupper() else n) for n in categories]
         described = [about or name for name, about in zip(names, categories.values(), strict=True)]
+        self.count, self.whole = len(names), _are_whole(names, embed)
+        if not self.whole.any():
+            names, described = [*names, _WHOLE], [*described, _WHOLE]
+            self.whole = torch.cat([self.whole, torch.tensor([True])])
         self.own = normalize(_prototypes(names, embed) + _prototypes(described, embed))
         self.aspects = _prototypes(seeds.ASPECTS, embed)
         self.kin, cues = _kin(names, described, embed)
-        like = (embed(names) @ embed(seeds.WHOLES).T).amax(1) > SAME
-        self.whole = like | torch.tensor(
-            [bool({"overall", "general"} & {*n.lower().split()}) for n in names]
-        )
         self.named = [_stems(_words(name)) for name in names]
         self.cued = [_stems([*_words(name), *own]) for name, own in zip(names, cues, strict=True)]
         sample = torch.cat([sample, embed(seeds.PRAISE + seeds.COMPLAINTS)])  # it may be one clause
@@ -64,7 +66,7 @@ class Topics:
         cued |= (near > _AS_NAMED) & (not self.is_english)
         return torch.stack(
             [near, self.usual.expand_as(near), *shares, named, cued, self.whole.expand_as(near)], 2
-        )
+        )[:, : self.count]
 
     def words(self, text: str, category: int) -> list[str]:
         """Those of the text that point to the category."""
@@ -72,6 +74,11 @@ class Topics:
 
     def _near(self, meaning: Tensor, prototypes: Tensor) -> Tensor:
         return (meaning @ prototypes.T - self.zero) / self.unit
+
+
+def _are_whole(names: Sequence[str], embed: Embed) -> Tensor:
+    general = [bool({"overall", "general"} & {*name.lower().split()}) for name in names]
+    return ((embed(names) @ embed(seeds.WHOLES).T).amax(1) > SAME) | torch.tensor(general)
 
 
 def _prototypes(names: Sequence[str], embed: Embed) -> Tensor:

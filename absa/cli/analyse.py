@@ -38,7 +38,7 @@ def add_request(parser: ArgumentParser) -> None:
     add("--rating-column", metavar="NAME", help="the star ratings (default: a usual name)")
     add("--language", metavar="CODE", help="that of the reviews (default: detected)")
     add("--embedder", metavar="NAME", help="a sentence embedding model, on the hub or in a folder")
-    add("--sentiment-model", metavar="NAME", help="a sentiment classifier, likewise")
+    add("--sentiment-model", metavar="NAME", help="a sentiment classifier or embedder, likewise")
     add_device(parser)
     add("--quiet", action="store_true", help="show no progress")
 

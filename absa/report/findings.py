@@ -77,6 +77,7 @@ class Findings:
         for side, shift in zip(SIDES, self._shift, strict=False):
             self.shifts |= {side: "more" if shift > 0 else "less"} if shift else {}
         ends = shares.interval(self._whole, tally.all.written)
+        self._most = shares.shifted(ends, self._whole, self._shift)[1] * tally.all.written
         self.all = self._figures(tally.all, self._whole.value, ends)
 
     def group(self, name: str) -> Figures:
@@ -93,6 +94,7 @@ class Findings:
         assert self.audit is not None
         ends = shares.shifted(ends, self._whole._replace(value=values), self._shift)
         counts = np.dstack([values, *ends]) * group.written  # a blank says nothing
+        counts[..., 2] = counts[..., 2].clip(max=self._most).clip(counts[..., 0])  # of all reviews
         found, categories = {}, map(self.tally.spelled, self.audit.categories)
         for category, own in zip(categories, counts, strict=True):
             for kind, count in compress(zip(KINDS, own, strict=True), self.tally.kinds.any(0)):

@@ -61,11 +61,12 @@ class Sample:
         surest = left[: max(len(left) // 4, min(len(left) // 2 + 1, _SUREST))]
         least = surest[-1].confidence if surest else 0
 
-        def merit(quotation: Quotation) -> tuple[bool, bool, bool, int, float]:
+        def merit(quotation: Quotation) -> tuple[bool, bool, bool, bool, int, float]:
             fits = _SHORTEST <= len(quotation.text) <= _LONGEST
             shared = sum(common[word] for word in quotation.words)
             is_sure = quotation.confidence >= least
-            return not quotation.labelled, is_sure, fits, shared, quotation.confidence
+            is_new = all(quotation.id != each.id for each in chosen)  # of another review
+            return not quotation.labelled, is_sure, is_new, fits, shared, quotation.confidence
 
         while left and len(chosen) < count:
             left.remove(best := max(left, key=merit))

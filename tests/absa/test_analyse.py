@@ -178,6 +178,14 @@ def test_a_description_says_what_an_opaque_name_means(lexicon):
     assert [(row["aspect"], row["label"]) for row in found.opinions] == [("K2", "negative")]
 
 
+def test_a_category_is_no_likelier_for_lack_of_a_general_one(lexicon):
+    def opinions(*more):
+        found = absa.analyse(texts(invent(10)), categories=[*NOUNS, *more]).opinions
+        return [row for row in found if row["aspect"] in NOUNS]
+
+    assert opinions() == opinions("product") != []
+
+
 def test_categories_are_proposed_from_the_reviews_own_nouns(lexicon):
     found = absa.analyse(texts(invent(60)))
     assert {"pizza", "staff", "room"} <= {row["category"] for row in found.shares}

@@ -105,6 +105,14 @@ def test_groups_that_differ_by_chance_get_intervals_little_wider_than_the_model_
     assert np.mean([high - low for (_, (low, high)), _ in own]) < 1.25 * np.mean(alone)
 
 
+def test_a_group_holds_no_more_opinions_than_all_the_reviews_may():
+    draw = np.random.default_rng(0)
+    chances = np.concatenate([simulated(draw, 100)[1] * factor for factor in (0.5, 1)])
+    found = tallied(audited(*simulated(draw, 20)), chances, ["low"] * 100 + ["high"] * 100)
+    for key, share in found.group("high").shares.items():
+        assert 100 * share.most <= 200 * found.all.shares[key].most + 1e-9
+
+
 def test_a_small_shift_is_named_and_its_side_reaches_further():
     draw = np.random.default_rng(0)
     audit = audited(*simulated(draw, 1000))
