@@ -45,34 +45,65 @@ float sum_of_squares(const float* row, const float* scales, int64_t depth) {
 }
 
 // Lists the outliers of the block's row `r`, and copies its other values to `rest`. Returns whether
-// they hold most of the row, in which case they may have hidden lesser ones.
+// they are nearly all of it, in which case they may have hidden lesser ones.
 bool split_row(const PackedLinear& call, const float* row, int64_t r, float* rest,
                std::vector<Outlier>& outliers) {
   const float* const scales = call.scales;
   const float all = sum_of_squares(row, scales, call.depth);
   const float limit = kOutlying * kOutlying / call.depth * all;
   float taken = 0;
-  for_vectors(0, call.depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
-    const Vec x = lanes.load(row + k), equalised = x * lanes.load(scales + k);
-    const Vec squares = equalised * equalised, outlying = squares > limit ? x : Vec{};
-    for (uint32_t bits = nonzero_lanes(outlying); bits; bits &= bits - 1) {
-      const int lane = __builtin_ctz(bits);
-      outliers.push_back({r, k + lane, row[k + lane]});
-      taken += squares[lane];
+  for (int64_t first = 0; first < call.depth; first += 64) {
+    uint64_t bits = 0;  // a branch for each vector would often be mispredicted
+    const int64_t end = std::min(first + 64, call.depth);
+    for_vectors(first, end, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
+      const Vec x = lanes.load(row + k), equalised = x * lanes.load(scales + k);
+      bits |= uint64_t{nonzero_lanes(equalised * equalised > limit ? x : Vec{})} << (k - first);
+      lanes.store(rest + k, x);
+    });
+    for (; bits; bits &= bits - 1) {
+      const int64_t feature = first + __builtin_ctzll(bits);
+      const float equalised = row[feature] * scales[feature];
+      outliers.push_back({r, feature, row[feature]});
+      taken += equalised * equalised, rest[feature] = 0;
     }
-    lanes.store(rest + k, x - outlying);
-  });
-  return taken > 0.75f * all;
+  }
+  return taken > 0.95f * all;
 }
 
-// to[j] += value · weights[j], for weights in bfloat16.
-void add_multiple(float* to, float value, const uint16_t* weights, int64_t count) {
-  for (int64_t j = 0; j < count; ++j) {
-    const uint32_t bits = uint32_t{weights[j]} << 16;
-    float weight;
-    std::memcpy(&weight, &bits, sizeof weight);
-    to[j] = to[j] + value * weight;
-  }
+// Up to a vector of bfloat16 values, as floats.
+ABSA_INLINE Vec widen(const uint16_t* from, int count) {
+  uint16_t __attribute__((vector_size(2 * kLanes))) halves{};
+  std::memcpy(&halves, from, count * sizeof(uint16_t));
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(ABSA_LANES)  // GCC takes three steps
+  return (Vec)((Bits)_mm256_cvtepu16_epi32((__m128i)halves) << 16);
+#else
+  return (Vec)(__builtin_convertvector(halves, Bits) << 16);
+#endif
+}
+
+// Adds the products of one row's outliers to the columns [left, right) of its `output`.
+void add_outliers(const PackedLinear& call, const Outlier* begin, const Outlier* end, float* output,
+                  int64_t left, int64_t right) {
+  const auto add = [&](int64_t at, auto vectors, auto lanes) ABSA_INLINE_LAMBDA {
+    constexpr int kCount = decltype(vectors)::value;
+    Vec sums[kCount];
+#pragma GCC unroll 8
+    for (int v = 0; v < kCount; ++v) sums[v] = lanes.load(output + at + v * kLanes);
+    for (const Outlier* each = begin; each != end; ++each) {
+      const uint16_t* const weights = call.columns + each->feature * call.units + at;
+#pragma GCC unroll 8
+      for (int v = 0; v < kCount; ++v) {
+        sums[v] += each->value * widen(weights + v * kLanes, lanes.count);
+      }
+    }
+#pragma GCC unroll 8
+    for (int v = 0; v < kCount; ++v) lanes.store(output + at + v * kLanes, sums[v]);
+  };
+  for_blocks<8>((right - left) / kLanes, [&](int64_t first, auto vectors) ABSA_INLINE_LAMBDA {
+    add(left + first * kLanes, vectors, Whole{});
+  });
+  const int rest = (right - left) % kLanes;
+  if (rest) add(right - rest, std::integral_constant<int, 1>{}, Part{rest});
 }
 
 // One thread's work: blocks of rows, each times some groups of the weight's columns.
@@ -88,9 +119,10 @@ class Worker {
     float* const output = call_.output + first * call_.units;
     for (int64_t group = begin; group < end; ++group) multiply(group, count, output);
     const int64_t left = begin * kPanel, right = std::min(end * kPanel, call_.units);
-    for (const auto& [row, feature, value] : outliers_) {
-      add_multiple(output + row * call_.units + left, value,
-                   call_.columns + feature * call_.units + left, right - left);
+    const Outlier* const last = outliers_.data() + outliers_.size();
+    for (const Outlier *from = outliers_.data(), *to = from; from != last; from = to) {
+      while (to != last && to->row == from->row) ++to;
+      add_outliers(call_, from, to, output + from->row * call_.units, left, right);
     }
   }
 
