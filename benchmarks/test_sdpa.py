@@ -1,6 +1,7 @@
 """Tiled attention at a transformer's sizes, beside PyTorch's own and beside eager penalties."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import pytest
@@ -203,6 +204,6 @@ def test_a_penalty_against_stored_weights(race: Race, row: Row, name: str) -> No
 def test_memory_grows_with_the_length_alone(report: Report, name: str) -> None:
     step = trained(lambda batch: batch.ours(name, DROPOUT))
     batches = Batch(LONGEST._replace(tokens=LONGEST.tokens // 8)), Batch(LONGEST)
-    short, long = (machine.peak_bytes(lambda batch=batch: step(batch)) for batch in batches)
+    short, long = (machine.peak_bytes(partial(step, batch)) for batch in batches)
     what = f"Attention {LONGEST} with {name} holds {long / 2**20:.0f} MB"
     report.add_limit(f"{what}: over an eighth of the length", long / short, most=8)
