@@ -7,6 +7,7 @@ With `--resume FILE`, a run goes on where it stopped, and several runs fill one 
 import contextlib
 import copy
 import functools
+import itertools
 import json
 import signal
 import statistics
@@ -19,7 +20,8 @@ import torch
 from torch import Tensor, nn
 
 import absa_kernels as ak
-from absa_kernels.diagnostics.timings.workload import Workload, assert_agree, seeded
+from absa_kernels.core import replay
+from absa_kernels.diagnostics.timings.workload import Workload, assert_agree, elapsed, seeded
 from benchmarks import runtimes
 from benchmarks.records import Record, resumed
 from benchmarks.report import Report
@@ -50,11 +52,17 @@ def timed(**contenders: Callable[[], Any]) -> Record:
     """The median seconds of each, over rounds in which they take turns."""
     runs: dict[str, Any] = {name: lambda _, run=run: run() for name, run in contenders.items()}
     workload = Workload("", torch.device("cpu"), [None], runs, lambda: None, 0, 0)
-    workload.race(1)
-    each = sum(seconds[0] + max(seconds[0], 0.03) + 0.05 for seconds in workload.seconds.values())
-    workload.batches = [None] * max(int(0.1 / min(map(workload.median, runs))), 1)
-    workload.seconds.clear()
-    workload.race(min(max(int(SECONDS / each), 3), 9))
+    once = []
+    for run in contenders.values():  # a short call is warmed up until it has been recorded
+        spent: list[float] = []
+        while len(spent) <= replay.PATIENCE and (len(spent) < 2 or sum(spent) < 1):
+            spent.append(elapsed(run, workload.device))
+        once.append(min(spent))
+    workload.batches = [None] * max(int(0.1 / min(once)), 1)
+    each = sum(seconds * (1 + len(workload.batches)) + 0.08 for seconds in once)
+    for _, name in itertools.product(range(min(max(int(SECONDS / each), 3), 9)), runs):
+        workload.take_over(name)
+        workload.time(name)
     return {name: workload.median(name) / len(workload.batches) for name in runs}
 
 
