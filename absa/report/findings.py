@@ -97,7 +97,9 @@ class Findings:
         counts[..., 2] = counts[..., 2].clip(max=self._most).clip(counts[..., 0])  # of all reviews
         found, categories = {}, map(self.tally.spelled, self.audit.categories)
         for category, own in zip(categories, counts, strict=True):
-            for kind, count in compress(zip(KINDS, own, strict=True), self.tally.kinds.sum(0)):
+            for kind, count in compress(
+                zip(KINDS, own, strict=True), np.ravel(self.tally.kinds.sum(0))
+            ):
                 value, low, high = ((count + group.known[category, kind]) / group.reviews).tolist()
                 found[category, kind] = Share(value, (low, high))
         return Figures(group.reviews, found)

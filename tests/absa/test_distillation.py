@@ -108,10 +108,10 @@ def test_any_model_can_teach_any_other_of_its_task(taught, model, changes, finde
 @pytest.mark.parametrize(("name", "model"), [("teacher", "m-at-lstm"), ("finder", "tnet-att")])
 def test_a_student_can_have_an_encoder(name, model, encoder, request):
     teacher = request.getfixturevalue(name)
-    student = absa.distil(teacher, TEXTS[:30], model, FEW, encoder=encoder, epochs=2)
-    first, second = (entry["loss"] for entry in student.report.metrics["history"])
+    student = absa.distil(teacher, TEXTS[:30], model, FEW, encoder=encoder, epochs=5)
+    first, *_, last = (entry["loss"] for entry in student.report.metrics["history"])
     assert student.architecture.finds
-    assert second < first
+    assert last < first  # dropout moves the loss as much as one epoch does
 
 
 @pytest.mark.usefixtures("desk")

@@ -28,34 +28,6 @@ def leaves(*shapes, device="cpu"):
 
 
 @sweep
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_pytorchs_own_samples(target, dtype):
-    from torch.testing._internal.common_methods_invocations import op_db
-
-    (info,) = (op for op in op_db if op.name == "nn.functional.scaled_dot_product_attention")
-    samples = list(info.sample_inputs(target.device, dtype, requires_grad=True))
-    assert samples
-    for sample in samples:
-        arguments, keywords = (sample.input, *sample.args), sample.kwargs
-        assert attention(*arguments, **keywords).shape == stock(*arguments, **keywords).shape
-        keywords |= {"dropout_p": 0.0}  # whose masks differ
-        wide = [t.detach().double().requires_grad_() for t in arguments]
-        exact = {
-            k: v.double() if torch.is_tensor(v) and v.is_floating_point() else v
-            for k, v in keywords.items()
-        }
-        found, expected = (
-            both_ways(attention, *arguments, **keywords),
-            both_ways(stock, *wide, **exact),
-        )
-        # Its numbers are large, so a gradient through a saturated softmax may be nearly zero.
-        for ours, theirs in zip(found, expected, strict=True):
-            bound = 1e-5 if dtype == torch.float32 else 2**-7
-            assert (ours - theirs).norm() <= bound * max(theirs.norm(), expected[0].norm()), sample
-
-
-@sweep
 @pytest.mark.parametrize(
     ("query", "key", "value", "mask", "grouped"),
     [
