@@ -45,7 +45,7 @@ def is_faster(x: Inputs, penalty: kinds.Penalty | None) -> bool:
             long = queries >= LONG and keys >= LONG and x.mask is None and x.query_mask is None
         if not long:
             return False
-    return key.is_cpu and (backends.forced() or backends.default()) in (None, "auto", "native")
+    return key.is_cpu and backends.allows_native()
 
 
 def attend(x: Inputs, penalty: kinds.Penalty | None) -> Tensors:

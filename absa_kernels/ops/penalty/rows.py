@@ -49,6 +49,11 @@ def positions(
     return before.to(dtype) / count.clamp(min=1) / (2**0.5 * width)
 
 
+def masked(logits: Tensor, allowed: Tensor) -> Tensor:
+    """A query with nothing `allowed` gets zeros, so that its softmax is finite."""
+    return logits.where(allowed, -torch.inf).where(allowed.any(-1, keepdim=True), 0)
+
+
 def root(squared: Tensor) -> Tensor:
     """The square root, with a gradient of 0 where it has none."""
     zero = squared == 0

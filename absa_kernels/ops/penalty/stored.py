@@ -110,7 +110,7 @@ def check(
 
 def log_weights(logits: Tensor, allowed: Tensor) -> Tensor:
     """They are -inf where a query does not attend, unless it attends to nothing."""
-    return logits.where(allowed, -torch.inf).where(allowed.any(-1, keepdim=True), 0).log_softmax(-1)
+    return rows.masked(logits, allowed).log_softmax(-1)
 
 
 def in_own_precision(like: Tensor) -> contextlib.AbstractContextManager[Any]:

@@ -8,9 +8,9 @@ from torch import Tensor
 from absa_kernels.backends import native
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Gradients, Names, Tensors, empty
+from absa_kernels.ops.dropout.functional import LEVELS
 from absa_kernels.ops.sdpa.buffers import Outputs, empty_as, strides
 from absa_kernels.ops.sdpa.inputs import Inputs
-from absa_kernels.ops.sdpa.reference import LEVELS
 
 _ELEMENTS = {torch.float32: 0, torch.bfloat16: 1, torch.float16: 2, torch.bool: 3}
 

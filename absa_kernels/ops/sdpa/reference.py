@@ -5,10 +5,9 @@ from torch import Tensor
 
 from absa_kernels.core.precision import widen
 from absa_kernels.layout.spans import real_rows
+from absa_kernels.ops.dropout.functional import LEVELS
 from absa_kernels.ops.penalty import kinds, rows
 from absa_kernels.ops.sdpa.inputs import Inputs
-
-LEVELS = 1 << 24  # the values of dropout's hash
 
 
 def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
@@ -50,11 +49,11 @@ def unmasked(x: Inputs) -> Tensor:
 
 
 def masked_logits(x: Inputs, allowed: Tensor) -> Tensor:
-    """`[B, heads, K, L]`. A query with nothing `allowed` gets zeros, so its softmax is finite."""
+    """`[B, heads, K, L]`."""
     query, key = (_for_each_head(x, *each) for each in zip(x[:2], _real_rows(x), strict=True))
     logits = x.scale * (query @ key.mT)
     logits = logits if x.bias is None else logits + x.bias
-    return logits.where(allowed, -torch.inf).where(allowed.any(-1, keepdim=True), 0)
+    return rows.masked(logits, allowed)
 
 
 def kept(x: Inputs) -> Tensor:

@@ -11,9 +11,9 @@ import triton.language as tl
 from torch import Tensor
 
 from absa_kernels.backends.triton.launch import precision
+from absa_kernels.ops.dropout.functional import LEVELS
 from absa_kernels.ops.sdpa.buffers import Outputs, strides
 from absa_kernels.ops.sdpa.inputs import Inputs
-from absa_kernels.ops.sdpa.reference import LEVELS
 
 Varying = Any  # an integer from `varying`, which a kernel reads with `value_of`
 
