@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from torch import nn
 
-from absa_kernels.adoption import marks
+from absa_kernels.adoption import checkpoints, marks
 from absa_kernels.adoption.kinds import RECURRENT, Kind, kind_of
 from absa_kernels.migration import upgrade_layer
 from absa_kernels.ops.recurrent.base import is_fused, make_stock
@@ -28,7 +28,7 @@ class Layer(NamedTuple):
 
 
 def convert(model: Model, *, skip: Skipped = ()) -> Model:
-    """Puts the recurrent, linear, dropout and attention layers of `model` on the kernels.
+    """Puts the recurrent, linear, attention and elementwise layers of `model` on the kernels.
 
     The modules stay the same objects of the same classes, so their parameters, hooks,
     parametrizations and optimisers carry on, and other code takes them for what they were. A call
@@ -138,3 +138,4 @@ def _notice_loaded(module: Any) -> None:
 
 
 marks.follow(nn.Module, "__setstate__", _notice_loaded)
+checkpoints.follow()

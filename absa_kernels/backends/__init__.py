@@ -44,6 +44,7 @@ class _Choice(threading.local):
     def __init__(self) -> None:
         self.name: str | None = None
         self.records: tuple[set[str], ...] = ()
+        self.unheeded = 0  # of the open dispatch modes; below zero, closed ones count
 
 
 _choice = _Choice()
@@ -51,6 +52,7 @@ _choice = _Choice()
 # Each reads something that the route of a call on the CPU may depend on, apart from its arguments.
 modes: tuple[Callable[[], object], ...] = (
     functools.partial(getattr, _choice, "name"),
+    functools.partial(getattr, _choice, "unheeded"),
     torch.is_grad_enabled,
     torch.get_num_threads,
     *internals.MODES,
@@ -104,6 +106,22 @@ def use_backend(name: str | None) -> Iterator[set[str]]:
         yield ran
     finally:
         _choice.name, _choice.records = before
+
+
+def watchers() -> int:
+    """The number of dispatch modes that calls are routed for."""
+    return internals.dispatch_modes() - _choice.unheeded
+
+
+@contextlib.contextmanager
+def routed_as(name: str | None, count: int) -> Iterator[None]:
+    """Inside, `forced` and `watchers` start from these."""
+    before = _choice.name, _choice.unheeded
+    _choice.name, _choice.unheeded = name, internals.dispatch_modes() - count
+    try:
+        yield
+    finally:
+        _choice.name, _choice.unheeded = before
 
 
 def info() -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.core import autograd, memory
 from absa_kernels.core.definition import Definition
@@ -31,9 +32,7 @@ _SCHEMA_TYPES = {
 
 def is_observed() -> bool:
     """Whether a tracer or a dispatch mode is watching, which has to see a call as one op."""
-    return (
-        torch.compiler.is_compiling() or internals.dispatch_modes() > 0 or internals.jit_tracing()
-    )
+    return torch.compiler.is_compiling() or backends.watchers() > 0 or internals.jit_tracing()
 
 
 def register(op: Definition[Any], planner: Planner[Any]) -> Callable[..., Tensors]:
