@@ -76,6 +76,7 @@ def transforming() -> bool:
 
 
 backward_pass: Callable[[], int] = _find("_C._current_graph_task_id")  # -1 outside of one
+will_run: Callable[[Any], bool] = _find("_C._will_engine_execute_node", lambda node: True)
 _forward_grad_enabled = _find("_C._is_fwd_grad_enabled", lambda: True)
 
 
@@ -202,17 +203,23 @@ def shallow_copy(module: Any, hooks: bool = True) -> Any:
     return twin
 
 
+_GLOBAL_HOOKS = [
+    _find(f"nn.modules.module._global_forward_{name}", True) for name in ("hooks", "pre_hooks")
+]
+FEED_FORWARD = "_ff_block"  # the method of PyTorch's transformer layers
+
+
 def is_hooked(module: Any) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks)
+    return bool(module._forward_hooks or module._forward_pre_hooks or any(_GLOBAL_HOOKS))
 
 
 def unfused_layer(layer: Any, attend: Callable[[Tensor], Tensor] | None = None) -> Any:
-    """An unconverted twin of an `nn.TransformerEncoderLayer` that never takes the fast path.
+    """A twin of an `nn.TransformerEncoderLayer` whose `forward` is PyTorch's slow path.
 
     `attend` stands in for its self-attention.
     """
     twin = shallow_copy(layer)
-    vars(twin).update(activation_relu_or_gelu=0, _absa_kernels=None)
+    vars(twin).update(activation_relu_or_gelu=0, _absa_kernels=None, _ff_block=layer._ff_block)
     if attend:
         vars(twin)["_sa_block"] = lambda x, *masks, **_: layer.dropout1(attend(x))
     return twin

@@ -7,6 +7,7 @@ gradient is wanted. On the CPU, one that is like many before it is replayed.
 
 import itertools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from absa_kernels import backends
@@ -26,18 +27,20 @@ class Op(Definition[Inputs]):
         super().__init__(inputs)
         self.planner = Planner(self)
         self.replays = replay.Replays()
-        self._eager = autograd.function(self)
+        self.eager = autograd.function(self)
         self._traced = tracing.register(self, self.planner)
         OPS[self.name] = self
 
-    def __call__(self, x: Inputs) -> Tensors:
+    def __call__(self, x: Inputs, eager: Callable[..., Tensors] | None = None) -> Tensors:
+        """`eager` stands in for the op's own `autograd.Function`."""
+        eager = eager or self.eager
         if (kind := replay.kind(x)) and (prepared := self.replays.get(kind)):
             if prepared.reads_values:
                 self.check_values(x)
             backends.record("native")
             if prepared.backwards is None:
                 return prepared.forward(x)[: self.results]
-            return self._eager(*x[: self.differentiable], x, prepared)[: self.results]
+            return eager(*x[: self.differentiable], x, prepared)[: self.results]
 
         tensors, forced, opaque = x[: self.tensors], backends.forced(), False
         if (observed := tracing.is_observed()) or not (kind or memory.all_plain(tensors)):
@@ -60,7 +63,7 @@ class Op(Definition[Inputs]):
         if kind and prepared.backend == "native":
             self.replays.count(kind, self._record, x, checked, prepared, training)
         if training and prepared.plan.fused:
-            return self._eager(*checked[: self.differentiable], checked, prepared)[: self.results]
+            return eager(*checked[: self.differentiable], checked, prepared)[: self.results]
         return self.run(prepared.plan, checked, False)[: self.results]
 
     def _record(

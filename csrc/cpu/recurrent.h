@@ -53,6 +53,9 @@ ABSA_STRUCT(RecurrentBackward, : Recurrent {
   float *d_weight_ih[2], *d_weight_hh[2], *d_weight_hr;
   float *d_bias_ih[2], *d_bias_hh[2];
   float *d_h0, *d_c0;  // an LSTM has both or neither
+  // For one direction without a projection, from which the caller can find the weights' gradients:
+  // each token's gradients of the gates, which a GRU has for either product, then its h before.
+  float* d_factors;  // [R, 5H] or [R, 7H]
 })
 
 // What forward keeps for backward: for each real token and direction, 4H activations, H carries and

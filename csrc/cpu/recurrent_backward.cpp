@@ -74,6 +74,10 @@ void spread_window(const Descent& descent, int64_t first_step, int64_t end_step)
     std::copy_n(part(0)[i], columns, d_input[i] + d * columns);  // the input is the gates
   }
 
+  for (int64_t i = 0; call.d_factors && i < count; ++i) {
+    std::copy_n(part(0)[i], ring.unprojected, call.d_factors + tokens[i] * ring.unprojected);
+  }
+
   if (!call.d_h0 || !is_small_step(call, sequences)) return;
   const int64_t state = call.state_width();
   int64_t offsets[kFewRows];

@@ -1,7 +1,7 @@
 """From the call of a module to its ops: the layouts, and one layer after another."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -40,6 +40,7 @@ _OPS = {op.name: op for op in (lstm_op, gru_op)}
 _BATCH_FIRST, _TIME_MAJOR = ({3: padded, 2: "[N, I]"} for padded in ("[B, L, I]", "[L, B, I]"))
 _STEP = {2: "[B, I]", 1: "[I]"}
 _ONE_DIRECTION = None, None, None, None
+_LEAST_LOOPED = 1 << 16  # recurrent weights
 _PLAIN: Layout = None, None, False, None
 
 
@@ -219,7 +220,26 @@ def _run(module: Any, x: Any) -> Any:
     op = _OPS[module._fusion.cell.name]
     if internals.any_autocast():
         x = *map(autocast, x[: op.differentiable]), *x[op.differentiable :]
-    return op(op.inputs._make(x))
+    x = op.inputs._make(x)
+    return op(x, _looped(op)) if _may_be_in_a_loop(x) else op(x)
+
+
+def _may_be_in_a_loop(x: Any) -> bool:
+    """Whether it trains on so few tokens that writing the weights' gradients would dominate."""
+    if not (torch.is_grad_enabled() and x.input.is_cpu) or is_observed():
+        return False
+    if not (x.lengths is x.weight_hr is x.weight_hh_reverse is None):
+        return False
+    if x.weight_hh.numel() < _LEAST_LOOPED or x.input.dtype is not torch.float32:
+        return False
+    return 0 < x.input.numel() <= stock.FEW_TOKENS * x.input.shape[-1]
+
+
+@cache
+def _looped(op: Any) -> Callable[..., Any]:
+    from absa_kernels.ops.recurrent import loops  # which loads the kernels
+
+    return partial(loops.call, op)
 
 
 def _call_frozen(

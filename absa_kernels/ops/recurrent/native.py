@@ -53,6 +53,7 @@ def absa_recurrent_backward(
     d_output: Tensor | None,
     d_h_n: Tensor | None,
     d_c_n: Tensor | None,
+    d_factors: Tensor | None,
 ) -> None: ...
 
 
@@ -92,16 +93,23 @@ class Plan(plan.Plan[Inputs]):
     def backward(
         self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
     ) -> dict[str, Tensor]:
+        """Beside the inputs, the "factors" of `RecurrentBackward` may be `wanted`."""
         d_output, d_h_n, d_c_n = grads if self.has_c else (*grads, None)
         if self.dtype != torch.float32:
             x, d_h_n, d_c_n = self._widened(x), widen(d_h_n), widen(d_c_n)
             d_output = d_output if self.sizes.bfloat16 else widen(d_output)
         both = ("h0", "c0") if self.has_c and ("h0" in wanted or "c0" in wanted) else ()
-        found = empty_gradients(x, [*{*wanted, *both}])
+        found = empty_gradients(x, [*{*wanted, *both} - {"factors"}])
         if self.sizes.bfloat16 and "input" in found:
             found["input"] = empty(x.input.shape, x.weight_hh)
         activations, cells = saved
-        absa_recurrent_backward(self.sizes, x, activations, cells, found, d_output, d_h_n, d_c_n)
+        if "factors" in wanted:
+            width = (5 if self.has_c else 7) * self.sizes.hidden
+            found["factors"] = empty((self.sizes.tokens.rows, width), x.weight_hh)
+        given = d_output, d_h_n, d_c_n
+        absa_recurrent_backward(
+            self.sizes, x, activations, cells, found, *given, found.get("factors")
+        )
         if self.dtype != torch.float32:
             return {name: found[name].to(self.dtype) for name in wanted}
         return found

@@ -1,0 +1,134 @@
+"""The weights' gradients of a layer that is called on a few tokens at a time, as in a decoder.
+
+Each such call would write a whole gradient for autograd to add up, which takes longer than all of
+its arithmetic. So the calls only keep the factors of those products. They share one node of the
+graph, which autograd runs after the last of them, and which does each product once.
+
+Importing this loads the CPU kernels.
+"""
+
+import functools
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from absa_kernels.backends import internals
+from absa_kernels.core import autograd, replay
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty
+from absa_kernels.core.selection import Prepared
+from absa_kernels.ops.linear import op as linear
+from absa_kernels.ops.linear.native import absa_linear_backward
+from absa_kernels.ops.recurrent.inputs import Inputs
+
+_WEIGHTS = "weight_ih", "bias_ih", "weight_hh", "bias_hh"
+
+Steps = dict[int, list[tuple[Tensor, Tensor]]]  # each call's input and factors, by backward pass
+
+
+class _Loop:
+    """What the calls on some weights share. It lives as long as one of their nodes does."""
+
+    def __init__(self, weights: Tensors, stamp: object) -> None:
+        self.stamp, self.weights = stamp, weights  # which keeps their ids taken
+        self.steps: Steps = {}
+        self.link = _products(self.steps, *weights)
+
+
+_loops: weakref.WeakValueDictionary[int, _Loop] = weakref.WeakValueDictionary()
+
+
+def call(op: Any, *arguments: Any) -> Tensors:
+    """Stands in for the op's `autograd.Function`, on one direction of float32 without lengths."""
+    x, prepared = arguments[-2:]
+    weights = x.weight_ih, x.bias_ih, x.weight_hh, x.bias_hh
+    if prepared.backend != "native" or not all(map(_is_trained, weights)):
+        return op.eager(*arguments)
+    stamp = [w if w is None else (id(w), w.data_ptr(), w.shape) for w in weights]
+    loop = _loops.get(id(x.weight_hh))
+    if loop is None or loop.stamp != stamp:
+        loop = _loops[id(x.weight_hh)] = _Loop(weights, stamp)
+    return _step(*arguments[:-2], loop.link, (op, x, prepared, loop))
+
+
+def _is_trained(weight: Tensor | None) -> bool:
+    return weight is None or (type(weight) is nn.Parameter and weight.requires_grad)
+
+
+class _Step(torch.autograd.Function):
+    """It takes the weights too, and gives their gradients itself if those are differentiated."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, ...]:
+        op, x, prepared, loop = arguments[-1]
+        ctx.call = op, prepared, loop
+        outputs = prepared.forward(x) if prepared.forward else (*op.run(prepared.plan, x, True),)
+        autograd.save(op, ctx, x, outputs)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
+        op, prepared, loop = ctx.call
+        given, replays = ctx.saved_tensors + grads, prepared.backwards
+        run = functools.partial(_differentiate, op, prepared, ctx, len(grads))
+        if replays is not None and (kind := replay.kind(given, ctx.needs_input_grad, "looped")):
+            if not (replayed := replays.get(kind)):
+                replays.count(kind, replay.record, run, given)
+            run = replayed or run
+        *found, input, factors = run(given)
+        if factors is not None and internals.will_run(loop.link.grad_fn):
+            loop.steps.setdefault(internals.backward_pass(), []).append((input, factors))
+        return *found, None, None
+
+
+def _differentiate(op: Any, prepared: Prepared, ctx: Any, outputs: int, given: Tensors) -> Tensors:
+    """The inputs' gradients, then the input and the factors if the weights' were left out."""
+    kept: list[Tensor | None] = [None, None]
+
+    def run(plan: Any, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
+        wanted = [name for name in wanted if name not in _WEIGHTS]
+        found = op.run_backward(plan, x, saved, grads, [*wanted, "factors"])
+        kept[:] = x.input, found["factors"]
+        return found
+
+    ctx.described, tensors, grads = prepared.described, given[:-outputs], given[-outputs:]
+    idle = all(grad is None for grad in grads)
+    found = autograd.differentiate(
+        op, ctx, tensors, grads, op.run_backward if idle else run, prepared.plan
+    )
+    return *found, *kept
+
+
+class _Products(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, steps: Steps, *weights: Any) -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.steps, ctx.shapes = steps, [w if w is None else w.shape for w in weights]
+        return weights[0].new_empty(0)
+
+    @staticmethod
+    def backward(ctx: Any, _: Tensor | None) -> tuple[Tensor | None, ...]:
+        if not (steps := ctx.steps.pop(internals.backward_pass(), None)):
+            return (None,) * 5
+        (columns, width), bias_ih, (_, hidden), bias_hh = ctx.shapes
+        input = torch.cat([input.reshape(-1, width) for input, _ in steps])
+        d_gates, previous = torch.cat([f for _, f in steps]).tensor_split([-hidden], 1)
+        return (
+            None,
+            *_gradients(input, d_gates[:, :columns], bias_ih is not None),
+            *_gradients(previous, d_gates[:, -columns:], bias_hh is not None),
+        )
+
+
+def _gradients(input: Tensor, d_output: Tensor, biased: bool) -> tuple[Tensor, Tensor | None]:
+    """Those of a linear layer's weight and bias."""
+    (rows, width), columns = input.shape, d_output.shape[1]
+    d_weight, d_bias = empty((columns, width), input), empty((columns,), input) if biased else None
+    x = linear.Inputs(input.contiguous(), d_weight, None)  # the weight itself is not read
+    found = {"weight": d_weight} | ({"bias": d_bias} if d_bias is not None else {})
+    absa_linear_backward(rows, width, columns, x, d_output.contiguous(), found)
+    return d_weight, d_bias
+
+
+_step, _products = map(internals.bare_apply, (_Step, _Products))
