@@ -15,7 +15,7 @@ from absa_kernels.core.plan import empty
 
 _DEEPEST_INT8 = 2**31 // (255 * 127)  # a wider input could overflow the sums
 _COARSEST_INT8 = 0.0125  # the rounding error of weights; normally distributed ones have 0.007
-_COARSEST_LINEAR = 0.009  # a transformer passes the error through dozens of products
+_COARSEST_LINEAR = 0.0085  # a transformer passes the error through dozens of products
 # In int16, a row past some size is slowly multiplied in float32, for the sake of the gates. Only
 # relative errors matter to a linear layer, so its rows are made this much smaller.
 _LINEAR_HEADROOM = 4096
@@ -73,6 +73,7 @@ class Packed(NamedTuple):
     bias_sample: Sample = Sample()
     stamp: Any = None
     columns: Tensor | None = None  # a linear layer's in int8: `[depth, units]`, for outlying inputs
+    skips_zeros: bool = False  # whether a linear layer may: in float32, with finite weights
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
@@ -102,24 +103,27 @@ class Packed(NamedTuple):
             stamp=stamp,
         )
 
-    def linear(self, input: Tensor, watch: bool = False) -> Tensor:
-        """With `watch`, it raises `native.Stale` if a sample of the weights has changed."""
+    def linear(self, input: Tensor, watch: bool = False, activation: int = 0) -> Tensor:
+        """With `watch`, it raises `native.Stale` if a sample of the weights has changed.
+
+        `activation` is one of the `Nonlinearity` of csrc/cpu/nonlinearity.h.
+        """
         output = empty((*input.shape[:-1], self.units), input)
-        absa_packed_linear(self, input.numel() // self.depth, watch, input, output)
+        absa_packed_linear(self, input.numel() // self.depth, watch, activation, input, output)
         return output
 
 
-@native.kernel("PackedSize", unused="threads stamp columns")
+@native.kernel("PackedSize", unused="threads stamp columns skips_zeros")
 def absa_packed_size(packed: Packed, floats: Tensor) -> None: ...
 
 
-@native.kernel("PackedFill", unused="threads stamp columns")
+@native.kernel("PackedFill", unused="threads stamp columns skips_zeros")
 def absa_packed_fill(packed: Packed, equalised: Tensor, offsets: Tensor | None) -> None: ...
 
 
 @native.kernel("PackedLinear", unused="stamp")
 def absa_packed_linear(
-    packed: Packed, rows: int, watch: bool, input: Tensor, output: Tensor
+    packed: Packed, rows: int, watch: bool, activation: int, input: Tensor, output: Tensor
 ) -> None: ...
 
 
@@ -156,6 +160,8 @@ def pack_linear(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Pack
     People write through `.data` to one token's row or one head's columns, so all are watched.
     """
     packed = pack(weight, bias, 1, dtype, linear=True)
+    if native.PRECISIONS[packed.precision] == torch.float32:
+        return packed._replace(skips_zeros=bool(weight.detach().sum().isfinite()))
     if native.PRECISIONS[packed.precision] != torch.int8:
         return packed
     return packed._replace(columns=weight.detach().bfloat16().T.contiguous())
@@ -163,7 +169,7 @@ def pack_linear(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Pack
 
 def table(matrices: Sequence[Packed]) -> Tensor:
     """The matrices as a C++ array, which is valid for as long as they are kept."""
-    describe = native.packer("Packed", unused="stamp columns", packed=Packed)
+    describe = native.packer("Packed", unused="stamp columns skips_zeros", packed=Packed)
     return torch.frombuffer(bytearray().join(map(describe, matrices)), dtype=torch.int64)
 
 

@@ -85,11 +85,12 @@ struct Int16 : Float32 {
   static ABSA_INLINE Vec add(Vec a, Vec b) { return in_register((Vec)((Bits)a + (Bits)b)); }
 };
 
-// Unsigned bytes in rows times signed bytes in weights. The planes hold 16-bit pairs, since x86's
-// byte products without VNNI saturate.
+// Unsigned bytes in rows times signed bytes in weights. The planes hold 16-bit pairs.
 struct Int8 : Int16 {
   static constexpr int kValues = 4, kPlanes = 2;
-  static constexpr float kRowShift = 0;  // what row_plane() takes from each byte
+  static constexpr float kRowShift = 0;     // what row_plane() takes from each byte
+  static constexpr float kRowSteps = 255;   // the largest byte of a row
+  static constexpr float kPairSteps = 254;  // the largest sum of two weights that share 16 bits
 
   static ABSA_INLINE Vec join(const Vec (&values)[4]) { return join_integers(values); }
   static ABSA_INLINE Vec row_plane(Vec words, int plane) {
@@ -100,8 +101,6 @@ struct Int8 : Int16 {
   }
 };
 
-// The formats below need instructions that a library's processors may lack. They are written as
-// assembly, so that the compiler uses them nowhere else, and chosen at run time.
 template <class Format>
 struct WholeWords : Format {
   static constexpr int kPlanes = 1;
@@ -110,6 +109,32 @@ struct WholeWords : Format {
   static ABSA_INLINE Vec weight_plane(Vec words, int) { return words; }
 };
 
+// Without VNNI, x86 adds two byte products in 16 bits, which saturate. These ranges keep the sum
+// exact, even if both weights are rounded up. Errors grow by a seventh, and speed by a half.
+#if defined(__AVX2__) && !defined(ABSA_LANES)
+struct Int8Pairs : WholeWords<Int8> {
+  static constexpr float kRowSteps = 211, kPairSteps = 154;
+  static_assert(kRowSteps * (kPairSteps + 1) <= INT16_MAX);
+
+  static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
+#if defined(__AVX512BW__)
+    const Vec pairs = (Vec)_mm512_maddubs_epi16((__m512i)row, (__m512i)weights);
+    return Int16::multiply_add(sum, pairs, (Vec)(Shorts{} + 1));
+#else
+    // The ones stay in memory, since a tile leaves no register for them.
+    static constexpr Shorts kOnes = Shorts{} + 1;
+    Vec pairs = (Vec)_mm256_maddubs_epi16((__m256i)row, (__m256i)weights);
+    asm("vpmaddwd %1, %0, %0" : "+x"(pairs) : "m"(kOnes));
+    return add(sum, pairs);
+#endif
+  }
+};
+#else
+using Int8Pairs = Int8;
+#endif
+
+// The formats below need instructions that a library's processors may lack. They are written as
+// assembly, so that the compiler uses them nowhere else, and chosen at run time.
 #if defined(__AVX512F__) && !defined(ABSA_LANES)
 #define ABSA_BFLOAT16_DOTS
 struct Bfloat16Dots : WholeWords<Bfloat16> {

@@ -15,7 +15,7 @@ struct Matrix::Kernels {
                           float* panel);
   void (*encode)(const float* row, const float* scales, int64_t depth, float* to);
   void (*multiply)(const float* rows, int64_t pitch, int64_t count, const float* panel,
-                   int64_t depth, int64_t columns, Pair* sums);
+                   int64_t depth, int64_t columns, Sums sums);
 };
 
 namespace {
@@ -45,9 +45,9 @@ ABSA_INLINE Range range_of(int64_t depth, Read read) {
   Ints largest{};  // magnitude, whose bits sort as integers do
   for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
     const Vec x = read(k, lanes);
-    const Ints magnitude = (Ints)x & 0x7fffffff;
+    const Ints size = (Ints)magnitude(x);
     low = x < low ? x : low, high = x > high ? x : high;
-    largest = magnitude > largest ? magnitude : largest;
+    largest = size > largest ? size : largest;
   });
   const float poison = sum((Vec)largest * 0);
   return {poison - maximum(-low), poison + maximum(high)};
@@ -61,6 +61,19 @@ ABSA_INLINE float norm_of(int64_t depth, Read read) {
     squares += x * x;
   });
   return std::sqrt(sum(squares));
+}
+
+// The largest size of the sum of two values that share half of a word of bytes.
+float largest_pair(const float* row, int64_t depth) {
+  const int64_t words = words_of<Int8>(depth);
+  Vec largest{};
+  for (const int64_t first : {words, 3 * words}) {
+    for_vectors(first, std::min(first + words, depth), [&](int64_t k, auto lanes) {
+      const Vec size = magnitude(lanes.load(row + k) + lanes.load(row + k - words));
+      largest = size > largest ? size : largest;
+    });
+  }
+  return maximum(largest);
 }
 
 // The values of `read`, with [low, low + span] stretched to [0, steps]. A span that is too small
@@ -78,9 +91,10 @@ void encode(const float* row, const float* scales, int64_t depth, float* to) {
   };
   if constexpr (std::is_base_of_v<Int8, Format>) {
     const auto [low, high] = range_of(depth, equalised);
-    to[kRowScale] = (high - low) / 255;
+    to[kRowScale] = (high - low) / Format::kRowSteps;
     to[kRowOffset] = low + Format::kRowShift * to[kRowScale];
-    encode_row<Format>(depth, stretched(equalised, low, high - low, 255), to + kRowWords);
+    const auto bytes = stretched(equalised, low, high - low, Format::kRowSteps);
+    encode_row<Format>(depth, bytes, to + kRowWords);
   } else if constexpr (Format::kQuantized) {
     const float norm = norm_of(depth, equalised);
     to[kRowScale] = norm / kInt16Norm, to[kRowOffset] = 0;
@@ -108,7 +122,8 @@ void pack(const float* weight, int64_t depth, int64_t count, float* panel, float
     };
     if constexpr (std::is_base_of_v<Int8, Format>) {
       const auto [low, high] = range_of(depth, row);
-      quantize(std::max(high, -low), 127);
+      const float pair = largest_pair(weight + j * depth, depth) * (127 / Format::kPairSteps);
+      quantize(std::max({high, -low, pair}), 127);
       const auto* const bytes = reinterpret_cast<const signed char*>(to);
       panel[kSum + j] = std::accumulate(bytes, bytes + 4 * words, 0);
     } else if constexpr (Format::kQuantized) {
@@ -131,29 +146,30 @@ template <class Format>
 struct Finish {
   const float* const* rows;
   const float* panel;
-  Pair* sums;
+  Matrix::Sums sums;
 
   ABSA_INLINE void operator()(int r, int v, Vec sum) const {
     const float* const columns = panel + v * kLanes;
+    float* const to = sums[r] + v * kLanes;
     if constexpr (Format::kQuantized) {
       const float* const row = rows[r] - kRowWords;
       sum = __builtin_convertvector((Ints)sum, Vec) * row[kRowScale] +
             load(columns + kSum) * row[kRowOffset];
-      sums[r][v] = sum * load(columns + kScale) + load(columns + kBias);
+      store(to, sum * load(columns + kScale) + load(columns + kBias));
     } else {
-      sums[r][v] = sum + load(columns + kBias);
+      store(to, sum + load(columns + kBias));
     }
   }
 };
 
 template <class Format>
 void multiply_rows(const float* rows, int64_t pitch, int64_t count, const float* panel,
-                   int64_t depth, int64_t columns, Pair* sums) {
+                   int64_t depth, int64_t columns, Matrix::Sums sums) {
   for_tiles(0, count, [&](int64_t first, int64_t tile) ABSA_INLINE_LAMBDA {
     const float* from[kTileRows];
     for (int64_t r = 0; r < tile; ++r) from[r] = rows + (first + r) * pitch + kRowWords;
     multiply<Format>(from, tile, panel + kWords, words_of<Format>(depth), columns,
-                     Finish<Format>{from, panel, sums + first});
+                     Finish<Format>{from, panel, {sums[first], sums.stride}});
   });
 }
 
@@ -166,7 +182,7 @@ const Matrix::Kernels* kernels_for(Precision precision) {
     case Precision::kBfloat16:
       return has_bfloat16_dots() ? &kKernels<Bfloat16Dots> : &kKernels<Bfloat16>;
     case Precision::kInt8:
-      return has_integer_dots() ? &kKernels<Int8Dots> : &kKernels<Int8>;
+      return has_integer_dots() ? &kKernels<Int8Dots> : &kKernels<Int8Pairs>;
     case Precision::kInt16:
       return has_integer_dots() ? &kKernels<Int16Dots> : &kKernels<Int16>;
     default:
@@ -214,7 +230,7 @@ void Matrix::encode(const float* row, float* to) const {
   row ? kernels_->encode(row, scales_, depth_, to) : void(std::fill_n(to, pitch_, 0.f));
 }
 
-void Matrix::multiply(int gate, int64_t group, const float* rows, int64_t count, Pair* sums) const {
+void Matrix::multiply(int gate, int64_t group, const float* rows, int64_t count, Sums sums) const {
   const int64_t first = gate * units_ + group * kPanel;
   if (!panels_) return multiply_in_place(first, columns(group), rows, count, sums);
   const float* const from = panel(gate, group);
@@ -224,12 +240,15 @@ void Matrix::multiply(int gate, int64_t group, const float* rows, int64_t count,
   }
   kernels_->multiply(rows, pitch_, count, from, depth_, columns(group), sums);
   for (int64_t r = 0; keeps_floats_ && r < count; ++r, rows += pitch_) {
-    if (rows[kRowFloats]) multiply_in_place(first, columns(group), rows, 1, sums + r);
+    if (rows[kRowFloats]) multiply_in_place(first, columns(group), rows, 1, {sums[r], 0});
   }
 }
 
+const float* Matrix::biases(int64_t group) const { return panel(0, group) + kBias; }
+const float* Matrix::words(int64_t group) const { return panel(0, group) + kWords; }
+
 void Matrix::multiply_in_place(int64_t first, int64_t columns, const float* rows, int64_t count,
-                               Pair* sums) const {
+                               Sums sums) const {
   for (int64_t j = 0; j < round_up(columns, kLanes); j += 4) {
     const float* weights[4];
     Quad bias{};
@@ -237,9 +256,8 @@ void Matrix::multiply_in_place(int64_t first, int64_t columns, const float* rows
       const int64_t column = first + std::min(j + i, columns - 1);
       weights[i] = weight_ + column * depth_, bias[i] = bias_ ? bias_[column] : 0;
     }
-    const auto write = [=](int64_t r, Quad dots) ABSA_INLINE_LAMBDA {
-      store(reinterpret_cast<float*>(sums[r]) + j, bias + dots);
-    };
+    const auto write = [=](int64_t r, Quad dots)
+                           ABSA_INLINE_LAMBDA { store(sums[r] + j, bias + dots); };
     if (!rows || j >= columns) {
       for (int64_t r = 0; r < count; ++r) write(r, Quad{});
       continue;

@@ -46,17 +46,43 @@ class Matrix {
   // Writes a row, or zeros for null, in the form that multiply() takes.
   void encode(const float* row, float* to) const;
 
+  // Where the results for one panel go. Whole vectors are written.
+  struct Sums {
+    Sums(float* data, int64_t stride) : data(data), stride(stride) {}
+    Sums(Pair* pairs) : Sums(reinterpret_cast<float*>(pairs), kPanel) {}
+    float* operator[](int64_t row) const { return data + row * stride; }
+
+    float* data;
+    int64_t stride;
+  };
+
   // sums[r] = rows[r] · weightᵀ + bias for one gate of a group. The rows are pitch() apart, and
   // null stands for zeros.
-  void multiply(int gate, int64_t group, const float* rows, int64_t count, Pair* sums) const;
+  void multiply(int gate, int64_t group, const float* rows, int64_t count, Sums sums) const;
 
-  // Starts to bring one of the `parts` of a group's first panel into L2, if there is such a group.
-  ABSA_INLINE void fetch(int64_t group, int64_t part, int64_t parts) const {
-    const int64_t lines = group < groups() ? panel_size_ / kLine : 0;
-    for (int64_t i = lines * part / parts; i < lines * (part + 1) / parts; ++i) {
-      __builtin_prefetch(panel(0, group) + i * kLine, 0, 2);
+  // The parts of a group's first panel: [kPanel] and [words, kPanel].
+  const float* biases(int64_t group) const;
+  const float* words(int64_t group) const;
+
+  // Brings a group's first panel into L2, in so many parts, if there is such a group.
+  class Fetcher {
+   public:
+    Fetcher(const Matrix& matrix, int64_t group, int64_t parts)
+        : panel_(matrix.panel(0, group)),
+          size_(group < matrix.groups() ? matrix.panel_size_ : 0),
+          part_(ceil_div(size_, parts)) {}
+
+    ABSA_INLINE void fetch() {
+      for (const int64_t end = std::min(done_ + part_, size_); done_ < end; done_ += kLine) {
+        __builtin_prefetch(panel_ + done_, 0, 2);
+      }
     }
-  }
+
+   private:
+    const float* const panel_;
+    const int64_t size_, part_;
+    int64_t done_ = 0;
+  };
 
   struct Kernels;
 
@@ -65,7 +91,7 @@ class Matrix {
     return panels_ + (group * gates_ + gate) * panel_size_;
   }
   void multiply_in_place(int64_t first, int64_t columns, const float* rows, int64_t count,
-                         Pair* sums) const;
+                         Sums sums) const;
 
   const Kernels* kernels_ = nullptr;
   bool exact_ = false;

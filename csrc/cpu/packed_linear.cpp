@@ -1,10 +1,10 @@
 // A linear layer on a packed weight. Not one bit of a row's result depends on the other rows.
 
-#include <cmath>
-#include <vector>
-
 #include "memory.h"
+#include "nonlinearity.h"
+#include "outliers.h"
 #include "packed.h"
+#include "packed_sparse.h"
 #include "threads.h"
 
 namespace absa {
@@ -12,6 +12,8 @@ namespace absa {
 ABSA_STRUCT(PackedLinear, : Packed {
   int64_t rows, threads;
   int64_t watch;            // whether to return kStale, and do nothing, if a sample has changed
+  int64_t skips_zeros;      // whether it may: the panels are float32, and all finite
+  Nonlinearity activation;  // of the output
   const uint16_t* columns;  // [depth, units]: for int8, the weight in bfloat16
   const float* input;       // [rows, depth]
   float* output;            // [rows, units]
@@ -19,167 +21,111 @@ ABSA_STRUCT(PackedLinear, : Packed {
 
 namespace {
 
-constexpr int64_t kBlock = 16 * kTileRows;  // the most rows that share one reading of the weights
+constexpr int64_t kBlockTiles = 32;  // the most that share one reading of the weights
 
 // A smaller tile would add in another order, so it is filled up with zeros.
 constexpr int64_t kLeastTile = kTileRows / 2 + 1;
 
-// A trained transformer has a few features that are up to a thousand times the others. They would
-// leave the others no steps of a byte, and magnify the rounding of their own weights. So a value of
-// more than this many times its row's root mean square is multiplied apart, as a float.
-constexpr float kOutlying = 3;
-
-struct Outlier {
-  int64_t row, feature;
-  float value;
-};
-
-// Of a row's equalised values.
-float sum_of_squares(const float* row, const float* scales, int64_t depth) {
-  Vec a{}, b{}, c{}, d{};  // in turn, so that no sum waits for the last
-  for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
-    const Vec x = lanes.load(row + k) * lanes.load(scales + k), next = a + x * x;
-    a = b, b = c, c = d, d = next;
-  });
-  return sum((a + b) + (c + d));
-}
-
-// Lists the outliers of the block's row `r`, and copies its other values to `rest`. Returns whether
-// they are nearly all of it, in which case they may have hidden lesser ones.
-bool split_row(const PackedLinear& call, const float* row, int64_t r, float* rest,
-               std::vector<Outlier>& outliers) {
-  const float* const scales = call.scales;
-  const float all = sum_of_squares(row, scales, call.depth);
-  const float limit = kOutlying * kOutlying / call.depth * all;
-  float taken = 0;
-  for (int64_t first = 0; first < call.depth; first += 64) {
-    uint64_t bits = 0;  // a branch for each vector would often be mispredicted
-    const int64_t end = std::min(first + 64, call.depth);
-    for_vectors(first, end, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
-      const Vec x = lanes.load(row + k), equalised = x * lanes.load(scales + k);
-      bits |= uint64_t{nonzero_lanes(equalised * equalised > limit ? x : Vec{})} << (k - first);
-      lanes.store(rest + k, x);
-    });
-    for (; bits; bits &= bits - 1) {
-      const int64_t feature = first + __builtin_ctzll(bits);
-      const float equalised = row[feature] * scales[feature];
-      outliers.push_back({r, feature, row[feature]});
-      taken += equalised * equalised, rest[feature] = 0;
-    }
-  }
-  return taken > 0.95f * all;
-}
-
-// Up to a vector of bfloat16 values, as floats.
-ABSA_INLINE Vec widen(const uint16_t* from, int count) {
-  uint16_t __attribute__((vector_size(2 * kLanes))) halves{};
-  std::memcpy(&halves, from, count * sizeof(uint16_t));
-#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(ABSA_LANES)  // GCC takes three steps
-  return (Vec)((Bits)_mm256_cvtepu16_epi32((__m128i)halves) << 16);
-#else
-  return (Vec)(__builtin_convertvector(halves, Bits) << 16);
-#endif
-}
-
-// Adds the products of one row's outliers to the columns [left, right) of its `output`.
-void add_outliers(const PackedLinear& call, const Outlier* begin, const Outlier* end, float* output,
-                  int64_t left, int64_t right) {
-  const auto add = [&](int64_t at, auto vectors, auto lanes) ABSA_INLINE_LAMBDA {
-    constexpr int kCount = decltype(vectors)::value;
-    Vec sums[kCount];
-#pragma GCC unroll 8
-    for (int v = 0; v < kCount; ++v) sums[v] = lanes.load(output + at + v * kLanes);
-    for (const Outlier* each = begin; each != end; ++each) {
-      const uint16_t* const weights = call.columns + each->feature * call.units + at;
-#pragma GCC unroll 8
-      for (int v = 0; v < kCount; ++v) {
-        sums[v] += each->value * widen(weights + v * kLanes, lanes.count);
-      }
-    }
-#pragma GCC unroll 8
-    for (int v = 0; v < kCount; ++v) lanes.store(output + at + v * kLanes, sums[v]);
-  };
-  for_blocks<8>((right - left) / kLanes, [&](int64_t first, auto vectors) ABSA_INLINE_LAMBDA {
-    add(left + first * kLanes, vectors, Whole{});
-  });
-  const int rest = (right - left) % kLanes;
-  if (rest) add(right - rest, std::integral_constant<int, 1>{}, Part{rest});
-}
-
 // One thread's work: blocks of rows, each times some groups of the weight's columns.
 class Worker {
  public:
-  Worker(const PackedLinear& call, const Matrix& matrix)
+  Worker(const PackedLinear& call, const Matrix& matrix, int64_t most_rows)
       : call_(call),
         matrix_(matrix),
-        scratch_((kBlock + kLeastTile) * matrix.pitch() + call.depth) {}
+        scratch_((most_rows + kLeastTile) * matrix.pitch() + call.depth),
+        outliers_(call.columns, call.scales, call.depth, call.units) {}
 
   void run(int64_t first, int64_t count, int64_t begin, int64_t end) {
-    if (first != encoded_) encode(encoded_ = first, count);
+    const float* const input = call_.input + first * call_.depth;
     float* const output = call_.output + first * call_.units;
-    for (int64_t group = begin; group < end; ++group) multiply(group, count, output);
-    const int64_t left = begin * kPanel, right = std::min(end * kPanel, call_.units);
-    const Outlier* const last = outliers_.data() + outliers_.size();
-    for (const Outlier *from = outliers_.data(), *to = from; from != last; from = to) {
-      while (to != last && to->row == from->row) ++to;
-      add_outliers(call_, from, to, output + from->row * call_.units, left, right);
+    if (call_.skips_zeros && is_sparse(matrix_, input, count)) {
+      multiply_sparse(matrix_, input, count, begin, end, {output, call_.units});
+      return finish(output, count, begin, end);
+    }
+    if (first != encoded_) encode(input, count), encoded_ = first;
+    // A strip of the output is finished while it is still in L2.
+    const int64_t strip = std::max<int64_t>(kCacheFloats / 4 / (count * kPanel), 6);
+    for (int64_t left = begin; left < end; left += strip) {
+      const int64_t right = std::min(left + strip, end);
+      for (int64_t group = left; group < right; ++group) multiply(group, count, output);
+      finish(output, count, left, right);
     }
   }
 
  private:
   float* operand(int64_t row) const { return scratch_.data + row * matrix_.pitch(); }
 
-  void encode(int64_t first, int64_t count) {
-    float* const rest = operand(kBlock + kLeastTile);
+  void encode(const float* row, int64_t count) {
+    float* const rest = operand(count + kLeastTile);
     outliers_.clear();
-    for (int64_t r = 0; r < count; ++r) {
-      const float* const row = call_.input + (first + r) * call_.depth;
-      if (call_.columns && split_row(call_, row, r, rest, outliers_)) {
-        split_row(call_, rest, r, rest, outliers_);
-      }
+    for (int64_t r = 0; r < count; ++r, row += call_.depth) {
+      if (call_.columns) outliers_.split(row, rest);
       matrix_.encode(call_.columns ? rest : row, operand(r));
     }
-    for (int64_t r = 0; r < kLeastTile; ++r) matrix_.encode(nullptr, operand(count + r));
+    for (int64_t r = 0; !matrix_.is_exact() && r < kLeastTile; ++r) {
+      matrix_.encode(nullptr, operand(count + r));
+    }
   }
 
   void multiply(int64_t group, int64_t count, float* output) const {
     const int64_t units = call_.units, columns = matrix_.columns(group);
     const int64_t tiles = ceil_div(count, kTileRows);
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      const int64_t first = tile * kTileRows, rows = std::min<int64_t>(count - first, kTileRows);
-      float* const to = output + first * units + group * kPanel;
-      for (int64_t r = 0; r < rows; ++r) prefetch(to + r * units, columns);
-      if (tiles > 2) matrix_.fetch(group + 1, tile, tiles);
-      Pair sums[kTileRows];
+    Matrix::Fetcher next(matrix_, group + 1, tiles);
+    for (int64_t first = 0; first < count; first += kTileRows) {
+      const int64_t rows = std::min<int64_t>(count - first, kTileRows);
       const int64_t filled = matrix_.is_exact() ? rows : std::max(rows, kLeastTile);
+      const Matrix::Sums to{output + first * units + group * kPanel, units};
+      for (int64_t r = 0; r < rows; ++r) prefetch(to[r], columns);
+      if (tiles > 2) next.fetch();
+      if (columns == kPanel && filled == rows) {
+        matrix_.multiply(0, group, operand(first), rows, to);
+        continue;
+      }
+      Pair sums[kTileRows];
       matrix_.multiply(0, group, operand(first), filled, sums);
       for_vectors(0, columns, [&](int64_t j, auto lanes) ABSA_INLINE_LAMBDA {
-        for (int64_t r = 0; r < rows; ++r) lanes.store(to + r * units + j, sums[r][j / kLanes]);
+        for (int64_t r = 0; r < rows; ++r) lanes.store(to[r] + j, sums[r][j / kLanes]);
       });
+    }
+  }
+
+  void finish(float* row, int64_t count, int64_t begin, int64_t end) const {
+    const int64_t left = begin * kPanel, right = std::min(end * kPanel, call_.units);
+    for (int64_t r = 0; r < count; ++r, row += call_.units) {
+      if (call_.columns) outliers_.add(r, row, left, right);
+      activate(call_.activation, row + left, row + left, right - left);
     }
   }
 
   const PackedLinear& call_;
   const Matrix& matrix_;
   const Scratch scratch_;
+  Outliers outliers_;
   int64_t encoded_ = -1;  // the first row of the block that is in `scratch_`
-  std::vector<Outlier> outliers_;
 };
 
 void linear(const PackedLinear& call) {
   const Matrix matrix = call.matrix();
   const int threads = threads_for(1.0 * call.rows * call.units * call.depth, call.threads);
   const int64_t tiles = ceil_div(call.rows, kTileRows), groups = matrix.groups();
-  const int64_t down = ceil_div(call.rows, kBlock);
-  const int64_t across = threads > 1 ? std::min(groups, ceil_div(8 * threads, down)) : 1;
+  // Threads that have blocks of their own encode no row twice, but each reads all the weights.
+  int64_t down = ceil_div(tiles, kBlockTiles);
+  if (tiles >= 2 * threads && (call.rows >= call.units || 2 * down > threads + 1))
+    down = round_up(down, threads);
+  down = std::min(down, tiles);
+  const int64_t strips = ceil_div(groups, kSparseGroups);
+  const int64_t across = threads > 1 ? std::min(strips, ceil_div(8 * threads, down)) : 1;
   const auto row = [&](int64_t i) { return std::min(tiles * i / down * kTileRows, call.rows); };
+  const auto group = [&](int64_t j) {
+    return std::min(strips * j / across * kSparseGroups, groups);
+  };
   prefer_huge_pages(call.output, call.rows * call.units * sizeof(float));
   Shares shares(threads, down * across);
   parallel(threads, [&](int thread) {
-    Worker worker(call, matrix);
+    Worker worker(call, matrix, ceil_div(tiles, down) * kTileRows);
     shares.drain(thread, [&](int64_t task) {
       const int64_t i = task / across, j = task % across;
-      worker.run(row(i), row(i + 1) - row(i), groups * j / across, groups * (j + 1) / across);
+      worker.run(row(i), row(i + 1) - row(i), group(j), group(j + 1));
     });
   });
 }

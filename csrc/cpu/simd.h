@@ -63,6 +63,8 @@ ABSA_INLINE Vec in_register(Vec x) {
   return x;
 }
 
+ABSA_INLINE Vec magnitude(Vec x) { return (Vec)((Bits)x & 0x7fffffff); }
+
 // These keep NaN. Given constants, GCC would pick blends over min and max.
 ABSA_INLINE Vec at_least(Vec x, float low) {
   const Vec lower = in_register(splat(low));

@@ -283,14 +283,16 @@ def test_a_layer_that_is_not_frozen_sees_every_write():
 
 @each_precision
 def test_copies_pack_again_for_their_instruction_set(dtype, monkeypatch):
-    layer, file = ak.freeze(nn.LSTM(20, 40), dtype), io.BytesIO()
-    expected = layer(X)
+    layer, file = frozen(stock := nn.LSTM(20, 40), dtype), io.BytesIO()
+    layer(X)
     torch.save(layer, file)
     for isa in native.instruction_sets():
         monkeypatch.setenv("ABSA_KERNELS_ISA", isa)
+        expected = frozen(stock, dtype)(X)
+        assert error(expected, stock(X)) < (1e-6 if dtype is None else 2 / 254)
         loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
         for each in loaded, copy.deepcopy(layer), layer:
-            assert error(each(X), expected) < (1e-6 if dtype is None else 1e-3)
+            assert_close(each(X), expected, rtol=0, atol=0)
             assert STACKS[id(each)].isa == isa
 
 

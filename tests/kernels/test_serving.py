@@ -82,13 +82,35 @@ def test_int8_is_what_its_definition_gives(target):
 
     scales = weight.norm(dim=0)
     rows, equalised = x * scales, weight / scales
-    outlying = rows.square() > 9 * rows.square().mean(1, True)
+    squares = rows.square()
+    outlying = squares > 2.75**2 * squares.mean(1, True)
+    rest = squares * ~outlying
+    hidden = rest.sum(1, True) < 0.8 * squares.sum(1, True)
+    outlying |= hidden & (rest > 2.75**2 * rest.mean(1, True))
     rows = rows * ~outlying
     low, high = rows.amin(1, True).clamp(max=0), rows.amax(1, True).clamp(min=0)
-    equalised = rounded(equalised, 0, equalised.abs().amax(1, True) / 127)
-    expected = rounded(rows, low, (high - low) / 255) @ equalised.T
-    expected += (x * outlying) @ weight.bfloat16().float().T
-    assert_close(ak.FrozenLinear(weight, dtype=torch.int8)(x), expected)
+    pairs = F.pad(equalised, (0, 1)).view(40, 2, 2, 17).sum(2).abs().amax((1, 2))[:, None]
+    found, candidates = ak.FrozenLinear(weight, dtype=torch.int8)(x), []
+    for row_steps, pair_steps in (255, 254), (211, 154):  # the second on x86 without VNNI
+        step = torch.maximum(equalised.abs().amax(1, True) / 127, pairs / pair_steps)
+        expected = rounded(rows, low, (high - low) / row_steps) @ rounded(equalised, 0, step).T
+        candidates.append(expected + (x * outlying) @ weight.bfloat16().float().T)
+    assert_close(found, min(candidates, key=found.dist))
+
+
+@given(rows=st.integers(1, 40), sizes=st.tuples(st.integers(120, 260), st.integers(60, 170)))
+def test_skipping_zeros_changes_no_bit(target, rows, sizes):
+    torch.manual_seed(0)
+    layer, x = nn.Linear(*sizes), (torch.randn(rows, sizes[0]) - 1).relu()
+    frozen = ak.FrozenLinear(layer.weight, layer.bias)
+    assert_near(found := frozen(x), layer(x), None)
+    assert torch.equal(found, frozen(torch.cat([torch.ones(3 * rows, sizes[0]), x]))[-rows:])
+
+
+def test_a_zero_times_an_infinite_weight_is_nan(target):
+    weight, x = torch.randn(128, 128), torch.zeros(8, 128)
+    weight[5, 7] = torch.inf
+    assert_close(ak.FrozenLinear(weight)(x), F.linear(x, weight), equal_nan=True)
 
 
 @given(exponents=st.lists(st.integers(-8, 8), min_size=8, max_size=40))
