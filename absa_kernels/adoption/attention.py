@@ -22,6 +22,7 @@ from absa_kernels.ops.sdpa.op import sdpa_op
 # The weights of all heads, below which our call costs more than it can gain. With dropout, PyTorch
 # stores the weights and draws a number for each, which is slow on any processor.
 _FEWEST_WEIGHTS, _FEWEST_DROPPED = 1 << 16, 1 << 13
+_LEAST_PACKED = 1 << 25  # multiply-adds in the projections of a frozen layer
 _ENCODER_PARTS = {
     *(nn.TransformerEncoderLayer, nn.MultiheadAttention, nn.Linear, nn.LayerNorm),
     *(nn.Dropout, nn.ReLU, nn.GELU),
@@ -55,8 +56,8 @@ def project(module: Any, part: str, input: Tensor, weight: Tensor, bias: Tensor 
     else:
         owner, name, own = module, "in_proj_weight", bool(input_weights(module))
     if own and mark_of(owner):
-        key = name if part == "out" else part
-        if (output := packing.product(owner, name, key, input, weight, bias)) is not None:
+        factor = packing.Factor(name, name if part == "out" else part, weight, bias)
+        if (output := packing.product(owner, factor, input)) is not None:
             return output
     return products.float_product(input, weight, bias)
 
@@ -181,8 +182,11 @@ def _layer_is_faster(module: Any, call: multihead.Call, dropout: float) -> bool:
     pays_for_weights = native.isa() == "avx512" or not call.need_weights
     if pays_for_weights and choice.repays(rows * projection // 2):
         return True
-    if mark_of(module) and not module.training and rows <= 32 and projection >= 1 << 19:
-        return choice.packed_is_faster(rows, projection) or is_forced()
+    if mark_of(module) and not module.training:
+        if rows <= 32 and projection >= 1 << 19:
+            return choice.packed_is_faster(rows, projection) or is_forced()
+        if rows * projection >= _LEAST_PACKED and pays_for_weights and choice.blas_is_untuned():
+            return True
     if call.need_weights:  # which both sides store
         return is_forced() and not dropout
     batch = query.size(0 if module.batch_first else 1) if query.dim() == 3 else 1

@@ -9,7 +9,15 @@ from typing import Any
 import torch
 from torch import nn
 
-from absa_kernels.adoption import attention, elementwise, huggingface, marks, packing, products
+from absa_kernels.adoption import (
+    attention,
+    elementwise,
+    feed_forward,
+    huggingface,
+    marks,
+    packing,
+    products,
+)
 from absa_kernels.backends import internals
 from absa_kernels.ops.recurrent.arguments import weights_of
 from absa_kernels.ops.recurrent.base import Fusion, is_fused
@@ -67,7 +75,9 @@ class Linear(Kind):
         return ("weight",) if own and packing.is_worth_packing(self._weight(module)) else ()
 
     def pack(self, module: Any) -> None:
-        packing.packed(module, "weight", "weight", self._weight(module), module.bias)
+        packing.packed(
+            module, packing.Factor("weight", "weight", self._weight(module), module.bias)
+        )
 
     def _weight(self, module: Any) -> Any:
         return module.weight.T if self.transposed else module.weight
@@ -79,8 +89,21 @@ class Multihead(Kind):
         marks.forget_when_rewritten(nn.MultiheadAttention)
 
     def matrices(self, module: Any) -> Sequence[str]:
-        worth = any(map(packing.is_worth_packing, attention.input_weights(module)))
+        weights = attention.input_weights(module)
+        worth = any(packing.is_worth_packing(weight, overhead=2) for weight in weights)
         return ("in_proj_weight",) if worth else ()  # which a call packs whole or in parts
+
+
+class TransformerLayer(Kind):
+    def __init__(self) -> None:
+        names = (f"torch.nn.modules.transformer.Transformer{x}coderLayer" for x in ("En", "De"))
+        super().__init__("transformer layer", feed_forward.call_block, *names)
+
+    def teach(self, module: nn.Module) -> None:
+        if hasattr(stock := self.stock(module), internals.FEED_FORWARD):
+            marks.divert(stock, self.call, internals.FEED_FORWARD)
+        if stock is nn.TransformerEncoderLayer:
+            marks.divert(stock, attention.call_encoder_layer)
 
 
 class HuggingFaceAttention(Kind):
@@ -178,25 +201,24 @@ def _teach_recurrent(fusion: Fusion) -> None:
     marks.replace_forward(fusion.stock, layers if issubclass(fusion.stock, nn.RNNBase) else cell)
 
 
+_TORCH, _HF = "torch.nn.modules.activation", "transformers.activations"
 RECURRENT = Recurrent()
 KINDS = (
     RECURRENT,
     Linear(products.call_linear, "torch.nn.modules.linear.Linear", transposed=False),
     Linear(products.call_conv1d, "transformers.pytorch_utils.Conv1D", transposed=True),
-    Multihead(
-        "attention", attention.call_multihead, "torch.nn.modules.activation.MultiheadAttention"
-    ),
-    Kind(
-        "transformer layer",
-        attention.call_encoder_layer,
-        "torch.nn.modules.transformer.TransformerEncoderLayer",
-    ),
+    Multihead("attention", attention.call_multihead, f"{_TORCH}.MultiheadAttention"),
+    TransformerLayer(),
     HuggingFaceAttention(),
     Kind("dropout", elementwise.call_dropout, "torch.nn.modules.dropout.Dropout"),
+    Kind("embedding", elementwise.call_embedding, "torch.nn.modules.sparse.Embedding"),
+    Kind("activation", elementwise.call_gelu, f"{_TORCH}.GELU"),
+    Kind("activation", elementwise.call_silu, f"{_TORCH}.SiLU", f"{_HF}.SiLUActivation"),
+    Kind("activation", elementwise.call_wrapped_gelu, f"{_HF}.GELUActivation", f"{_HF}.GELUTanh"),
     Kind(
         "activation",
         elementwise.call_tanh_gelu,
-        *(f"transformers.activations.{name}GELUActivation" for name in ("New", "Fast", "Accurate")),
+        *(f"{_HF}.{name}GELUActivation" for name in ("New", "Fast", "Accurate")),
     ),
 )
 

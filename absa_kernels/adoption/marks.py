@@ -40,9 +40,9 @@ def forget(module: nn.Module) -> None:
 
 
 @functools.cache
-def divert(stock: Any, call: Call) -> None:
+def divert(stock: Any, call: Call, method: str = "forward") -> None:
     """Has marked instances of a class try `call` first. Nothing changes for the others."""
-    original = stock.forward
+    original = getattr(stock, method)
 
     def of_one(self: Any, input: Any) -> Any:  # passing `*arguments` on would cost twice as much
         if self._absa_kernels is None or (result := call(self, input)) is None:
@@ -55,15 +55,16 @@ def divert(stock: Any, call: Call) -> None:
         return result
 
     takes_one = list(inspect.signature(original).parameters) == ["self", "input"]
-    replace_forward(stock, of_one if takes_one else of_any)
+    replace_forward(stock, of_one if takes_one else of_any, method)
 
 
-def replace_forward(stock: Any, forward: Any) -> None:
+def replace_forward(stock: Any, forward: Any, method: str = "forward") -> None:
     """`forward` can use no global: TorchScript compiles the source that it wraps in its globals."""
-    names = inspect.unwrap(stock.forward).__globals__
+    original = getattr(stock, method)
+    names = inspect.unwrap(original).__globals__
     forward = FunctionType(forward.__code__, names, None, forward.__defaults__, forward.__closure__)
     stock._absa_kernels = None
-    stock.forward = functools.wraps(stock.forward)(forward)
+    setattr(stock, method, functools.wraps(original)(forward))
 
 
 @functools.cache

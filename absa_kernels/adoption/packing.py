@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,9 +16,17 @@ from absa_kernels.ops.linear import choice
 from absa_kernels.ops.linear.gradient import as_linear
 from absa_kernels.ops.recurrent.base import STACKS
 
-_SMALL = 1 << 16  # weights; on a few rows, such a layer takes PyTorch less time than our call does
+_SMALL = 1 << 15  # weights; on a few rows, such a layer takes PyTorch less time than our call does
 _NARROWEST = 16  # inputs or outputs of a layer that gains by being packed
-_MOST_KINDS = 256  # of call, that a layer remembers the checks of
+
+
+class Factor(NamedTuple):
+    """The weight `[O, I]` and the bias of one of a layer's products."""
+
+    name: str  # of the parameter, which decides its precision
+    part: str  # of that, such as "kv"
+    weight: Any
+    bias: Any
 
 
 class _Matrices(dict[str, Any]):
@@ -26,18 +34,19 @@ class _Matrices(dict[str, Any]):
 
     def __init__(self, module: Any) -> None:
         self.owner = weakref.ref(module, partial(STACKS.pop, id(module)))
-        self.checked: set[bytes] = set()  # the kinds of call that need nothing but the kernel
-        self.stands: Callable[[Any], bool] = lambda module: False
+        self.replays = replay.Replays()
 
 
-def is_worth_packing(weight: Any) -> bool:
+def is_worth_packing(weight: Any, overhead: int = 1) -> bool:
+    """`overhead` is the cost of a call's Python, as a multiple of a linear layer's."""
     if not (is_matrix(weight) and weight.is_floating_point()):
         return False
-    return weight.numel() > _SMALL and min(weight.shape) >= _NARROWEST
+    return weight.numel() > overhead * _SMALL and min(weight.shape) >= _NARROWEST
 
 
-def packed(module: Any, name: str, part: str, weight: Tensor, bias: Tensor | None) -> Any:
-    """The `Packed` form of a `part` of the matrix of that name, or None if it is to have none."""
+def packed(module: Any, factor: Factor) -> Any:
+    """Its `Packed` form, or None if it is to have none."""
+    name, part, weight, bias = factor
     known = STACKS.get(id(module), {}).get(part)
     if known and known.is_of(weight, bias):
         return known
@@ -59,36 +68,52 @@ def packed(module: Any, name: str, part: str, weight: Tensor, bias: Tensor | Non
     return matrix
 
 
-def call(module: Any, input: Tensor, weight: Any, bias: Any) -> Tensor | None:
-    """`product` for a linear layer, which checks each kind of call only once."""
-    if not _is_wanted(module, input, weight):
+def product(module: Any, factor: Factor, input: Tensor, activation: int = 0) -> Tensor | None:
+    """`F.linear` on a frozen layer's packed weights, or None if those are not to serve the call.
+
+    An `activation` may follow only if no gradient is wanted. A kind of call that needs nothing but
+    the kernel is replayed.
+    """
+    if not _is_wanted(module, input, factor.weight):
         return None
-    if (matrices := STACKS.get(id(module))) is None:
-        return product(module, "weight", "weight", input, weight, bias)
-    kind = replay.kind(input, weight, bias, internals.any_autocast(), internals.intercepting())
-    if kind in matrices.checked and matrices.stands(module):
-        try:
-            output = matrices["weight"].linear(input, watch=True)
-        except native.Stale:
-            pass
-        else:
-            backends.record("native")
-            return output
-    output = product(module, "weight", "weight", input, weight, bias)
-    if kind and output is not None and not output.requires_grad:
-        bare = input.dtype is torch.float32 and input.is_contiguous()
-        if bare and len(matrices.checked) < _MOST_KINDS:
-            matrices.stands = memory.watch(internals.weights_holders(module), module)
-            matrices.checked.add(kind)
+    modes = internals.any_autocast(), internals.intercepting()
+    kind = replay.kind(input, factor, int(activation), *modes)
+    matrices = STACKS.get(id(module))
+    replayed = matrices and matrices.replays.get(kind)
+    if replayed and (output := replayed(module, input)) is not None:
+        return output
+    output = _checked_product(module, factor, input, activation)
+    bare = output is not None and not output.requires_grad and input.dtype is torch.float32
+    if kind and bare and (matrices := STACKS.get(id(module))):
+        matrices.replays.count(kind, _record, module, matrices[factor.part], input, activation)
     return output
 
 
-def product(
-    module: Any, name: str, part: str, input: Tensor, weight: Any, bias: Any
-) -> Tensor | None:
-    """`F.linear` on a frozen layer's packed weights, or None if those are not to serve the call."""
-    if not _is_wanted(module, input, weight):
+def _record(module: Any, matrix: Any, input: Tensor, activation: int) -> Callable[..., Any] | None:
+    leaves, structure = internals.tree_flatten(matrix._replace(stamp=None))
+    stands = memory.watch(internals.weights_holders(module), module)
+
+    def run(given: Any) -> tuple[Tensor]:
+        return (structure.unflatten(given[1:]).linear(given[0].contiguous(), True, activation),)
+
+    if not (recording := replay.record(run, (input, *leaves))):
         return None
+
+    def replayed(module: Any, input: Tensor) -> Tensor | None:
+        if not stands(module):
+            return None
+        try:
+            (output,) = recording((input, *leaves))
+        except native.Stale:
+            return None
+        backends.record("native")
+        return output
+
+    return replayed
+
+
+def _checked_product(module: Any, factor: Factor, input: Tensor, activation: int) -> Tensor | None:
+    _, _, weight, bias = factor
     recorded = autograd.wants_gradient((input, weight, bias))
     if recorded and module._absa_kernels["dtype"] is torch.float32:
         return None  # a converted layer gives the same, with a faster backward
@@ -98,14 +123,15 @@ def product(
         return None
     if input.dtype is not weight.dtype or input.shape[-1:] != weight.shape[1:]:
         return None
-    if not (matrix := packed(module, name, part, weight, bias)):
+    if not (matrix := packed(module, factor)):
         return None
     floats = input.float().contiguous()
     try:
-        output = matrix.linear(floats, watch=True)
+        output = matrix.linear(floats, True, activation)
     except native.Stale:
         STACKS.pop(id(module), None)
-        output = packed(module, name, part, weight, bias).linear(floats)  # a writer may be at work
+        matrix = packed(module, factor)
+        output = matrix.linear(floats, False, activation)  # a writer may be at work
     backends.record("native")
     output = output.to(input.dtype)
     return as_linear(output, input, weight, bias) if recorded else output

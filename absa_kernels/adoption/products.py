@@ -21,7 +21,7 @@ def call_linear(module: Any, input: Any) -> Tensor | None:
         return None
     if not (own := internals.own_parameters(module, "weight", "bias")):
         return float_product(input, module.weight, module.bias)
-    if module._absa_kernels and (output := packing.call(module, input, *own)) is not None:
+    if module._absa_kernels and (output := frozen_product(module, input, *own)) is not None:
         return output
     return float_product(input, *own)
 
@@ -33,13 +33,19 @@ def call_conv1d(module: Any, x: Any) -> Tensor | None:
     weight, bias = own
     if not is_matrix(weight):
         return None
-    if module._absa_kernels and (output := packing.call(module, x, weight.T, bias)) is not None:
+    if module._absa_kernels and (output := frozen_product(module, x, weight.T, bias)) is not None:
         return output
     if not (_is_worth_trying(x, weight.shape[1]) and _takes_kernels(x, weight.T, bias)):
         return None
     from absa_kernels.ops.linear.transposed import transposed_linear  # which loads the kernels
 
     return transposed_linear(x, weight, bias)
+
+
+def frozen_product(module: Any, input: Tensor, weight: Any, bias: Any, activation: int = 0) -> Any:
+    """`packing.product` for a linear layer."""
+    factor = packing.Factor("weight", "weight", weight, bias)
+    return packing.product(module, factor, input, activation)
 
 
 def float_product(input: Tensor, weight: Any, bias: Any) -> Tensor:

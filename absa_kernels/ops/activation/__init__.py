@@ -1,0 +1,1 @@
+"""The smooth activations of transformers: GELU in both forms, and SiLU."""
