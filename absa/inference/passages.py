@@ -42,6 +42,10 @@ _OPENING, _CLOSING = r"(\[{（「『【《", r")\]}）」』】》"
 _HIDDEN = re.compile(rf"[{_QUOTES}{_OPENING}{_CLOSING}{_EMOJI}](?!(?<=\w['’])\w)")
 _OPENS = re.compile(rf"(?:\s«\s|\s[{_QUOTES}]|[{_OPENING}]\s?)(?:[{_QUOTES}]|[{_OPENING}]\s?)*$")
 _AFTER_FACE = re.compile(r"☺\ufe0f? +(?=(\w))")
+# sentencex takes these for Maine, Illinois, "article" and so on, and would go on after them.
+_LAST_WORD = re.compile(
+    r"\b(?:me|no|may|ok|OK|etc|miss|art|con|ill|fed|fig|rep|min) ?\. +(?=[A-Z])"
+)
 _ITEM = re.compile(r"\d{1,2}[.)]")  # of a list
 _SEVERAL = 1.5  # sentences in the mean training text
 _SENTENCE_LENGTH = 120  # characters, for a model that knows only how long its training texts were
@@ -125,6 +129,7 @@ def _cuts(line: str, language: str) -> Iterator[int]:
             continue
         opens = _OPENS.search(line, max(stop, after - 20), after)
         yield opens.start() if opens else after
+    yield from (word.end() for word in _LAST_WORD.finditer(line) if language == "en")
     yield from (face.end() for face in _AFTER_FACE.finditer(line) if face[1].isupper())
 
 

@@ -30,6 +30,7 @@ REVIEW = " food so tasty. staff rude!\nRoom cozy "
         ["No seats :(", "The bar was loud. 😠😠", "We stayed :)"],
         ['A 7" pie.', "The crust (wow!) held.", 'The 9" one sagged. 👎🏽'],
         ["Sie rief: „Gut.“", "„Nein“, sagte er."],
+        ["It never got to me.", "I said no.", "I was ill.", "Soap etc. was there.", "Ask Dr. Li."],
         ["1. Good bread.", "I ❤️ Rye Bakers.\n⭐⭐"],
     ],
 )
