@@ -117,6 +117,27 @@ def test_label_studio(reviews, export, form):
     assert (text, sorted(aspects)) == (TEXT, sorted(expected))
 
 
+def wrapped(form, pattern):
+    """The CSV of a task, with each of its controls' cells put into the pattern."""
+    results = FORMS[form][0]
+    (row,) = minimal([task(7, results)])
+    for name in {each["from_name"] for each in results}:
+        row[name] = pattern.format(x if isinstance(x := row[name], str) else json.dumps(x))
+    return table([[*row], [*map(str, row.values())]])
+
+
+@pytest.mark.parametrize("pattern", ["<b>{}</b>&nbsp;", "**{}**", '<p class="a">`{}`</p>'])
+@pytest.mark.parametrize("form", FORMS)
+def test_markup_around_an_annotation_is_passed_over(reviews, form, pattern):
+    ((_, aspects),) = reading(absa.read(reviews(wrapped(form, pattern))))
+    assert sorted(aspects) == sorted(FORMS[form][1])
+
+
+def test_other_text_around_an_annotation_is_refused(reviews):
+    with pytest.raises(absa.InputError, match="'label' has other text around its annotation"):
+        absa.read(reviews(wrapped("polarities on spans", "checked: {}")))
+
+
 @pytest.mark.parametrize("form", ONLY_IN_JSON)
 def test_choices_that_have_lost_their_spans_are_refused(reviews, form):
     results, expected = ONLY_IN_JSON[form]

@@ -30,6 +30,9 @@ _CONTROL = re.compile(  # a name that says what is chosen, and not of what
 )
 _POLAR = re.compile(rf"(.+[#:_/|-] ?)?((very|somewhat) )?{tags.POLARITY.pattern}")
 _JSON = re.compile(r'\s*(\[\{|\[|\{)"')
+_MARKUP = r"(?:</?\w{1,12}(?: [^<>]{0,200})?/?>|&nbsp;|[\s*`]){1,20}"  # HTML or Markdown
+_WRAPPING = re.compile(rf"^{_MARKUP}|{_MARKUP}$")
+_ANNOTATION = re.compile(r'["”;](labels|choices|taxonomy)(["”]|&quot;): ?\[')
 _GIVEN = ("aspect", "term", "span", "start", "end", "ordinal")  # what a task may ask about
 _EXPORT = "since Label Studio's JSON-MIN and CSV leave that out; export JSON"
 
@@ -86,7 +89,7 @@ def opinions(row: Cells, source: Source) -> list[Fields]:
         role = min(columns.recognised([name], source.chosen), default=None)
         if role in ("text", "id") or name == _RESULTS or cell in ("", None, []):
             continue
-        value = lists.parsed(cell, quoted(name)) if _JSON.match(str(cell)) else cell
+        value = _value(name, cell)
         items = value if isinstance(value, list) else [value]
         if all(isinstance(item, dict) for item in items):
             for item in items:
@@ -110,6 +113,17 @@ def opinions(row: Cells, source: Source) -> list[Fields]:
             )
         _add_choices(markup, name, items, source)
     return [given | own for own in markup.opinions(source)]
+
+
+def _value(name: str, cell: Any) -> Any:
+    """What a cell holds, without any markup that an editor has put around it."""
+    if not isinstance(cell, str):
+        return cell
+    if _JSON.match(cell := _WRAPPING.sub("", cell)):
+        return lists.parsed(cell, quoted(name))
+    if _ANNOTATION.search(cell):
+        raise InputError(f"{quoted(name)} has other text around its annotation: {quoted(cell)}")
+    return cell
 
 
 def _is_bare(markup: Markup) -> bool:
