@@ -12,32 +12,43 @@ from torch import Tensor
 
 from absa.data.datasets import ranges, starts_of
 from absa.data.examples import Example
+from absa.data.lexicon import is_telling, marks
 from absa.data.tokens import shared, words_of
 
 Split = Callable[[Example], list[str]]  # into words or n-grams
 
 _WIDTHS = range(2, 6)
 _LONGEST = 40  # characters of a word that are read
+_KNOWN = 0.6  # of a known word's n-grams; the short ones are in any word
 
 
 def texts_of(example: Example) -> list[str]:
     """The text behind each token's n-grams. A blank text has one, which is empty.
 
     That is the token's word. A script without spaces has a token for each character, so there the
-    next character is joined to it.
+    next character is joined to it. A word of the lexicon is followed by a tab and its mark.
     """
     texts = list(words_of(example.tokens))
     if not example.sentence.text.isascii():
         for i, (one, other) in enumerate(pairwise(example.tokens)):
             if one.end == other.start and one.word[0].isalpha() and other.word[0].isalpha():
                 texts[i] += other.word
+    for i, mark in list(marks(texts)):
+        texts[i] += f"\t{mark}"
     return texts or [""]
 
 
 @lru_cache(1 << 12)
 def grams_of(text: str) -> list[str]:
-    padded = f" {text[:_LONGEST]} "
-    return [padded[i : i + n] for n in _WIDTHS for i in range(len(padded) - n + 1)]
+    word, *mark = text.split("\t")
+    padded = f" {word[:_LONGEST]} "
+    return [padded[i : i + n] for n in _WIDTHS for i in range(len(padded) - n + 1)] + mark
+
+
+@lru_cache(1 << 15)
+def _kind_of(text: str) -> tuple[int, bool, bool]:
+    """How many n-grams it has, whether it is telling, and whether it has a mark."""
+    return len(grams_of(text)), is_telling(text), "\t" in text
 
 
 def grams_in(example: Example) -> list[str]:
@@ -98,7 +109,7 @@ class Features:
         self.share = share = 3**-0.5 if vectors.shape[1] else 1.0  # each part's length
 
         distinct = {text: i for i, text in enumerate(dict.fromkeys(chain(*rows)))}
-        lists = list(map(number, distinct))
+        self._distinct, lists = distinct, list(map(number, distinct))
         self._texts = np.array([distinct[text] for row in rows for text in row])  # [N]
         self._grams = np.fromiter(chain(*lists), np.int64)
         self._sizes = np.array(list(map(len, lists)))
@@ -122,6 +133,14 @@ class Features:
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def familiarity(self) -> Tensor:
+        """`[B]` the share of telling words that are known, or 1 if any word has a mark."""
+        kinds = np.array(list(map(_kind_of, self._distinct)), float)
+        grams, telling, marked = kinds[self._texts].T
+        unknown = telling * (self._sizes[self._texts] < _KNOWN * grams)
+        unknown, telling, marked = (np.bincount(self.owners, x) for x in (unknown, telling, marked))
+        return torch.from_numpy(1 - unknown / telling.clip(1) * (marked == 0)).float()
 
     def by_sentence(self, values: Tensor, mode: str) -> Tensor:
         """The "sum" or "max" of each sentence's tokens' `values`, from `[N, W]` to `[B, W]`."""

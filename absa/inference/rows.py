@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from absa.data.lexicon import is_telling
 from absa.data.tasks import Task
 from absa.data.tokens import Token
 from absa.inference.prediction import Row
@@ -12,15 +13,6 @@ from absa.readers.records import Aspect, Sentence
 ATTENDED, MENTIONED, TEXT_START = "attended", "mentioned", "text_start"
 _MOST_ATTENDED = 3
 _LONG, _MARGIN = 5_000, 200  # characters
-# Articles, conjunctions and the like, in the commonest languages. Negations tell, and are not here.
-_JOINING_WORDS = """
-a an the and or but so as if than that this these those there of to in on at by for from with is are
-was were be been am has have had do does did it its i we you he she they me my our your his her
-their them s m d ve re ll 's 'm 'd 've 're 'll und oder aber der die das ein eine ist et ou mais le
-la les un une de du est y o pero el los las es e ma il di che que en het een maar och og и а но
-και و 和 与 的 了 是 と の は が を
-"""
-_JOINING = frozenset(_JOINING_WORDS.split())
 
 
 def own_columns(labels: Sequence[str], task: Task) -> list[str]:
@@ -38,11 +30,6 @@ def attended(text: str, tokens: Sequence[Token], weights: list[float] | None) ->
         if weight >= 1 / len(weights) and is_telling(token.word)
     ]
     return list(dict.fromkeys(words))[:_MOST_ATTENDED]
-
-
-def is_telling(word: str) -> bool:
-    """Whether a word in lower case is more than punctuation, or one that only joins others."""
-    return any(map(str.isalnum, word)) and word.replace("’", "'") not in _JOINING
 
 
 def excerpted(row: Row) -> Row:

@@ -62,6 +62,7 @@ class Blend:
     polarity: Sequence[float]  # another
     temperature: float = 1.0  # the factor that makes logits of the linear model's scores of labels
     label_bias: Sequence[float] = (0.0,)  # [L] what a found category's rare labels gain
+    wary: bool = False  # whether words that it does not know make it less sure of a label
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -117,6 +118,9 @@ class Blend:
         output = network(replace(batch, mix=mix))
         logits = polarity.mix(labels[host.owners, host.categories].to(device), output.logits)
         as_found = logits + logits.new_tensor(self.label_bias)
+        if self.wary:  # the label may rest on just those words, and the rest is only the usual one
+            known = features.familiarity()[host.owners, None].clamp(min=0.1).to(device)
+            logits, as_found = known * logits, known * as_found
         logits = logits.where(batch.mentioned.any(1)[batch.owners, None], as_found)
         mixed = None if output.detection is None else mix(output.detection)
         own = vars(output) | {"logits": logits, "detection": mixed}

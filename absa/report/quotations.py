@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from absa.data.lexicon import is_telling
 from absa.data.tokens import normalise, tokenize
-from absa.inference.rows import is_telling
 
 _SAMPLE = 200
 _SUREST = 10
@@ -18,7 +18,7 @@ _SHORTEST = 20  # a shorter quotation says too little, and is chosen last
 class Quotation(NamedTuple):
     text: str
     attended: Sequence[str]
-    confidence: float
+    confidence: float  # less 1 if the model may have learnt it
     id: str | None
     labelled: bool = False
 
@@ -66,7 +66,7 @@ class Sample:
             shared = sum(common[word] for word in quotation.words)
             is_sure = quotation.confidence >= least
             is_new = all(quotation.id != each.id for each in chosen)  # of another review
-            return not quotation.labelled, is_sure, is_new, fits, shared, quotation.confidence
+            return quotation.confidence > 0, is_sure, is_new, fits, shared, quotation.confidence
 
         while left and len(chosen) < count:
             left.remove(best := max(left, key=merit))

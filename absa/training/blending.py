@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from absa.data.datasets import CategoryDataset
 from absa.data.examples import Example
 from absa.data.features import Features, grams_in, numbering, tf_idf, vocabulary
+from absa.data.lexicon import MARKS
 from absa.data.schema import name_words
 from absa.evaluation.audit import Audit, audit_of, review_keys
 from absa.evaluation.pairs import Pairs
@@ -31,6 +32,7 @@ FOLDS = 10
 _MOST_ROWS = 5_000  # the cost is cubic in them, and with more the network needs little help
 _MOST_WEIGHTS = 1 << 23
 _MOST_GRAMS = 100_000
+_MARK_WEIGHT = 6  # beside one of a word's n-grams
 _DETECTION_RIDGE, _POLARITY_RIDGE = 1.0, 0.7
 _BIAS, _CATEGORY_BIAS = 0.1, 0.3  # how freely the intercepts move, beside rows of length 1
 _HALF_TRUST = 100  # the dev sentences at which the network gets half of the share that they suggest
@@ -104,7 +106,7 @@ def fit_blend(
     label_bias = _label_bias(every, logits, found > cut)
     blend.detection = list(detection._replace(bias=detection.bias - cut))
     blend.polarity = list(polarity._replace(linear=polarity.linear * temperature))
-    audit = None
+    blend.wary, audit = not vectors.shape[1], None
     if detected:  # if the network finds no categories, neither does its blend
         blend.label_bias = label_bias.tolist()
         chances = blend.chances(inputs @ blend.calibration, polarities).numpy()
@@ -136,7 +138,11 @@ def _unfitted(
     schema = data.schema
     columns = len(schema.categories) * (1 + len(schema.labels))
     grams = vocabulary(grams_in, data.examples, min(_MOST_GRAMS, _MOST_WEIGHTS // columns))
-    matrix = (vectorizer := tf_idf(grams_in, grams)).fit_transform(data.examples)
+    if seen.shape[1]:  # vectors say more of a word than its mark does
+        grams = [gram for gram in grams if gram not in MARKS]
+    vectorizer = tf_idf(grams_in, grams).fit(data.examples)
+    vectorizer.idf_ = vectorizer.idf_ * np.where(np.isin(grams, MARKS), _MARK_WEIGHT, 1)
+    matrix = vectorizer.transform(data.examples)
     idf = torch.from_numpy(vectorizer.idf_).float()
     tokens = pretrained(network, seen, torch.from_numpy(data.words))
     mean = tokens.sum(0) / tokens.any(1).sum().clamp(min=1)

@@ -16,6 +16,8 @@ from absa import Aspect, Classifier, InputError, Sentence
 from absa.data.datasets import encode
 from absa.data.examples import select
 from absa.data.features import Features, grams_in, numbering, texts_of, tf_idf, vocabulary
+from absa.data.lexicon import COMPLAINT, PRAISE, marks
+from absa.data.tokens import words
 from absa.evaluation.baselines import BagOfWords
 from absa.training import blending
 from tests.absa import toy
@@ -62,6 +64,48 @@ def test_a_few_rows_teach_pairs_other_forms_of_words_and_no_opinion():
     assert (scores["pairs"]["f1"], scores["pairs"]["invented"]) == (1, 0)
     assert scores["baselines"]["bag_of_words"]["pairs"]["f1"] < 0.5
     assert classifier.report.metrics["baselines"]["on"] == "cross-validation"
+
+
+@pytest.fixture(scope="module")
+def content():
+    """A model of customers who nearly all praise the staff, and never call them rude."""
+    said = [("staff", word, "positive") for word in ("friendly", "helpful", "kind", "smiling")] * 8
+    said += [("staff", word, "negative") for word in ("slow", "careless")] * 2
+    said += [("soup", word, "negative") for word in ("bland", "soggy", "awful", "stale")] * 2
+    said += [("soup", word, "positive") for word in ("tasty", "great")] * 4
+    data = [
+        Sentence(f"The {name} were {word} {day}.", [Aspect(category=name, label=label)])
+        for day, (name, word, label) in enumerate(said)
+    ]
+    return absa.train("m-can-2ro", data, **QUICK)
+
+
+@pytest.mark.parametrize("aspects", [None, "staff"])
+def test_a_complaint_is_understood_in_words_that_no_labelled_row_has(content, aspects):
+    texts = [f"The staff were {own}." for own in ("rude", "not attentive", "attentive")]
+    found = content.predict(texts, aspects=aspects)
+    assert [each.label for (each,) in found] == ["negative", "negative", "positive"]
+
+
+def test_a_word_that_nothing_knows_leaves_the_model_less_sure(content):
+    texts = "The staff were.", "The staff were zorbly.", "The staff were zorbly and attentive."
+    sure = [own.probabilities["positive"] for (own,) in content.predict(texts, aspects="staff")]
+    bare, unknown, marked = np.log(sure) - np.log1p(-np.array(sure))
+    assert abs(unknown) < 0.7 * abs(bare) < marked
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Loved it, never disappointing", [PRAISE, PRAISE]),
+        ("It isn't very good", [COMPLAINT]),
+        ("Not cheap but good", [PRAISE]),
+        ("Too sweet, and I came too.", [COMPLAINT]),
+        ("A fairly plain box of goods", []),
+    ],
+)
+def test_a_negation_turns_a_words_mark(text, expected):
+    assert [mark for _, mark in marks(words(text))] == expected
 
 
 def test_a_model_that_detects_nothing_blends_only_its_labels():
