@@ -78,6 +78,8 @@ def reporting(arguments: Namespace, inputs: Sequence[str]) -> Iterator[Tally]:
         figures.write(sheet(found).encode())
     if found.doubt:
         log.warning(f"the shares have no intervals. {found.doubt}")
+    for caution in found.cautions:
+        log.warning(caution)
     print(visible(f"reviews: {tally.all.reviews:,}; wrote {out} and {csv}"))
 
 

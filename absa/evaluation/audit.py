@@ -7,7 +7,7 @@ opinion with a given category and label. docs/shares.md explains the method.
 import re
 import zlib
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from absa.readers.records import Sentence
 
 BUCKETS = 256
 _NUMBERED = re.compile(r"(.+): ?\d+")  # as SemEval names a review's sentences
+_MOST_TRACES = 4096  # bytes, so that an audit fits a spreadsheet's cell
 _LEAST = 1e-4  # of a chance
 
 
@@ -51,6 +52,7 @@ class Audit:
     opinion_free: int  # sentences
     sentences: Moments
     reviews: Moments | None  # if the sentences make up whole reviews
+    learnt: Sequence[int] = ()  # the bytes of `traces`
 
     @classmethod
     def of(
@@ -80,13 +82,20 @@ class Audit:
         likeness = word_counts(texts), tone, int(free)
         return cls(list(categories), list(labels), calibration, *likeness, Moments.of(y, f), whole)
 
+    def may_have_learnt(self, text: str) -> bool:
+        """True of every training text, and of about an eighth of all others."""
+        if not self.learnt:
+            return False
+        byte, bit = _trace(text, len(self.learnt))
+        return bool(self.learnt[byte] & bit)
+
     def to_json(self) -> dict[str, Any]:
         def plain(value: Any) -> Any:
             if isinstance(value, tuple):
                 return list(map(plain, value))
             return value.tolist() if isinstance(value, np.ndarray) else value
 
-        return {name: plain(value) for name, value in vars(self).items()}
+        return {each.name: plain(getattr(self, each.name)) for each in fields(self)}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Audit":
@@ -105,8 +114,8 @@ class Audit:
         calibration, tone = (array(values[key], 2, len(labels)) for key in ("calibration", "tone"))
         likeness = array(values["words"], BUCKETS).astype(int), tone, int(values["opinion_free"])
         reviews = moments(*values["reviews"]) if values["reviews"] else None
-        sentences = moments(*values["sentences"])
-        return cls(categories, labels, calibration, *likeness, sentences, reviews)
+        sentences, learnt = moments(*values["sentences"]), [*map(int, values.get("learnt", ()))]
+        return cls(categories, labels, calibration, *likeness, sentences, reviews, learnt)
 
 
 def audit_of(
@@ -140,6 +149,20 @@ def word_counts(texts: Iterable[str]) -> np.ndarray:
     found = (word for text in texts for word in set(words(text)) if word[0].isalpha())
     buckets = [zlib.crc32(word.encode(errors="replace")) % BUCKETS for word in found]
     return np.bincount(np.array(buckets, int), minlength=BUCKETS)
+
+
+def traces(texts: Sequence[str]) -> list[int]:
+    """A bit for each text among eight times as many, which is too little to tell any text by."""
+    found = [0] * min(len(texts), _MOST_TRACES)
+    for byte, bit in (_trace(text, len(found)) for text in texts):
+        found[byte] |= bit
+    return found
+
+
+def _trace(text: str, size: int) -> tuple[int, int]:
+    letters = re.sub(r"[\W_]+", "", text.casefold())
+    byte, bit = divmod(zlib.crc32(letters.encode(errors="replace")) % (8 * size), 8)
+    return byte, 1 << bit
 
 
 def review_keys(sentences: Sequence[Sentence]) -> list[str] | None:

@@ -1,5 +1,6 @@
 """From a tally to the figures that a report shows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
 from math import hypot
@@ -14,6 +15,7 @@ from absa.report.tally import KINDS, SIDES, Group, Tally
 
 # A review repeats its opinions, and its complaints most, so n sentences count as n ** (1 - this).
 _REPEATING = np.array([0.1, 0.2, 0.1])  # by kind
+_ERRORS = 2, 1.5  # the standard errors from which a shift is sure, and likely
 _AS_LONG = 1.3  # labelled reviews are taken to be whole if their length is within this factor
 
 
@@ -62,22 +64,21 @@ class Figures:
 class Findings:
     """`doubt` says why the shares have no intervals, and otherwise `basis` what they rest on.
 
-    `shifts` says of a side that there is "more" or "less" of it than in the labelled reviews.
+    `cautions` say why shares that have intervals may still be off.
     """
 
     def __init__(self, tally: Tally) -> None:
         self.doubt = likeness.doubt(tally, tally.audit) if tally.audit else tally.unmeasured
         self.tally, self.audit, self.basis = tally, None if self.doubt else tally.audit, ""
-        self.shifts: dict[str, str] = {}
+        self.cautions: list[str] = []
         if not self.audit:
             self.all = _counted(tally.all)
             return
         self._whole, self.basis = _estimate(tally, self.audit)
-        self._shift = likeness.shift(tally, self.audit)
-        for side, shift in zip(SIDES, self._shift, strict=False):
-            self.shifts |= {side: "more" if shift > 0 else "less"} if shift else {}
+        self._shifts = [likeness.shift(tally, self.audit, errors) for errors in _ERRORS]
+        self.cautions += _cautions(self._shifts[0])
         ends = shares.interval(self._whole, tally.all.written)
-        self._most = shares.shifted(ends, self._whole, self._shift)[1] * tally.all.written
+        self._most = shares.shifted(self._whole, ends, *self._shifts)[2] * tally.all.written
         self.all = self._figures(tally.all, self._whole.value, ends)
 
     def group(self, name: str) -> Figures:
@@ -92,8 +93,8 @@ class Findings:
 
     def _figures(self, group: Group, values: np.ndarray, ends: np.ndarray) -> Figures:
         assert self.audit is not None
-        ends = shares.shifted(ends, self._whole._replace(value=values), self._shift)
-        counts = np.dstack([values, *ends]) * group.written  # a blank says nothing
+        shifted = shares.shifted(self._whole._replace(value=values), ends, *self._shifts)
+        counts = np.dstack([*shifted]) * group.written  # a blank says nothing
         counts[..., 2] = counts[..., 2].clip(max=self._most).clip(counts[..., 0])  # of all reviews
         found, categories = {}, map(self.tally.spelled, self.audit.categories)
         for category, own in zip(categories, counts, strict=True):
@@ -103,6 +104,17 @@ class Findings:
                 value, low, high = ((count + group.known[category, kind]) / group.reviews).tolist()
                 found[category, kind] = Share(value, (low, high))
         return Figures(group.reviews, found)
+
+
+def _cautions(shifts: np.ndarray) -> Iterator[str]:
+    for side, less, shift in zip(SIDES, ("less", "fewer"), shifts, strict=False):
+        if shift:
+            how, off = ("more", "low") if shift > 0 else (less, "high")
+            yield (
+                f"These reviews have {how} {side} than the labelled ones. The model sees only a "
+                f"part of such a difference, so those shares may be too {off}, and their intervals "
+                "reach further that way. For narrower ones, label more of these reviews."
+            )
 
 
 def _counted(group: Group) -> Figures:

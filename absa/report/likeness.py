@@ -22,13 +22,13 @@ def doubt(tally: Tally, audit: Audit) -> str | None:
     return how and f"These reviews are unlike the labelled ones: {how}. Label some of them."
 
 
-def shift(tally: Tally, audit: Audit) -> np.ndarray:
+def shift(tally: Tally, audit: Audit, errors: float) -> np.ndarray:
     """`[KINDS]` the part of the reviews' chances by which they exceed the labelled reviews'.
 
-    It is 0 within two standard errors, and shrinks towards that.
+    It is 0 within so many standard `errors`, and shrinks towards that.
     """
     own, mean, error = _tones(tally, audit)
-    real = (1 - (2 * error / (abs(own - mean) + 1e-9)) ** 4).clip(0)
+    real = (1 - (errors * error / (abs(own - mean) + 1e-9)) ** 4).clip(0)
     return real * (own - mean) / (own + 1e-9)
 
 

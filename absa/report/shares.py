@@ -12,7 +12,11 @@ from absa.evaluation.audit import Moments
 _HALF_TRUST = 90  # labelled reviews, at which a category's own correction has half of the say
 _BORROWED = 0.12  # the most that the other categories add to the worth of its labelled reviews
 _MOST_EXPLAINED, _LEAST_SEEN = 0.9, 0.05
-_SIDE_SEEN = 0.15  # the least that shows of a change in a whole side
+_HALF_CASES = (
+    8  # labelled opinions, at which a category's own accuracy counts as much as its side's
+)
+_SIDE_SEEN = 0.1  # the least that shows of a change in a whole side
+_MOVED, _AHEAD, _BEHIND = 0.2, 0.8, 0.3  # parts of what a shift may hide
 _USUAL = 0.1  # how far groups differ unnoticed, in standard deviations among reviews
 
 
@@ -38,6 +42,9 @@ def corrected(held: Moments, mean: np.ndarray, reviews: float, trust: float = 1.
     middle = (own + pooled) / 2
     variance = np.maximum(middle * (1 - middle), held.y * (1 - held.y)) + 1e-3
     explained = ((2 * weight * shared - weight**2 * spread) / variance).clip(0, _MOST_EXPLAINED)
+    cases = held.count * held.y  # to be right about three of them may be luck
+    usual = _by_side(explained, variance) * cases.sum(0) / (cases.sum(0) + _HALF_CASES)
+    explained = (cases * explained + _HALF_CASES * usual) / (cases + _HALF_CASES)
     noise = variance * (1 - explained) / reviews
     least = reviews / (reviews + trust * _HALF_TRUST)
     say = (1 - trust * noise / ((own - pooled) ** 2 + 1e-12)).clip(least)
@@ -81,7 +88,24 @@ def in_group(whole: Estimate, value: np.ndarray, reviews: int) -> np.ndarray:
     return np.stack([value - below, value + above]).clip(0, 1)
 
 
-def shifted(ends: np.ndarray, estimate: Estimate, shift: np.ndarray) -> np.ndarray:
-    """The `ends` reach for what the model misses of a `[K]` relative `shift` since the labels."""
-    hidden = estimate.value * shift * (1 / estimate.seen.clip(_SIDE_SEEN) - 1)
-    return (ends + np.stack([hidden.clip(max=0), hidden.clip(0)])).clip(0, 1)
+def shifted(
+    estimate: Estimate, ends: np.ndarray, sure: np.ndarray, likely: np.ndarray
+) -> np.ndarray:
+    """`[3, C, K]` the value and the `ends`, allowing for a relative shift since the labels.
+
+    A model sees only a part of a shift. The value follows one that is `sure`, and the interval
+    widens for one that is `likely`. Both are `[K]`.
+    """
+    value, variance = estimate.value, estimate.value * (1 - estimate.value)
+    unseen = variance * (1 / _by_side(estimate.explained, variance).clip(_SIDE_SEEN) - 1)
+    moved = np.maximum(value + _MOVED * sure * unseen, 0.3 * value)
+    below, above = (
+        np.hypot(end - value, likely * unseen * np.where(way * likely > 0, _AHEAD, _BEHIND))
+        for way, end in zip((-1, 1), ends, strict=True)
+    )
+    return np.stack([moved, moved - below, moved + above]).clip(0, 1)
+
+
+def _by_side(explained: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """`[K]` the part of all the categories' variance that is explained."""
+    return (explained * variance).sum(0) / (variance.sum(0) + 1e-9)

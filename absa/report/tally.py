@@ -5,7 +5,7 @@ Shapes: C categories and L labels, as the audit has them.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -75,6 +75,7 @@ class Tally:
         self.sides, self.by, self.audit = sides, by, audit
         self.unmeasured = "No labelled reviews measure the model's mistakes."
         self.notes: list[str] = []  # for the top of the page
+        self.descriptions: Mapping[str, str] = {}  # of the categories
         self.trust = 1.0  # in how the model divides a side among the categories
         self.labels_are_whole = False  # no text was left out of them for having no opinion
         self.all = Group()
@@ -171,6 +172,8 @@ class Tally:
             merit, sure = merit * chance, sure and 2 * chance > own[-1]
         if labelled := reading.labels is not None:  # the model has learnt it, so it comes last
             merit, sure = merit - 1, opinion[:2] in (reading.labels or ())
+        elif sure and self.audit and self.audit.may_have_learnt(reading.text):
+            merit -= 1
         if sure:
             self.samples[category, side].add(
                 Quotation(reading.text, opinion.attended, merit, reading.id, labelled)

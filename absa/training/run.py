@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from torch import nn
 from absa.data.datasets import CategoryDataset
 from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device, from_first, join, place
-from absa.evaluation.audit import Audit, audit_of
+from absa.evaluation.audit import Audit, audit_of, traces
 from absa.evaluation.baselines import BagOfWords
 from absa.evaluation.scoring import evaluate
 from absa.inference.classifier import Classifier
@@ -191,7 +192,9 @@ class Run:
         }
         blend = self._blended.blend if self._blended else None
         classifier = Classifier(config, self.schema, module.eval(), blend)
-        classifier.audit = self._blended.audit if self._blended else self._audit(classifier)
+        if audit := self._blended.audit if self._blended else self._audit(classifier):
+            learnt = traces([example.sentence.text for example in self._learnt])
+            classifier.audit = replace(audit, learnt=learnt)
         classifier.report = Report(metrics=metrics, predictions=None, mined=None)
         return classifier
 

@@ -5,6 +5,7 @@ import json
 import pickle
 import random
 import re
+from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 import absa
 from absa import Aspect, Sentence
+from absa.cli.report import reporting
 from absa.data.examples import Example
 from absa.data.tokens import tokenize
 from absa.evaluation.audit import Audit, review_keys
@@ -117,11 +119,32 @@ def test_a_small_shift_is_named_and_its_side_reaches_further():
     draw = np.random.default_rng(0)
     audit = audited(*simulated(draw, 1000))
     same, found = (tallied(audit, simulated(draw, 1000, RATES * [x, 1])[1]) for x in (1, 1.7))
-    assert (same.shifts, found.shifts) == ({}, {COMPLAINTS: "more"})
-    (value, (low, high)), usual = (each.all.share("a", COMPLAINTS) for each in (found, same))
-    assert high - value > 2 * (usual.most - usual.value)
+    assert (len(same.cautions), len(found.cautions)) == (0, 1)
+    value, (low, high) = found.all.share("a", COMPLAINTS)
+    usual = same.all.share("a", COMPLAINTS)
+    assert high - value > 1.3 * (usual.most - usual.value)
     assert value - low == pytest.approx(usual.value - usual.interval[0], rel=0.2)
     assert "have more complaints than the labelled ones" in page(found, "")
+
+
+def test_a_shift_is_named_in_the_terminal_too(tmp_path, caplog):
+    draw = np.random.default_rng(0)
+    flags = {"out": tmp_path / "report.html", "title": "", "overwrite": False}
+    with reporting(Namespace(**flags, csv=None, by=None, praise=None, complaint=None), []) as tally:
+        tally.audit = audited(*simulated(draw, 1000))
+        for review in simulated(draw, 1000, RATES * [1.7, 1])[1]:
+            tally.add(Reading("some words", None, [], each) for each in review)
+    assert "have more complaints than the labelled ones" in caplog.text
+
+
+def test_being_right_about_a_few_labelled_opinions_is_not_taken_for_skill():
+    draw = np.random.default_rng(0)
+    truth, chances = simulated(draw, 30)
+    truth[:, :, 0, 0] = np.arange(90).reshape(30, 3) % 30 == 0  # three complaints, all found
+    chances[:, :, 0, 0] = np.where(truth[:, :, 0, 0], 0.99, 0.001)
+    found = tallied(audited(truth, chances), np.concatenate([chances] * 10))
+    width = np.diff(found.all.share("a", COMPLAINTS).interval)
+    assert 0.65 < width / np.diff(share_interval(3, 30)) < 1
 
 
 def test_a_labelled_sentence_is_quoted_last_and_only_as_it_was_labelled():
@@ -261,6 +284,21 @@ def test_train_predict_and_report_find_the_complaints_that_the_labels_miss(predi
         assert float(row["complaints_low"]) <= true <= float(row["complaints_high"])
     output(capsys, "predict", "model", "new.csv", "--out", "found.jsonl", "--chunk", "7")
     assert report(capsys, "found.jsonl") == (top, sheet)
+
+
+def test_training_sentences_are_quoted_only_where_there_is_no_other(model):
+    learnt, new = ([each.text for each in own] for own in (reviews(100, 0), NEW))
+    audit = evidence.unpacked(evidence.packed(model.audit))
+    assert all(audit.may_have_learnt(text.upper()) for text in learnt)
+    others = [audit.may_have_learnt(f"Ring me on {number}.") for number in range(1000)]
+    assert 0.05 < np.mean(others) < 0.2  # so the audit confirms no guess at a private sentence
+
+    tally, chances = Tally(SIDES, None, audit), np.tile([0.9, 0.0], (len(audit.categories), 1))
+    for texts, confidence in ((learnt, 0.99), (set(new) - set(learnt), 0.8)):
+        opinions = [Opinion(audit.categories[0], "negative", confidence)]
+        tally.add(Reading(text, None, opinions, chances) for text in sorted(texts))
+    quoted = {each.text for each in tally.samples[audit.categories[0], COMPLAINTS].typical(3)}
+    assert (len(quoted), quoted & {*learnt}) == (3, set())
 
 
 def test_the_evidence_survives_a_workbook_and_files_that_follow_one_another(predicted, capsys):
