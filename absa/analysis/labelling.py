@@ -85,7 +85,7 @@ def _names(reviews: Sequence[Review]) -> Names:
 
 def _guessed(study: Study, answer: Answer, names: Names, drawn: str) -> Iterator[Entry]:
     for place, (text, chances) in enumerate(zip(answer.texts, answer.chances, strict=True), 1):
-        opinions = [(each.category, each.label) for each in study.opinions(text, chances)]
+        opinions = [each[:2] for each in study.opinions(text, chances, study.least)]
         yield Entry(
             f"{names[answer.review.number]}:{place}", text, opinions, drawn, guess=guess(opinions)
         )

@@ -1,4 +1,7 @@
-"""Categories from the reviews themselves: a few of their nouns that cover most opinions."""
+"""Categories from the reviews themselves: the few groups of nouns that most opinions have.
+
+Shapes: K clauses, W words, F of the seeds' families.
+"""
 
 import re
 from collections import Counter
@@ -12,56 +15,92 @@ from absa.analysis import seeds
 from absa.analysis.encoders import Embed
 from absa.analysis.topics import SAME, SYNONYMS
 from absa.data import tokens
+from absa.data.lexicon import is_telling
 from absa.errors import InputError
 
 _CANDIDATES = 400  # of the commonest words
 _MOST = 8
 _CAPITALISED = 0.4  # of a proper name's uses; people often leave its capital out
-_TOGETHER = 0.8  # the correlation over which two words are near the same clauses
-_ALIKE = 0.55  # the cosine over which two words name one category
+_ALIKE = 0.6  # the cosine over which two words name one category
+_UNLISTED = 0.4  # what a word counts for if it is in no family
+_SMALLEST = 0.06  # of the largest category's opinions
+_DETERMINERS = {"the", "a", "an", "my", "our", "its", "their", "your", "no", "good", "great"}
+_WHOLE, _NO_WHOLES = "overall", {*seeds.OTHER_WORDS, "location", "price", "world"}
 
 
-def propose(texts: Sequence[str], meaning: Tensor, weights: Tensor, embed: Embed) -> dict[str, str]:
-    """Names with descriptions. The `texts` have a `meaning`, and `weights` for being opinions.
+def propose(texts: Sequence[str], weights: Tensor, embed: Embed) -> dict[str, str]:
+    """Names with descriptions. The `texts` have `weights` for being opinions.
 
-    This is facility location: each word in turn adds most to how near the opinions are to a word.
-    The gain of a word from one of the seeds' families counts twice.
+    Each category in turn is the group of words that the most opinions have among those still left.
     """
-    words = _nouns(texts, embed)
+    worded = list(map(_words, texts))
+    wholes = _wholes(worded)
+    words = _nouns(texts, worded, wholes, embed)
     vectors = embed(words)
     is_name, is_member = _families(vectors, embed)
-    alike = (vectors @ vectors.T > _ALIKE) | (is_member.float() @ is_member.float().T > 0)
-    nearness = meaning @ vectors.T
-    alike |= nearness.T.corrcoef() > _TOGETHER
-    nearness = (nearness - nearness.mean(0) - nearness.std(0, correction=0)).clamp(min=0)
-    covered, free = torch.zeros(len(texts), 1), torch.ones(len(words), dtype=torch.bool)
-    chosen: dict[str, str] = {}
-    while free.any() and len(chosen) < _MOST:
-        gains = weights @ (nearness - covered).clamp(min=0) * (1 + is_member.any(1))
-        best = int(gains.masked_fill(~free, -1).argmax())
-        kin = (free & alike[best]).nonzero()[:, 0].tolist()  # the commonest first
-        name = next((at for at in kin[:3] if (is_name[at] & is_member[best]).any()), kin[0])
-        chosen[words[name]] = ", ".join([words[at] for at in kin if at != name][:3])
-        covered = covered.maximum(nearness[:, [best, name]].amax(1, keepdim=True))
-        free &= ~(alike[[best, name]].any(0) | (vectors[kin] @ vectors.T > SAME).any(0))
+    free, listed = torch.ones(len(words), dtype=torch.bool), is_member.any(1)
+    groups = torch.cat([is_member.T, (vectors @ vectors.T > _ALIKE)[~listed] & ~listed])
+    has = torch.tensor([[word in own for word in words] for own in map(set, worded)]).float()
+    has *= torch.where(listed, 1, _UNLISTED)
+
+    chosen, largest = {_WHOLE: ", ".join(wholes)} if wholes else {}, 0.0
+    while len(chosen) < _MOST:
+        covered = (has @ (groups & free).T.float()).clamp(max=1)  # [K, groups]
+        best = int((gains := weights @ covered).argmax())
+        gain = float(gains[best])
+        if gain <= _SMALLEST * (largest := max(largest, gain)):
+            break
+        kin = (groups[best] & free).nonzero()[:, 0].tolist()  # the commonest first
+        name = next((at for at in kin[:3] if best < is_name.shape[1] and is_name[at, best]), kin[0])
+        others = [at for at in kin if vectors[at] @ vectors[name] < SAME]
+        chosen[words[name]] = ", ".join(words[at] for at in others[:3])
+        weights = weights * (1 - covered[:, best] / 2)  # an opinion may be about two things
+        free &= ~(groups[best] | (vectors[name] @ vectors.T > _ALIKE))
     return chosen
 
 
-def _nouns(texts: Sequence[str], embed: Embed) -> list[str]:
+def _wholes(worded: Sequence[Sequence[str]]) -> list[str]:
+    """What English reviews call the thing that they review, as in "this kettle"."""
+    every = Counter(word for own in worded for word in own)
+    pointed = Counter(b for own in worded for a, b in pairwise(own) if a == "this")
+    found = [
+        word
+        for word, count in pointed.most_common(6)
+        if count >= max(3, every[word] / 8, max(pointed.values()) / 15)
+    ]
+    return [word for word in found if is_telling(word) and word not in _NO_WHOLES][:4]
+
+
+def _nouns(
+    texts: Sequence[str], worded: Sequence[Sequence[str]], wholes: Sequence[str], embed: Embed
+) -> list[str]:
     """The frequent words that are more like aspects than like other words, the commonest first."""
-    counts = Counter(word for text in texts for word in _words(text))
+    counts = Counter(word for own in worded for word in dict.fromkeys(own) if _is_long(word))
     least = 2 + len(texts) // 1000
     words = [word for word, count in counts.most_common(_CANDIDATES) if count >= least]
     if words:
         aspects, others = (
             embed(words) @ embed(own).T for own in (seeds.ASPECTS, seeds.OTHER_WORDS)
         )
-        names = _proper_names(texts, words)
-        common = torch.tensor([word not in names for word in words]) | (aspects.amax(1) > SAME)
-        words = [*compress(words, common & (aspects.topk(2).values.mean(1) > others.amax(1)))]
+        unfit = _proper_names(texts, words) | _not_nouns(worded, counts)
+        kept = torch.tensor([word not in unfit or word in seeds.ASPECTS for word in words])
+        kept &= aspects.topk(2).values.mean(1) > others.amax(1)
+        if wholes:
+            kept &= (embed(words) @ embed(wholes).T).amax(1) < SAME
+        words = [*compress(words, kept)]
     if not words:
         raise InputError("the reviews are too few to propose categories; give --categories A,B")
     return words
+
+
+def _not_nouns(worded: Sequence[Sequence[str]], counts: Counter[str]) -> set[str]:
+    """In English, the words that seldom follow "the" or its like, or seldom end their phrase."""
+    if counts["the"] < len(worded) / 20:
+        return set()
+    pairs = [pair for own in worded for pair in pairwise([*own, ""])]
+    first = Counter(word for before, word in pairs if before in _DETERMINERS)
+    last = Counter(word for word, after in pairs if not is_telling(after))
+    return {word for word, count in counts.items() if min(8 * first[word], 3 * last[word]) < count}
 
 
 def _proper_names(texts: Sequence[str], words: Sequence[str]) -> set[str]:
@@ -80,7 +119,7 @@ def _has_capital(word: str) -> bool:
 
 
 def _families(vectors: Tensor, embed: Embed) -> tuple[Tensor, Tensor]:
-    """`[words, families]` whether a word is one of a family's names, and whether it is in it."""
+    """`[W, F]` whether a word is one of a family's names, and whether it is in it."""
     cosine, nearest = (vectors @ embed(seeds.ASPECTS).T).max(1)
     aspects = [seeds.ASPECTS[at] for at in nearest]
     names, members = (
@@ -92,7 +131,11 @@ def _families(vectors: Tensor, embed: Embed) -> tuple[Tensor, Tensor]:
 
 
 def _words(text: str) -> list[str]:
-    """Each once. A script without spaces has a token for each character, so pairs stand in."""
+    """A script without spaces has a token for each character, so pairs of those follow."""
     found = [word for word in tokens.words(text) if word[0].isalpha()]
-    pairs = [a + b for a, b in pairwise(found) if len(a + b) == 2 and a + b in text]
-    return list(dict.fromkeys([*(word for word in found if len(word) > 2), *pairs]))
+    return found + [a + b for a, b in pairwise(found) if len(a + b) == 2 and a + b in text]
+
+
+def _is_long(word: str) -> bool:
+    """Two characters are enough from Thai's place in Unicode on, where `_words` pairs them."""
+    return len(word) > 2 - (min(word) > "\u0e00")

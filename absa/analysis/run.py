@@ -21,13 +21,14 @@ from absa.readers.records import Sentence, quoted
 from absa.report.findings import Findings
 from absa.report.likeness import FEWEST
 from absa.report.rendering import page, rows
-from absa.report.tally import Reading, Tally, sides_of
+from absa.report.tally import Opinion, Reading, Tally, sides_of
 
 Texts = Any  # a path, a Reader, a data frame, or strings or Sentence records
 Categories = Iterable[str] | Mapping[str, str]
 
 OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability")
 _MOST_CATEGORIES = 100
+_COUNTED = 0.3  # the chance at which counts are about right, in angry reviews too
 _TRUST = 2.5  # a head has already weighed each category's labels against its prior
 
 
@@ -45,6 +46,11 @@ class Analysis:
     opinions: Any = field(repr=False)
     doubt: str | None
     _findings: Findings = field(repr=False)
+
+    @property
+    def cautions(self) -> list[str]:
+        """Why shares that have intervals may still be off, as the top of the page says it."""
+        return self._findings.cautions
 
     def page(self, title: str = "What the reviews say") -> str:
         """The report, as HTML."""
@@ -164,22 +170,30 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
         else "No labelled reviews measure the model's mistakes; absa label writes a sheet to label."
     )
     tally.notes += _notes(request, reviews, study)
+    tally.descriptions = study.categories
     tally.trust, tally.labels_are_whole = _TRUST, bool(labelled and labelled.are_whole)
     known = Known(labelled, study.categories)
     counted = known.reviews if len(reviews.each) - len(known.reviews) >= FEWEST else {}
     for review, texts, chances in study.answers(whole=bool(labelled and labelled.are_reviews)):
-        readings = []
+        readings, id = [], review.id or str(review.number)
+        least = study.thresholds(chances)
         for text, own in zip(texts, chances, strict=True):
-            start, opinions = [review.number, review.id, text], study.opinions(text, own)
+            start, opinions = [review.number, review.id, text], study.opinions(text, own, least)
             for category, label, chance, _ in opinions:
                 yield [*start, category, label, round(chance, 4)]
             if not opinions:
                 yield [*start, None, None, None]
-            # A chance covers two guesses, the category and its label, and a confidence only one.
-            opinions = [each._replace(confidence=each.confidence**0.5) for each in opinions]
-            id = review.id or str(review.number)
-            readings.append(Reading(text, id, opinions, own, known.of(review, text)))
+            readings.append(Reading(text, id, _counted(opinions), own, known.of(review, text)))
         tally.add(readings, review.group, counted.get(review.number))
+
+
+def _counted(opinions: Sequence[Opinion]) -> list[Opinion]:
+    """Those that a share counts where nothing corrects it. The faint ones would add up.
+
+    A chance covers two guesses, the category and its label, and a confidence only one.
+    """
+    likely = (each for each in opinions if each.confidence > _COUNTED)
+    return [each._replace(confidence=each.confidence**0.5) for each in likely]
 
 
 def _notes(request: Request, reviews: Reviews, study: Study) -> Iterator[str]:

@@ -105,15 +105,15 @@ COMPLAINTS, PRAISE, NO_OPINION = (
 
 # What reviews are often about: a category's names, things under it, and words said only of it.
 _FAMILIES = """
-price cost value pricing: fees bill money discount refund: expensive cheap overpriced afford worth
+price cost value pricing: fees bill money discount: expensive cheap overpriced afford
 service staff support: waiter waitress manager employees receptionist attitude: rude friendly polite
 food meal cuisine: dish pizza pasta soup meat fish salad dessert breakfast menu: delicious bland
 drinks beverages: wine beer cocktails coffee bar:
 ambience atmosphere: decor interior music patio noise crowd lighting: cosy cozy noisy loud cramped
-location: neighbourhood area view parking:
-cleanliness hygiene: dirt toilets housekeeping: clean dirty filthy spotless
+location: neighbourhood area view parking: central located
+cleanliness hygiene: dirt toilets housekeeping: clean dirty filthy spotless stained
 room accommodation: bed bathroom shower:
-facilities amenities: pool gym wifi lift:
+facilities amenities: pool gym spa wifi lift elevator:
 comfort: seat legroom: uncomfortable
 waiting speed punctuality: wait queue delay: late slow waited
 booking reservation: appointment cancellation:
@@ -122,6 +122,7 @@ packaging: box package wrapping container: dented leaked crushed
 availability stock: stores supply: locally discontinued
 quality: taste flavour texture freshness ingredients workmanship: fresh stale bland flimsy
 taste flavour: smell sweetness: delicious tasty bland sweet salty bitter
+returns: refund replacement exchange:
 durability reliability: defect warranty: broke sturdy lasted
 variety selection options: choice size:
 size fit: weight length: small large tight
@@ -139,7 +140,7 @@ grades grading: marks feedback:
 presentation lectures: videos slides explanations:
 material resources: readings notes examples:
 content curriculum: topics theory:
-workload: pace hours:
+workload: pace hours effort duration: demanding rushed
 doctor care: nurse treatment:
 story plot: characters ending acting writing:
 salary pay: benefits bonus:

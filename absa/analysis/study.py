@@ -20,7 +20,7 @@ from absa.analysis.proposal import propose
 from absa.analysis.reviews import Review, Reviews, clauses
 from absa.analysis.student import Student
 from absa.analysis.topics import Topics
-from absa.evaluation.audit import Audit
+from absa.evaluation.audit import Audit, in_any
 from absa.io.progress import Progress
 from absa.report.tally import COMPLAINTS, PRAISE, Opinion
 
@@ -29,6 +29,7 @@ SAMPLE = 15_000  # the sentences that it learns from
 _CHUNK = 1_000  # reviews
 # For the best F1, a threshold is half of that F1, and complaints are the harder to find.
 _THRESHOLDS = {COMPLAINTS: 0.18, PRAISE: 0.3, None: 0.3}
+_ADDED_UP, _FAINTEST = 0.22, 0.05  # the least for a review's chance, and for its likeliest text's
 
 
 class Answer(NamedTuple):
@@ -61,7 +62,7 @@ class Study:
         self.categories = labelled.described(categories) if labelled else dict(categories)
         if not self.categories:
             opinions = self.tone.opinion(read.features)
-            self.categories = propose(read.texts, read.features.meaning, opinions, encoders.embed)
+            self.categories = propose(read.texts, opinions, encoders.embed)
         self.topics = Topics(
             self.categories, encoders.embed, read.features.meaning, reviews.language
         )
@@ -71,6 +72,7 @@ class Study:
             if side not in map(sides.get, self.labels):
                 self.labels.append(label)
         self.sides = [sides.get(label) for label in self.labels]
+        self.least = np.array([_THRESHOLDS[side] for side in self.sides])
         self.prior = prior_of(self.sides, encoders.classifies)
         self.head = Head(self._evidence([sample[0].sentences], sample[:1]), self.prior)
         if labelled:
@@ -104,13 +106,26 @@ class Study:
             ):
                 yield Answer(review, [" ".join(text) for text in own], part.numpy())
 
-    def opinions(self, text: str, chances: np.ndarray) -> list[Opinion]:
-        """For each category, its likeliest label if that is likely enough."""
+    def thresholds(self, chances: np.ndarray) -> np.ndarray:
+        """`[C, L]` the chance from which an opinion is listed, in a review of these `chances`.
+
+        Labels calibrate the chances, so that a review's faint ones can be added up. An opinion
+        that only their sum makes likely enough goes to the text that has most of it.
+        """
+        if not self.labelled:
+            return self.least
+        least = np.maximum(self.least, _ADDED_UP)
+        best = (chances * (chances == chances.max(2, keepdims=True))).max(0)
+        return np.where(in_any(chances) > least, best.clip(_FAINTEST, least), least)
+
+    def opinions(self, text: str, chances: np.ndarray, least: np.ndarray) -> list[Opinion]:
+        """For each category, its likeliest label if that has the `least` chance."""
         likeliest = zip(self.categories, chances.argmax(1), chances.max(1).tolist(), strict=True)
+        enough = chances >= least
         return [
             Opinion(category, self.labels[best], chance, self.topics.words(text, place))
             for place, (category, best, chance) in enumerate(likeliest)
-            if chance > _THRESHOLDS[self.sides[best]]
+            if enough[place, best]
         ]
 
     @torch.no_grad()

@@ -4,6 +4,7 @@ import csv
 import io
 import random
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -186,10 +187,48 @@ def test_a_category_is_no_likelier_for_lack_of_a_general_one(lexicon):
     assert opinions() == opinions("product") != []
 
 
+def answering(monkeypatch, complaints):
+    """Each review's three sentences get these chances of a complaint about each category."""
+
+    def chances(self, texts, homes):
+        own = torch.zeros(len(texts), len(self.categories), len(self.labels))
+        own[..., self.labels.index("negative")] = torch.tensor(complaints).repeat(
+            len(texts) // 3, 1
+        )
+        return own
+
+    monkeypatch.setattr(study.Study, "_chances", chances)
+
+
+def test_faint_complaints_do_not_add_up_to_a_share_that_nothing_corrects(lexicon, monkeypatch):
+    answering(monkeypatch, [[0.25, 0.1, 0.6], [0.25, 0.15, 0.0], [0.25, 0.1, 0.0]])
+    found = absa.analyse(texts(invent(5)), categories=["a", "b", "c"])
+    assert [(row["category"], row["complaints_share"]) for row in found.shares] == [("c", 1)]
+    assert {row["aspect"] for row in found.opinions} == {"a", "c"}
+
+
+def test_with_labels_a_reviews_faint_complaints_are_listed_once(lexicon, monkeypatch):
+    answering(monkeypatch, [[0.06, 0.1, 0.6], [0.06, 0.15, 0.3], [0.06, 0.1, 0.2]])
+    found = absa.analyse(texts(invent(1)), flat(invent(10, seed=1))).opinions
+    listed = [(row["aspect"], row["probability"]) for row in found if row["aspect"]]
+    assert listed == [("service", 0.6), ("food", 0.15), ("service", 0.3)]
+
+
 def test_categories_are_proposed_from_the_reviews_own_nouns(lexicon):
     found = absa.analyse(texts(invent(60)))
     assert {"pizza", "staff", "room"} <= {row["category"] for row in found.shares}
     assert "proposed" in found.page()
+
+
+def test_the_thing_reviewed_is_one_category_and_only_nouns_name_the_others():
+    said = "I love this kettle.", "The lid is loud.", "The basic lid leaked.", "They replaced it."
+    worded = list(map(proposal._words, said * 5))
+    assert proposal._wholes(worded) == ["kettle"]
+    counts = Counter(word for own in worded for word in own)
+    assert counts.keys() - proposal._not_nouns(worded, counts) == {"lid"}
+    own = [*(each.text for each in flat(invent(30))), *said * 5]
+    found = proposal.propose(own, torch.ones(len(own)), Lexicon().embed)
+    assert (found["overall"], "kettle" in found) == ("kettle", False)
 
 
 @pytest.mark.parametrize(
