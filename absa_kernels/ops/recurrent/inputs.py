@@ -83,10 +83,12 @@ class Forward(NamedTuple):
 
     tokens: Spans
     resets: Tensor | None  # [R]
-    gates: Tensor  # [R, dirs·G·H]; anything on padding
+    gates: Tensor  # [R, dirs·G·H]: the input's product, with no bias; anything on padding
     weight_hh: Tensor  # [G·H, H]
     weight_hh_reverse: Tensor | None
-    bias_hh: Tensor | None  # [G·H]; only a GRU's, since an LSTM's is part of `gates`
+    bias_ih: Tensor | None  # [G·H]
+    bias_ih_reverse: Tensor | None
+    bias_hh: Tensor | None
     bias_hh_reverse: Tensor | None
     h0: Tensor | None  # [dirs, B, H]
     c0: Tensor | None  # a GRU's is its h0
@@ -113,9 +115,16 @@ class Backward(NamedTuple):
     d_output: Tensor | None  # [R, dirs·H]; anything on padding
     d_h_n: Tensor | None
     d_c_n: Tensor | None
+    input: Tensor | None  # [R, width]; anything on padding. None, with real_input, if not needed
+    width: int
     # To fill:
     d_gates: Tensor  # [R, dirs·G·H]; zero on padding
     d_recurrent: Tensor | None  # likewise, of the state's term in each gate, if that differs
     previous: Tensor  # [R, dirs·H]: the h that each step started from; zero on padding
     d_h0: Tensor | None  # None, with d_c0, if neither is wanted
     d_c0: Tensor | None  # None for a GRU
+    real_input: Tensor | None  # [R, width]: the input, with zeros on padding
+    d_bias_ih: Tensor | None  # [G·H]; each of the four is None unless it is wanted
+    d_bias_ih_reverse: Tensor | None
+    d_bias_hh: Tensor | None
+    d_bias_hh_reverse: Tensor | None

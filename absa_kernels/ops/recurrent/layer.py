@@ -13,8 +13,10 @@ from torch import Tensor
 
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Tensors, empty
-from absa_kernels.layout.spans import lacks_padding, real_rows, send
+from absa_kernels.layout.spans import lacks_padding, send
 from absa_kernels.ops.recurrent.inputs import Backward, Forward, Inputs
+
+_BIASES = "bias_ih", "bias_ih_reverse", "bias_hh", "bias_hh_reverse"
 
 
 class Plan(plan.Plan[Inputs]):
@@ -25,7 +27,7 @@ class Plan(plan.Plan[Inputs]):
         self.output = x.output_shape()
         self.state = self.directions, tokens.sentences, self.hidden
         self.gates, self.cells = (tokens.rows, x.cell.gates * width), (tokens.rows, width)
-        self.activations = tokens.rows, 4 * width
+        self.activations, self.bias = (tokens.rows, 4 * width), (x.cell.gates * self.hidden,)
 
     @classmethod
     def faster(cls, x: Inputs, training: bool) -> str | None:
@@ -41,11 +43,8 @@ class Plan(plan.Plan[Inputs]):
     def forward(self, x: Inputs, keep: bool) -> Tensors:
         x, gates = _with_lengths_beside(x), x.input
         if x.weight_ih is not None:
-            bias = (
-                _both_biases(x) if self.cell.adds_shares else _joined(x.bias_ih, x.bias_ih_reverse)
-            )
             weight = _joined(x.weight_ih, x.weight_ih_reverse)
-            gates = torch.nn.functional.linear(gates.flatten(0, -2), weight, bias)
+            gates = torch.nn.functional.linear(gates.flatten(0, -2), weight)
         output, h_n = empty(self.output, gates), empty(self.state, gates)
         c_n = empty(self.state, gates) if self.cell.has_c else None
         activations = cells = None
@@ -55,7 +54,7 @@ class Plan(plan.Plan[Inputs]):
             activations = gates if reusable else empty(self.activations, gates, torch.float32)
             cells = empty(self.cells, gates, torch.float32)
 
-        biases = (None, None) if self.cell.adds_shares else (x.bias_hh, x.bias_hh_reverse)
+        biases = x.bias_ih, x.bias_ih_reverse, x.bias_hh, x.bias_hh_reverse
         given = x.tokens(), x.resets, gates, x.weight_hh, x.weight_hh_reverse, *biases
         self.recur(Forward(*given, *self._initial(x), output, h_n, c_n, activations, cells))
         results = (output, h_n, c_n) if self.cell.has_c else (output, h_n)
@@ -73,10 +72,14 @@ class Plan(plan.Plan[Inputs]):
             d_c0 = empty(self.state, x.input) if self.cell.has_c else None
         given = x.tokens(), x.resets, x.weight_hh, x.weight_hh_reverse, *self._initial(x), *saved
         incoming = grads if self.cell.has_c else (*grads, None)
-        outgoing = d_gates, d_recurrent, previous, d_h0, d_c0
-        self.recur_backward(Backward._make((*given, *incoming, *outgoing)))
+        projection = "weight_ih" in wanted or "weight_ih_reverse" in wanted
+        input = x.input if projection and padded else None
+        real_input = None if input is None else empty(input.shape, input)
+        d_biases = [empty(self.bias, x.input) if name in wanted else None for name in _BIASES]
+        outgoing = d_gates, d_recurrent, previous, d_h0, d_c0, real_input, *d_biases
+        self.recur_backward(Backward(*given, *incoming, input, x.input.shape[-1], *outgoing))
 
-        found: dict[str, Any] = {"h0": d_h0, "c0": d_c0}
+        found: dict[str, Any] = dict(zip(_BIASES, d_biases, strict=True), h0=d_h0, c0=d_c0)
         pieces = (
             ("weight_hh", "weight_hh_reverse"),
             self._each((d_gates if d_recurrent is None else d_recurrent).T, 0),
@@ -91,16 +94,10 @@ class Plan(plan.Plan[Inputs]):
         if "input" in wanted:
             weight = _joined(x.weight_ih, x.weight_ih_reverse)
             found["input"] = d_gates.view(*self.output[:-1], self.gates[1]) @ weight
-        joined = {}
-        if "weight_ih" in wanted or "weight_ih_reverse" in wanted:
-            rows = _without_nan(x) if padded else x.input
-            joined["weight_ih"] = torch.mm(d_gates.T, rows.flatten(0, -2))
-        if any(name.startswith("bias") for name in wanted):
-            joined["bias_ih"] = d_bias = d_gates.sum(0)
-            # Each may become a parameter's .grad, so equal ones cannot share memory.
-            joined["bias_hh"] = d_bias.clone() if d_recurrent is None else d_recurrent.sum(0)
-        for name, gradient in joined.items():
-            found.update(zip((name, f"{name}_reverse"), self._each(gradient, 0), strict=False))
+        if projection:
+            rows = x.input if real_input is None else real_input
+            each = self._each(torch.mm(d_gates.T, rows.flatten(0, -2)), 0)
+            found.update(zip(("weight_ih", "weight_ih_reverse"), each, strict=False))
         return found
 
     def _initial(self, x: Inputs) -> tuple[Tensor | None, Tensor | None]:
@@ -120,17 +117,3 @@ def _with_lengths_beside(x: Inputs) -> Inputs:
 
 def _joined(forward: Any, reverse: Tensor | None) -> Any:
     return forward if reverse is None else torch.cat([forward, reverse])
-
-
-def _both_biases(x: Any) -> Tensor | None:
-    if x.bias_ih_reverse is None:
-        return None if x.bias_ih is None else x.bias_ih + x.bias_hh
-    return (
-        torch.cat([x.bias_ih, x.bias_ih_reverse, x.bias_hh, x.bias_hh_reverse]).view(2, -1).sum(0)
-    )
-
-
-def _without_nan(x: Any) -> Tensor:
-    """The input with zeros for padding."""
-    real = real_rows(x.input.shape[:-1], x.lengths, x.input.device)
-    return x.input.where(real.unsqueeze(-1), 0)

@@ -20,7 +20,7 @@ ATTENTION = "attention_forward attention_backward"
 RESIDENT = "resident_forward resident_backward"
 STEPWISE = "stack 45×stepwise_forward"  # the longest sentence has 45 tokens
 STEPS = "45×stepwise_forward 46×stepwise_backward"  # one more for the initial state
-PROJECTED = "2×mm cat 2×mm"  # the gradients of both weight_hh, of the input, and of weight_ih
+PROJECTED = "finish_backward 2×mm cat 2×mm"  # for both weight_hh, the input, and weight_ih
 GRADIENTS = "sdpa_query_gradient sdpa_key_gradients"
 WITH_BIAS = "sdpa_query_gradient sdpa_bias_gradient sdpa_key_gradients"
 LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradient
@@ -40,10 +40,10 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "can-lstm": f"{STEPWISE} 45×stepwise_backward mm",
     "wide-lstm-with-state": f"stack {STEPS} 2×mm",
     "wide-lstm-inference": STEPWISE,
-    "narrow-gru": f"2×cat addmm {RESIDENT} {PROJECTED} 2×sum",
-    "narrow-gru-with-resets": f"2×cat addmm {RESIDENT} {PROJECTED} 2×sum",
-    "wide-gru": f"2×cat addmm stack constant_pad_nd {STEPS} {PROJECTED} 2×sum",
-    "wide-lstm-with-resets": f"cat sum cat addmm stack {STEPS} {PROJECTED} sum clone",
+    "narrow-gru": f"cat mm {RESIDENT} {PROJECTED}",
+    "narrow-gru-with-resets": f"cat mm {RESIDENT} {PROJECTED}",
+    "wide-gru": f"cat mm stack constant_pad_nd {STEPS} {PROJECTED}",
+    "wide-lstm-with-resets": f"cat mm stack {STEPS} {PROJECTED}",
     "tiles-decoding": f"sdpa_forward sdpa_prepare {GRADIENTS}",
     "tiles-sparse": f"sdpa_forward sdpa_prepare {GRADIENTS}",
     "tiles-entropy": f"sdpa_forward sdpa_prepare {GRADIENTS}",

@@ -11,6 +11,7 @@ from absa_kernels.backends.triton.launch import Launcher, precision, tiles
 from absa_kernels.core.plan import Tensors, empty
 from absa_kernels.ops.recurrent import layer
 from absa_kernels.ops.recurrent.inputs import Backward, Forward, Inputs
+from absa_kernels.ops.recurrent.triton.finish import COLUMNS, finish_backward
 from absa_kernels.ops.recurrent.triton.resident import resident_backward, resident_forward
 from absa_kernels.ops.recurrent.triton.stepwise import (
     SENTENCES,
@@ -22,6 +23,9 @@ from absa_kernels.ops.recurrent.triton.stepwise import (
 # 4 · 64² weights are 64 registers in each of 256 threads. Those of 128 units would take up all the
 # registers that a multiprocessor has.
 WIDEST_RESIDENT = 64
+
+_BIAS_IH = Forward._fields.index("bias_ih")
+_INPUT, _D_GATES, _REAL_INPUT = map(Backward._fields.index, ("input", "d_gates", "real_input"))
 
 
 class Plan(layer.Plan):
@@ -43,6 +47,9 @@ class Plan(layer.Plan):
             grid = tiles(tokens.sentences, SENTENCES), tiles(hidden, UNITS), directions
             launcher = partial(Launcher, constants=(*constants, precision(x.input)))
         self.launch, self.launch_backward = (launcher(k, grid, x.input, sizes) for k in kernels)
+        grid = directions * tiles(self.bias[0], COLUMNS) + tokens.sentences, 1, 1
+        sizes = *sizes, x.input.shape[-1]
+        self.finish = Launcher(finish_backward, grid, x.input, sizes, (*constants[:2], *self.bias))
 
     def recur(self, x: Forward) -> None:
         if not x.tokens.sentences:  # so all of it is padding
@@ -50,19 +57,24 @@ class Plan(layer.Plan):
         elif self.resident:
             self.launch((*x[1:], x.tokens.lengths), x.tokens.longest)
         else:
-            given = x.resets, x.gates, self._packed(x), *x[Forward._fields.index("bias_hh") :]
+            given = x.resets, x.gates, self._packed(x), *x[_BIAS_IH:]
             self._run_steps(self.launch, x, given, range(max(x.tokens.longest, 1)))
 
     def recur_backward(self, x: Backward) -> None:
+        given = *x[1:_INPUT], *x[_D_GATES:_REAL_INPUT]
         if not x.tokens.sentences:
-            for gradient in x.d_gates, x.d_recurrent, x.previous:
+            for gradient in x.d_gates, x.d_recurrent, x.previous, *x[_REAL_INPUT:]:
                 if gradient is not None:
                     gradient.zero_()
-        elif self.resident:
-            self.launch_backward((*x[1:], x.tokens.lengths), x.tokens.longest)
+            return
+        if self.resident:
+            self.launch_backward((*given, x.tokens.lengths), x.tokens.longest)
         else:
             steps = range(0 if x.d_h0 is None else -1, max(x.tokens.longest, 1))
-            self._run_steps(self.launch_backward, x, x[1:], reversed(steps))
+            self._run_steps(self.launch_backward, x, given, reversed(steps))
+        if any(tensor is not None for tensor in x[_REAL_INPUT:]):
+            tensors = x.d_gates, x.d_recurrent, x.input, *x[_REAL_INPUT:], x.tokens.lengths
+            self.finish(tensors, x.tokens.longest)
 
     def _packed(self, x: Forward) -> Tensor:
         """`weight_hh` with a program's columns contiguous, and each unit's gates side by side."""

@@ -30,6 +30,8 @@ def resident_forward(
     gates: tl.tensor,
     weight_hh: tl.tensor,
     weight_hh_reverse: tl.tensor,
+    bias_ih: tl.tensor,
+    bias_ih_reverse: tl.tensor,
     bias_hh: tl.tensor,
     bias_hh_reverse: tl.tensor,
     h0: tl.tensor,
@@ -59,6 +61,9 @@ def resident_forward(
     column, real, gated = gate * H + unit, unit < H, (unit < H) & (gate < GATES)
     weight_hh = of_direction(weight_hh, weight_hh_reverse, direction)
     weights = _weights(weight_hh, 1, H, GATES, H, UNITS)  # [from, to, gate]
+    if bias_ih is not None:
+        bias_ih = of_direction(bias_ih, bias_ih_reverse, direction)
+        input_bias = load_in_order(bias_ih + column, gated).to(tl.float32)
     if bias_hh is not None:
         bias_hh = of_direction(bias_hh, bias_hh_reverse, direction)
         bias = load_in_order(bias_hh + column, gated).to(tl.float32)
@@ -74,6 +79,8 @@ def resident_forward(
             h, c = tl.where(restart, 0.0, h), tl.where(restart, 0.0, c)
             restart = restarts(resets, span, step + 1, direction)
         projected = ahead.to(tl.float32)
+        if bias_ih is not None:
+            projected += input_bias
         following = row_of(span, step + 1, direction, DIRS)
         more = only_if(step + 1 < span.length, gated)
         ahead = load_in_order(gates + following * GATES * H + column, more)

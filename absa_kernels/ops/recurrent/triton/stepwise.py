@@ -32,6 +32,8 @@ def stepwise_forward(
     resets: tl.tensor,
     gates: tl.tensor,
     packed: tl.tensor,  # [dirs, H, H, 4]: weight_hh as [direction, from, to, gate]
+    bias_ih: tl.tensor,
+    bias_ih_reverse: tl.tensor,
     bias_hh: tl.tensor,
     bias_hh_reverse: tl.tensor,
     h0: tl.tensor,
@@ -74,6 +76,9 @@ def stepwise_forward(
         row = row_of(span, step, direction, DIRS)[:, None, None]
         at = row * H + unit
         projected = load_or_zero(gates, (row * GATES + gate) * H + unit, live & (gate < GATES))
+        if bias_ih is not None:
+            bias_ih = of_direction(bias_ih, bias_ih_reverse, direction)
+            projected += load_or_zero(bias_ih, gate * H + unit, (unit < H) & (gate < GATES))
 
         packed += direction.to(tl.int64) * H * H * 4
         column = tl.program_id(1) * UNITS * 4 + tl.arange(0, UNITS * 4)
