@@ -107,6 +107,11 @@ class Definition(ABC, Generic[Inputs]):
     def plan(self, backend: str, x: Inputs) -> Plan[Inputs]:
         return self.reference_plan if backend == "torch" else self.kernels(backend)(x)
 
+    def lengths_to_send(self, plan: Plan[Inputs], x: Inputs) -> tuple[int, ...]:
+        """The indices of lengths that are still on the CPU, while the plan reads them on a GPU."""
+        elsewhere = plan.fused and not x[0].is_cpu
+        return tuple(i for i in self.lengths if elsewhere and x[i] is not None and x[i].is_cpu)
+
     def run(self, plan: Plan[Inputs], x: Inputs, keep: bool) -> Tensors:
         if any_autocast() and autocasting(x[0]):
             with torch.autocast(x[0].device.type, enabled=False):

@@ -13,6 +13,7 @@ from absa_kernels.backends.status import BackendError
 from absa_kernels.core import autotune, memory, probe, replay
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Inputs, Plan
+from absa_kernels.layout.spans import with_sent
 
 _MOST_PLANS = 2048  # for each op, at about 2 KB
 
@@ -37,6 +38,7 @@ class Prepared(NamedTuple):
     plan: Plan[Any]
     described: list[memory.Description]  # the tensors that the plan was made for
     lengths: tuple[int, ...]  # the indices of those that are lengths on the CPU
+    sent: tuple[int, ...]  # those of lengths that come on the CPU, for kernels that run elsewhere
     # The rest is for one `replay.kind` of call, once that has come often.
     forward: replay.Recording | None = None
     backwards: replay.Replays | None = None  # None unless a backward may follow
@@ -67,12 +69,16 @@ class Planner(Generic[Inputs]):
         x = op.check_values(x)
         if prepared is None:
             choice = select(op, x, Call(forced, training, traced, opaque))
+            sent = op.lengths_to_send(choice.plan, x)
+            x = with_sent(x, sent)
             lengths = tuple(i for i in op.lengths if x[i] is not None and x[i].is_cpu)
-            prepared = Prepared(*choice[:2], memory.describe(x[: op.tensors]), lengths)
+            prepared = Prepared(*choice[:2], memory.describe(x[: op.tensors]), lengths, sent)
             if len(self.known) >= _MOST_PLANS:
                 self.known.clear()
             if choice.final:
                 self.known[key] = prepared
+        elif prepared.sent:  # autograd then saves them where backward reads them
+            x = with_sent(x, prepared.sent)
         backends.record(prepared.backend)
         return x, prepared
 

@@ -107,6 +107,14 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     return torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
 
 
+def with_sent(x: Inputs, indices: Sequence[int]) -> Inputs:
+    """An op's inputs, with the CPU tensors at those indices sent to the device of the first."""
+    items = list(x)
+    for index in indices:
+        items[index] = send(x[index], x[0].device)
+    return tuple.__new__(type(x), items)
+
+
 def with_placed_lengths(x: Inputs, rows: Sequence[int]) -> Inputs:
     """An op's inputs with `place_lengths` applied. Their last field is `max_length`."""
     lengths, longest = place_lengths("lengths", x.lengths, rows, x[0], x.max_length)

@@ -176,7 +176,7 @@ def _call_floats(
 def _call_checked(
     module: Any, shapes: Shapes, layout: Layout, input: Tensor, hx: Any, weights: Weights
 ) -> tuple[Tensor, Any]:
-    lengths, resets, time_major, max_length = layout
+    _, resets, _, max_length = layout
     input = autocast(input)
     h0, c0 = initial_state(module, hx, shapes, input)
     if len(shapes[0]) == 2:  # one sequence, without a batch dimension
@@ -184,10 +184,6 @@ def _call_checked(
         layout = None, None if resets is None else resets[None], False, max_length
         output, *state = _stack(module, weights, input[None], h0, c0, layout)
         return output[0], as_state([each[:, 0] for each in state])
-    if time_major and not input.is_cpu:  # a GPU's kernels take it transposed, once for all layers
-        layout = lengths, None if resets is None else resets.T, False, max_length
-        output, *state = _stack(module, weights, input.transpose(0, 1), h0, c0, layout)
-        return output.transpose(0, 1).contiguous(), as_state(state)
     output, *state = _stack(module, weights, input, h0, c0, layout)
     return output, as_state(state)
 

@@ -99,6 +99,7 @@ class Forward(NamedTuple):
     # To fill on real rows if a backward will follow, and otherwise None. Both are float32.
     activations: Tensor | None  # [R, dirs·4H]: the gates after σ and tanh; may be `gates` itself
     cells: Tensor | None  # [R, dirs·H]; a GRU's is its h
+    time_major: bool = False  # whether token t of sentence b is row t·B + b, whatever `tokens` says
 
 
 class Backward(NamedTuple):
@@ -128,3 +129,4 @@ class Backward(NamedTuple):
     d_bias_ih_reverse: Tensor | None
     d_bias_hh: Tensor | None
     d_bias_hh_reverse: Tensor | None
+    time_major: bool = False

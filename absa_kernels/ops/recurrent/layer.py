@@ -1,33 +1,40 @@
 """One layer as PyTorch's matrix products around a back end's recurrence.
 
 The products run over the padding too, since counting the real rows would make a GPU's host wait.
-Both directions share each product where they can, since a launch takes longer than most of them.
+A launch takes longer than most of them. So both directions share each product where they can, and
+the recurrence does all the small work: the biases, their gradients, and the zeros on padding.
 """
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from absa_kernels.core import plan
-from absa_kernels.core.plan import Tensors, empty
-from absa_kernels.layout.spans import lacks_padding, send
+from absa_kernels.core.plan import Gradients, Names, Tensors, empty
+from absa_kernels.layout.spans import Spans, bound
 from absa_kernels.ops.recurrent.inputs import Backward, Forward, Inputs
 
 _BIASES = "bias_ih", "bias_ih_reverse", "bias_hh", "bias_hh_reverse"
 
 
 class Plan(plan.Plan[Inputs]):
+    takes_time_major: ClassVar[bool] = False  # if not, it is given a transposed copy
+
     def __init__(self, x: Inputs) -> None:
-        self.directions, self.hidden = x.directions(), x.hidden()
-        tokens, width = x.tokens(), self.directions * self.hidden
-        self.cell = x.cell
+        self.cell, self.directions, self.hidden = x.cell, x.directions(), x.hidden()
+        self.extents, self.extent = x.tokens().extents(), x.token_shape()[-1]
+        rows, width = self.extents.rows, self.directions * self.hidden
         self.output = x.output_shape()
-        self.state = self.directions, tokens.sentences, self.hidden
-        self.gates, self.cells = (tokens.rows, x.cell.gates * width), (tokens.rows, width)
-        self.activations, self.bias = (tokens.rows, 4 * width), (x.cell.gates * self.hidden,)
+        self.state = self.directions, self.extents.sentences, self.hidden
+        self.gates, self.cells = (rows, x.cell.gates * width), (rows, width)
+        self.activations, self.bias = (rows, 4 * width), (x.cell.gates * self.hidden,)
+        self.input, self.d_input = (rows, x.input.shape[-1]), x.input.shape
+        own_gates = x.weight_ih is not None and x.input.dtype == torch.float32
+        self.overwrites_gates = own_gates and self.gates == self.activations
 
     @classmethod
     def faster(cls, x: Inputs, training: bool) -> str | None:
@@ -41,64 +48,66 @@ class Plan(plan.Plan[Inputs]):
     def recur_backward(self, x: Backward) -> None: ...
 
     def forward(self, x: Inputs, keep: bool) -> Tensors:
-        x, gates = _with_lengths_beside(x), x.input
+        gates = like = x.input
         if x.weight_ih is not None:
-            weight = _joined(x.weight_ih, x.weight_ih_reverse)
-            gates = torch.nn.functional.linear(gates.flatten(0, -2), weight)
-        output, h_n = empty(self.output, gates), empty(self.state, gates)
-        c_n = empty(self.state, gates) if self.cell.has_c else None
+            gates = linear(like.view(self.input), _input_weights(x))
+        output, h_n = empty(self.output, like), empty(self.state, like)
+        c_n = empty(self.state, like) if self.cell.has_c else None
         activations = cells = None
         if keep:
-            fits = x.weight_ih is not None and self.gates == self.activations
-            reusable = fits and gates.dtype == torch.float32
-            activations = gates if reusable else empty(self.activations, gates, torch.float32)
-            cells = empty(self.cells, gates, torch.float32)
+            cells = empty(self.cells, like, torch.float32)
+            activations = gates if self.overwrites_gates else empty(self.activations, cells)
 
+        given = self._tokens(x), x.resets, gates, x.weight_hh, x.weight_hh_reverse
         biases = x.bias_ih, x.bias_ih_reverse, x.bias_hh, x.bias_hh_reverse
-        given = x.tokens(), x.resets, gates, x.weight_hh, x.weight_hh_reverse, *biases
-        self.recur(Forward(*given, *self._initial(x), output, h_n, c_n, activations, cells))
+        filled = output, h_n, c_n, activations, cells
+        self.recur(Forward(*given, *biases, *self._initial(x), *filled, x.time_major))
         results = (output, h_n, c_n) if self.cell.has_c else (output, h_n)
         return (*results, activations, cells) if keep else results
 
-    def backward(
-        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Sequence[str]
-    ) -> dict[str, Tensor]:
-        padded, x = not lacks_padding(x.input.shape[:-1], x.lengths), _with_lengths_beside(x)
-        d_gates, previous = empty(self.gates, x.input), empty(self.cells, x.input)
-        d_recurrent = None if self.cell.adds_shares else empty(self.gates, x.input)
-        d_h0 = d_c0 = None
-        if "h0" in wanted or "c0" in wanted:
-            d_h0 = empty(self.state, x.input)
-            d_c0 = empty(self.state, x.input) if self.cell.has_c else None
-        given = x.tokens(), x.resets, x.weight_hh, x.weight_hh_reverse, *self._initial(x), *saved
-        incoming = grads if self.cell.has_c else (*grads, None)
-        projection = "weight_ih" in wanted or "weight_ih_reverse" in wanted
-        input = x.input if projection and padded else None
-        real_input = None if input is None else empty(input.shape, input)
-        d_biases = [empty(self.bias, x.input) if name in wanted else None for name in _BIASES]
-        outgoing = d_gates, d_recurrent, previous, d_h0, d_c0, real_input, *d_biases
-        self.recur_backward(Backward(*given, *incoming, input, x.input.shape[-1], *outgoing))
+    def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
+        b = self._backward_buffers(x, saved, grads, wanted)
+        self.recur_backward(b)
+        d_biases = b.d_bias_ih, b.d_bias_ih_reverse, b.d_bias_hh, b.d_bias_hh_reverse
+        found: dict[str, Any] = dict(zip(_BIASES, d_biases, strict=True), h0=b.d_h0, c0=b.d_c0)
 
-        found: dict[str, Any] = dict(zip(_BIASES, d_biases, strict=True), h0=d_h0, c0=d_c0)
-        pieces = (
-            ("weight_hh", "weight_hh_reverse"),
-            self._each((d_gates if d_recurrent is None else d_recurrent).T, 0),
-            self._each(previous, 1),
-        )
+        by_gate = b.d_gates.T
+        d_recurrent = self._each(by_gate if b.d_recurrent is None else b.d_recurrent.T, 0)
+        pieces = ("weight_hh", "weight_hh_reverse"), d_recurrent, self._each(b.previous, 1)
         for name, own, state in zip(*pieces, strict=False):
             if name in wanted:
                 found[name] = torch.mm(own, state)
         if x.weight_ih is None:
-            return found | {"input": d_gates.view(x.input.shape)}
+            return found | {"input": b.d_gates.view(self.d_input)}
 
         if "input" in wanted:
-            weight = _joined(x.weight_ih, x.weight_ih_reverse)
-            found["input"] = d_gates.view(*self.output[:-1], self.gates[1]) @ weight
-        if projection:
-            rows = x.input if real_input is None else real_input
-            each = self._each(torch.mm(d_gates.T, rows.flatten(0, -2)), 0)
+            found["input"] = b.d_gates.view(*self.output[:-1], self.gates[1]) @ _input_weights(x)
+        if _wants_input_weights(wanted):
+            rows = x.input.view(self.input) if b.real_input is None else b.real_input
+            each = self._each(torch.mm(by_gate, rows), 0)
             found.update(zip(("weight_ih", "weight_ih_reverse"), each, strict=False))
         return found
+
+    def _backward_buffers(
+        self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names
+    ) -> Backward:
+        like, has_c = x.input, self.cell.has_c
+        d_gates, previous = empty(self.gates, like), empty(self.cells, like)
+        d_recurrent = None if self.cell.adds_shares else empty(self.gates, like)
+        d_h0 = d_c0 = input = real_input = None
+        if "h0" in wanted or "c0" in wanted:
+            d_h0, d_c0 = empty(self.state, like), empty(self.state, like) if has_c else None
+        if x.lengths is not None and _wants_input_weights(wanted):  # padding may hold NaN
+            input, real_input = like, empty(self.input, like)
+        d_biases = [empty(self.bias, like) if name in wanted else None for name in _BIASES]
+
+        given = self._tokens(x), x.resets, x.weight_hh, x.weight_hh_reverse, *self._initial(x)
+        incoming = *saved, *(grads if has_c else (*grads, None)), input, self.input[1]
+        filled = d_gates, d_recurrent, previous, d_h0, d_c0, real_input, *d_biases
+        return Backward._make((*given, *incoming, *filled, x.time_major))
+
+    def _tokens(self, x: Inputs) -> Spans:
+        return Spans(x.lengths, *self.extents[:3], bound(self.extent, x.max_length))
 
     def _initial(self, x: Inputs) -> tuple[Tensor | None, Tensor | None]:
         return x.h0, x.c0 if self.cell.has_c else x.h0
@@ -108,12 +117,11 @@ class Plan(plan.Plan[Inputs]):
         return joined.unsafe_chunk(2, dim) if self.directions == 2 else (joined,)
 
 
-def _with_lengths_beside(x: Inputs) -> Inputs:
-    """The op leaves lengths on the CPU, in case cuDNN runs it."""
-    if x.lengths is None or x.lengths.is_cuda or x.input.is_cpu:
-        return x
-    return x._replace(lengths=send(x.lengths, x.input.device))
+def _input_weights(x: Any) -> Tensor:
+    """`[dirs·G·H, I]`."""
+    reverse = x.weight_ih_reverse
+    return x.weight_ih if reverse is None else torch.cat([x.weight_ih, reverse])
 
 
-def _joined(forward: Any, reverse: Tensor | None) -> Any:
-    return forward if reverse is None else torch.cat([forward, reverse])
+def _wants_input_weights(wanted: Names) -> bool:
+    return "weight_ih" in wanted or "weight_ih_reverse" in wanted

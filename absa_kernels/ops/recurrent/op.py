@@ -49,9 +49,10 @@ class RecurrentOp(Op[Inputs]):
     def check_values(self, x: Inputs) -> Inputs:
         if x.lengths is None and x.max_length is None:
             return x
-        if x.input.is_cuda and x.lengths is not None and x.lengths.is_cpu:  # where cuDNN wants them
+        if x.input.is_cuda and x.lengths is not None and x.lengths.is_cpu:
+            # cuDNN wants them there. They are sent once the call is known to run on kernels.
             longest = check_lengths("lengths", x.lengths, x.token_shape(), x.max_length)
-            return x._replace(max_length=longest)
+            return tuple.__new__(type(x), (*x[:-1], longest))
         x = with_placed_lengths(x, x.token_shape())
         if x.max_length is None and x.lengths is not None and x.input.dim() == 2:
             return x._replace(max_length=longest_of(x.lengths))  # the steps, which N overstates
@@ -71,9 +72,11 @@ class RecurrentOp(Op[Inputs]):
         return cudnn.kind(self, x) if x.input.is_cuda else None
 
     def plan(self, backend: str, x: Inputs) -> Plan[Inputs]:
-        if backend in ("native", "torch") or not (x.time_major or x.is_step()):
-            return super().plan(backend, x)
-        return batch_first.Plan(super().plan(backend, batch_first.inputs(x)))
+        if backend not in ("native", "torch"):
+            transposed = x.time_major and not self.kernels(backend).takes_time_major
+            if transposed or x.is_step():
+                return batch_first.Plan(super().plan(backend, batch_first.inputs(x)))
+        return super().plan(backend, x)
 
     def allocate(self, x: Inputs, keep: bool) -> Tensors:
         kept, directions, hidden = x.tokens().rows if keep else 0, x.directions(), x.hidden()

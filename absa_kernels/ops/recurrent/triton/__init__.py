@@ -30,12 +30,15 @@ _INPUT, _D_GATES, _REAL_INPUT = map(Backward._fields.index, ("input", "d_gates",
 
 class Plan(layer.Plan):
     lacks: ClassVar = {"weight_hr": "proj_size"}
+    takes_time_major = True
 
     def __init__(self, x: Inputs) -> None:
         super().__init__(x)
         tokens, directions, hidden = x.tokens(), self.directions, self.hidden
-        sizes = tokens.sentences, x.input.shape[-2]
-        constants = tokens.stride is None, directions, x.cell.name, x.cell.gates, hidden
+        sizes = tokens.sentences, self.extent
+        padded = "time-major" if x.time_major else "batch-first"
+        layout = "ragged" if tokens.stride is None else padded
+        constants = layout, directions, x.cell.name, x.cell.gates, hidden
         self.resident = hidden <= WIDEST_RESIDENT
         if self.resident:
             kernels, grid = (resident_forward, resident_backward), (tokens.sentences, directions, 1)
@@ -49,21 +52,23 @@ class Plan(layer.Plan):
         self.launch, self.launch_backward = (launcher(k, grid, x.input, sizes) for k in kernels)
         grid = directions * tiles(self.bias[0], COLUMNS) + tokens.sentences, 1, 1
         sizes = *sizes, x.input.shape[-1]
-        self.finish = Launcher(finish_backward, grid, x.input, sizes, (*constants[:2], *self.bias))
+        self.finish = Launcher(
+            finish_backward, grid, x.input, sizes, (layout, directions, *self.bias)
+        )
 
     def recur(self, x: Forward) -> None:
         if not x.tokens.sentences:  # so all of it is padding
             x.output.zero_()
         elif self.resident:
-            self.launch((*x[1:], x.tokens.lengths), x.tokens.longest)
+            self.launch((*x[1:-1], x.tokens.lengths), x.tokens.longest)
         else:
-            given = x.resets, x.gates, self._packed(x), *x[_BIAS_IH:]
+            given = x.resets, x.gates, self._packed(x), *x[_BIAS_IH:-1]
             self._run_steps(self.launch, x, given, range(max(x.tokens.longest, 1)))
 
     def recur_backward(self, x: Backward) -> None:
         given = *x[1:_INPUT], *x[_D_GATES:_REAL_INPUT]
         if not x.tokens.sentences:
-            for gradient in x.d_gates, x.d_recurrent, x.previous, *x[_REAL_INPUT:]:
+            for gradient in x.d_gates, x.d_recurrent, x.previous, *x[_REAL_INPUT:-1]:
                 if gradient is not None:
                     gradient.zero_()
             return
@@ -72,8 +77,8 @@ class Plan(layer.Plan):
         else:
             steps = range(0 if x.d_h0 is None else -1, max(x.tokens.longest, 1))
             self._run_steps(self.launch_backward, x, given, reversed(steps))
-        if any(tensor is not None for tensor in x[_REAL_INPUT:]):
-            tensors = x.d_gates, x.d_recurrent, x.input, *x[_REAL_INPUT:], x.tokens.lengths
+        if any(tensor is not None for tensor in x[_REAL_INPUT:-1]):
+            tensors = x.d_gates, x.d_recurrent, x.input, *x[_REAL_INPUT:-1], x.tokens.lengths
             self.finish(tensors, x.tokens.longest)
 
     def _packed(self, x: Forward) -> Tensor:

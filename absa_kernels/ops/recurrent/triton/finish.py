@@ -9,7 +9,7 @@ import triton.language as tl
 
 from absa_kernels.backends.triton.launch import kernel
 from absa_kernels.backends.triton.numerics import store
-from absa_kernels.backends.triton.sentences import clear_padding, locate
+from absa_kernels.ops.recurrent.triton.steps import clear_padding, find
 
 COLUMNS = tl.constexpr(16)  # in a tile
 _ROWS = tl.constexpr(512)
@@ -30,7 +30,7 @@ def finish_backward(
     sentences: tl.tensor,
     extent: tl.tensor,  # L or N
     size: tl.tensor,  # the input's width
-    RAGGED: tl.constexpr,
+    LAYOUT: tl.constexpr,
     DIRS: tl.constexpr,
     BIAS: tl.constexpr,  # G·H
 ) -> None:
@@ -38,19 +38,21 @@ def finish_backward(
     program = tl.program_id(0)
     if program < DIRS * TILES:
         direction, column = program // TILES, program % TILES * COLUMNS + tl.arange(0, COLUMNS)
-        rows = extent.to(tl.int64) if RAGGED else extent.to(tl.int64) * sentences
+        rows = extent.to(tl.int64) if LAYOUT == "ragged" else extent.to(tl.int64) * sentences
         total = _add_rows(d_gates, rows, direction, column, DIRS, BIAS)
         _store_bias(d_bias_ih, d_bias_ih_reverse, direction, column, total, BIAS)
         if d_recurrent is not None:
             total = _add_rows(d_recurrent, rows, direction, column, DIRS, BIAS)
         _store_bias(d_bias_hh, d_bias_hh_reverse, direction, column, total, BIAS)
     elif input is not None:
-        span = locate(program - DIRS * TILES, sentences, lengths, extent, longest, RAGGED)
-        start, count = span.start * size, span.length.to(tl.int64) * size
-        for first in range(0, count, 4096):
-            index = first + tl.arange(0, 4096).to(tl.int64)
-            real = index < count
-            tl.store(real_input + start + index, tl.load(input + start + index, real, 0.0), real)
+        span = find(program - DIRS * TILES, sentences, lengths, extent, longest, LAYOUT)
+        for first_token in range(0, span.length, 32):
+            token = first_token + tl.arange(0, 32)[:, None]
+            for first in range(0, size, 128):
+                feature = first + tl.arange(0, 128)[None, :]
+                at = (span.start + token * span.pitch) * size + feature
+                real = (token < span.length) & (feature < size)
+                tl.store(real_input + at, tl.load(input + at, real, 0.0), real)
         clear_padding(real_input, span, size)
 
 

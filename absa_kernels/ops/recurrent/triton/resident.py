@@ -12,9 +12,10 @@ import triton.language as tl
 
 from absa_kernels.backends.triton.launch import kernel
 from absa_kernels.backends.triton.numerics import load_in_order, only_if, store, store_in_order
-from absa_kernels.backends.triton.sentences import clear_padding, locate
 from absa_kernels.ops.recurrent.triton.cell import cell_backward, cell_forward
 from absa_kernels.ops.recurrent.triton.steps import (
+    clear_padding,
+    find,
     load_or_zero,
     of_direction,
     restarts,
@@ -45,7 +46,7 @@ def resident_forward(
     longest: tl.tensor,
     sentences: tl.tensor,
     extent: tl.tensor,  # L or N
-    RAGGED: tl.constexpr,
+    LAYOUT: tl.constexpr,
     DIRS: tl.constexpr,
     CELL: tl.constexpr,
     GATES: tl.constexpr,
@@ -53,7 +54,7 @@ def resident_forward(
     UNITS: tl.constexpr,
 ) -> None:
     sentence, direction = tl.program_id(0), tl.program_id(1)
-    span = locate(sentence, sentences, lengths, extent, longest, RAGGED)
+    span = find(sentence, sentences, lengths, extent, longest, LAYOUT)
     if direction == 0:
         clear_padding(output, span, DIRS * H)
 
@@ -121,7 +122,7 @@ def resident_backward(
     longest: tl.tensor,
     sentences: tl.tensor,
     extent: tl.tensor,
-    RAGGED: tl.constexpr,
+    LAYOUT: tl.constexpr,
     DIRS: tl.constexpr,
     CELL: tl.constexpr,
     GATES: tl.constexpr,
@@ -129,7 +130,7 @@ def resident_backward(
     UNITS: tl.constexpr,
 ) -> None:
     sentence, direction = tl.program_id(0), tl.program_id(1)
-    span = locate(sentence, sentences, lengths, extent, longest, RAGGED)
+    span = find(sentence, sentences, lengths, extent, longest, LAYOUT)
     if direction == 0:
         clear_padding(d_gates, span, DIRS * GATES * H)
         if d_recurrent is not None:
@@ -153,7 +154,7 @@ def resident_backward(
         restart = restarts(resets, span, span.length - 1, direction)
     store(previous + first * H + unit, h_first, live)
     row = row_of(span, span.length - 1, direction, DIRS)
-    back = tl.where(direction == 0, -DIRS, DIRS)  # from a step's row to that of the step before
+    back = tl.where(direction == 0, -DIRS, DIRS) * span.pitch  # to the row of the step before
     c = tl.load(cells + row * H + unit, live, 0.0)
     ahead = _saved(activations, cells, d_output, row, back, span.length - 1, H, UNITS)
     for done in range(span.length):

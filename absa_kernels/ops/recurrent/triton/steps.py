@@ -1,27 +1,70 @@
 """Where a step of the recurrence finds its rows, its weights and its state."""
 
+from typing import NamedTuple
+
 import triton
 import triton.language as tl
 
 from absa_kernels.backends.triton.numerics import store
-from absa_kernels.backends.triton.sentences import Span
+from absa_kernels.backends.triton.sentences import locate
+
+
+class Tokens(NamedTuple):
+    """A `Span` whose rows, and whose rows of padding, lie `pitch` apart."""
+
+    start: tl.tensor
+    length: tl.tensor
+    padding_start: tl.tensor
+    padding: tl.tensor
+    pitch: tl.tensor
 
 
 @triton.jit
-def row_of(span: Span, step: tl.tensor, direction: tl.tensor, DIRS: tl.constexpr) -> tl.tensor:
+def find(
+    sentence: tl.tensor,
+    sentences: tl.tensor,
+    lengths: tl.tensor,
+    extent: tl.tensor,
+    longest: tl.tensor,
+    LAYOUT: tl.constexpr,  # "ragged", "batch-first" or "time-major"
+) -> Tokens:
+    """`locate`, for any layout."""
+    span = locate(sentence, sentences, lengths, extent, longest, LAYOUT == "ragged")
+    if LAYOUT == "time-major":
+        start, pitch = sentence.to(tl.int64), sentences.to(tl.int64)
+        padding_start = start + span.length * pitch
+    else:
+        start, padding_start, pitch = span.start, span.padding_start, tl.full([], 1, tl.int64)
+    return Tokens(start, span.length, padding_start, span.padding, pitch)
+
+
+@triton.jit
+def clear_padding(rows: tl.tensor, span: Tokens, width: tl.tensor) -> None:
+    """Zeroes one sentence's padding in `rows [R, width]`."""
+    for first_row in range(0, span.padding, 8):
+        row = first_row + tl.arange(0, 8)[:, None]
+        at = (span.padding_start + row * span.pitch) * width
+        for first in range(0, width, 128):
+            column = first + tl.arange(0, 128)[None, :]
+            tl.store(rows + at + column, 0.0, (row < span.padding) & (column < width))
+
+
+@triton.jit
+def row_of(span: Tokens, step: tl.tensor, direction: tl.tensor, DIRS: tl.constexpr) -> tl.tensor:
     """The row of `[R·dirs, ...]` for a step. In reverse, step 0 is the sentence's last token."""
-    return (span.start + tl.where(direction == 0, step, span.length - 1 - step)) * DIRS + direction
+    token = tl.where(direction == 0, step, span.length - 1 - step)
+    return (span.start + token * span.pitch) * DIRS + direction
 
 
 @triton.jit
-def restarts(resets: tl.tensor, span: Span, step: tl.tensor, direction: tl.tensor) -> tl.tensor:
+def restarts(resets: tl.tensor, span: Tokens, step: tl.tensor, direction: tl.tensor) -> tl.tensor:
     """Whether the state is zeroed before a step. It is false outside the sentence.
 
     A reset cuts the sentence before its token, so in reverse it comes after that token's step.
     """
     token = tl.where(direction == 0, step, span.length - step)
     real = tl.where(step < direction, span.length, step) < span.length  # direction ≤ step < length
-    return tl.load(resets + span.start + token, real, 0) != 0
+    return tl.load(resets + span.start + token * span.pitch, real, 0) != 0
 
 
 @triton.jit

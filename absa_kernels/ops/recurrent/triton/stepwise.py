@@ -11,9 +11,10 @@ import triton.language as tl
 
 from absa_kernels.backends.triton.launch import kernel
 from absa_kernels.backends.triton.numerics import any_of, dot, store
-from absa_kernels.backends.triton.sentences import Span, locate
 from absa_kernels.ops.recurrent.triton.cell import cell_backward, cell_forward
 from absa_kernels.ops.recurrent.triton.steps import (
+    Tokens,
+    find,
     load_or_zero,
     of_direction,
     restarts,
@@ -48,7 +49,7 @@ def stepwise_forward(
     longest: tl.tensor,
     sentences: tl.tensor,
     extent: tl.tensor,  # L or N
-    RAGGED: tl.constexpr,
+    LAYOUT: tl.constexpr,
     DIRS: tl.constexpr,
     CELL: tl.constexpr,
     GATES: tl.constexpr,
@@ -58,7 +59,7 @@ def stepwise_forward(
     sentence = tl.program_id(0) * SENTENCES + tl.arange(0, SENTENCES)
     unit = tl.program_id(1) * UNITS + tl.arange(0, UNITS)[None, :, None]
     direction, gate = tl.program_id(2), tl.arange(0, 4)[None, None, :]
-    span = locate(sentence, sentences, lengths, extent, longest, RAGGED)
+    span = find(sentence, sentences, lengths, extent, longest, LAYOUT)
     length = span.length[:, None, None]
     state_row = direction.to(tl.int64) * sentences + sentence
     state = state_row[:, None, None] * H + unit
@@ -131,7 +132,7 @@ def stepwise_backward(
     longest: tl.tensor,
     sentences: tl.tensor,
     extent: tl.tensor,
-    RAGGED: tl.constexpr,
+    LAYOUT: tl.constexpr,
     DIRS: tl.constexpr,
     CELL: tl.constexpr,
     GATES: tl.constexpr,
@@ -141,7 +142,7 @@ def stepwise_backward(
     sentence = tl.program_id(0) * SENTENCES + tl.arange(0, SENTENCES)
     column = tl.program_id(1) * UNITS + tl.arange(0, UNITS)
     unit, direction, gate = column[None, :, None], tl.program_id(2), tl.arange(0, 4)[None, None, :]
-    span = locate(sentence, sentences, lengths, extent, longest, RAGGED)
+    span = find(sentence, sentences, lengths, extent, longest, LAYOUT)
     length = span.length[:, None, None]
     state = (direction.to(tl.int64) * sentences + sentence)[:, None, None] * H + unit
     own = (sentence < sentences)[:, None, None] & (unit < H)
@@ -227,7 +228,7 @@ def _product(
 @triton.jit
 def _clear_padding(
     rows: tl.tensor,  # [R, dirs, WIDTH]
-    span: Span,
+    span: Tokens,
     direction: tl.tensor,
     column: tl.tensor,
     real: tl.tensor,  # which of the columns exist
@@ -239,4 +240,4 @@ def _clear_padding(
     count = tl.where(real, span.padding[:, None, None], 0)
     for index in range(tl.max(span.padding, 0)):
         tl.store(pointers, 0.0, index < count)
-        pointers += DIRS * WIDTH
+        pointers += span.pitch * DIRS * WIDTH
