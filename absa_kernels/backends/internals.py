@@ -41,6 +41,8 @@ matmul_precision: Callable[[], str] = functools.partial(
     "cuda",
     "matmul",
 )
+# Keeps the current stream busy for that many of the GPU's cycles.
+hold_stream: Callable[[int], None] = _find("_C._cuda_sleep", lambda cycles: None)
 assert_in_graph: Callable[[Tensor, str], None] = _find("_assert_async")
 empty_on_cpu: Callable[..., Tensor] = _find(  # of a shape, strides and a dtype, for compiled code
     "_C._dynamo.guards._empty_strided_cpu",

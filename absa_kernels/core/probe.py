@@ -57,7 +57,7 @@ def verdict(
                 if key not in _verdicts:
                     _verdicts[key] = test(device, *arguments)
             except Exception as error:  # a compiler, a driver or a launch
-                if _is_out_of_memory(error):
+                if is_out_of_memory(error):
                     return error.with_traceback(None)  # whose frames hold the sample
                 _verdicts[key] = f"its parity probe raised {type(error).__name__}: {error}"
         return None
@@ -95,7 +95,7 @@ def _probe(
     return f"it failed its parity probe, with a relative error of {worst.error:.2g} in {worst.name}"
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     """The CUDA runtime, Triton and cuBLAS say so only in their messages."""
     said = any(words in str(error) for words in ("out of memory", "ALLOC_FAILED"))
     return said or isinstance(error, (MemoryError, torch.OutOfMemoryError))

@@ -107,14 +107,15 @@ def _select_automatically(op: Definition[Any], x: Any, call: Call) -> Choice:
     device, delays = x[0].device, list[probe.Postponed]()
     trusted = _trusted(op, x, call, delays)
     if device.type not in probe.DEVICES or (kind := op.autotune_key(x)) is None:
-        name = next(trusted, "torch")
+        name, final = next(trusted, "torch"), True
     else:
         try:
-            name = autotune.winner(op, x, kind, trusted, call.training, call.traced)
+            name, final = autotune.winner(op, x, kind, trusted, call.training, call.traced)
         except probe.Postponed as delay:
             warn_once(f"absa_kernels is not using its kernels for {op.name} on {device}: {delay}")
             return Choice("torch", op.stock_plan, final=False)
-    return Choice(name, op.stock_plan if name == "torch" else op.plan(name, x), not delays)
+    plan = op.stock_plan if name == "torch" else op.plan(name, x)
+    return Choice(name, plan, final and not delays)
 
 
 def _trusted(

@@ -1,6 +1,7 @@
 """`auto` against cuDNN. The CPU stands in for a GPU, and `native` for its kernels."""
 
 import contextlib
+from collections import Counter
 from functools import partial
 from unittest import mock
 
@@ -9,7 +10,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 import absa_kernels as ak
-from absa_kernels.core import autotune, probe, selection
+from absa_kernels.core import autotune, probe, replay, selection
 from absa_kernels.core.definition import Unfused
 from absa_kernels.ops.recurrent import cudnn, native
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
@@ -21,12 +22,20 @@ class Clock:
 
     def __init__(self):
         self.now, self.tunings, self.costs = 0, 0, {"native": 1, "torch": 2}
+        self.hosts = {"native": 0, "torch": 0}  # what the host adds to each cost
+        self.host = 0
+
+    def measure(self, run, device):
+        start, self.host = self.now, 0
+        run()
+        return autotune.Time(self.now - start + self.host, self.now - start)
 
     def charging(self, name, function):
         def run(*arguments):
             if isinstance(self.costs[name], Exception):
                 raise self.costs[name]
             self.now += self.costs[name]
+            self.host += self.hosts[name]
             return function(*arguments)
 
         return run
@@ -46,11 +55,13 @@ def clock(monkeypatch):
         monkeypatch.setattr(op, "autotune_key", partial(cudnn.kind, op))
     monkeypatch.setattr(native.Plan, "forward", clock.charging("native", native.Plan.forward))
     monkeypatch.setattr(native.Plan, "faster", lambda x, training: None)
+    monkeypatch.setattr(replay, "PATIENCE", 100)  # a GPU's calls are not replayed
     monkeypatch.setattr(probe, "DEVICES", ("cpu",))
     monkeypatch.setattr(probe, "objection", lambda *_: None)
-    monkeypatch.setattr(autotune, "_now", lambda device: clock.now)
+    monkeypatch.setattr(autotune, "_measure", clock.measure)
     monkeypatch.setattr(autotune, "_time", counted)
-    monkeypatch.setattr(autotune, "_seconds", {})
+    monkeypatch.setattr(autotune, "_times", {})
+    monkeypatch.setattr(autotune, "_attempts", Counter())
     monkeypatch.setattr(autotune, "_pins", {})
     monkeypatch.delenv("ABSA_KERNELS_CUDNN", raising=False)
     selection.warn_once.cache_clear()
@@ -91,10 +102,44 @@ def test_each_kind_of_call_is_timed_once(clock):
     assert clock.tunings == 5
 
 
-@pytest.mark.parametrize(("short", "winner"), [("native", "torch"), ("torch", "native")])
-def test_a_contender_that_runs_out_of_memory_loses(clock, short, winner):
-    clock.costs[short] = torch.OutOfMemoryError()
+@pytest.mark.parametrize(("host", "winner"), [(20, "native"), (24, "native"), (40, "torch")])
+def test_the_hosts_noise_does_not_hide_a_faster_kernel(clock, host, winner):
+    clock.hosts = {"native": host, "torch": 20}
     assert served() == {winner}
+
+
+@pytest.mark.parametrize(("short", "other"), [("native", "torch"), ("torch", "native")])
+def test_a_contender_that_runs_out_of_memory_loses_only_while_it_does(clock, short, other):
+    clock.costs = {short: torch.OutOfMemoryError(), other: 2}
+    assert served() == {other}
+    clock.costs[short] = 1
+    assert served() == {short}
+
+
+def test_a_lasting_shortage_is_looked_at_ever_more_rarely(clock):
+    clock.costs["native"] = torch.OutOfMemoryError()
+    assert all(served() == {"torch"} for _ in range(20))
+    assert clock.tunings == 5  # on calls 1, 2, 4, 8 and 16
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_call_that_fits_nowhere_decides_nothing(clock, traced):
+    torch.compiler.reset()
+    module, x = ak.LSTM(3, 2), torch.ones(5, 4, 3)
+    module = torch.compile(module, backend="aot_eager", fullgraph=True) if traced else module
+    costs, clock.costs = clock.costs, dict.fromkeys(clock.costs, torch.OutOfMemoryError())
+    with pytest.raises(torch.OutOfMemoryError):
+        module(x)
+    clock.costs = costs
+    with ak.use_backend(None) as ran:
+        module(x)
+    assert ran == {"native"}
+
+
+def test_a_contender_that_cannot_run_the_call_is_not_asked_again(clock):
+    clock.costs["native"] = RuntimeError("it is too long")
+    assert served() == served() == {"torch"}
+    assert clock.tunings == 1
 
 
 def test_kernels_that_fail_their_probe_leave_the_call_to_cudnn(clock, monkeypatch):

@@ -91,13 +91,13 @@ def test_lengths_on_the_host_do_not_wait_for_the_gpu(backend, hidden, packed):
 
 @pytest.mark.parametrize("kind", [ak.LSTM, ak.GRU])
 def test_every_contender_is_timed_against_cudnn(monkeypatch, hidden, kind):
-    monkeypatch.setattr(autotune, "_seconds", {})
+    monkeypatch.setattr(autotune, "_times", {})
     monkeypatch.delenv("ABSA_KERNELS_CUDNN", raising=False)
     with ak.use_backend("auto"):
         kind(8, hidden, device="cuda")(torch.randn(6, 3, 8, device="cuda"), lengths=[4, 6, 1])
-    (seconds,) = autotune._seconds.values()
-    assert seconds.keys() == {"torch", *(FUSED if kind is ak.LSTM else ["triton"])}
-    assert max(seconds.values()) < torch.inf
+    (times,) = autotune._times.values()
+    assert times.keys() == {"torch", *FUSED}
+    assert all(0 < each.device < each.wall < torch.inf for each in times.values())
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
