@@ -22,8 +22,10 @@ def tanh(x: tl.tensor) -> tl.tensor:
     series = series * square - 0.0537353061
     series = series * square + 0.133313812
     series = series * square - 0.333332792
-    far = 1.0 - 2.0 / (1.0 + tl.exp2(x * 2.8853900817779268))  # overflow gives 1, and not NaN
-    return tl.where(square < 0.625 * 0.625, series * square * x + x, far)
+    # By symmetry: for negative x the quotient would be near 2, and its rounding would spoil the
+    # slope 1 − tanh². Overflow gives 1, and not NaN.
+    far = 1.0 - 2.0 / (1.0 + tl.exp2(tl.abs(x) * 2.8853900817779268))
+    return tl.where(square < 0.625 * 0.625, series * square * x + x, tl.where(x < 0, -far, far))
 
 
 @triton.jit

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import absa_kernels as ak
 from absa_kernels.ops.recurrent import cudnn
 from absa_kernels.ops.recurrent.op import gru_op
 from tests.kernels.layer_cases import Case, Draw, check
@@ -76,3 +77,13 @@ def test_a_reset_stops_nan(target, hidden, gates):
 )
 def test_any_call(target, case):
     run(case, target)
+
+
+def test_tanh_is_correctly_rounded_where_its_slope_cancels(target):
+    """Backward takes 1 − tanh², which has only the digits that tanh has in its last places."""
+    x = torch.linspace(3, 6, 64).repeat(2, 1) * torch.tensor([[1], [-1]])
+    gates = torch.full((2, 1, 1, 4, 64), 100.0)  # every other factor of c is 1
+    gates[:, 0, 0, 2] = x
+    weight = torch.zeros(1, 256, 64, device=target.device)
+    _, (_, c) = ak.lstm_recurrence(gates.flatten(-2).to(target.device), weight)
+    assert (c[0].cpu() - x.double().tanh()).abs().max() < 0.6 * 2**-24  # of its last place
