@@ -1,8 +1,11 @@
 """The error bounds of docs/ops.md, as an assertion."""
 
 from collections import defaultdict
+from functools import partial
 
 import torch
+
+from tests.kernels import plain_cudnn
 
 NAN = float("nan")
 DTYPES = [torch.float32, torch.bfloat16, torch.float16]
@@ -27,13 +30,16 @@ def assert_parity(draws, dtype, device):
     """Compares `draw.ours` on `device` with `draw.stock` in float64, pooling errors over draws.
 
     A draw has `inputs` and `cotangents`, two dicts of tensors that are rounded to `dtype` here.
+    Where `ours` runs on cuDNN, so does the stock layer whose error sets the bound.
     """
     ours, stock, size = defaultdict(float), defaultdict(float), defaultdict(float)  # all squared
     for draw in draws:
         data = [{k: v.to(dtype) for k, v in d.items()} for d in (draw.inputs, draw.cotangents)]
         exact = evaluate(draw.stock, *data, torch.float64)
-        rounded = evaluate(draw.stock, *data, dtype)
-        actual = evaluate(draw.ours, *data, dtype, device)
+        run = partial(evaluate, draw.ours, *data, dtype, device)
+        actual, rounded = run(), [evaluate(draw.stock, *data, dtype)]
+        if device != "cpu" and (own := plain_cudnn.in_place_of_our_route(run)):
+            rounded.append(own)
         assert actual.keys() == exact.keys()
         for name, expected in exact.items():
             assert actual[name].shape == expected.shape, name
@@ -42,7 +48,8 @@ def assert_parity(draws, dtype, device):
             if padding is not None:
                 assert (actual[name][padding.isnan()] == 0).all(), f"{name} is not 0 on padding"
             ours[name] += float((actual[name] - expected).square().sum())
-            stock[name] += float((rounded[name] - expected).nan_to_num(0).square().sum())
+            errors = [(each[name] - expected).nan_to_num(0) for each in rounded]
+            stock[name] += max(float(error.square().sum()) for error in errors)
             size[name] += float(expected.square().sum())
 
     largest_gradient = max(value for name, value in size.items() if name.startswith("d_")) ** 0.5

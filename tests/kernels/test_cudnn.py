@@ -3,6 +3,7 @@
 import gc
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from absa_kernels.ops.recurrent import cudnn
+from tests.kernels import plain_cudnn
 from tests.kernels.layer_cases import Case, Draw, check
 from tests.kernels.parity import evaluate
 
@@ -55,6 +57,27 @@ lstms = st.builds(
 @given(case=lstms | st.builds(Case, gates=st.just(3), **layouts))
 def test_any_call(route, case):
     check(case, route(case), device=DEVICE)
+
+
+@given(case=lstms | st.builds(Case, gates=st.just(3), **layouts))
+def test_the_layer_that_measures_cudnns_error_is_right(case):
+    """Or else it would widen the bounds without anyone noticing."""
+    case = replace(case, lengths=(*case.lengths, 2))
+    check(case, plain_cudnn.layer)
+    assert plain_cudnn.in_place_of_our_route(lambda: "ran without cuDNN") is None
+
+
+@pytest.mark.parametrize("gates", [3, 4])
+def test_time_major_calls_with_lengths(route, gates):
+    case = Case(gates)
+
+    def run(x):
+        turned = x._replace(input=x.input.transpose(0, 1).contiguous(), time_major=True)
+        output, *state = route(case)(turned)
+        assert output.is_contiguous()
+        return output.transpose(0, 1), *state
+
+    check(case, run, device=DEVICE)
 
 
 @pytest.mark.parametrize("gates", [3, 4])

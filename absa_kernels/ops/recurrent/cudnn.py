@@ -42,7 +42,7 @@ def call(op: Definition[Inputs], x: Inputs) -> Sequence[Tensor]:
         return op.reference(x)
     if x.is_step() and x.weight_ih is not None and x.weight_hr is None:
         return _step(x)
-    results = batch_first.call(_layer, x)
+    results = batch_first.call(_layer, x) if x.is_step() else _layer(x)
     if not results[0].requires_grad:
         return results
     return _FullAutograd.apply(op, x, *results, *x[: op.differentiable])
@@ -54,7 +54,7 @@ def kind(op: Definition[Inputs], x: Inputs) -> Hashable:
     if x.resets is not None or not (tokens.sentences and tokens.rows):
         return None
     sizes = tokens.sentences.bit_length(), (tokens.rows // tokens.sentences).bit_length()
-    return op.samples.variant(x), x.input.shape[-1], sizes, _can_pack(x)
+    return op.samples.variant(x), x.input.shape[-1], sizes, x.time_major, _can_pack(x)
 
 
 def _can_pack(x: Inputs) -> bool:
@@ -69,33 +69,39 @@ def _step(x: Any) -> Sequence[Tensor]:
 
 
 def _layer(x: Inputs) -> Sequence[Tensor]:
+    whole = x.input.dim() == 3 and lacks_padding(x.token_shape(), x.lengths)
+    if x.time_major and not (whole or _can_pack(x)):
+        return batch_first.call(_layer, x)
     input, directions, state = x.input, _directions(x), x.initial_state()
     if x.weight_ih is None:  # the identity would turn one infinite gate into a row of NaN
         input = input.clamp(-_SATURATING, _SATURATING)
-    if input.dim() == 3 and lacks_padding(x.token_shape(), x.lengths):
-        output, *final = _run(x.cell, input, None, state, directions)
+    if whole:
+        output, *final = _run(x.cell, input, None, state, directions, x.time_major)
         # A copy, so that the caller may change it in place: cuDNN's backward reads the original.
         return output.clone(memory_format=torch.contiguous_format), *final
     if _can_pack(x):
-        return _packed(x.cell, input, x.tokens(), state, directions)
+        return _packed(x, input, state, directions)
     return _padded(x.cell, input, x.tokens(), state, directions, realign=x.h0 is not None)
 
 
 def _packed(
-    cell: Cell, input: Tensor, tokens: Spans, state: list[Tensor], directions: list[_Direction]
+    x: Inputs, input: Tensor, state: list[Tensor], directions: list[_Direction]
 ) -> Sequence[Tensor]:
+    tokens = x.tokens()
     assert tokens.lengths is not None
     lengths, order = tokens.lengths.sort(descending=True, stable=True)
-    starts = tokens.lengths.cumsum(0) - tokens.lengths
-    starts = starts[order] if tokens.stride is None else order * tokens.stride
+    if tokens.stride is None:
+        starts, pitch = (tokens.lengths.cumsum(0) - tokens.lengths)[order], 1
+    else:
+        starts, pitch = (order, tokens.sentences) if x.time_major else (order * tokens.stride, 1)
     step = torch.arange(int(lengths[0]), device="cpu")[:, None]
     running = step < lengths  # [step, sentence]
-    rows, order = (starts + step)[running], order[lengths > 0]
+    rows, order = (starts + step * pitch)[running], order[lengths > 0]
     rows, order = send(torch.cat([rows, order]), input.device).split([len(rows), len(order)])
 
     data = input.flatten(0, -2).index_select(0, rows)
     given = [each.index_select(1, order) for each in state]
-    data, *final = _run(cell, data, running.sum(1), given, directions)
+    data, *final = _run(x.cell, data, running.sum(1), given, directions)
     output = data.new_zeros(tokens.rows, data.shape[1]).index_copy_(0, rows, data)
     final = [first.index_copy(1, order, last) for first, last in zip(state, final, strict=True)]
     return output.view(*input.shape[:-1], -1), *final
@@ -143,15 +149,16 @@ def _run(
     batch_sizes: Tensor | None,
     state: list[Tensor],
     directions: list[_Direction],
+    time_major: bool = False,
 ) -> Sequence[Tensor]:
-    """The input is `[B, L, I]`, or packed as `batch_sizes` says."""
+    """The input is `[B, L, I]`, `[L, B, I]`, or packed as `batch_sizes` says."""
     weights, state = _in_one_buffer(directions), [tensor.contiguous() for tensor in state]
     training = torch.is_grad_enabled() and any(t.requires_grad for t in (input, *state, *weights))
     # The state, the weights, whether there are biases, the layers, the dropout, and the mode.
     arguments = as_state(state), weights, True, 1, 0.0, training
     with _PRECISION:
         if batch_sizes is None:
-            results = cell.stock_layer(input, *arguments, len(directions) == 2, True)
+            results = cell.stock_layer(input, *arguments, len(directions) == 2, not time_major)
         else:
             results = cell.stock_layer(input, batch_sizes, *arguments, len(directions) == 2)
     if node := results[0].grad_fn:  # cuDNN reads the setting again in backward
