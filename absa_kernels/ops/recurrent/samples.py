@@ -9,6 +9,7 @@ from absa_kernels.core.samples import Random, Variant
 from absa_kernels.ops.recurrent.inputs import GRUInputs, Inputs, LSTMInputs
 
 _BRIEF = (4, 0, 2, 1, 3, 2) * 3
+_TIME_MAJOR = (1,)  # as the options of a variant
 _PROJECTED = "weight_ih weight_ih_reverse bias_ih bias_ih_reverse bias_hh bias_hh_reverse"
 
 # Every step of a wide CUDA layer crosses a barrier between blocks, where a race may show only now
@@ -23,6 +24,10 @@ class Samples(samples.Samples[Inputs]):
         "LSTM 300, ragged": Variant("weight_ih bias_ih bias_hh lengths", True, (1, 300)),
         "LSTM 2×40→9, resets": Variant(f"{_PROJECTED} weight_hr h0 c0 resets", False, (2, 40, 9)),
         "LSTM 2×300, 48 steps": Variant("h0 c0 lengths", False, (2, 300), sentences=20),
+        "LSTM 2×200, resets, 48 steps": Variant(
+            "h0 c0 lengths resets", False, (2, 200), sentences=20
+        ),
+        "LSTM 2×96, time-major": Variant(f"{_PROJECTED} lengths", False, (2, 96), _TIME_MAJOR),
         "LSTM 2×128, 160 sentences": Variant(
             f"{_PROJECTED} lengths", True, (2, 128), sentences=160
         ),
@@ -30,13 +35,16 @@ class Samples(samples.Samples[Inputs]):
 
     def variant(self, x: Inputs) -> Variant:
         widths = x.directions(), x.hidden(), x.weight_hh.shape[1]
-        return Variant.of(x, x.tokens().stride is None, widths[: 2 + (x.weight_hr is not None)])
+        ragged, options = x.tokens().stride is None, _TIME_MAJOR if x.time_major else ()
+        return Variant.of(x, ragged, widths[: 2 + (x.weight_hr is not None)], options)
 
     def make(self, variant: Variant, random: Random) -> Inputs:
         directions, hidden, out = variant.widths[0], variant.widths[1], variant.widths[-1]
         rows = self.inputs.cell.gates * hidden
         lengths = _lengths(variant.sentences, directions * rows * out)
         state, tokens = (directions, len(lengths)), random.tokens(lengths)
+        if time_major := variant.options == _TIME_MAJOR:
+            tokens = tokens[::-1]
         width = 8 if random.has("weight_ih") else directions * rows
         optional = {
             "h0": random.normal(*state, out),
@@ -53,6 +61,7 @@ class Samples(samples.Samples[Inputs]):
             input=random.normal(*tokens, width),
             weight_hh=recurrent[0],
             weight_hh_reverse=recurrent[1] if directions == 2 else None,
+            time_major=time_major,
             **random.optional(**optional),
         )
 
@@ -62,6 +71,10 @@ class GRUSamples(Samples):
     named: ClassVar = {
         "GRU 2×50, padded": Variant(f"{_PROJECTED} h0 lengths", False, (2, 50)),
         "GRU 300, ragged, resets": Variant("weight_ih lengths resets", True, (1, 300)),
+        "GRU 2×256, 48 steps": Variant(f"{_PROJECTED} h0 lengths", False, (2, 256), sentences=20),
+        "GRU 200, time-major, resets": Variant(
+            "weight_ih bias_ih bias_hh h0 resets", False, (1, 200), _TIME_MAJOR, sentences=40
+        ),
     }
 
 
