@@ -47,6 +47,11 @@ class MeanLSTM(Recurrent):
         return polarity_loss(self.polarity(mean).expand(-1, batch.labels.shape[1], -1), batch)
 
 
+def find_aspects(labels: Tensor) -> tuple[Tensor, ...]:
+    """The sentence and the slot of each real aspect."""
+    return (labels >= 0).nonzero(as_tuple=True)
+
+
 class ATAE(Recurrent):
     """One row for each real aspect, so that the LSTM runs on no padding aspect."""
 
@@ -58,25 +63,25 @@ class ATAE(Recurrent):
         tensors = *weights, word.bias, category.bias
         lstm.load_state_dict(dict(zip(lstm.state_dict(), tensors, strict=True)))
         super().__init__(ours, lstm, packed)
-        self.kind = ours.penalty
+        self.kind, self.find_aspects = ours.penalty, find_aspects
         self.categories, self.attention = deepcopy(ours.categories), deepcopy(ours.attention)
 
     def forward(self, batch: PaddedBatch, penalty_weight: float) -> Tensor:
         real = batch.labels >= 0
-        owners = real.nonzero()[:, 0]
-        lengths = batch.lengths[owners.cpu()]
+        owners, _ = aspects = self.find_aspects(batch.labels)
+        lengths = batch.lengths[owners.to(batch.lengths.device)]
         words = self.dropout(self.words(batch.words)).index_select(0, owners)
-        categories = F.embedding(batch.categories[real], self.categories)[:, None]
+        categories = F.embedding(batch.categories[aspects], self.categories)[:, None]
         states = self.states(
             torch.cat([words, categories.expand(-1, words.shape[1], -1)], 2), lengths
         )
         alpha = attend(self.attention, categories, states, batch.mask[owners])
         last = states[torch.arange(len(states)), lengths - 1]
         logits = self.polarity((alpha @ states)[:, 0], last)
-        loss = F.cross_entropy(logits, batch.labels[real], reduction="sum") / len(real)
+        loss = F.cross_entropy(logits, batch.labels[aspects], reduction="sum") / len(real)
         if not self.kind:
             return loss
-        rows = alpha.new_zeros(*real.shape, alpha.shape[2]).index_put((real,), alpha[:, 0])
+        rows = alpha.new_zeros(*real.shape, alpha.shape[2]).index_put(aspects, alpha[:, 0])
         return loss + penalty_weight * penalty(self.kind, rows, real.float(), batch)
 
 

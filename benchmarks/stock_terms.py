@@ -61,6 +61,8 @@ class MemoryNetwork(nn.Module):
 class TNet(nn.Module):
     """Its LSTMs run both ways, so only packed input is right."""
 
+    packed = True
+
     def __init__(self, ours: Any) -> None:
         super().__init__()
         body = ours.body
@@ -71,10 +73,16 @@ class TNet(nn.Module):
         self.gate, self.polarity = deepcopy([body.gate, ours.polarity])
         self.convolutions = convolutions(ours)
 
+    def _states(self, lstm: nn.LSTM, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        if self.packed:
+            return run_packed(lstm, x, lengths)
+        states, (final, _) = lstm(x)
+        return states, final
+
     def forward(self, batch: PaddedBatch, penalty_weight: float) -> Tensor:
         words, term = (self.dropout(self.words(ids)) for ids in (batch.words, batch.term_words))
-        h, _ = run_packed(self.sentence, words, batch.lengths)
-        t, final = run_packed(self.term, term, batch.term_lengths)
+        h, _ = self._states(self.sentence, words, batch.lengths)
+        t, final = self._states(self.term, term, batch.term_lengths)
         proximity = ((1 - batch.distances / self.max_distance).clamp(min=0) * batch.mask)[..., None]
         projected = self.from_term(t)
         for _ in range(self.layers):

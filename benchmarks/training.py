@@ -8,7 +8,7 @@ import contextlib
 import functools
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,13 @@ from absa.settings import Settings
 from absa.training.optimiser import optimising
 from absa.training.run import Run
 from absa.training.schedule import Stage
-from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree, review_lengths
+from absa_kernels.diagnostics.timings.workload import (
+    BATCHES,
+    OURS,
+    Workload,
+    assert_agree,
+    review_lengths,
+)
 from absa_kernels.ops.recurrent.inputs import LSTMInputs
 from benchmarks import stock_categories, stock_terms
 
@@ -96,7 +102,10 @@ class StockSteps:
 
 @dataclass(kw_only=True)
 class Epochs(Workload):
-    """Its batches are one epoch's. We run the trainer's own epoch, shuffled anew each time."""
+    """Its batches are one epoch's. We run the trainer's own epoch, shuffled anew each time.
+
+    On a GPU the peers take a sample of the batches, and their time is scaled to all of them.
+    """
 
     epoch: Callable[[int], object]
     done: int = 0
@@ -105,6 +114,13 @@ class Epochs(Workload):
         """On a CPU, `take_over` is enough. A GPU compiles and captures for each shape."""
         for _ in range(2 if self.device.type == "cuda" else 0):
             super().warm_up()
+
+    def _round(self, name: str) -> float:
+        return super()._round(name) * len(self.batches) / len(self._taken(name))
+
+    def _taken(self, name: str) -> Sequence[int]:
+        sampled = name != OURS and self.device.type == "cuda"
+        return self.batches[:BATCHES] if sampled else self.batches
 
     def _run(self, name: str) -> None:
         if name != OURS:

@@ -11,6 +11,7 @@ from benchmarks.device import table
 from benchmarks.device.results import is_good
 from benchmarks.device.run import Run
 from benchmarks.device.stages import STAGES
+from benchmarks.device.supervisor import START
 
 _MOST_PROCESSES = 16  # each has a CUDA context, which takes about half a gigabyte of the GPU
 _PATIENCE_ON_THE_CPU = 20  # interpreting and emulating are slow
@@ -35,6 +36,13 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         metavar="STAGE",
         help=f"run only these, after the build: {', '.join(STAGES)}",
     )
+    add(
+        "--rows",
+        type=_pattern,
+        default="",
+        metavar="PATTERN",
+        help="run only the rows whose names hold this regular expression",
+    )
     add("--retry", action="store_true", help="repeat the rows that failed in an earlier run")
     add(
         "--jobs",
@@ -53,7 +61,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
 
 
 def main(argv: list[str] | None = None) -> int:
-    """The exit status is 0 if every row of the chosen stages passed or was skipped."""
+    """The exit status is 0 if every chosen row passed or was skipped."""
     options = parse(argv)
     patience = options.patience or (_PATIENCE_ON_THE_CPU if options.device == "cpu" else 1)
     wanted = {name for names in options.only or [STAGES] for name in names}
@@ -62,12 +70,19 @@ def main(argv: list[str] | None = None) -> int:
     run = Run(options.out.resolve(), options.device, options.jobs, patience, options.retry)
     if not run.build(STAGES["build"]):
         raise SystemExit(f"{options.device} cannot be used; `--device cpu` needs no GPU")
+    for name in chosen if options.device != "cpu" else ():
+        if untried := STAGES[name].untried:
+            run.stage(name, STAGES[name], options.rows, untried)
     for name in chosen:
-        run.stage(name, STAGES[name])
+        run.stage(name, STAGES[name], options.rows)
 
     print(f"\n{table.render(run.results)}")
-    rows = [row for name in ["build", *chosen] for row in run.results.stages[name].values()]
-    return 0 if all(map(is_good, rows)) else 1
+    stages = run.results.stages
+    rows = [item for name in chosen for item in stages[name].items()]
+    asked = [result for row, result in rows if row == START or re.search(options.rows, row)]
+    if chosen and not asked:
+        raise SystemExit(f"no row matches {options.rows!r}: results.json lists them all")
+    return 0 if all(map(is_good, [*stages["build"].values(), *asked])) else 1
 
 
 def _device(text: str) -> str:
@@ -81,6 +96,13 @@ def _stages(text: str) -> list[str]:
         if name not in STAGES:
             raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(STAGES)}")
     return names
+
+
+def _pattern(text: str) -> str:
+    try:
+        return re.compile(text).pattern
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
 
 
 def _positive(number: float) -> float:

@@ -1,6 +1,7 @@
 """One run of the command: its stages in turn, with each result written down as it comes."""
 
 import os
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Run:
         except (ValueError, TypeError) as error:
             raise SystemExit(f"{self._file} was not written by this command: {error}") from error
         self._expect(self.results.device, kind)
+        self._tried: dict[str, set[str]] = {}  # the rows of each stage that this run has done
 
     def build(self, stage: Stage) -> bool:
         """Runs every time, since the checkout may be bare again. False if there is no device."""
@@ -44,20 +46,30 @@ class Run:
         self._save("build", time.monotonic() - start)
         return is_good(found.get("machine", NOT_RUN))
 
-    def stage(self, name: str, stage: Stage) -> None:
+    def stage(self, name: str, stage: Stage, *patterns: str) -> None:
+        """Does those of its rows that match all the patterns, unless their results stand."""
         rows = self.results.stages.setdefault(name, {})
-        done = {row for row, result in rows.items() if row != START and self._stands(result)}
-        if rows and len(done) == len(rows):
-            return
-        rows.pop(START, None)
+        listed = bool(rows) and rows.pop(START, None) is None
+        done = {row for row, result in rows.items() if self._stands(result)}
+        done |= self._tried.setdefault(name, set())
 
+        def wanted(row: str) -> bool:
+            return row not in done and all(re.search(pattern, row) for pattern in patterns)
+
+        if listed and not any(map(wanted, rows)):
+            return
         seconds, last = stage.seconds * self.patience, time.monotonic()
         if stage.warm_up:  # whatever goes wrong here will go wrong again, and be reported then
             print(f"{name}: compiling", flush=True)
-            list(supervise(self._job(stage.warm_up, stage), self.processes, seconds / 2, done))
+            list(supervise(self._job(stage.warm_up, stage), self.processes, seconds / 2, wanted))
         processes = 1 if stage.alone else self.processes
-        for news in supervise(self._job(stage.rows, stage), processes, seconds, done):
-            rows |= news
+        for news in supervise(self._job(stage.rows, stage), processes, seconds, wanted):
+            for row, result in news.items():
+                if result == NOT_RUN and row != START and not wanted(row):
+                    rows.setdefault(row, result)
+                else:
+                    rows[row] = result
+            self._tried[name] |= {row for row, result in news.items() if result != NOT_RUN}
             _show(name, news)
             self._save(name, time.monotonic() - last)
             last = time.monotonic()

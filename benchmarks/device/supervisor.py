@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import wait
 
 from benchmarks.device.results import NOT_RUN, Result, is_good
@@ -12,12 +12,12 @@ START = "starting up"  # the row that takes the blame if no worker gets as far a
 
 
 def supervise(
-    job: Job, processes: int, seconds: float, done: Container[str] = ()
+    job: Job, processes: int, seconds: float, wanted: Callable[[str], bool] = bool
 ) -> Iterator[dict[str, Result]]:
-    """Does the rows that are not `done`, and yields their results by name as they come.
+    """Does the `wanted` rows, and yields their results by name as they come.
 
-    The first dictionary marks all of them as "not run". Those that are not finished within
-    `seconds` stay so.
+    The first dictionary marks every row, wanted or not, as "not run". Those that are not finished
+    within `seconds` stay so.
     """
     deadline = time.monotonic() + seconds
     waiting: deque[str] | None = None  # None until a worker has named the rows
@@ -27,8 +27,8 @@ def supervise(
             answer, row = worker.answer(), worker.row
             if isinstance(answer, list):
                 if waiting is None:
-                    waiting = deque(name for name in answer if name not in done)
-                    yield dict.fromkeys(waiting, NOT_RUN)
+                    waiting = deque(filter(wanted, answer))
+                    yield dict.fromkeys(answer, NOT_RUN)
             elif row is not None or len(workers) == 1:
                 yield {row or START: answer}
 

@@ -14,7 +14,9 @@ def render(results: Results) -> str:
     heading = results.machine
     if results.device == "cpu":
         heading += ". No GPU took part: Triton was interpreted, and CUDA was emulated."
+        heading += " Large rows ran at a fraction of their sizes."
     timings = "Back end|Ours, µs|Fastest peer|Peer, µs|Ratio|Spread|Target"
+    timings += "|Kernels, ours and peer's, µs|Other peer"
     tables = [
         _table("Stage|Passed|Skipped|Failed|Not run", _counts(results)),
         _table(f"Back end|Op|{'|'.join(_DTYPES)}", _errors(results.stages.get("parity", {}))),
@@ -49,15 +51,21 @@ def _times(rows: Mapping[str, Result]) -> Iterator[Sequence[object]]:
     for name, result in rows.items():
         if result["outcome"] == "ok":
             peer, ratio, target = result["peer"], result["ratio"], result["target"]
+            times, kernels = result["microseconds"], result.get("kernels", {})
             yield (
                 name,
                 ", ".join(result["backends"]),
-                f"{result['microseconds'][_OURS]:,.0f}",
+                f"{times[_OURS]:,.0f}",
                 peer,
-                f"{result['microseconds'][peer]:,.0f}",
+                f"{times[peer]:,.0f}",
                 f"{ratio:.2f}×",
                 "{:.2f}–{:.2f}".format(*result["spread"]),
                 f"{target:g}×{' missed' if ratio < target else ''}" if target else "",
+                " / ".join(f"{kernels[each]:,.0f}" for each in (_OURS, peer) if kernels),
+                "; ".join(
+                    f"{other}: {times[other]:,.0f} µs, {times[other] / times[_OURS]:.2f}×"
+                    for other in result.get("aside", ())
+                ),
             )
 
 

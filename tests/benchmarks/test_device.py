@@ -1,6 +1,7 @@
 """`python -m benchmarks.device` outlives its rows, keeps what it found, and can be continued."""
 
 import json
+import pkgutil
 import re
 import subprocess
 import sys
@@ -9,10 +10,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.device import ROOT
+from benchmarks import training
+from benchmarks.device import ROOT, sequences
 from benchmarks.device import __main__ as command
+from benchmarks.device.graphed import GraphedSteps
 from benchmarks.device.run import _exposing
-from benchmarks.device.stages import UNTRIED, Stage, parity, sanitizer, suite, transformer
+from benchmarks.device.stages import STAGES, Stage, sanitizer, suite, transformer
 
 
 def staged(name, seconds=60, row_seconds=60, **options):
@@ -111,7 +114,7 @@ def test_another_machines_results_are_left_alone(run, monkeypatch, tmp_path):
     assert (tmp_path / "results.json").read_text() == before
 
 
-@pytest.mark.parametrize("flags", ["--only parity,timing", "--device gpu", "--jobs 0"])
+@pytest.mark.parametrize("flags", ["--only parity,timing", "--device gpu", "--jobs 0", "--rows ("])
 def test_a_bad_flag_is_named(tmp_path, capsys, flags):
     with pytest.raises(SystemExit):
         command.main(["--out", str(tmp_path), *flags.split()])
@@ -157,10 +160,29 @@ def test_a_gpu_runs_the_op_suite_but_not_its_stand_ins():
     assert not graphs.keys() & on_the_cpu.keys()
 
 
-def test_kernels_that_no_gpu_has_run_come_first():
-    assert next(iter(parity.rows("cuda"))).startswith("triton: Tiles")
-    for rows in sanitizer.rows("cuda"), suite.rows("cuda"):
-        assert UNTRIED[0] in next(iter(rows))
+def test_rows_are_picked_by_a_pattern_and_the_rest_can_follow(run):
+    status, found = run("--rows", "^(before|after)", stage=staged("dying"))
+    assert status == 0
+    assert list(outcomes(found["stage"]).values()) == ["ok", "not run", "not run", "ok"]
+    status, later = run("--rows", "raises", stage=staged("dying"))
+    assert (status, later["stage"]["after"]) == (1, found["stage"]["after"])
+    _, retried = run("--retry", "--rows", "dies", stage=staged("dying"))
+    assert list(outcomes(retried["stage"]).values()) == ["ok", "crashed", "failed", "ok"]
+    with pytest.raises(SystemExit, match="no row matches 'LTSM'"):
+        run("--rows", "LTSM", stage=staged("dying"))
+
+
+def test_the_untried_rows_of_all_stages_come_first_and_run_once(run, capsys):
+    run("--retry", one=staged("dying", untried="raises"), two=staged("sound", untried="third"))
+    shown = re.findall(r"^(?:one|two): (\w+)", capsys.readouterr().out, re.MULTILINE)
+    assert shown == ["raises", "third", "before", "dies", "after", "first", "second"]
+
+
+@pytest.mark.parametrize("name", [name for name, stage in STAGES.items() if stage.untried])
+def test_a_pattern_of_untried_rows_matches_some(name):
+    rows = pkgutil.resolve_name(STAGES[name].rows)("cuda")
+    for pattern in STAGES[name].untried.split("|"):
+        assert any(re.search(pattern, row) for row in rows), pattern
 
 
 @pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
@@ -168,3 +190,21 @@ def test_kernels_that_no_gpu_has_run_come_first():
 def test_composed_flex_attention_does_the_same_work(penalty):
     size = transformer.Size((2, 3, 9, 16), True, torch.float32)
     transformer.workload(size, penalty, "FlexAttention", "cpu").check()
+
+
+@pytest.mark.parametrize("cell", ["LSTM", "GRU"])
+def test_the_loop_that_stands_for_resets_does_the_same_work(cell):
+    sequences.equal_lengths(20, 10, 4, True, torch.device("cpu"), cell, resets=True).check()
+
+
+@pytest.mark.parametrize("name", ["atae-lstm", "tnet-att"])
+def test_a_stock_step_for_a_graph_leaves_the_eager_one_alone(monkeypatch, name):
+    monkeypatch.delenv("ABSA_DATA", raising=False)
+    few = training.corpus.__wrapped__()[:40]
+    monkeypatch.setattr(training, "corpus", lambda: few)
+    with training.epochs(name, torch.device("cpu")) as workload:
+        graphed = GraphedSteps(list(workload.contenders.values())[1])
+        before = [each.clone() for each in graphed.model.polarity.parameters()]
+        graphed(0)
+        assert not any(map(torch.equal, before, graphed.model.polarity.parameters()))
+        workload.check()

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from absa_kernels import GRU, LSTM
 from absa_kernels.diagnostics.timings.workload import (
+    BATCHES,
     OURS,
     Workload,
     assert_agree,
@@ -43,22 +44,25 @@ def lstm(
     backward: bool,
     device: torch.device,
     cell: str = "LSTM",
+    dtype: torch.dtype = torch.float32,
+    stretch: int = 1,
+    batches: int = BATCHES,
 ) -> Workload:
-    """`cell` is "LSTM" or "GRU"."""
-    stock = stock_lstm(width, hidden, directions, cell).to(device).train(backward)
+    """`cell` is "LSTM" or "GRU". The sentences are `stretch` times as long as reviews."""
+    stock = stock_lstm(width, hidden, directions, cell).to(device, dtype).train(backward)
     kind = {"LSTM": LSTM, "GRU": GRU}[cell]
     ours = kind(width, hidden, batch_first=True, bidirectional=directions == 2, device="meta")
     ours.load_state_dict({k: v.clone() for k, v in stock.state_dict().items()}, assign=True)
     our_weights, stock_weights = list(ours.parameters()), list(stock.parameters())
 
-    batches = []
-    for lengths in review_lengths(sentences):
+    drawn = []
+    for lengths in (stretch * each for each in review_lengths(sentences, batches)):
         shape = sentences, int(lengths.max())
-        padded = torch.randn(*shape, width).to(device)
-        d_padded = torch.randn(*shape, directions * hidden).to(device)
+        padded = torch.randn(*shape, width).to(device, dtype)
+        d_padded = torch.randn(*shape, directions * hidden).to(device, dtype)
         packed, d_packed = _pack(padded, lengths), _pack(d_padded, lengths).data
         packed.data.requires_grad_()
-        batches.append(Batch(lengths, padded.requires_grad_(), d_padded, packed, d_packed))
+        drawn.append(Batch(lengths, padded.requires_grad_(), d_padded, packed, d_packed))
 
     contenders = {
         OURS: passes(
@@ -76,16 +80,16 @@ def lstm(
     }
 
     def check() -> None:
-        batch = batches[0]
+        batch = drawn[0]
         results = contenders[OURS](batch)
         results = [_pack(x, batch.lengths).data if x.dim() == 3 else x for x in results]
         assert_agree(results, contenders[f"nn.{cell}, packed"](batch))
 
-    tokens = sum(int(batch.lengths.sum()) for batch in batches)
+    tokens = sum(int(batch.lengths.sum()) for batch in drawn)
     weights = directions * len(stock.weight_hh_l0) * (width + hidden)
     flops = 2 * tokens * weights * (3 if backward else 1)
     name = f"{cell}, batch {sentences}, {width}→{'2×' if directions == 2 else ''}{hidden}"
-    return Workload(name, device, batches, contenders, check, tokens, flops)
+    return Workload(name, device, drawn, contenders, check, tokens, flops)
 
 
 def _pack(padded: Tensor, lengths: Tensor) -> PackedSequence:

@@ -46,15 +46,15 @@ class Workload:
         for name in self.contenders:
             self._run(name)
         until = time.perf_counter() + 0.5  # recording a call shows only if the call is short
-        for _ in range(PATIENCE):
+        for _ in range(PATIENCE if self.device.type == "cpu" else 0):
             if time.perf_counter() < until:
                 self._run(OURS)
 
     def take_over(self, name: str) -> None:
         """Lets the last contender's threads stop spinning, then gets the cores back up to speed."""
-        time.sleep(0.05)
+        time.sleep(0.05 if self.device.type == "cpu" else 0)
         until = time.perf_counter() + 0.03
-        for batch in itertools.cycle(self.batches):
+        for batch in itertools.cycle(self._taken(name)):
             self.contenders[name](batch)
             if time.perf_counter() > until:
                 break
@@ -92,8 +92,11 @@ class Workload:
 
     def _run(self, name: str) -> None:
         contender = self.contenders[name]
-        for batch in self.batches:
+        for batch in self._taken(name):
             contender(batch)
+
+    def _taken(self, name: str) -> Sequence[Any]:
+        return self.batches
 
 
 def passes(
@@ -123,9 +126,16 @@ def seeded() -> Iterator[None]:
 def assert_agree(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
     """A guard against timing different work. The tests hold the ops to tighter bounds."""
     for index, (a, b) in enumerate(zip(ours, theirs, strict=True)):
-        error = float((a - b).detach().norm() / b.detach().norm())
-        if not error < 1e-4:
+        a, b, limit = a.detach().float(), b.detach().float(), _agreement(b)
+        if not (error := float((a - b).norm() / b.norm())) < limit:
             raise AssertionError(f"result {index} differs from stock PyTorch's by {error:.2g}")
+
+
+def _agreement(result: Tensor) -> float:
+    """TF32 has the digits of float16, and cuDNN uses it unless it is told not to."""
+    cudnn: Any = torch.backends.cudnn
+    tf32 = result.is_cuda and result.dtype == torch.float32 and cudnn.rnn.fp32_precision == "tf32"
+    return max(1e-4, 10 * torch.finfo(torch.float16 if tf32 else result.dtype).eps)
 
 
 @contextlib.contextmanager

@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-# The ops whose kernels have not yet run on a GPU. Every stage takes their rows first.
-UNTRIED = ("sdpa",)
-
 
 class Stage(NamedTuple):
     """Time limits are in seconds, for a GPU with 16 cores beside it."""
@@ -14,19 +11,25 @@ class Stage(NamedTuple):
     row_seconds: float
     alone: bool = False  # whether its rows run one at a time, on every core
     warm_up: str | None = None  # rows that run in parallel first, to fill the compilers' caches
+    # A pattern for its rows whose kernels have not yet run on a GPU. Those of all stages run first.
+    untried: str | None = None
 
 
 _HERE = "benchmarks.device.stages"
 
+
+def _timed(module: str, seconds: float, row_seconds: float, untried: str | None = None) -> Stage:
+    rows, warm_up = (f"{_HERE}.{module}:{name}" for name in ("rows", "warm_up"))
+    return Stage(rows, seconds, row_seconds, True, warm_up, untried)
+
+
 STAGES = {
     "build": Stage(f"{_HERE}.build:rows", 180, 150, alone=True),
-    "parity": Stage(f"{_HERE}.parity:rows", 180, 60),
-    "transformer": Stage(
-        f"{_HERE}.transformer:rows", 300, 90, True, f"{_HERE}.transformer:warm_up"
-    ),
-    "timings": Stage(f"{_HERE}.timings:ops", 180, 60, True, f"{_HERE}.timings:warm_up_ops"),
-    "steps": Stage(f"{_HERE}.timings:steps", 120, 60, True, f"{_HERE}.timings:warm_up_steps"),
+    "parity": Stage(f"{_HERE}.parity:rows", 180, 60, untried="^cuda|^triton: Tiles"),
+    "sanitizer": Stage(f"{_HERE}.sanitizer:rows", 150, 120, untried="cuda:|sdpa"),
+    "timings": _timed("timings", 240, 60, untried="on cuda"),
+    "transformer": _timed("transformer", 300, 90, untried="beside SDPA"),
+    "steps": _timed("steps", 180, 60),
     "graphs": Stage(f"{_HERE}.suite:graphs", 150, 120),
-    "sanitizer": Stage(f"{_HERE}.sanitizer:rows", 180, 120),
     "suite": Stage(f"{_HERE}.suite:rows", 480, 240),
 }

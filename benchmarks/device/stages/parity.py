@@ -16,7 +16,7 @@ from absa_kernels.core.op import OPS
 from absa_kernels.core.parity import LIMITS, Refused, worst_error
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from benchmarks.device.results import Result, failed, skipped
-from benchmarks.device.stages import UNTRIED, suite
+from benchmarks.device.stages import suite
 from benchmarks.device.worker import Rows
 
 _BACKENDS = {"cpu": ("cuda", "triton", "native", "torch"), "cuda": ("cuda", "triton", "torch")}
@@ -32,10 +32,9 @@ class Call(NamedTuple):
 def rows(device: str) -> Rows:
     samples = {
         f"{call.backend}: {call.name}, {_name(dtype)}": partial(compare, call, dtype, device)
-        for untried in (True, False)
         for dtype in LIMITS
         for call in calls(device)
-        if dtype in _dtypes(call, device) and (call.op.name in UNTRIED) == untried
+        if dtype in _dtypes(call, device)
     }
     return {**samples, **suite.cudnn(device)}
 

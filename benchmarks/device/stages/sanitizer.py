@@ -14,7 +14,7 @@ import torch
 from absa_kernels.ops.adam.functional import objection
 from benchmarks.device import ROOT
 from benchmarks.device.results import Result, failed, skipped
-from benchmarks.device.stages import UNTRIED, parity
+from benchmarks.device.stages import parity
 from benchmarks.device.worker import Rows
 
 _TOOLS = "memcheck", "racecheck", "synccheck"
@@ -27,10 +27,9 @@ def rows(device: str) -> Rows:
     kernels.add(("triton", "adam"))  # which has no gradient, and so no samples
     return {
         f"{tool}, {backend}: {op}": partial(_watch, tool, backend, op, device)
-        for untried in (True, False)
         for tool in _TOOLS
         for backend, op in sorted(kernels)
-        if backend in ("cuda", "triton") and (op in UNTRIED) == untried
+        if backend in ("cuda", "triton")
     }
 
 

@@ -10,7 +10,6 @@ import pytest
 
 from benchmarks.device import ROOT
 from benchmarks.device.results import Result, failed, skipped
-from benchmarks.device.stages import UNTRIED
 from benchmarks.device.worker import Rows
 
 _TESTS = ROOT / "tests" / "kernels"
@@ -32,13 +31,8 @@ def cudnn(device: str) -> Rows:
 
 def rows(device: str) -> Rows:
     left_out = [_GRAPHS, _CUDNN, *(_TESTS / name for name in _WITHOUT_A_GPU if device == "cuda")]
-    files = sorted(_TESTS.rglob("test_*.py"), key=_priority)
+    files = sorted(_TESTS.rglob("test_*.py"), key=lambda path: (len(path.parts), path))
     return _rows([path for path in files if not any(map(path.is_relative_to, left_out))], device)
-
-
-def _priority(path: Path) -> tuple[bool, int, Path]:
-    tried = not any(op in str(path.relative_to(_TESTS)) for op in UNTRIED)
-    return tried, len(path.parts), path
 
 
 def _rows(files: Iterable[Path], device: str) -> Rows:
