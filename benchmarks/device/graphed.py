@@ -36,7 +36,7 @@ class GraphedSteps(StockSteps):
         self.recorder = Recorder(self.device) if self.device.type == "cuda" else None
         self.replays: dict[int, Callable[[], None]] = {}
 
-    def __call__(self, index: int) -> None:
+    def __call__(self, index: int) -> Any:
         if index not in self.replays:
             step = partial(self._step, index)
             step()  # which loads its kernels

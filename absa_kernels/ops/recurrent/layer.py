@@ -61,7 +61,7 @@ class Plan(plan.Plan[Inputs]):
         given = self._tokens(x), x.resets, gates, x.weight_hh, x.weight_hh_reverse
         biases = x.bias_ih, x.bias_ih_reverse, x.bias_hh, x.bias_hh_reverse
         filled = output, h_n, c_n, activations, cells
-        self.recur(Forward(*given, *biases, *self._initial(x), *filled, x.time_major))
+        self.recur(Forward._make((*given, *biases, *self._initial(x), *filled, x.time_major)))
         results = (output, h_n, c_n) if self.cell.has_c else (output, h_n)
         return (*results, activations, cells) if keep else results
 

@@ -51,9 +51,12 @@ class Plan(layer.Plan):
             launcher = partial(Launcher, constants=(*constants, precision(x.input)))
         self.launch, self.launch_backward = (launcher(k, grid, x.input, sizes) for k in kernels)
         grid = directions * tiles(self.bias[0], COLUMNS) + tokens.sentences, 1, 1
-        sizes = *sizes, x.input.shape[-1]
         self.finish = Launcher(
-            finish_backward, grid, x.input, sizes, (layout, directions, *self.bias)
+            finish_backward,
+            grid,
+            x.input,
+            (*sizes, self.input[1]),
+            (layout, directions, *self.bias),
         )
 
     def recur(self, x: Forward) -> None:
@@ -66,9 +69,10 @@ class Plan(layer.Plan):
             self._run_steps(self.launch, x, given, range(max(x.tokens.longest, 1)))
 
     def recur_backward(self, x: Backward) -> None:
-        given = *x[1:_INPUT], *x[_D_GATES:_REAL_INPUT]
+        given: Tensors = *x[1:_INPUT], *x[_D_GATES:_REAL_INPUT]
+        rest: Tensors = x[_REAL_INPUT:-1]  # which `finish` fills
         if not x.tokens.sentences:
-            for gradient in x.d_gates, x.d_recurrent, x.previous, *x[_REAL_INPUT:-1]:
+            for gradient in x.d_gates, x.d_recurrent, x.previous, *rest:
                 if gradient is not None:
                     gradient.zero_()
             return
@@ -77,8 +81,8 @@ class Plan(layer.Plan):
         else:
             steps = range(0 if x.d_h0 is None else -1, max(x.tokens.longest, 1))
             self._run_steps(self.launch_backward, x, given, reversed(steps))
-        if any(tensor is not None for tensor in x[_REAL_INPUT:-1]):
-            tensors = x.d_gates, x.d_recurrent, x.input, *x[_REAL_INPUT:-1], x.tokens.lengths
+        if any(tensor is not None for tensor in rest):
+            tensors = x.d_gates, x.d_recurrent, x.input, *rest, x.tokens.lengths
             self.finish(tensors, x.tokens.longest)
 
     def _packed(self, x: Forward) -> Tensor:
