@@ -111,6 +111,8 @@ def _time(op: Definition[Any], backend: str, x: Any, training: bool, traced: boo
         run = partial(_run, op, plan, x, training, traced)
         # Backward stays on this thread, since autograd's own may be the one that waits for it.
         with torch.no_grad(), torch.autograd.set_multithreading_enabled(False):
+            if x[0].is_cuda:  # the inputs may come from another stream
+                torch.cuda.synchronize(x[0].device)
             run()
             rounds = [_measure(run, x[0].device) for _ in range(_ROUNDS)]
     except Exception as error:  # such as a sequence that is too long for cuDNN

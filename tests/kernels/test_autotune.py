@@ -17,6 +17,9 @@ from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 from tests.plans import forget_plans
 
 
+MEASURE = autotune._measure  # which the tests replace
+
+
 class Clock:
     """Advances by a contender's cost whenever that runs forward."""
 
@@ -88,6 +91,15 @@ def deterministic():
 def test_the_kernels_run_only_if_they_are_clearly_faster(clock, kind, cost, winner):
     clock.costs["native"] = cost
     assert served(kind) == {winner}
+
+
+def test_the_gpu_is_held_until_the_timed_call_is_queued(monkeypatch):
+    gpu = mock.MagicMock(**{"Event.return_value.elapsed_time.return_value": 0.25})
+    monkeypatch.setattr(torch, "cuda", gpu)
+    monkeypatch.setattr(autotune.internals, "hold_stream", gpu.hold)
+    assert MEASURE(gpu.run, torch.device("cuda")).device == 0.25e-3
+    order = [name.rpartition(".")[2] for name, *_ in gpu.mock_calls]
+    assert order[order.index("hold") :][:5] == ["hold", "record", "run", "record", "synchronize"]
 
 
 def test_each_kind_of_call_is_timed_once(clock):
