@@ -12,7 +12,7 @@
 // kept. The input's share has the first kGates of d, and the state's share has the last.
 #pragma once
 
-#include "../arguments.h"
+#include "../cell_kind.h"
 #include "activations.h"
 
 namespace absa {
@@ -74,9 +74,6 @@ struct Gru {
     return (1 - z) * n + z * h_before;
   }
 };
-
-// `Cell.kind` in absa_kernels/ops/recurrent/cell.py.
-ABSA_ENUM(CellKind, int64_t, kLstm, kGru)
 
 template <class Body>
 void with_cell(CellKind kind, Body body) {

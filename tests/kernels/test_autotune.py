@@ -16,7 +16,6 @@ from absa_kernels.ops.recurrent import cudnn, native
 from absa_kernels.ops.recurrent.op import gru_op, lstm_op
 from tests.plans import forget_plans
 
-
 MEASURE = autotune._measure  # which the tests replace
 
 

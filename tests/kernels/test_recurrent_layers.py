@@ -110,8 +110,6 @@ def check(target, case, dtype=torch.float32):
 def declared(target, case):
     """A context that expects a refusal if the back end declares that it lacks what `case` needs."""
     given = ["weight_hr"] * (case.kind == "projected") + ["resets"] * bool(case.resets)
-    if case.kind == "gru" and target.backend == "cuda":  # which leaves the GRU to Triton
-        target = target._replace(backend="triton")
     if target.serves(gru_op if case.kind == "gru" else lstm_op, given):
         return contextlib.nullcontext()
     return pytest.raises(RuntimeError, match="has no kernels for")

@@ -57,7 +57,7 @@ EVERY_OP = {
 DECLARED = {  # the ops of each back end, with the inputs that it lacks
     "native": EVERY_OP,
     "triton": EVERY_OP | {"lstm": {"weight_hr"}, "gru": {"weight_hr"}},
-    "cuda": {"lstm": {"weight_hr", "resets"}},
+    "cuda": {"lstm": {"weight_hr"}, "gru": {"weight_hr"}},
 }
 
 

@@ -10,6 +10,7 @@ import torch
 from absa_kernels.backends import arguments, cuda
 from absa_kernels.core.plan import empty
 from absa_kernels.ops.recurrent import layer
+from absa_kernels.ops.recurrent.cell import Cell
 from absa_kernels.ops.recurrent.inputs import Backward, Forward, Inputs
 
 _DTYPES = torch.float32, torch.float16, torch.bfloat16
@@ -17,11 +18,13 @@ _DTYPES = torch.float32, torch.float16, torch.bfloat16
 _TRITON_WIDEST_RESIDENT = 64  # up to here its weights stay in registers, which beat shared memory
 _SAMPLE_SIZES = 20, 40, 3, 80, 160, 320  # the probe takes the first that is launched like the call
 _LARGEST_SAMPLE = 512
-_NOT_FOR_AN_LSTM = "resets bias_hh bias_hh_reverse d_recurrent"
+_MOST = 2**31 - 2**8  # steps or sentences, which the kernels count in 32 bits
 
 
 class Problem(NamedTuple):
     sentences: int
+    cell: int
+    gates: int
     hidden: int
     directions: int
     backward: bool
@@ -29,7 +32,7 @@ class Problem(NamedTuple):
 
 
 class Plan(layer.Plan):
-    lacks: ClassVar = {"weight_hr": "proj_size", "resets": "resets"}
+    lacks: ClassVar = {"weight_hr": "proj_size"}
 
     def __init__(self, x: Inputs) -> None:
         super().__init__(x)
@@ -40,9 +43,11 @@ class Plan(layer.Plan):
     def unsupported_reason(cls, x: Inputs) -> str | None:
         if reason := super().unsupported_reason(x):
             return reason
+        if max(x.tokens().sentences, x.tokens().longest) > _MOST:
+            return f"it takes at most {_MOST:,} steps and as many sentences"
         if all(plan.teams for plan in _plans(x)):
             return None
-        return f"the weights of {x.hidden()} hidden units do not fit the GPU's shared memory"
+        return f"the weights of {x.hidden()} hidden units do not fit on the GPU's chip"
 
     @classmethod
     def faster(cls, x: Inputs, training: bool) -> str | None:
@@ -51,7 +56,7 @@ class Plan(layer.Plan):
 
     @classmethod
     def sample_size(cls, x: Inputs) -> int:
-        """A batch that crosses the same barriers as the call, and reuses the same buffers."""
+        """A batch whose blocks pass their mail as the call's do, and reuse the same buffers."""
         wanted = _schedule(_plans(x))
         alike = (size for size in _SAMPLE_SIZES if _schedule(_plans(x, size)) == wanted)
         return next(alike, min(x.tokens().sentences, _LARGEST_SAMPLE))
@@ -63,41 +68,44 @@ class Plan(layer.Plan):
         _launch(self.pack_backward(x), x.weight_hh, self.passes[1])
 
 
+GRUPlan = Plan
+
+
 def _launch(packed: bytes, like: torch.Tensor, plan: Any) -> None:
     device = like.get_device()
     # The allocator hands it on only to later work on this stream, so it can be dropped at once.
-    workspace = empty((plan.teams, plan.team_workspace, 4), like, torch.float32)
-    scratch = ctypes.c_void_p(workspace.data_ptr())
-    cuda.call("absa_lstm_launch", device, packed, ctypes.byref(plan), scratch, cuda.stream(device))
+    workspace = empty((plan.workspace, 4), like, torch.float32)
+    scratch, stream = ctypes.c_void_p(workspace.data_ptr()), cuda.stream(device)
+    cuda.call("absa_recurrence_launch", device, packed, ctypes.byref(plan), scratch, stream)
 
 
-def _schedule(plans: tuple[Any, ...]) -> list[tuple[bool, bool, bool]]:
-    """For each pass, whether a team has several blocks, takes several groups, and several tiles."""
+def _schedule(plans: tuple[Any, ...]) -> list[tuple[bool, ...]]:
+    """For each pass, whether a team is a cluster, and has several blocks, groups and tiles."""
     return [
-        (p.slices > 1, p.problem.directions * p.groups > p.teams, p.group > p.tile) for p in plans
+        (p.clustered, p.slices > 1, p.problem.directions * p.groups > p.teams, p.group > p.tile)
+        for p in plans
     ]
 
 
 def _plans(x: Inputs, sentences: int | None = None) -> tuple[Any, ...]:
     """`Plan` in csrc/cuda/plan.h, for forward and for backward."""
     sizes = sentences or x.tokens().sentences, x.hidden(), x.directions()
-    return _make_plans(x.input.get_device(), *sizes, x.input.dtype)
+    return _make_plans(x.input.get_device(), *sizes, x.input.dtype, x.cell)
 
 
 @functools.lru_cache(maxsize=1024)
 def _make_plans(
-    device: int, sentences: int, hidden: int, directions: int, dtype: torch.dtype
+    device: int, sentences: int, hidden: int, directions: int, dtype: torch.dtype, cell: Cell
 ) -> tuple[Any, ...]:
     pack, struct = _packer(cuda.loaded(), Problem), arguments.declared(cuda.loaded(), "Plan")
-    plans = struct(), struct()
+    sizes, plans = (sentences, cell.kind, cell.gates, hidden, directions), (struct(), struct())
     for backward, plan in zip((False, True), plans, strict=True):
-        problem = Problem(sentences, hidden, directions, backward, _DTYPES.index(dtype))
-        cuda.call("absa_lstm_plan", device, pack(problem), ctypes.byref(plan))
+        problem = Problem(*sizes, backward, _DTYPES.index(dtype))
+        cuda.call("absa_recurrence_plan", device, pack(problem), ctypes.byref(plan))
     return plans
 
 
 @functools.cache
 def _packer(library: ctypes.CDLL, struct: type) -> Callable[..., bytes]:
     """Packs a NamedTuple into the struct that has its name."""
-    renamed = {"pass": "backward"}
-    return arguments.packer(library, struct.__name__, {"x": struct}, _NOT_FOR_AN_LSTM, renamed)
+    return arguments.packer(library, struct.__name__, {"x": struct}, renamed={"pass": "backward"})

@@ -7,7 +7,7 @@ the recurrence does all the small work: the biases, their gradients, and the zer
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,8 +22,6 @@ _BIASES = "bias_ih", "bias_ih_reverse", "bias_hh", "bias_hh_reverse"
 
 
 class Plan(plan.Plan[Inputs]):
-    takes_time_major: ClassVar[bool] = False  # if not, it is given a transposed copy
-
     def __init__(self, x: Inputs) -> None:
         self.cell, self.directions, self.hidden = x.cell, x.directions(), x.hidden()
         self.extents, self.extent = x.tokens().extents(), x.token_shape()[-1]

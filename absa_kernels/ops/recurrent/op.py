@@ -72,11 +72,9 @@ class RecurrentOp(Op[Inputs]):
         return cudnn.kind(self, x) if x.input.is_cuda else None
 
     def plan(self, backend: str, x: Inputs) -> Plan[Inputs]:
-        if backend not in ("native", "torch"):
-            transposed = x.time_major and not self.kernels(backend).takes_time_major
-            if transposed or x.is_step():
-                return batch_first.Plan(super().plan(backend, batch_first.inputs(x)))
-        return super().plan(backend, x)
+        if backend in ("native", "torch") or not x.is_step():
+            return super().plan(backend, x)
+        return batch_first.Plan(super().plan(backend, batch_first.inputs(x)))
 
     def allocate(self, x: Inputs, keep: bool) -> Tensors:
         kept, directions, hidden = x.tokens().rows if keep else 0, x.directions(), x.hidden()

@@ -12,7 +12,7 @@ _BRIEF = (4, 0, 2, 1, 3, 2) * 3
 _TIME_MAJOR = (1,)  # as the options of a variant
 _PROJECTED = "weight_ih weight_ih_reverse bias_ih bias_ih_reverse bias_hh bias_hh_reverse"
 
-# Every step of a wide CUDA layer crosses a barrier between blocks, where a race may show only now
+# Every step of a wide CUDA layer passes states between blocks, where a race may show only now
 # and then. So a long sample has as many steps as its float64 reference can take in about a second.
 _FEWEST_STEPS, _MOST_STEPS, _MULTIPLIES = 12, 48, 2**30
 

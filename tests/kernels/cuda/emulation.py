@@ -21,6 +21,7 @@ import absa_kernels
 from absa_kernels.backends import cuda, library
 from absa_kernels.core import selection
 from absa_kernels.ops.recurrent import cuda as lstm_cuda
+from absa_kernels.ops.recurrent.cell import LSTM
 from tests.plans import forget_plans
 
 HERE = Path(__file__).parent
@@ -41,6 +42,8 @@ class Gpu(NamedTuple):
     reserved_bytes: int = 0
     blocks: int = 1
     cooperative: bool = True
+    architecture: int = 80
+    neighbours: int = 16
     failing: bytes | None = None
 
 
@@ -49,10 +52,10 @@ def small_gpu(multiprocessors, shared_bytes, threads=64, **rest):
 
 
 GPUS = {
-    "T4": Gpu(40, 1024, 64 * KIB, 64 * KIB),
+    "T4": Gpu(40, 1024, 64 * KIB, 64 * KIB, architecture=75),
     "RTX 4090": Gpu(128, 1024, 99 * KIB, 100 * KIB, KIB),
     "A100": Gpu(108, 1024, 163 * KIB, 164 * KIB, KIB),
-    "H100": Gpu(132, 1024, 227 * KIB, 228 * KIB, KIB),
+    "H100": Gpu(132, 1024, 227 * KIB, 228 * KIB, KIB, architecture=90),
 }
 
 
@@ -91,12 +94,12 @@ def compile_for_host(source, *flags):
 def emulator():
     """The `cuda` back end's library, built for the host."""
     flags = "-O1", "-shared", "-fPIC", "-DEMULATOR_FIBERS"
-    return ctypes.CDLL(str(compile_for_host(SOURCES / "lstm.cu", *flags)))
+    return ctypes.CDLL(str(compile_for_host(SOURCES / "library.cu", *flags)))
 
 
-def plans(sentences, hidden, directions, dtype=torch.float32):
+def plans(sentences, hidden, directions, dtype=torch.float32, cell=LSTM):
     """For forward and backward, on the GPU that is being emulated."""
-    return lstm_cuda._make_plans(-1, sentences, hidden, directions, dtype)
+    return lstm_cuda._make_plans(-1, sentences, hidden, directions, dtype, cell)
 
 
 def rounds(plan):
@@ -111,10 +114,13 @@ def emulating(gpu):
     log = Log.in_dll(loaded, "emulated_log")
     log.launches = 0
     load = library.load
-    found = loaded, library.Status(built=True, available=True)
+
+    def load_emulator(name, *rest):
+        return (loaded, library.Status(True, True)) if name == "cuda" else load(name, *rest)
+
     with (
         _fresh_caches(),
-        mock.patch.object(library, "load", lambda name: found if name == "cuda" else load(name)),
+        mock.patch.object(library, "load", load_emulator),
         mock.patch.object(cuda, "unsupported_reason", return_value=None),
         mock.patch.object(cuda, "torch", _torch_with_a_gpu()),
         mock.patch.object(cuda, "internals", mock.Mock(**{"raw_stream.return_value": STREAM})),

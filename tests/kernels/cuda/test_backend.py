@@ -75,8 +75,9 @@ def test_tensors_need_no_more_than_their_own_alignment(emulate):
         "cudaGetDevice",
         "cudaDeviceGetAttribute",
         "cudaFuncSetAttribute",
+        "cudaFuncGetAttributes",
         "cudaOccupancyMaxActiveBlocksPerMultiprocessor",
-        "cudaLaunchCooperativeKernel",
+        "cudaLaunchKernelEx",
     ],
 )
 def test_a_failed_cuda_call_is_named(emulate, function):

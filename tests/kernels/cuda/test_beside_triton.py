@@ -1,5 +1,7 @@
 """The parity probe and `check` cover the `cuda` back end, and `auto` knows Triton's kernels."""
 
+import re
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -49,7 +51,7 @@ def test_the_probe_crosses_the_barriers_that_the_call_will(
 ):
     def schedule(sentences):
         both = plans(sentences, hidden, directions)
-        return [(plan.slices > 1, rounds(plan) > 1, plan.group > plan.tile) for plan in both]
+        return [(p.clustered, p.slices > 1, rounds(p) > 1, p.group > p.tile) for p in both]
 
     weight = torch.empty(4 * hidden, hidden)
     x = LSTMInputs(torch.empty(sentences, 0, directions * 4 * hidden), weight)
@@ -68,7 +70,7 @@ def test_check_has_a_team_of_an_h100_take_many_steps_both_ways_and_several_group
             plan = plans(x.tokens().sentences, x.hidden(), x.directions())[0]
             if plan.slices > 1 and x.directions() == 2:
                 found.append((int(x.lengths.max()), rounds(plan)))
-    assert found == [(48, 1), (48, 2)]
+    assert {(48, 1), (48, 2)} <= set(found)
 
 
 def test_the_probe_stops_a_fault_that_shows_only_after_many_steps(emulate, served, monkeypatch):
@@ -92,8 +94,8 @@ def test_the_probe_stops_a_wrong_gradient(emulate, served, monkeypatch):
 
 
 def test_the_probe_stops_a_launch_that_the_driver_refuses(emulate, served):
-    gpu = GPU._replace(failing=b"cudaLaunchCooperativeKernel")
-    with emulate(gpu), pytest.warns(RuntimeWarning, match="cudaLaunchCooperativeKernel"):
+    gpu = GPU._replace(failing=b"cudaLaunchKernelEx")
+    with emulate(gpu), pytest.warns(RuntimeWarning, match="cudaLaunchKernelEx"):
         assert served() == {"torch"}
 
 
@@ -106,9 +108,11 @@ def test_check_runs_every_width_in_every_dtype(emulate, monkeypatch, multiproces
     with emulate(small_gpu(multiprocessors, 227 * KIB, threads=128)):
         report = selfcheck.check(torch.device("cpu"), print)
     assert report["passed"]
-    assert [row["outcome"] for row in report["parity"]] == ["ok"] * 3 + [wide] * 3 + [
-        "skipped"
-    ] * 3 + [wide] * 6
+    for row in report["parity"]:
+        hidden = int(re.match(r"\w+ (?:2×)?(\d+)", row["call"])[1])
+        fits_one_block = hidden <= (96 if row["dtype"] == "float32" else 64)
+        expected = "skipped" if "→" in row["call"] else "ok" if fits_one_block else wide
+        assert row["outcome"] == expected, row
 
 
 def test_triton_is_preferred_exactly_where_its_weights_are_resident():

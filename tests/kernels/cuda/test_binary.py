@@ -13,7 +13,7 @@ import pytest
 from absa_kernels.backends import library
 
 LIBRARY = library.FOLDER / "cuda.so"
-KERNELS = 6  # two passes in three dtypes
+KERNELS = 12  # two passes of two cells in three dtypes
 
 pytestmark = pytest.mark.skipif(
     not LIBRARY.exists() and os.environ.get("ABSA_KERNELS_CUDA") != "1",
@@ -50,23 +50,26 @@ def test_blocks_communicate_only_through_coherent_memory():
     if ".entry" not in ptx:
         pytest.skip("the library was built without PTX")
     for kernel in ptx.split(".entry")[1:]:
-        assert "st.release.gpu" in kernel
-        assert "ld.acquire.gpu" in kernel
+        for access in "st.relaxed.gpu", "ld.relaxed.gpu", "st.release.gpu", "ld.acquire.gpu":
+            assert access in kernel
         assert not re.search(r"\bld\.global\.nc|\bldu\.", kernel)
-        assert len(re.findall(r"^\s*(?:atom|red)\.", kernel, re.MULTILINE)) == 1  # the grid barrier
+        atomics = re.findall(r"^\s*(?:atom|red)\.", kernel, re.MULTILINE)
+        assert len(atomics) == 1 + ("recur_backward" in kernel.split("(")[0])  # the grid's barriers
 
 
 @pytest.mark.slow
-def test_a_step_asks_for_all_its_state_before_it_waits_for_any():
-    kernels = dump("-sass").split("Function :")[1:]
-    assert kernels
-    for kernel in kernels:
-        accesses = " ".join(re.findall(r"LDG\.E\.128|STS\.128", kernel))
-        assert " ".join(["LDG.E.128"] * 8) in accesses
+def test_16_bits_run_on_tensor_cores_from_sm_80_on():
+    sections = dump("-sass").split("Fatbin elf code")[1:]
+    assert sections
+    for section in sections:
+        target = int(re.search(r"arch = sm_(\d+)", section)[1])
+        for kernel in section.split("Function :")[1:]:
+            is_16_bits = re.search("__half|bfloat16", kernel.splitlines()[0]) is not None
+            assert ("HMMA.16816.F32" in kernel) == (is_16_bits and target >= 80)
 
 
 def test_it_loads_without_a_driver_and_keeps_its_runtime_to_itself():
     loaded = ctypes.CDLL(str(LIBRARY))
-    assert hasattr(loaded, "absa_lstm_launch")
+    assert hasattr(loaded, "absa_recurrence_launch")
     # A lookup also searches what the library depends on, so this rules out a shared cudart too.
-    assert not hasattr(loaded, "cudaLaunchCooperativeKernel")
+    assert not hasattr(loaded, "cudaLaunchKernelExC")

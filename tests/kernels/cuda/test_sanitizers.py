@@ -6,17 +6,18 @@ import subprocess
 
 from tests.kernels.cuda.emulation import HERE, SOURCES, compile_for_host
 
-BARRIER = re.compile(r"__syncthreads|this_grid\(\)\.sync|memory_order_")
+BARRIER = re.compile(r"__syncthreads|sync_cluster|this_grid\(\)\.sync|memory_order_")
 BARRIERS = [
     f"{path.name}:{number}"
     for path in sorted(SOURCES.iterdir())
     for number, line in enumerate(path.read_text().splitlines(), 1)
-    if BARRIER.search(line)
+    if BARRIER.search(line) and path.name != "ptx.cuh"  # which the emulator replaces
 ]
 
 
 def build(sanitizers):
-    flags = "-O0", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"
+    """Optimised, since GCC does not watch the structs that a real call takes or returns."""
+    flags = "-O1", "-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"
     return compile_for_host(HERE / "sanitized.cpp", *flags)
 
 
@@ -34,9 +35,13 @@ def test_no_access_is_out_of_bounds_misaligned_or_undefined():
     assert result.returncode == 0, result.stderr
     plans = set(result.stdout.splitlines())
     assert plans >= {
-        "teams=1 slices=2 rounds=4 tiles=3",
-        "teams=2 slices=2 rounds=2 tiles=3",
-        "teams=2 slices=1 rounds=3 tiles=1",
+        "scalar global teams=1 slices=2 rounds=4 tiles=3",
+        "scalar global teams=2 slices=2 rounds=2 tiles=3",
+        "scalar cluster teams=1 slices=2 rounds=2 tiles=1",
+        "scalar cluster teams=2 slices=1 rounds=3 tiles=1",
+        "tensor global teams=1 slices=2 rounds=6 tiles=1",
+        "tensor cluster teams=1 slices=2 rounds=3 tiles=1",
+        "overflowing global teams=1 slices=5 rounds=1 tiles=1",
     }
 
 

@@ -30,7 +30,6 @@ _INPUT, _D_GATES, _REAL_INPUT = map(Backward._fields.index, ("input", "d_gates",
 
 class Plan(layer.Plan):
     lacks: ClassVar = {"weight_hr": "proj_size"}
-    takes_time_major = True
 
     def __init__(self, x: Inputs) -> None:
         super().__init__(x)

@@ -18,7 +18,7 @@
 
 emulator::Device emulated_device;
 emulator::Log emulated_log;
-thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
+thread_local Index threadIdx, blockIdx, blockDim, gridDim;
 thread_local float4 (*block_memory)[];
 
 namespace emulator {
@@ -28,6 +28,7 @@ using scheduler::sleep_while, scheduler::wake;
 
 constexpr int kWarp = 32;
 constexpr int kSharedWithoutOptIn = 48 * 1024;
+constexpr int kPortableCluster = 8;
 constexpr int kMostThreads = 8192;  // more would swamp the host
 constexpr int kPatience = 120;      // seconds
 
@@ -85,7 +86,7 @@ class Barrier {
 
 struct Warp {
   Barrier barrier{kWarp};
-  uint64_t values[2][kWarp];  // used in turn, so that one wait is enough
+  Words values[2][kWarp];  // used in turn, so that one wait is enough
 };
 
 struct Block {
@@ -99,15 +100,24 @@ struct Block {
   std::vector<float4> memory;
 };
 
+struct Cluster {
+  explicit Cluster(const Launch& launch) : barrier(launch.cluster * launch.threads) {}
+
+  Barrier barrier;
+  std::deque<Block> blocks;
+};
+
 struct Thread {
   const Launch& launch;
   const std::function<void()>& body;
   Barrier& grid;
+  Cluster& cluster;
   Block& block;
   unsigned index;  // in the grid
   unsigned shuffles = 0;
   unsigned last_loaded = 0;
   int repeats = 0;
+  int polls = 0;  // since its last block barrier
 };
 
 thread_local Thread* self;
@@ -119,25 +129,45 @@ void enter(void* thread) {
   block_memory = reinterpret_cast<float4(*)[]>(self->block.memory.data());
 }
 
-cudaError_t outcome(const std::string& function) {
-  const bool fails = emulated_device.failing && function == emulated_device.failing;
-  return fails ? cudaErrorUnknown : cudaSuccess;
-}
-
 std::mutex limits_lock;
-std::map<const void*, int> shared_limits;  // by kernel
+
+struct Limits {
+  int shared_bytes = kSharedWithoutOptIn;
+  int cluster = kPortableCluster;
+};
+
+std::map<const void*, Limits> limits;  // by kernel
+
+Limits limits_of(const void* kernel) {
+  const std::lock_guard<std::mutex> lock(limits_lock);
+  return limits[kernel];
+}
 
 int resident_blocks(const void* kernel, int threads, int shared_bytes) {
   const Device& device = emulated_device;
-  const std::lock_guard<std::mutex> lock(limits_lock);
-  const int limit = shared_limits.emplace(kernel, kSharedWithoutOptIn).first->second;
-  if (threads > device.threads || shared_bytes > min(limit, device.shared_bytes)) return 0;
+  const int limit = min(limits_of(kernel).shared_bytes, device.shared_bytes);
+  if (threads > device.threads || shared_bytes > limit) return 0;
   return min(device.blocks, device.shared_bytes_total / (shared_bytes + device.reserved_bytes));
+}
+
+int resident_clusters(const Launch& launch) {
+  const Device& device = emulated_device;
+  const int each = resident_blocks(launch.kernel, launch.threads, launch.shared_bytes);
+  if (launch.cluster == 1) return each * device.multiprocessors;
+  if (device.architecture < 90 || launch.cluster > limits_of(launch.kernel).cluster) return 0;
+  const int neighbours = min(device.neighbours, device.multiprocessors);
+  return device.multiprocessors / neighbours * (neighbours / launch.cluster) * each;
 }
 
 }  // namespace
 
+cudaError_t outcome(const char* function) {
+  const bool fails = emulated_device.failing && !std::strcmp(function, emulated_device.failing);
+  return fails ? cudaErrorUnknown : cudaSuccess;
+}
+
 void sync_block(Site site) {
+  self->polls = 0;
   if (!is_removed(site)) self->block.barrier.wait(site.line, false, true);
 }
 
@@ -150,14 +180,34 @@ void sync_grid(Site site) {
   if (!is_removed(site)) self->grid.wait(site.line, false, true);
 }
 
-// A shuffle orders no memory but its own.
-uint64_t exchange_in_warp(unsigned mask, uint64_t value, int lanes, int line) {
+void sync_cluster(Site site) {
+  if (!is_removed(site)) self->cluster.barrier.wait(site.line, false, true);
+}
+
+void* in_block_of_cluster(void* own_shared, int rank) {
+  const auto bytes = [](Block& block) { return reinterpret_cast<char*>(block.memory.data()); };
+  const auto offset = static_cast<char*>(own_shared) - bytes(self->block);
+  if (offset < 0 || offset >= self->launch.shared_bytes) die("that is not in shared memory");
+  if (rank < 0 || rank >= self->launch.cluster) die("the cluster has no such block");
+  return bytes(self->cluster.blocks[rank]) + offset;
+}
+
+// This orders no memory but its own.
+const Words* share_in_warp(unsigned mask, const Words& own, int line) {
   if (mask != 0xffffffff) die("only whole warps can shuffle");
   Warp& warp = self->block.warps[threadIdx.x / kWarp];
-  uint64_t* values = warp.values[self->shuffles++ % 2];
-  __atomic_store_n(&values[threadIdx.x % kWarp], value, __ATOMIC_RELAXED);
+  Words* values = warp.values[self->shuffles++ % 2];
+  for (int i = 0; i < kSharedWords; ++i) {
+    __atomic_store_n(&values[threadIdx.x % kWarp][i], own[i], __ATOMIC_RELAXED);
+  }
   warp.barrier.wait(line, false, false);
-  return __atomic_load_n(&values[(threadIdx.x % kWarp) ^ lanes], __ATOMIC_RELAXED);
+  return values;
+}
+
+void poll() {
+  constexpr int kEager = 16;
+  if (++self->polls % kEager == 0) sleep_while(self->index, self->index, 5'000'000);
+  if (self->polls > 200 * kEager * kPatience) die("mail never came");
 }
 
 // A thread that keeps seeing one value is polling, and naps until the next store.
@@ -174,11 +224,31 @@ void store(unsigned& flag, unsigned value, int order, Site site) {
   wake(flag);
 }
 
-cudaError_t allow_shared_bytes(const void* kernel, int bytes) {
-  if (bytes > emulated_device.shared_bytes) return cudaErrorInvalidValue;
+Launch describe(const cudaLaunchConfig_t& config, const void* kernel) {
+  Launch launch{kernel, config.gridDim, config.blockDim, config.dynamicSmemBytes, config.stream};
+  for (int i = 0; i < config.numAttrs; ++i) {
+    const auto& [id, value] = config.attrs[i];
+    if (id == cudaLaunchAttributeCooperative) launch.cooperative = value.cooperative;
+    if (id == cudaLaunchAttributeClusterDimension) launch.cluster = value.clusterDim.x;
+  }
+  return launch;
+}
+
+cudaError_t allow(const void* kernel, cudaFuncAttribute what, int value) {
   const std::lock_guard<std::mutex> lock(limits_lock);
-  shared_limits[kernel] = bytes;
+  if (what == cudaFuncAttributeMaxDynamicSharedMemorySize) {
+    if (value > emulated_device.shared_bytes) return cudaErrorInvalidValue;
+    limits[kernel].shared_bytes = value;
+  } else {
+    if (emulated_device.architecture < 90) return cudaErrorInvalidValue;
+    limits[kernel].cluster = value ? 2 * kPortableCluster : kPortableCluster;
+  }
   return outcome("cudaFuncSetAttribute");
+}
+
+cudaError_t cluster_occupancy(int* clusters, const Launch& launch) {
+  *clusters = resident_clusters(launch);
+  return *clusters ? cudaSuccess : cudaErrorInvalidValue;
 }
 
 cudaError_t occupancy(int* blocks, const void* kernel, int threads, int shared_bytes) {
@@ -187,21 +257,24 @@ cudaError_t occupancy(int* blocks, const void* kernel, int threads, int shared_b
 }
 
 cudaError_t launch(const Launch& launch, const std::function<void()>& body) {
-  if (const cudaError_t error = outcome("cudaLaunchCooperativeKernel")) return error;
-  const int resident = resident_blocks(launch.kernel, launch.threads, launch.shared_bytes);
-  if (launch.blocks < 1 || launch.threads % kWarp || resident == 0) return cudaErrorInvalidValue;
-  if (launch.blocks > resident * emulated_device.multiprocessors) {
-    return cudaErrorCooperativeLaunchTooLarge;
+  if (const cudaError_t error = outcome("cudaLaunchKernelEx")) return error;
+  const int resident = resident_clusters(launch) * launch.cluster;
+  if (launch.blocks < 1 || launch.blocks % launch.cluster || launch.threads % kWarp || !resident) {
+    return cudaErrorInvalidValue;
   }
+  if (!launch.cooperative) die("only a cooperative launch runs all its blocks at once");
+  if (launch.blocks > resident) return cudaErrorCooperativeLaunchTooLarge;
   if (launch.blocks * launch.threads > kMostThreads) die("the grid is too large to emulate");
   emulated_log = {emulated_log.launches + 1, launch.stream};
 
   Barrier grid(launch.blocks * launch.threads);
-  std::deque<Block> blocks;
+  std::deque<Cluster> clusters;
   std::deque<Thread> threads;
   for (int index = 0; index < launch.blocks * launch.threads; ++index) {
-    if (index % launch.threads == 0) blocks.emplace_back(launch);
-    threads.push_back({launch, body, grid, blocks.back(), unsigned(index)});
+    if (index % (launch.cluster * launch.threads) == 0) clusters.emplace_back(launch);
+    Cluster& cluster = clusters.back();
+    if (index % launch.threads == 0) cluster.blocks.emplace_back(launch);
+    threads.push_back({launch, body, grid, cluster, cluster.blocks.back(), unsigned(index)});
   }
   std::vector<void*> all;
   for (Thread& thread : threads) all.push_back(&thread);
@@ -229,7 +302,7 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
   const emulator::Device& device = emulated_device;
   const int values[] = {device.cooperative, device.shared_bytes, device.threads,
-                        device.multiprocessors};
+                        device.multiprocessors, device.architecture >= 90};
   *value = values[which];
   return emulator::outcome("cudaDeviceGetAttribute");
 }

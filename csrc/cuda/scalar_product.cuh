@@ -1,4 +1,4 @@
-// The recurrent product, on weights that stay in shared memory.
+// The recurrent product in float32, on weights that stay in shared memory.
 //
 // Both passes have one inner loop. A thread takes one column of the weights and every `parts`th
 // chunk, and for each sentence multiplies a float4 of state by a 4 x 4 block, a float4 from each
@@ -8,45 +8,31 @@
 //   forward   u       h[4c .. 4c + 3]              W[0 .. 3][u][4c + j]
 //   backward  4q + r  d_gates[0 .. 3][4c + r]      W[j][4c + r][4q .. 4q + 3]
 //
-// Consecutive threads read consecutive weights and share their state, so no banks conflict.
+// Consecutive threads read consecutive weights and share their state, so no banks conflict. A
+// cell with three gates has zeros for a fourth.
 #pragma once
 
-#include <type_traits>
-
-#include "barrier.cuh"
-#include "block.cuh"
+#include "mailbox.cuh"
 
 namespace absa {
 
-template <Pass kPass>
-class Product {
+template <Pass kPass, int kGates>
+class ScalarProduct {
   static constexpr bool kForward = kPass == Pass::kForward;
   static constexpr int kStatesPerChunk = kForward ? 1 : 4;
 
  public:
-  // For one cell: h gives four gates, and the gradients of four gates give that of h.
-  using Input = std::conditional_t<kForward, float, float4>;
-  using Output = std::conditional_t<kForward, float4, float>;
-
-  __device__ Product(const Plan& plan, const Place& place, float4* workspace)
-      : plan_(plan),
-        place_(place),
-        exchange_(workspace + place.team * plan.team_workspace),
-        barrier_(reinterpret_cast<unsigned*>(exchange_ + plan.flags), plan.slices, place.slice) {
-    if (!alone()) barrier_.reset();
-  }
-
   template <class T>
-  __device__ void load_weights(const T* weights /* [4][H][H] */) const {
+  __device__ ScalarProduct(const Plan& plan, const Place& place, Mailbox& mailbox,
+                           const T* weights /* [G][H][H] */)
+      : plan_(plan), place_(place), mailbox_(mailbox) {
     const int hidden = plan_.problem.hidden, units = plan_.units, plane = plan_.plane;
     const int depth = 4 * plan_.chunks, first = place_.slice * units;
     const int width = kForward ? depth : units;  // threads run along the rows of W
     const auto load = [&](int i) {
       const int to = i / width + (kForward ? first : 0), from = i % width + (kForward ? 0 : first);
       if (to >= hidden || from >= hidden) return float4{};
-      const T* w = weights + to * hidden + from;
-      const int gate = hidden * hidden;
-      return float4{float(w[0]), float(w[gate]), float(w[2 * gate]), float(w[3 * gate])};
+      return Gates<kGates, T>(weights + to * hidden + from, hidden * hidden).widened();
     };
     const auto store = [&](int i, float4 gates) {
       const unsigned to = i / width, from = i % width;
@@ -61,59 +47,45 @@ class Product {
     block_copy<4>(depth * units, load, store);
   }
 
-  // Hands each running cell's input to the team. Those cells fill the first slots.
-  __device__ void start(bool running, Input input) {
+  // The mail is [group][4 · chunks] of h, or of the gates' gradients.
+  template <class Input>
+  __device__ int start(bool running, Input input) const {
     const int depth = 4 * plan_.chunks;
-    if (running && place_.unit < depth) {
-      if (place_.unit >= plan_.problem.hidden) input = {};
-      const int i = place_.slot * depth + place_.unit;
-      if (alone()) {
-        reinterpret_cast<Input*>(shared_memory + plan_.staged)[i] = input;
-      } else {
-        reinterpret_cast<Input*>(states(barrier_.arrivals() + 1))[i] = input;
-      }
-    }
-    sentences_ = __syncthreads_count(running && place_.column == 0);
-    if (started() && !alone()) barrier_.arrive();
+    mailbox_.next_turn();
+    if (running && place_.unit < depth)
+      mailbox_.broadcast(place_.slot * depth + place_.unit, input);
+    return count_sentences(running, place_);
   }
 
-  // Whether any cell was running at the last `start`. If so, `finish` must follow.
-  __device__ bool started() const { return sentences_ > 0; }
+  __device__ float4 gates(int sentences) const { return finish(sentences); }
+  __device__ float d_h(int sentences) const { return add_across_four_lanes(finish(sentences)); }
 
-  // The product, for the cells that were running.
-  __device__ Output finish() const {
-    if (!alone()) barrier_.wait();
+ private:
+  __device__ float4 finish(int sentences) const {
     float4 sum{};
-    for (int first = 0; first < sentences_; first += plan_.tile) {
-      const int count = min(plan_.tile, sentences_ - first);
-      if (!alone()) stage(states(barrier_.arrivals()) + first * plan_.state, count);
+    for (int first = 0; first < sentences; first += plan_.tile) {
+      const int count = min(plan_.tile, sentences - first);
+      if (first > 0) __syncthreads();  // frees the last tile's partials
+      stage(first * plan_.state, count * plan_.state);
       multiply(count);
       __syncthreads();
       if (first <= place_.slot && place_.slot < first + count) sum = add_parts(place_.slot - first);
     }
-    if constexpr (kForward) {
-      return sum;
-    } else {
-      return add_across_four_lanes(sum);
+    return sum;
+  }
+
+  __device__ void stage(int offset, int size) const {
+    constexpr int kBatch = kForward ? 2 : 8;
+    const int threads = blockDim.x;
+#pragma unroll 1
+    for (int first = threadIdx.x; first < size; first += kBatch * threads) {
+      float4* staged = shared_memory + plan_.staged + first;
+      int count = 1;
+#pragma unroll
+      for (int n = 1; n < kBatch; ++n) count += first + n * threads < size;
+      mailbox_.receive<kBatch>(offset + first, threads, count,
+                               [&](int n, uint4 bits) { staged[n * threads] = as_floats(bits); });
     }
-  }
-
- private:
-  __device__ bool alone() const { return plan_.slices == 1; }
-
-  // Two buffers take turns: a block can be writing one while a slower one still reads the other.
-  __device__ float4* states(unsigned arrival) const {
-    return exchange_ + arrival % 2 * plan_.group * plan_.state;
-  }
-
-  // Ordinary loads, which the barrier makes coherent. Ones that bypass L1 would send every clamped
-  // repeat to the same sector of L2, and read-only ones could be stale.
-  __device__ void stage(const float4* states /* [count][state] */, int count) const {
-    float4* staged = shared_memory + plan_.staged;
-    __syncthreads();  // completes the team's barrier, or frees the last tile's partials
-    block_copy<8>(
-        count * plan_.state, [&](int i) { return states[i]; },
-        [&](int i, float4 value) { staged[i] = value; });
     __syncthreads();
   }
 
@@ -137,7 +109,7 @@ class Product {
         sums[s] = fma(w3, x.w, fma(w2, x.z, fma(w1, x.y, fma(w0, x.x, sums[s]))));
       }
     }
-    if (!alone()) __syncthreads();  // the partials overwrite the staged states
+    __syncthreads();  // the partials overwrite the staged states
 #pragma unroll
     for (int s = 0; s < kCount; ++s) {
       shared_memory[plan_.partials + s * plan_.pitch + threadIdx.x] = sums[s];
@@ -149,7 +121,7 @@ class Product {
     float4 sum{};
 #pragma unroll 4
     for (int part = 0; part < plan_.parts; ++part) {
-      sum = fma(partials[part * plan_.units + place_.column], 1, sum);
+      sum = sum + partials[part * plan_.units + place_.column];
     }
     return sum;
   }
@@ -168,9 +140,7 @@ class Product {
 
   const Plan& plan_;
   const Place& place_;
-  float4* exchange_;  // [2][group][state]
-  TeamBarrier barrier_;
-  int sentences_ = 0;
+  Mailbox& mailbox_;
 };
 
 }  // namespace absa
