@@ -109,8 +109,9 @@ class Mailbox {
     const int size = plan_.clustered ? 2 * plan_.inbox : plan_.flags;
     const int rank = plan_.clustered ? 0 : slice_, blocks = plan_.clustered ? 1 : plan_.slices;
 #pragma unroll 1
-    for (int i = rank * blockDim.x + cold_thread(); i < size; i += blocks * blockDim.x)
+    for (int i = rank * blockDim.x + cold_thread(); i < size; i += blocks * blockDim.x) {
       mail_[i] = {};
+    }
     turn_ = 1;
   }
 

@@ -5,6 +5,7 @@
 #include <ucontext.h>
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace scheduler {
@@ -16,6 +17,7 @@ struct Fiber {
   ucontext_t context;
   const unsigned* word = nullptr;  // if there is one, the fiber sleeps while it holds `value`
   unsigned value = 0;
+  bool polling = false;
   bool finished = false;
 };
 
@@ -23,7 +25,8 @@ inline thread_local ucontext_t home;
 inline thread_local Fiber* running;
 
 inline void sleep_while(const unsigned& word, unsigned value, long nanoseconds) {
-  running->word = nanoseconds > kLongNap ? &word : nullptr;
+  running->polling = nanoseconds <= kLongNap;
+  running->word = running->polling ? nullptr : &word;
   running->value = value;
   running->finished = false;
   swapcontext(&running->context, &home);
@@ -31,8 +34,10 @@ inline void sleep_while(const unsigned& word, unsigned value, long nanoseconds) 
 
 inline void wake(const unsigned&) {}
 
-// Returns false if the threads that are left all wait for one another.
-inline bool run_all(const std::vector<void*>& threads, void (*enter)(void*), void (*body)()) {
+// Each block gets as far ahead of the others as it can, which is when it could overwrite their
+// mail. Returns false if the threads that are left all wait for one another.
+inline bool run_all(const std::vector<void*>& threads, size_t block, void (*enter)(void*),
+                    void (*body)()) {
   std::vector<Fiber> fibers(threads.size());
   const std::unique_ptr<char[]> stacks(new char[threads.size() * kStackBytes]);
   for (size_t i = 0; i < fibers.size(); ++i) {
@@ -43,16 +48,25 @@ inline bool run_all(const std::vector<void*>& threads, void (*enter)(void*), voi
   }
 
   size_t left = fibers.size();
-  for (bool progress = true; left && progress;) {
-    progress = false;
-    for (size_t i = 0; i < fibers.size(); ++i) {
+  bool stirred = true;
+  const auto advance = [&](size_t first) {  // whether a thread did more than poll
+    bool advanced = false;
+    for (size_t i = first; i < first + block; ++i) {
       Fiber& fiber = fibers[i];
       if (fiber.finished || (fiber.word && *fiber.word == fiber.value)) continue;
       running = &fiber;
       enter(threads[i]);
-      fiber.finished = progress = true;  // unless it comes back by sleeping
+      fiber.finished = stirred = true;  // unless it comes back by sleeping
       swapcontext(&home, &fiber.context);
       left -= fiber.finished;
+      advanced |= fiber.finished || !fiber.polling;
+    }
+    return advanced;
+  };
+  while (left && std::exchange(stirred, false)) {
+    for (size_t first = 0; first < fibers.size(); first += block) {
+      while (advance(first)) {
+      }
     }
   }
   return left == 0;

@@ -278,7 +278,9 @@ cudaError_t launch(const Launch& launch, const std::function<void()>& body) {
   }
   std::vector<void*> all;
   for (Thread& thread : threads) all.push_back(&thread);
-  if (!scheduler::run_all(all, enter, [] { self->body(); })) die("the threads cannot all finish");
+  if (!scheduler::run_all(all, launch.threads, enter, [] { self->body(); })) {
+    die("the threads cannot all finish");
+  }
   return cudaSuccess;
 }
 

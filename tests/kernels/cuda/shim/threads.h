@@ -23,7 +23,8 @@ inline void sleep_while(const unsigned& word, unsigned value, long nanoseconds) 
 inline void wake(const unsigned& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX); }
 
 // Runs `body` for all the `threads` at once. `enter` sets up one's thread-local variables.
-inline bool run_all(const std::vector<void*>& threads, void (*enter)(void*), void (*body)()) {
+inline bool run_all(const std::vector<void*>& threads, size_t, void (*enter)(void*),
+                    void (*body)()) {
   struct Start {
     void *thread, (*enter)(void*), (*body)();
     pthread_t handle;
