@@ -34,18 +34,40 @@ void to_parameters(const DenseBackward& layer, int64_t begin, int64_t end) {
 template <int Rows>
 void to_input(const DenseBackward& layer, Scattered<float> d_input, int64_t begin, int64_t end) {
   const int64_t width = layer.width;
+  float* to[Rows];
+  for (int r = 0; r < Rows; ++r) to[r] = d_input[r];
   for_blocks<8>(layer.columns, [&](int64_t first, auto block) {
     constexpr int kBlock = block;
     const float* const weights = layer.weight + first * width;
-    for (int r = 0; r < Rows; ++r) {
-      float factor[kBlock], *const to = d_input[r];
-      std::copy_n(layer.d_output[r] + first, kBlock, factor);
-      for_vectors(begin, end, [&](int64_t j, auto lanes) ABSA_INLINE_LAMBDA {
-        Vec sum{};
-        for (int k = 0; k < kBlock; ++k) sum += factor[k] * lanes.load(weights + k * width + j);
-        lanes.store(to + j, lanes.load(to + j) + sum);
-      });
-    }
+    float factors[Rows][kBlock];
+    for (int r = 0; r < Rows; ++r) std::copy_n(layer.d_output[r] + first, kBlock, factors[r]);
+    // All rows at once, so that memory never idles, and two vectors for each load of a factor.
+    const auto add = [&](int64_t j, auto vectors, auto lanes) ABSA_INLINE_LAMBDA {
+      constexpr int kCount = decltype(vectors)::value;
+      Vec sums[Rows][kCount] = {};
+#pragma GCC unroll 8
+      for (int k = 0; k < kBlock; ++k) {
+        Vec own[kCount];
+        for (int v = 0; v < kCount; ++v) {
+          own[v] = in_register(lanes.load(weights + k * width + j + v * kLanes));
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < Rows * kCount; ++i) {
+          sums[i / kCount][i % kCount] += factors[i / kCount][k] * own[i % kCount];
+        }
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < Rows * kCount; ++i) {
+        float* const at = to[i / kCount] + j + i % kCount * kLanes;
+        lanes.store(at, lanes.load(at) + sums[i / kCount][i % kCount]);
+      }
+    };
+    int64_t j = begin;
+    for (; j + 2 * kLanes <= end; j += 2 * kLanes)
+      add(j, std::integral_constant<int, 2>{}, Whole{});
+    for_vectors(j, end, [&](int64_t at, auto lanes) ABSA_INLINE_LAMBDA {
+      add(at, std::integral_constant<int, 1>{}, lanes);
+    });
   });
 }
 

@@ -29,14 +29,12 @@ void project_quad(const DenseForward& layer, const float* input, int64_t pitch, 
     weights[j] = layer.weight + column * layer.width;
     for (const float* const each : layer.biases) bias[j] += each ? each[column] : 0;
   }
-  for_blocks<kUnpackedRows>(layer.rows, [&](int64_t row, auto tile) ABSA_INLINE_LAMBDA {
-    multiply_unpacked<tile>(input + row * pitch, pitch, weights, layer.width,
-                            [&](int r, Quad dots) ABSA_INLINE_LAMBDA {
-                              float* const to = layer.output[row + r] + first;
-                              if (count == 4) return store(to, bias + dots);
-                              for (int64_t j = 0; j < count; ++j) to[j] = bias[j] + dots[j];
-                            });
-  });
+  const auto write = [&](int64_t row, Quad dots) ABSA_INLINE_LAMBDA {
+    float* const to = layer.output[row] + first;
+    if (count == 4) return store(to, bias + dots);
+    for (int64_t j = 0; j < count; ++j) to[j] = bias[j] + dots[j];
+  };
+  multiply_unpacked(input, pitch, layer.rows, weights, layer.width, write);
 }
 
 void project_few(const Layers& layers, int threads) {

@@ -262,10 +262,7 @@ void Matrix::multiply_in_place(int64_t first, int64_t columns, const float* rows
       for (int64_t r = 0; r < count; ++r) write(r, Quad{});
       continue;
     }
-    for_blocks<kUnpackedRows>(count, [&](int64_t row, auto tile) ABSA_INLINE_LAMBDA {
-      multiply_unpacked<tile>(rows + row * pitch_ + kRowWords, pitch_, weights, depth_,
-                              [&](int r, Quad dots) ABSA_INLINE_LAMBDA { write(row + r, dots); });
-    });
+    multiply_unpacked(rows + kRowWords, pitch_, count, weights, depth_, write);
   }
 }
 

@@ -104,6 +104,11 @@ __attribute__((noinline)) void multiply_tile(const float* const* rows, const flo
   std::copy_n(rows, Rows, row);
   Vec partial[kSplit][Rows][Vectors] = {};
   const auto add = [&](int split, int64_t k) ABSA_INLINE_LAMBDA {
+    // A short tile may be the only one to read a panel, which then comes from main memory. One of
+    // fewer rows keeps enough loads in flight by itself.
+    for (int j = 0; Rows > 2 && Rows < kTileRows && j < kPanel; j += kLine) {
+      __builtin_prefetch(panel + k * kPanel + j + 48 * kLine, 0, 2);
+    }
 #pragma GCC unroll 2
     for (int p = 0; p < Format::kPlanes; ++p) {
       const Vec left = Format::weight_plane(load(panel + k * kPanel), p);
