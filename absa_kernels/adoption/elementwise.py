@@ -11,10 +11,9 @@ from absa_kernels import backends
 from absa_kernels.adoption.operands import FLOATS, is_eager, is_ordinary, is_real
 from absa_kernels.core import autograd
 from absa_kernels.ops.activation.op import Inputs, Nonlinearity, activation_op
-from absa_kernels.ops.dropout.functional import dropout
+from absa_kernels.ops.dropout.functional import FEWEST_DROPPED, dropout
 
-# In elements. On fewer, PyTorch takes less time than our call does.
-_FEWEST_DROPPED, _FEWEST_ACTIVATED = 1 << 14, 1 << 16
+_FEWEST_ACTIVATED = 1 << 16  # elements; on fewer, PyTorch takes less time than our call does
 _LARGE_TABLE = 1 << 23  # from this size glibc maps fresh pages for every gradient
 _GELUS = {"none": Nonlinearity.GELU, "tanh": Nonlinearity.TANH_GELU}
 
@@ -22,7 +21,7 @@ _GELUS = {"none": Nonlinearity.GELU, "tanh": Nonlinearity.TANH_GELU}
 def call_dropout(module: Any, input: Any) -> Tensor | None:
     if not (module.training and is_real(input) and input.dtype in FLOATS):
         return None
-    if input.numel() < _FEWEST_DROPPED or not is_ordinary(input, draws=True):
+    if input.numel() < FEWEST_DROPPED or not is_ordinary(input, draws=True):
         return None
     if not (isinstance(module.p, float) and 0 < module.p < 1):
         return None

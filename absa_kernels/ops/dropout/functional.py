@@ -13,6 +13,7 @@ from absa_kernels.core import memory
 from absa_kernels.layout.checks import as_number, expect_tensor
 
 LEVELS = 1 << 24  # the values of the hash
+FEWEST_DROPPED = 1 << 14  # elements; PyTorch draws fewer in less time than our call takes
 
 
 class Mask(NamedTuple):

@@ -22,6 +22,7 @@ from absa_kernels.layout.checks import (
     sentence_lengths,
 )
 from absa_kernels.layout.spans import locate, send
+from absa_kernels.ops.dropout.functional import FEWEST_DROPPED, dropout
 from absa_kernels.ops.recurrent import base, stock
 from absa_kernels.ops.recurrent.arguments import (
     Layout,
@@ -196,11 +197,17 @@ def _stack(module: Any, weights: Weights, input: Tensor, h0: Any, c0: Any, layou
     h, c = ([None] * layers if s is None else s.split(directions) for s in (h0, c0))
     for layer in range(layers):
         if layer and module.dropout and not module._absa_kernels:
-            input = nn.functional.dropout(input, module.dropout, module.training)
+            input = _dropout(input, module.dropout, module.training)
         own = _in_order(*weights[layer * directions : (layer + 1) * directions])
         input, *final = _run(module, (input, *own, h[layer], c[layer], *layout))
         finals.append(final)
     return input, *[torch.cat(states) for states in zip(*finals, strict=True)]
+
+
+def _dropout(input: Tensor, p: float, training: bool) -> Tensor:
+    ours = not internals.recording() and input.dtype is torch.float32
+    ours = ours and input.is_cpu and input.numel() >= FEWEST_DROPPED
+    return (dropout if ours else nn.functional.dropout)(input, p, training)
 
 
 def _in_order(forward: list[Any], reverse: list[Any] | None = None) -> tuple[Any, ...]:

@@ -77,6 +77,18 @@ def test_dropout_falls_between_layers_and_only_in_training():
     assert not torch.equal(half(X)[0], half(X)[0])
 
 
+def test_a_large_dropout_between_layers_is_hashed():
+    layers, x = ak.LSTM(8, 8, 2, dropout=0.3), torch.randn(32, 64, 8, requires_grad=True)
+    first, second = nn.LSTM(8, 8), nn.LSTM(8, 8)
+    for index, layer in enumerate([first, second]):
+        layer.load_state_dict({n: getattr(layers, f"{n[:-1]}{index}") for n in layer.state_dict()})
+    found = []
+    for run in layers, lambda x: second(ak.dropout(first(x)[0], 0.3)):
+        torch.manual_seed(0)
+        found.append([output := run(x)[0], *torch.autograd.grad(output.sum(), x)])
+    assert_close(*found)
+
+
 def test_convert_swaps_in_place_and_keeps_the_parameters():
     class Custom(nn.LSTM):
         pass
