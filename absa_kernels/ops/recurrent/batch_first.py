@@ -24,7 +24,7 @@ def call(function: Callable[[Inputs], Sequence[Tensor]], x: Inputs) -> Sequence[
 
 
 class Plan(plan.Plan[Inputs]):
-    """Runs the plan that a back end made for `inputs(x)`."""
+    """Runs a single step on the plan that a GPU's back end made for `inputs(x)`."""
 
     def __init__(self, inner: plan.Plan[Inputs]) -> None:
         self.inner = inner
