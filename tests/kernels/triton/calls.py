@@ -107,16 +107,18 @@ def padded_lstm_with_state(leaf, flags, sentences, tokens, longest, layout, hidd
 
 
 @call
-def layer(leaf, flags, sentences, tokens, longest, layout, op, hidden, resets=False):
+def layer(
+    leaf, flags, sentences, tokens, longest, layout, op, hidden, resets=False, time_major=False
+):
     """A bidirectional layer with its input projection and an initial state."""
     rows, states = op.inputs.cell.gates * hidden, ("h0", "c0")[: op.results - 1]
     shapes = {"weight_ih": (rows, 8), "weight_hh": (rows, hidden)}
     shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
     given = {name + end: leaf(*shape) for name, shape in shapes.items() for end in ("", "_reverse")}
     given |= {name: leaf(2, sentences, hidden) for name in states}
-    return op(
-        op.inputs(leaf(tokens, 8), **given, resets=flags(tokens) if resets else None, **layout)
-    )
+    shape = (longest, sentences) if time_major else (tokens,)
+    given |= {"resets": flags(*shape) if resets else None, "time_major": time_major}
+    return op(op.inputs(leaf(*shape, 8), **given, **layout))
 
 
 @call
@@ -187,6 +189,7 @@ LAYERS = {
     "wide-gru": partial(layer, op=gru_op, hidden=256),
     "narrow-gru-with-resets": partial(layer, op=gru_op, hidden=50, resets=True),
     "wide-lstm-with-resets": partial(layer, op=lstm_op, hidden=256, resets=True),
+    "time-major-lstm": partial(layer, op=lstm_op, hidden=64, resets=True, time_major=True),
 }
 CALLS = {
     **PAPERS,

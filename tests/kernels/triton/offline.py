@@ -103,8 +103,8 @@ class StockLaunches(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
         aten = torch.ops.aten
-        free = aten.new_empty.default, aten.empty_like.default, aten.unsafe_split.Tensor
-        if not function.is_view and function not in free:
+        free = aten.new_empty, aten.empty_like, aten.unsafe_split, aten._unsafe_view
+        if not function.is_view and function.overloadpacket not in free:
             self.driver.launches.append(function.overloadpacket.__name__)
         return function(*arguments, **keywords or {})
 

@@ -42,6 +42,7 @@ LAUNCHES = {  # forward and backward; each `mm` is one direction's weight gradie
     "wide-lstm-inference": STEPWISE,
     "narrow-gru": f"cat mm {RESIDENT} {PROJECTED}",
     "narrow-gru-with-resets": f"cat mm {RESIDENT} {PROJECTED}",
+    "time-major-lstm": f"cat mm {RESIDENT} {PROJECTED}",
     "wide-gru": f"cat mm stack constant_pad_nd {STEPS} {PROJECTED}",
     "wide-lstm-with-resets": f"cat mm stack {STEPS} {PROJECTED}",
     "tiles-decoding": f"sdpa_forward sdpa_prepare {GRADIENTS}",

@@ -27,6 +27,17 @@ def test_wide_layouts(target, gates, resets, ragged):
     run(Case(gates, hidden=65, ragged=ragged, resets=resets), target)
 
 
+@pytest.mark.parametrize("gates", [3, 4])
+def test_wide_and_time_major(target, gates):
+    def turned(x):
+        tokens = {name: getattr(x, name).transpose(0, 1) for name in ("input", "resets")}
+        output, *state = case.op(x._replace(**tokens, time_major=True))
+        return output.transpose(0, 1), *state
+
+    case = Case(gates, (2, 0, 3), hidden=65, resets=True)
+    check(case, turned, device=target.device)
+
+
 @narrow_and_wide
 def test_a_gru_without_state_or_biases(target, hidden):
     run(Case(3, (2, 3), hidden, directions=1, state=False, bias=False), target)
