@@ -25,8 +25,10 @@ def _timed(module: str, seconds: float, row_seconds: float, untried: str | None 
 
 STAGES = {
     "build": Stage(f"{_HERE}.build:rows", 180, 150, alone=True),
-    "parity": Stage(f"{_HERE}.parity:rows", 180, 60, untried="^cuda|^triton: Tiles"),
-    "sanitizer": Stage(f"{_HERE}.sanitizer:rows", 150, 120, untried="cuda:|sdpa"),
+    "parity": Stage(
+        f"{_HERE}.parity:rows", 180, 60, untried="^cuda|^triton: Tiles|^triton: LSTM|^triton: GRU"
+    ),
+    "sanitizer": Stage(f"{_HERE}.sanitizer:rows", 150, 120, untried="cuda:|sdpa|gru"),
     "timings": _timed("timings", 240, 60, untried="on cuda"),
     "transformer": _timed("transformer", 300, 90, untried="beside SDPA"),
     "steps": _timed("steps", 180, 60),
