@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 import absa_kernels as ak
-from absa_kernels.diagnostics.timings.workload import OURS, Workload, passes, seeded
+from absa_kernels.diagnostics.timings.workload import OURS, Workload, passes
 from benchmarks import flex_peer
 from benchmarks.device.stages.timings import Race, timed, warmed
 from benchmarks.device.worker import Rows
@@ -37,7 +37,7 @@ class Size(NamedTuple):
     shape: tuple[int, int, int, int]  # batch, heads, tokens and width
     causal: bool
     dtype: torch.dtype = torch.bfloat16
-    peers: tuple[str, ...] = (_SDPA, _FLEX)
+    peers: tuple[str, ...] = (_SDPA,)
 
     def __str__(self) -> str:
         dtype = str(self.dtype).removeprefix("torch.")
@@ -47,11 +47,11 @@ class Size(NamedTuple):
 _SIZES = {
     "cuda": (
         Size((32, 12, 512, 64), False),
-        Size((4, 12, 4096, 64), True),
-        Size((1, 8, 16384, 128), True, peers=(_SDPA,)),
-        Size((8, 12, 512, 64), False, torch.float32, peers=(_SDPA,)),
+        Size((4, 12, 4096, 64), True, peers=(_SDPA, _FLEX)),  # which is slow to compile
+        Size((1, 8, 16384, 128), True),
+        Size((8, 12, 512, 64), False, torch.float32),
     ),
-    "cpu": (Size((1, 2, 24, 16), True, torch.float32),),
+    "cpu": (Size((1, 2, 24, 16), True, torch.float32, (_SDPA, _FLEX)),),
 }
 
 
@@ -60,7 +60,8 @@ def rows(device: str) -> Rows:
 
 
 def warm_up(device: str) -> Rows:
-    return {name: partial(warmed, race) for name, race in _races(device).items()}
+    """FlexAttention's come first, since they take the longest."""
+    return {name: partial(warmed, race) for name, race in reversed(_races(device).items())}
 
 
 def _races(device: str) -> dict[str, Race]:
@@ -77,12 +78,13 @@ def _races(device: str) -> dict[str, Race]:
     }
 
 
-@seeded()
 def workload(size: Size, penalty_name: str, peer: str, device: str) -> Workload:
     """Forward and backward, except beside FlexAttention on the CPU, where that has no backward."""
 
+    generator = torch.Generator(device).manual_seed(0)
+
     def draw() -> Tensor:
-        return torch.randn(size.shape).to(device, size.dtype)
+        return torch.randn(size.shape, generator=generator, device=device, dtype=size.dtype)
 
     backward, penalty = peer == _SDPA or device != "cpu", PENALTIES[penalty_name](draw)
     leaves = [draw().requires_grad_(backward) for _ in range(3)]
