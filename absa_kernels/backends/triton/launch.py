@@ -90,15 +90,38 @@ def launch(
     arguments: Sequence[Any],
     warps: int,
     stages: int = 1,
+    registers: int = _REGISTERS,
 ) -> Any:
     """By Triton's own path, on the device's current stream. It returns the binary, if one ran."""
     if not all(grid):
         return None
     options: dict[str, Any] = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
     if not torch.version.hip:
-        options["maxnreg"] = _REGISTERS
+        options["maxnreg"] = registers
     with torch.cuda.device(device):  # which does nothing for the CPU's -1
         return function[grid](*arguments, **options)
+
+
+class Repeated:
+    """A `launch` that is made many times, with arguments that Triton would compile alike.
+
+    Unlike a `Launcher`, it takes them in nested tuples, and leaves it to the caller that they are.
+    """
+
+    def __init__(self, function: Any, grid: tuple[int, int], device: int, *options: int) -> None:
+        self.function, self.grid, self.device, self.options = function, grid, device, options
+        self.binary: Any = None
+
+    def __call__(self, *arguments: Any) -> None:
+        binary, device = self.binary, self.device
+        elsewhere = device >= 0 and device != internals.current_gpu()
+        if binary is None or elsewhere or getattr(_knobs.launch_enter_hook, "calls", True):
+            binary = launch(self.function, self.grid, device, arguments, *self.options)
+            self.binary = None if torch.version.hip else binary
+            return
+        stream = triton.runtime.driver.active.get_current_stream(device)
+        handles = binary.function, binary.packed_metadata, None, None, None  # and no hooks
+        binary.run(*self.grid, 1, stream, *handles, *arguments)
 
 
 def parts(sentences: int, pieces: int, device: torch.device) -> int:

@@ -14,17 +14,20 @@ from absa_kernels.ops.penalty.kinds import ACROSS_HEADS, DISTILLED, ENTROPY, GUI
 from absa_kernels.ops.sdpa.inputs import Inputs
 
 _HEADS, _GROUPS = 4, 2
-_LENGTHS, _QUERY_LENGTHS = (70, 9), (35, 18)
+# The lengths of the keys and of the queries. Long ones fill several of the largest tiles.
+_SHORT, _LONG = ((70, 9), (35, 18)), ((330, 9), (291, 18))
 
 
 def _variant(given: str, kind: int, *widths: int, options: str = "") -> Variant:
     flags = [option in options for option in ("causal", "weights", "decoding")]
-    return Variant(given, False, widths, (kind, *flags))
+    return Variant(given, False, widths, (kind, *flags), sentences=2 * ("long" in options))
 
 
 class Samples(samples.Samples[Inputs]):
     named: ClassVar = {
         "Tiles + Sparse, dropout": _variant("seed lengths query_lengths", SPARSE, 64, 64),
+        "Tiles + Sparse, long": _variant("", SPARSE, 64, 64, options="causal long"),
+        "Tiles + Entropy, wide": _variant("lengths", ENTROPY, 128, 128, options="long"),
         "Tiles + Entropy, causal": _variant("mask", ENTROPY, 32, 48, options="causal"),
         "Tiles + Orthogonal heads": _variant("bias lengths", ACROSS_HEADS, 32, 32),
         "Tiles + Distilled": _variant("teacher_query teacher_key mask", DISTILLED, 32, 32, 64),
@@ -41,8 +44,9 @@ class Samples(samples.Samples[Inputs]):
     def make(self, variant: Variant, random: Random) -> Inputs:
         width, value_width, teacher_width = (*variant.widths, 1)[:3]
         kind, causal, with_weights, decoding = variant.options
-        sentences, keys = random.tokens(_LENGTHS)
-        queries = 1 if decoding else max(_QUERY_LENGTHS) + 2
+        lengths, query_lengths = _LONG if variant.sentences else _SHORT
+        sentences, keys = random.tokens(lengths)
+        queries = 1 if decoding else max(query_lengths) + 2
 
         def projected(heads: int, rows: int, width: int) -> torch.Tensor:
             """Laid out as a projection leaves it, with each token's heads side by side."""
@@ -66,7 +70,7 @@ class Samples(samples.Samples[Inputs]):
                 query_positions=random.normal(sentences, queries).float(),
                 key_positions=random.normal(sentences, keys).float(),
                 seed=torch.tensor([-12345, 67890], dtype=torch.int32, device="cpu"),
-                lengths=torch.tensor(_LENGTHS, device="cpu"),
-                query_lengths=torch.tensor(_QUERY_LENGTHS, device="cpu").clamp(max=queries),
+                lengths=torch.tensor(lengths, device="cpu"),
+                query_lengths=torch.tensor(query_lengths, device="cpu").clamp(max=queries),
             ),
         )

@@ -168,6 +168,7 @@ def _tiles(width, kind, given):
 
 TILES = {  # the calls that need the most registers on each tiling, and one of each penalty
     "tiles-decoding": _tiles(128, kinds.NONE, "decoding lengths"),
+    "tiles-plain": _tiles(64, kinds.GUIDED, "lengths causal"),
     "tiles-sparse": _tiles(64, kinds.SPARSE, "dropout lengths query-lengths causal"),
     "tiles-entropy": _tiles(128, kinds.ENTROPY, "dropout lengths causal"),
     "tiles-masked": _tiles(64, kinds.GUIDED, "dropout lengths causal mask"),

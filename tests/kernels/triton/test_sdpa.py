@@ -1,18 +1,24 @@
 """What the op's own suite does not reach in the Triton kernels of tiled attention."""
 
+from collections import defaultdict
+from itertools import product
 from unittest import mock
 
 import pytest
 import torch
+import triton.language as tl
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import absa_kernels as ak
+from absa_kernels.backends import internals
+from absa_kernels.backends.triton.launch import Repeated
 from absa_kernels.layout import spans
 from absa_kernels.layout.spans import real_rows
 from absa_kernels.ops.penalty import kinds
 from absa_kernels.ops.sdpa import triton as kernels
 from absa_kernels.ops.sdpa.inputs import Inputs
 from absa_kernels.ops.sdpa.op import sdpa_op
+from absa_kernels.ops.sdpa.triton import rows as kernel_rows
 from absa_kernels.ops.sdpa.triton import tiling
 from tests.kernels.parity import NAN
 from tests.plans import forget_plans
@@ -103,7 +109,7 @@ def assert_right(x, device, **options):
 @pytest.fixture
 def small_tiles(monkeypatch):
     """So that a small call has several in every direction. They are not square, as on a GPU."""
-    monkeypatch.setattr(tiling, "_ladder", lambda _: [SMALLEST])
+    monkeypatch.setattr(tiling, "_ladder", lambda *_: [SMALLEST])
     forget_plans()
     yield
     forget_plans()
@@ -156,8 +162,29 @@ def test_lengths_that_stay_on_a_gpu_are_clamped(monkeypatch, target):
     torch.testing.assert_close(found, exact(x), rtol=2e-5, atol=1e-5)
 
 
-def test_a_lone_key_gets_no_gradient_from_rounding(target):
-    found = evaluate(draw((1, 1, 8, 1), (64, 64)), target.device, torch.float32)
+@pytest.mark.usefixtures("small_tiles", "fenced")
+@pytest.mark.parametrize("scale", [0.3, 0.0, -0.3, 1e-50])
+@pytest.mark.parametrize("kind", [kinds.DISTILLED, kinds.ACROSS_HEADS], ids=["teacher", "heads"])
+def test_tiles_within_the_edges_take_any_scale(target, kind, scale):
+    """One tile is whole and under the diagonal, and one reaches a single row into padding."""
+    lengths = {"lengths": torch.tensor([31]), "query_lengths": torch.tensor([64])}
+    mask = torch.rand(1, 1, 1, 32) < 0.8
+    x = draw((1, 2, 64, 32), (3, 2), kind, 1, causal=True, mask=mask, **lengths)
+    assert_right(x._replace(scale=scale, teacher_scale=-scale), target.device)
+
+
+@pytest.mark.usefixtures("small_tiles", "fenced")
+def test_programs_cover_a_last_section_of_fewer_heads(target, monkeypatch):
+    if target.interpreted:  # which is slow
+        monkeypatch.setattr(kernel_rows, "_SECTION", tl.constexpr(2))
+    heads = kernel_rows._SECTION.value // 2
+    assert_right(draw((3, heads, 33, 33), (2, 2), causal=True), target.device)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("kind", [kinds.NONE, kinds.SPARSE, kinds.GUIDED])
+def test_a_lone_key_gets_no_gradient_from_rounding(target, kind, dtype):
+    found = evaluate(draw((1, 1, 8, 1), (64, 64), kind), target.device, dtype, dtype)
     assert not found["d_query"].any()
     assert not found["d_key"].any()
 
@@ -187,6 +214,49 @@ def test_offsets_have_64_bits():
     assert torch.equal(found, expected)
 
 
+def assumed(item):
+    """What Triton may compile in."""
+    if isinstance(item, tuple):
+        return tuple(map(assumed, item))
+    if isinstance(item, torch.Tensor):
+        return item.dtype, item.data_ptr() % 16 == 0
+    if isinstance(item, int):
+        return item == 1, item % 16 == 0, abs(item) < 2**31
+    return float if isinstance(item, float) else repr(item)
+
+
+def test_a_binary_is_launched_again_only_where_it_suits(monkeypatch):
+    seen = defaultdict(list)
+    monkeypatch.setattr(
+        Repeated, "__call__", lambda self, *given: seen[self].append(assumed(given))
+    )
+    x = draw((2, 2, 16, 16), (16, 16), kinds.SPARSE, bias=(1, 2, 16, 16), with_weights=True)
+    plan = kernels.Plan(x)
+
+    def layouts(tensor):
+        misaligned = tensor.new_empty(tensor.numel() + 1)[1:].view(tensor.shape)
+        return tensor.contiguous(), tensor.mT.contiguous().mT, misaligned
+
+    def varied(tensors, count):
+        for index in range(count):
+            for tensor in layouts(tensors[index]):
+                yield *tensors[:index], tensor, *tensors[index + 1 :]
+
+    for precision, keep in product(["ieee", "tf32"], [False, True]):
+        monkeypatch.setattr(internals, "matmul_precision", lambda precision=precision: precision)
+        saved = plan.forward(x, keep)
+    for y in map(Inputs._make, varied(x, 4)):
+        plan.backward(y, plan.forward(y, True), saved[:3], Inputs._fields[:4])
+    for grads in (*varied(saved[:3], 3), (saved[0], None, None), (None, saved[1], None)):
+        for wanted in ["query"], ["key", "bias"], ["key", "value"]:
+            plan.backward(x, saved, grads, wanted)
+    for moved in varied(saved, 1):  # as by a hook on saved tensors
+        plan.backward(x, moved, saved[:3], ["query"])
+
+    assert max(map(len, seen.values())) > 1
+    assert all(len(set(launches)) == 1 for launches in seen.values())
+
+
 class Allocations(TorchDispatchMode):
     bytes = 0
 
@@ -203,7 +273,7 @@ def test_training_takes_memory_in_proportion_to_the_length(kind):
     def allocated(tokens):
         x = draw((1, 4, tokens, tokens), (8, 8), kind, bias=(1, 1, 1, tokens), dropout=0.1)
         plan = kernels.Plan(x)
-        with mock.patch.object(kernels, "launch"), Allocations() as allocations:
+        with mock.patch.object(kernels, "Launches"), Allocations() as allocations:
             saved = plan.forward(x, True)
             plan.backward(x, saved, saved[:3], Inputs._fields[:4])
         return allocations.bytes

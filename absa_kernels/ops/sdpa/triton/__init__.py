@@ -1,15 +1,16 @@
 """Tiled attention on the `triton` back end.
 
 `arguments` and `tiling` describe a call to the kernels, which are in `forward`, `backward` and
-`overlaps`. They are made of the parts in `rows`, `tiles`, `softmax`, `dropout` and `penalties`.
+`overlaps`. They are made of the parts in `rows`, `tiles`, `softmax`, `dropout` and `penalties`, and
+`launches` starts them.
 """
 
-from typing import Any
+from collections.abc import Hashable
 
 import torch
 from torch import Tensor
 
-from absa_kernels.backends.triton.launch import launch
+from absa_kernels.backends.triton.launch import precision
 from absa_kernels.core import plan
 from absa_kernels.core.plan import Gradients, Names, Tensors, empty
 from absa_kernels.ops.penalty.kinds import ACROSS_HEADS
@@ -17,43 +18,54 @@ from absa_kernels.ops.sdpa.buffers import Outputs, empty_as
 from absa_kernels.ops.sdpa.inputs import Inputs
 from absa_kernels.ops.sdpa.triton import backward, forward, overlaps, tiling
 from absa_kernels.ops.sdpa.triton.arguments import Call, cells, describe, operand, varying
-from absa_kernels.ops.sdpa.triton.tiling import Tiling
+from absa_kernels.ops.sdpa.triton.launches import Launches, layout
+
+_TENSORS = Inputs._fields.index("kind")
 
 
 class Plan(plan.Plan[Inputs]):
     def __init__(self, x: Inputs) -> None:
         self.shape, self.device = x.weights_shape(), x.query.get_device()
         self.tilings = tiling.choose(x)
+        self.launches: dict[Hashable, Launches] = {}
+
+    @classmethod
+    def sample_size(cls, x: Inputs) -> int:
+        """A long sample, so that the probe meets tiles on no edge, and a full pipeline."""
+        return 2
 
     def forward(self, x: Inputs, keep: bool) -> Tensors:
+        launch = self._launches(x, keep)
         outputs = found = Outputs.allocate(x, keep)
         if not keep:  # the later kernels read them all the same
             found = found._replace(statistics=empty(x.statistics_shape(), x.query, torch.float32))
-        call, tiles = describe(x, found), self.tilings.queries
+        call, tiles = describe(x, found), self.tilings.forward
         sentences, heads, queries, keys = self.shape
 
         grid = sentences * heads * tiles.of_queries(queries), tiles.of_columns(x.value)
         into = operand(found.output), operand(found.unrounded)
-        self._launch(forward.sdpa_forward, grid, tiles, call, *into)
+        launch(forward.sdpa_forward, grid, tiles, call, *into)
 
-        tiles = self.tilings.cells
-        runs = sentences * tiles.of_queries(queries)
         if x.kind == ACROSS_HEADS:
-            self._launch(overlaps.sdpa_overlaps, (runs * heads, heads), tiles, call)
-            self._launch(overlaps.sdpa_norms, (runs,), tiles, call)
+            tiles = self.tilings.overlaps
+            runs = sentences * tiles.of_queries(queries)
+            launch(overlaps.sdpa_overlaps, (runs * heads, heads), tiles, call)
+            launch(overlaps.sdpa_norms, (runs, 1), tiles, call)
         if x.with_weights:
-            grid = runs * heads * tiles.of_keys(keys), 1
-            self._launch(forward.sdpa_weights, grid, tiles, call, cells(found.weights, keys))
+            tiles = self.tilings.cells
+            grid = sentences * heads * tiles.of_queries(queries) * tiles.of_keys(keys), 1
+            launch(forward.sdpa_weights, grid, tiles, call, cells(found.weights, keys))
         return outputs
 
     def backward(self, x: Inputs, saved: Tensors, grads: Tensors, wanted: Names) -> Gradients:
-        call = self._prepare(x, Outputs.saved(x, saved), *grads)
+        launch = self._launches(x, layout((*saved, *grads)), *wanted)
+        call = self._prepare(launch, x, Outputs.saved(x, saved), grads)
         sentences, heads, queries, keys = self.shape
         found: Gradients = {}
         if "query" in wanted:
             found["query"], tiles = empty_as(x.query), self.tilings.queries
             grid = sentences * heads * tiles.of_queries(queries), tiles.of_columns(x.query)
-            self._launch(backward.sdpa_query_gradient, grid, tiles, call, operand(found["query"]))
+            launch(backward.sdpa_query_gradient, grid, tiles, call, operand(found["query"]))
 
         by_key = {name: empty_as(getattr(x, name)) for name in ("key", "value") if name in wanted}
         if "value" in by_key and call.d_output is None:  # nothing else depends on the values
@@ -63,45 +75,50 @@ class Plan(plan.Plan[Inputs]):
             if bias.shape[3] != keys or 0 in self.shape:  # a softmax ignores a shift of all keys
                 found["bias"] = bias.new_zeros(bias.shape)
             elif bias.shape[2] == 1:
-                by_key["bias"] = empty((sentences, heads, 1, keys), call.means)
+                by_key["bias"] = empty((sentences, heads, 1, keys), call.factors)
             else:
-                found["bias"] = self._bias_gradient(bias, call)
+                found["bias"] = self._bias_gradient(launch, bias, call)
 
         if by_key:
             tiles, groups = self.tilings.keys, x.key.shape[1]
             grid = sentences * groups * tiles.of_keys(keys), tiles.of_columns(x.key, x.value)
             into = operand(by_key.get("key")), operand(by_key.get("value")), by_key.get("bias")
-            self._launch(backward.sdpa_key_gradients, grid, tiles, call, *into)
+            launch(backward.sdpa_key_gradients, grid, tiles, call, *into)
         if bias is not None and "bias" in by_key:
             by_key["bias"] = by_key["bias"].sum_to_size(bias.shape).to(bias.dtype)
         return found | by_key
 
-    def _prepare(
-        self, x: Inputs, saved: Outputs, d_output: Any, d_penalties: Any, d_weights: Any
-    ) -> Call:
+    def _prepare(self, launch: Launches, x: Inputs, saved: Outputs, grads: Tensors) -> Call:
         """The call with all that the kernels of the gradients share."""
         (sentences, heads, queries, keys), tiles = self.shape, self.tilings.cells
+        d_output, d_penalties, d_weights = grads
+        planes = sentences, heads, backward.FACTORS.value, queries
         call = describe(x, saved)._replace(
-            d_output=None if d_output is None else operand(empty(d_output.shape, x.query)),
+            d_output=operand(d_output),
             d_penalties=d_penalties.contiguous() if x.kind and d_penalties is not None else None,
             d_weights=cells(d_weights, keys) if x.with_weights else None,
-            means=empty((sentences, heads, queries), x.query, torch.float32),
+            factors=empty(planes, x.query, torch.float32),
         )
         output = saved.output if saved.unrounded is None else saved.unrounded
-        grid = (sentences * heads * tiles.of_queries(queries),)
-        self._launch(backward.sdpa_prepare, grid, tiles, call, operand(d_output), operand(output))
-        return call
+        # A query that a mask leaves no key may have any gradient, and that of a sum is expanded.
+        masked, copy = x.mask is not None or x.bias is not None, None
+        if d_output is not None and (masked or d_output.stride(3) != 1):
+            copy = operand(empty(d_output.shape, x.query))
+        grid = sentences * heads * tiles.of_queries(queries), 1
+        launch(backward.sdpa_prepare, grid, tiles, call, operand(output), copy)
+        return call if copy is None else call._replace(d_output=copy)
 
-    def _bias_gradient(self, bias: Tensor, call: Call) -> Tensor:
+    def _bias_gradient(self, launch: Launches, bias: Tensor, call: Call) -> Tensor:
         (sentences, heads, queries, keys), tiles = self.shape, self.tilings.cells
         gradient = empty(bias.shape, bias)
         sharing = varying(sentences // bias.shape[0]), varying(heads // bias.shape[1])
-        grid = (bias.shape[:2].numel() * tiles.of_queries(queries) * tiles.of_keys(keys),)
+        grid = bias.shape[:2].numel() * tiles.of_queries(queries) * tiles.of_keys(keys), 1
         into = cells(gradient, keys)
-        self._launch(backward.sdpa_bias_gradient, grid, tiles, call, into, *sharing)
+        launch(backward.sdpa_bias_gradient, grid, tiles, call, into, *sharing)
         return gradient
 
-    def _launch(
-        self, kernel: Any, grid: tuple[int, ...], tiles: Tiling, call: Call, *own: Any
-    ) -> None:
-        launch(kernel, grid, self.device, (tiles.applied(call), *own), tiles.warps, tiles.stages)
+    def _launches(self, x: Inputs, *options: Hashable) -> Launches:
+        kind = layout(x[:_TENSORS]), precision(x.query), *options
+        if kind not in self.launches:
+            self.launches[kind] = Launches(self.device)
+        return self.launches[kind]

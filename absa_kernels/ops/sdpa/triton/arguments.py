@@ -3,6 +3,7 @@
 Fields in capitals are compiled in, and so is whether a field is None.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ from absa_kernels.backends.triton.launch import precision
 from absa_kernels.ops.dropout.functional import LEVELS
 from absa_kernels.ops.sdpa.buffers import Outputs, strides
 from absa_kernels.ops.sdpa.inputs import Inputs
+
+_LOG2_E = math.log2(math.e)
+_constant = functools.lru_cache(typed=True)(tl.constexpr)  # which is slow to make
 
 Varying = Any  # an integer from `varying`, which a kernel reads with `value_of`
 
@@ -55,6 +59,17 @@ class Cells(NamedTuple):
     key_stride: Any
 
 
+class Scaling(NamedTuple):
+    """How a product becomes a logit, in two steps.
+
+    A positive scale keeps the order of the products, so they serve as logits, and the scale joins
+    the factor that their exponents need anyway. Any other, or one before a bias, has to come first.
+    """
+
+    early: Any  # multiplies a product
+    late: Any  # multiplies a difference of logits, and gives a power of 2
+
+
 class Call(NamedTuple):
     """The names are those of `Inputs` and `Outputs`."""
 
@@ -81,7 +96,8 @@ class Call(NamedTuple):
     teacher_share: Varying
     threshold: Varying  # the least hash that dropout keeps
     scale: Any
-    teacher_scale: Any
+    scaling: Scaling
+    teacher_scaling: Scaling
     keep_scale: Any
     KIND: tl.constexpr
     CAUSAL: tl.constexpr
@@ -91,7 +107,7 @@ class Call(NamedTuple):
     d_output: Any = None  # an Operand, which is zero for a query that attends to nothing
     d_penalties: Any = None
     d_weights: Any = None  # Cells
-    means: Any = None  # [B, heads, K]: the mean, under a query's weights, of their gradients
+    factors: Any = None  # [B, heads, 3, K]: see `backward`
 
     # The kernel's `Tiling`. Triton 3.6 loses the constants of inner tuples unless others follow.
     QUERIES: tl.constexpr = None
@@ -99,6 +115,7 @@ class Call(NamedTuple):
     COLUMNS: tl.constexpr = None
     DEPTH: tl.constexpr = None
     TRANSPOSED: tl.constexpr = None
+    STAGES: tl.constexpr = None
 
 
 def describe(x: Inputs, outputs: Outputs) -> Call:
@@ -126,22 +143,27 @@ def describe(x: Inputs, outputs: Outputs) -> Call:
         teacher_share=_share(x.teacher_key, heads),
         threshold=varying(round(x.dropout * LEVELS)),
         scale=float(x.scale),
-        teacher_scale=float(x.teacher_scale),
+        scaling=_scaling(x, float(x.scale)),
+        teacher_scaling=_scaling(x, float(x.teacher_scale)),
         keep_scale=x.keep_scale(),
-        KIND=tl.constexpr(x.kind),
-        CAUSAL=tl.constexpr(x.causal),
-        PRECISION=tl.constexpr(precision(x.query)),
+        KIND=_constant(x.kind),
+        CAUSAL=_constant(x.causal),
+        PRECISION=_constant(precision(x.query)),
     )
 
 
 def operand(tensor: Tensor | None) -> Any:
     if tensor is None:
         return None
-    (*outer, column), width = strides(tensor), tensor.shape[3]
-    unit = math.gcd(16, width, *outer)
-    batch, head, row = (varying(stride // unit) for stride in outer)
-    constants = tl.constexpr(unit), tl.constexpr(width)
-    return Operand(tensor, batch, head, row, column, varying(width), *constants)
+    return Operand(tensor, *_geometry(tensor.shape, tensor.stride()))
+
+
+@functools.lru_cache(256)
+def _geometry(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Any, ...]:
+    *outer, column = (0 if n == 1 else stride for n, stride in zip(shape, strides, strict=True))
+    unit = math.gcd(16, width := shape[3], *outer)
+    in_units = (varying(stride // unit) for stride in outer)
+    return *in_units, column, varying(width), tl.constexpr(unit), tl.constexpr(width)
 
 
 def cells(tensor: Tensor | None, keys: int) -> Any:
@@ -149,6 +171,12 @@ def cells(tensor: Tensor | None, keys: int) -> Any:
         return None
     batch, head, query, key = strides(tensor)
     return Cells(tensor, varying(batch), varying(head), varying(query), key if keys > 1 else 1)
+
+
+def _scaling(x: Inputs, scale: float) -> Scaling:
+    if x.bias is None and 1e-30 < scale < 1e30:  # well within float32
+        return Scaling(1.0, scale * _LOG2_E)
+    return Scaling(scale, _LOG2_E)
 
 
 def _share(key: Tensor | None, heads: int) -> Varying:

@@ -9,26 +9,25 @@ from absa_kernels.ops.sdpa.triton.arguments import Call, Cells, Operand, value_o
 from absa_kernels.ops.sdpa.triton.dropout import dropped
 from absa_kernels.ops.sdpa.triton.penalties import ACROSS_HEADS, NONE
 from absa_kernels.ops.sdpa.triton.softmax import SOFTMAX
-from absa_kernels.ops.sdpa.triton.tiles import MASKED, Tile
+from absa_kernels.ops.sdpa.triton.tiles import MASKED
 
 
 @triton.jit
 def sdpa_forward(x: Call, output: Operand, unrounded: Operand) -> None:
     """A program takes a tile of one head's queries through all the keys that they attend to."""
-    queries = rows.numbered_queries(x, tl.program_id(0), value_of(x.heads))
+    queries = rows.own_queries(x)
     keys, end = tiles.first_keys(x, queries)
     columns = rows.own_columns(x, output)
 
     running, carried, total = softmax.begin(x), penalties.begin(x), rows.zeros(queries, columns)
-    for first in range(0, end, x.KEYS):
-        tile = Tile(queries, rows.moved(keys, first))
-        running, step = softmax.advance(running, tiles.logits(x, tile))
+    start = tiles.at(x, queries, keys)
+    for first in tl.range(0, end, x.KEYS, num_stages=x.STAGES):
+        tile = tiles.moved(x, start, first)
+        running, step = softmax.advance(running, tiles.logits(x, tile), x.scaling)
         carried = penalties.carry(x, tile, carried, step)
-        weights, values = (
-            dropped(x, tile, step.exponentials),
-            rows.load(x.value, tile.keys, columns),
-        )
-        total = rows.add_weighted(x, total * step.decay[:, None], weights, values)
+        weights = dropped(x, tile, step.exponentials)
+        values = rows.load(x.value, tile.keys, columns)
+        total = numerics.dot(weights, values, total * step.decay[:, None], x.PRECISION)
 
     factor = softmax.normaliser(running)[:, None]
     total = tl.where(factor == 0, 0.0, total * (factor * x.keep_scale))  # a value may be NaN
@@ -47,10 +46,9 @@ def sdpa_weights(x: Call, weights: Cells) -> None:
     rest, tile_of_keys = rows.divide(tl.program_id(0), tl.cdiv(value_of(x.keys), x.KEYS))
     queries = rows.numbered_queries(x, rest, value_of(x.heads))
     keys, end = tiles.first_keys(x, queries)
-    tile = Tile(queries, rows.moved(keys, tile_of_keys * x.KEYS))
+    tile = tiles.at(x, queries, rows.moved(keys, tile_of_keys * x.KEYS))
 
     found = tiles.zeros(x)
     if tile.keys.first < end:
-        logits = tiles.logits(x, tile)
-        found = tl.where(logits == MASKED, 0.0, softmax.recompute(x, queries, SOFTMAX, logits)[0])
+        found = tl.where(tiles.logits(x, tile) == MASKED, 0.0, softmax.recompute(x, tile)[0])
     numerics.store(tiles.pointers(x, weights, tile), found, tiles.present(x, tile))

@@ -17,18 +17,22 @@ from absa_kernels.ops.sdpa.triton.tiles import Tile, by_query
 @triton.jit
 def sdpa_overlaps(x: Call) -> None:
     """A program takes a tile of queries and a pair of heads. G is symmetric, so half rest."""
-    queries = rows.numbered_queries(x, tl.program_id(0), value_of(x.heads))
+    queries = rows.own_queries(x)
     other = tl.program_id(1)
     if other <= queries.head:
         keys, end = tiles.first_keys(x, queries)
         overlap = tl.full([x.QUERIES], 0, tl.float32)
+        own = tiles.at(x, queries, keys)
+        theirs = tiles.in_head(x, own, other)
         for first in range(0, end, x.KEYS):
-            tile = Tile(queries, rows.moved(keys, first))
-            both = softmax.weights(x, tile) * softmax.weights(x, tiles.in_head(x, tile, other))
-            overlap += tl.sum(both, 1)
+            _, exponents = softmax.recompute(x, tiles.moved(x, own, first))
+            exponents += softmax.recompute(x, tiles.moved(x, theirs, first))[1]
+            overlap += tl.sum(tl.exp2(exponents), 1)
+        overlap *= softmax.saved_normaliser(x, queries)
+        overlap *= softmax.saved_normaliser(x, theirs.queries)
         softmax.store_statistic(x, queries, OWN + other, overlap)
         if other < queries.head:
-            softmax.store_statistic(x, rows.in_head(queries, other), OWN + queries.head, overlap)
+            softmax.store_statistic(x, theirs.queries, OWN + queries.head, overlap)
 
 
 @triton.jit
@@ -47,16 +51,28 @@ def sdpa_norms(x: Call) -> None:
 
 
 @triton.jit
-def slope(x: Call, tile: Tile) -> tl.tensor:
-    """The gradient of the tile's weights, less its mean under them. It is 0 where the norm is."""
-    queries = tile.queries
-    total = tiles.zeros(x)
+def factors(x: Call, queries: Rows) -> tuple[tl.tensor, tl.tensor]:
+    """What turns `term` into the gradient of the weights, and its mean under them."""
+    mean = tl.full([x.QUERIES], 0, tl.float32)
     for other in range(value_of(x.heads)):
         overlap, excess = _entry(x, queries, other)
-        weights = softmax.weights(x, tiles.in_head(x, tile, other))
-        total += by_query(x, excess) * (weights - by_query(x, overlap))
+        mean += excess * overlap
     norm = tl.load(x.penalties + rows.flat_for_all_heads(queries), rows.real(queries), 0.0)
-    return total * by_query(x, tl.where(norm == 0, 0.0, 2.0 / norm))
+    return tl.where(norm == 0, 0.0, 2.0 / norm), mean
+
+
+@triton.jit
+def term(x: Call, tile: Tile) -> tl.tensor:
+    """The tile's row of (G − I) α. Beyond an edge, where its own α is zero, it is only finite."""
+    total = tiles.zeros(x)
+    for other in tl.range(value_of(x.heads), num_stages=x.STAGES):
+        theirs = tiles.in_head(x, tile, other)
+        peak, factor, _, _ = softmax.saved(x, theirs.queries)
+        overlap, _, _, _ = softmax.load_statistics(x, tile.queries, OWN + other, 1)
+        factor *= overlap - tl.where(other == tile.queries.head, 1.0, 0.0)
+        exponents = (tiles.logits(x, theirs, EDGES=False) - by_query(x, peak)) * x.scaling.late
+        total += by_query(x, factor) * tl.exp2(tl.minimum(exponents, 0.0))
+    return total
 
 
 @triton.jit

@@ -8,10 +8,12 @@ With e = exp(logit − peak), α = e / Σe, and t for the teacher's:
     Guided      Σ e cost                     Σ α cost                α (cost − Σ α cost)
     Distilled   Σ eₜ (log eₜ − log e)        Σ αₜ (log αₜ − log α)   α − αₜ
 
-A new one takes a branch in each of `carry`, `finish` and `gradient`. `Orthogonal` across heads
-needs the other heads' finished softmax, so it has a pass of its own, in overlaps.py.
+The sums take their logarithms to base 2. A new penalty takes a branch in each of `carry`, `finish`,
+`factors` and `term`. `Orthogonal` across heads needs the other heads' finished softmax, so it has
+a pass of its own, in overlaps.py.
 """
 
+import math
 from typing import NamedTuple
 
 import triton
@@ -27,6 +29,8 @@ from absa_kernels.ops.sdpa.triton.tiles import Tile, by_key, by_query
 SPARSE, ENTROPY = tl.constexpr(kinds.SPARSE), tl.constexpr(kinds.ENTROPY)
 GUIDED, DISTILLED = tl.constexpr(kinds.GUIDED), tl.constexpr(kinds.DISTILLED)
 NONE, ACROSS_HEADS = tl.constexpr(kinds.NONE), tl.constexpr(kinds.ACROSS_HEADS)
+
+_LN_2, _LOG2_E = tl.constexpr(math.log(2)), tl.constexpr(math.log2(math.e))
 
 
 class Carried(NamedTuple):
@@ -48,13 +52,13 @@ def carry(x: Call, tile: Tile, carried: Carried, step: Step) -> Carried:
         total = step.decay * step.decay * total + tl.sum(e * e, 1)
     elif x.KIND == ENTROPY:
         total = step.decay * total + _times(step.earlier, step.shift)
-        total += tl.sum(_times(e, step.shifted), 1)
+        total += tl.sum(e * _finite(step.exponents), 1)
     elif x.KIND == GUIDED:
         total = step.decay * total + tl.sum(e * _cost(x, tile), 1)
     elif x.KIND == DISTILLED:
-        teacher, taught = softmax.advance(teacher, tiles.teacher_logits(x, tile))
+        teacher, taught = softmax.advance(teacher, tiles.teacher_logits(x, tile), x.teacher_scaling)
         total = _times(taught.decay, total) + _times(taught.earlier, taught.shift - step.shift)
-        total += tl.sum(_times(taught.exponentials, taught.shifted - step.shifted), 1)
+        total += tl.sum(_times(taught.exponentials, taught.exponents - step.exponents), 1)
     return Carried(total, teacher)
 
 
@@ -67,11 +71,12 @@ def finish(x: Call, queries: Rows, carried: Carried, student: Softmax) -> None:
         mean *= softmax.normaliser(student)
         value = tl.abs(1.0 - mean)
     elif x.KIND == ENTROPY:
-        value = tl.log(student.total) - mean
+        value = tl.log(student.total) - _LN_2 * mean
     elif x.KIND == GUIDED:
         value = mean
     elif x.KIND == DISTILLED:
-        value = total * softmax.normaliser(teacher) + tl.log(student.total) - tl.log(teacher.total)
+        value = _LN_2 * total * softmax.normaliser(teacher)
+        value += tl.log(student.total) - tl.log(teacher.total)
 
     if x.KIND == DISTILLED:
         softmax.save(x, queries, OWN, teacher)
@@ -82,41 +87,67 @@ def finish(x: Call, queries: Rows, carried: Carried, student: Softmax) -> None:
 
 
 @triton.jit
-def gradient(x: Call, tile: Tile, weights: tl.tensor, shifted: tl.tensor) -> tl.tensor:
-    """That of the tile's logits, from those of the penalties."""
-    queries = tile.queries
+def factors(x: Call, queries: Rows, gain: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """Each query's `slope` and `mean`, where a logit's gradient is slope · α (`term` − mean).
+
+    That of `Distilled` is slope · (α − αₜ). The `gain` is zero for a query with a weight of 1, and
+    silences the penalties whose term would not cancel its mean exactly there.
+    """
     at = rows.flat(queries, value_of(x.heads))
-    mean = by_query(x, softmax.load_statistic(x, queries, OWN))
+    if x.KIND == ACROSS_HEADS:
+        at = rows.flat_for_all_heads(queries)
+    slope = tl.load(x.d_penalties + at, rows.real(queries), 0.0)
+    mean = softmax.load_statistic(x, queries, OWN)
     if x.KIND == SPARSE:
-        slope = -2.0 * weights * (weights - mean)
+        slope *= -2.0
     elif x.KIND == ENTROPY:
-        slope = -_times(weights, shifted - mean)
+        slope *= -_LN_2
     elif x.KIND == GUIDED:
-        slope = weights * (_cost(x, tile) - mean)
+        slope *= gain
     elif x.KIND == DISTILLED:
-        slope = weights - softmax.recompute(x, queries, OWN, tiles.teacher_logits(x, tile))[0]
+        mean = tl.zeros_like(mean)
     elif x.KIND == ACROSS_HEADS:
-        slope, at = weights * overlaps.slope(x, tile), rows.flat_for_all_heads(queries)
-    cotangent = tl.load(x.d_penalties + at, rows.real(queries), 0.0)
-    return slope * by_query(x, tl.where(softmax.attends(x, queries), cotangent, 0.0))
+        factor, mean = overlaps.factors(x, queries)
+        slope *= gain * factor
+    return tl.where(softmax.attends(x, queries), slope, 0.0), mean
+
+
+@triton.jit
+def term(x: Call, tile: Tile, weights: tl.tensor, exponents: tl.tensor) -> tl.tensor:
+    if x.KIND == SPARSE:
+        found = weights
+    elif x.KIND == ENTROPY:
+        found = _finite(exponents)
+    elif x.KIND == GUIDED:
+        found = _cost(x, tile)
+    return found
+
+
+@triton.jit
+def _finite(exponents: tl.tensor) -> tl.tensor:
+    """It changes only those whose weight is zero."""
+    return tl.maximum(exponents, -256.0)
 
 
 @triton.jit
 def _times(weight: tl.tensor, value: tl.tensor) -> tl.tensor:
     """Zero where the weight is, though the value be infinite or NaN there."""
-    return tl.where(weight == 0, 0.0, weight * value)
+    return weight * tl.where(weight == 0, 0.0, value)
 
 
 @triton.jit
 def _cost(x: Call, tile: Tile) -> tl.tensor:
-    """1 − exp(−distance²). That cancels near zero, where its series takes over."""
+    """1 − exp(−distance²). That cancels near zero, where float32 needs its series."""
     key, query = _positions(x.key_positions, tile.keys), _positions(x.query_positions, tile.queries)
     distance = by_key(x, key) - by_query(x, query)
     square = distance * distance
-    series = 1.0 + square * (-1 / 2 + square * (1 / 6 + square * (-1 / 24 + square * (1 / 120))))
-    return tl.where(square < 0.125, square * series, 1.0 - tl.exp(-square))
+    cost = 1.0 - tl.exp2(square * -_LOG2_E)
+    if x.query.data.dtype.element_ty == tl.float32:
+        series = -1 / 2 + square * (1 / 6 + square * (-1 / 24 + square * (1 / 120)))
+        cost = tl.where(square < 0.125, square * (1.0 + square * series), cost)
+    return cost
 
 
 @triton.jit
 def _positions(positions: tl.tensor, of: Rows) -> tl.tensor:
-    return tl.load(positions + rows.flat_for_all_heads(of), rows.real(of), 0.0)
+    return rows.load_planes(positions + of.sentence * of.extent, of, 1)[0]

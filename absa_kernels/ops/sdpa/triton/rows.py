@@ -6,8 +6,10 @@ import triton
 import triton.language as tl
 
 from absa_kernels.backends.triton import numerics
-from absa_kernels.backends.triton.numerics import INTERPRETED, dot, narrow
+from absa_kernels.backends.triton.numerics import INTERPRETED, dot
 from absa_kernels.ops.sdpa.triton.arguments import Call, Operand, value_of
+
+_SECTION = tl.constexpr(16)  # heads
 
 
 class Rows(NamedTuple):
@@ -38,11 +40,26 @@ def keys_of(x: Call, sentence: tl.tensor, group: tl.tensor, first: tl.tensor) ->
 
 @triton.jit
 def numbered_queries(x: Call, number: tl.tensor, heads: tl.tensor) -> Rows:
-    """A tile of `[B, heads, K]`. Late queries come first, since causal ones take the longest."""
-    tiles = tl.cdiv(value_of(x.queries), x.QUERIES)
-    rest, tile = divide(number, tiles)
+    """A tile of `[B, heads, K]`."""
+    rest, tile = divide(number, tl.cdiv(value_of(x.queries), x.QUERIES))
     sentence, head = divide(rest, heads)
-    return queries_of(x, sentence, head, (tiles - 1 - tile) * x.QUERIES)
+    return queries_of(x, sentence, head, tile * x.QUERIES)
+
+
+@triton.jit
+def own_queries(x: Call) -> Rows:
+    """This program's. Late queries come first, since causal ones take the longest."""
+    tiles = tl.cdiv(value_of(x.queries), x.QUERIES)
+    sentence, head, turn = _own_turn(x, value_of(x.heads), tiles)
+    return queries_of(x, sentence, head, (tiles - 1 - turn) * x.QUERIES)
+
+
+@triton.jit
+def own_keys(x: Call) -> Rows:
+    """This program's. Early keys come first, for the same reason."""
+    groups = value_of(x.heads) // value_of(x.share)
+    sentence, group, turn = _own_turn(x, groups, tl.cdiv(value_of(x.keys), x.KEYS))
+    return keys_of(x, sentence, group, turn * x.KEYS)
 
 
 @triton.jit
@@ -77,6 +94,30 @@ def flat(rows: Rows, heads: tl.tensor) -> tl.tensor:
 def flat_for_all_heads(rows: Rows) -> tl.tensor:
     """Their offsets in a contiguous `[B, K]` or `[B, L]`."""
     return rows.sentence * rows.extent + rows.index
+
+
+@triton.jit
+def planes_of(x: Call, data: tl.tensor, queries: Rows, planes: tl.tensor) -> tl.tensor:
+    """Those of the queries' head, in a contiguous `data [B, heads, planes, K]`."""
+    return data + (queries.sentence * value_of(x.heads) + queries.head) * planes * queries.extent
+
+
+@triton.jit
+def load_planes(
+    data: tl.tensor, rows: Rows, PLANES: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """The rows' entries in each of `data [PLANES, K or L]`, and zeros to make up four.
+
+    Triton has each thread fetch its own copy of a block with fewer entries than threads. Four
+    planes together are fetched once, into shared memory.
+    """
+    plane = tl.arange(0, 4)[:, None]
+    wanted = (plane < PLANES) & real(rows)[None, :]
+    found = tl.load(data + (plane * rows.extent.to(tl.int64) + rows.index[None, :]), wanted, 0.0)
+    even, odd = tl.split(tl.reshape(tl.trans(found), [rows.index.shape[0], 2, 2]))
+    a, c = tl.split(even)
+    b, d = tl.split(odd)
+    return a, b, c, d
 
 
 @triton.constexpr_function
@@ -114,18 +155,29 @@ def store(of: Operand, rows: Rows, columns: tl.tensor, tile: tl.tensor) -> None:
 
 
 @triton.jit
-def products(x: Call, a: Operand, down: Rows, b: Operand, across: Rows) -> tl.tensor:
-    """`a[down] @ b[across].T`.
+def leading(x: Call, of: Operand, rows: Rows) -> tl.tensor:
+    """The columns that the first step of a product takes. A placeholder, if `of` is None."""
+    found = rows.index
+    if of is not None:
+        found = load(of, rows, tl.arange(0, fitted(of.WIDTH, x.DEPTH)))
+    return found
 
-    A width of up to `DEPTH` takes one step. Triton then moves the load of whichever side stays the
-    same out of the caller's loop, and shares the other with the caller's own load of it. A greater
+
+@triton.jit
+def products(
+    x: Call, a: Operand, down: Rows, b: Operand, across: Rows, held: tl.tensor
+) -> tl.tensor:
+    """`a[down] @ b[across].T`, given the `leading` columns of the first.
+
+    A width of up to `DEPTH` takes one step, which shares the caller's own load of `b`. A greater
     width is hidden from the compiler, which would unroll the loop and run out of registers.
     """
     DEPTH: tl.constexpr = fitted(a.WIDTH, x.DEPTH)
     total = zeros(down, across.index)
     for first in range(0, DEPTH if a.WIDTH <= DEPTH else value_of(a.width), DEPTH):
         columns = first + tl.arange(0, DEPTH)
-        left, right = load(a, down, columns), tl.trans(load(b, across, columns))
+        left = held if a.WIDTH <= DEPTH else load(a, down, columns)
+        right = tl.trans(load(b, across, columns))
         if INTERPRETED:  # where BLAS would give a recomputed logit other bits in another tile
             total += tl.sum(left.to(tl.float32)[:, :, None] * right.to(tl.float32)[None], 1)
         else:
@@ -134,31 +186,33 @@ def products(x: Call, a: Operand, down: Rows, b: Operand, across: Rows) -> tl.te
 
 
 @triton.jit
-def add_weighted(x: Call, total: tl.tensor, weights: tl.tensor, rows: tl.tensor) -> tl.tensor:
-    """`total + weights @ rows`, for weights in float32.
-
-    In half precision, what rounding takes from the weights gets a product of its own. Without it a
-    query's gradient would keep a part of the keys' mean, which has to cancel.
-    """
-    if rows.dtype != tl.float32:
-        rounded = narrow(weights, rows.dtype)
-        total = dot(rounded, rows, total, x.PRECISION)
-        weights -= rounded.to(tl.float32)
-    return dot(weights, rows, total, x.PRECISION)
-
-
-@triton.jit
 def add_gradient(x: Call, total: tl.tensor, weights: tl.tensor, rows: tl.tensor) -> tl.tensor:
-    """`add_weighted` for weights of any size, which a power of two brings into float16's range."""
+    """`total + weights @ rows`. A power of two brings weights of any size into float16's range."""
     if rows.dtype == tl.float16:
         largest = tl.maximum(tl.max(tl.abs(weights), 1), 2.0**-40)[:, None]
         exponent = largest.to(tl.int32, bitcast=True) & 0x7F800000
         down = (0x7F000000 - exponent).to(tl.float32, bitcast=True)
-        total = add_weighted(x, total * down, weights * down, rows)
+        total = dot(weights * down, rows, total * down, x.PRECISION)
         total *= exponent.to(tl.float32, bitcast=True)
     else:
-        total = add_weighted(x, total, weights, rows)
+        total = dot(weights, rows, total, x.PRECISION)
     return total
+
+
+@triton.jit
+def _own_turn(
+    x: Call, heads: tl.tensor, tiles: tl.tensor
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """The sentence and head of this program, and how many of that head's tiles start before it.
+
+    The heads of a section take turns, so that no long tile is left for the end of the launch.
+    Sections follow each other, so that the rows in use stay in the cache.
+    """
+    section, within = divide(tl.program_id(0), _SECTION * tiles)
+    first = section * _SECTION
+    turn, member = divide(within, tl.minimum(tl.num_programs(0) // tiles - first, _SECTION))
+    sentence, head = divide(first + member, heads)
+    return sentence, head, turn
 
 
 @triton.jit

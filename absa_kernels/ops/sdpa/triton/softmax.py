@@ -1,8 +1,8 @@
 """The softmax of each query: built up tile by tile, saved, and used again to recompute weights.
 
 The largest logit and the sum of exponentials are kept apart, since their log-sum would lose the
-sum's digits beside a large logit. Logits stay in natural units until the largest is subtracted,
-since a mask of the lowest float would overflow in any other.
+sum's digits beside a large logit. A logit becomes an *exponent*, of 2, only once the largest is
+subtracted. So the largest gives exactly 1, and a mask of the lowest float does not overflow.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from absa_kernels.ops.sdpa.triton import rows, tiles
-from absa_kernels.ops.sdpa.triton.arguments import Call, value_of
+from absa_kernels.ops.sdpa.triton.arguments import Call, Scaling, value_of
 from absa_kernels.ops.sdpa.triton.rows import Rows
 from absa_kernels.ops.sdpa.triton.tiles import Tile, by_query
 
@@ -31,9 +31,9 @@ class Softmax(NamedTuple):
 class Step(NamedTuple):
     """What one more tile did to a softmax."""
 
-    shifted: tl.tensor  # the tile's logits, less the new peak
+    exponents: tl.tensor  # of the tile's logits, from the new peak
     exponentials: tl.tensor  # of those
-    shift: tl.tensor  # [QUERIES]: the old peak less the new, by which earlier logits move
+    shift: tl.tensor  # [QUERIES]: that of the old peak, by which earlier exponents move
     decay: tl.tensor  # [QUERIES]: its exponential, by which earlier sums shrink
     earlier: tl.tensor  # [QUERIES]: the earlier keys' part of the new total
 
@@ -45,13 +45,13 @@ def begin(x: Call) -> Softmax:
 
 
 @triton.jit
-def advance(softmax: Softmax, logits: tl.tensor) -> tuple[Softmax, Step]:
+def advance(softmax: Softmax, logits: tl.tensor, scaling: Scaling) -> tuple[Softmax, Step]:
     """`max` may drop a NaN, which then reaches the total through its own exponential."""
     peak = tl.maximum(softmax.peak, tl.max(logits, 1))
-    shifted, shift = logits - peak[:, None], softmax.peak - peak
-    exponentials, decay = tl.exp(shifted), tl.exp(shift)
+    exponents, shift = (logits - peak[:, None]) * scaling.late, (softmax.peak - peak) * scaling.late
+    exponentials, decay = tl.exp2(exponents), tl.exp2(shift)
     earlier = decay * softmax.total
-    step = Step(shifted, exponentials, shift, decay, earlier)
+    step = Step(exponents, exponentials, shift, decay, earlier)
     return Softmax(peak, earlier + tl.sum(exponentials, 1)), step
 
 
@@ -68,35 +68,61 @@ def save(x: Call, queries: Rows, plane: tl.constexpr, softmax: Softmax) -> None:
 
 
 @triton.jit
+def saved_normaliser(x: Call, queries: Rows) -> tl.tensor:
+    return load_statistic(x, queries, SOFTMAX + 1)
+
+
+@triton.jit
 def attends(x: Call, queries: Rows) -> tl.tensor:
-    return load_statistic(x, queries, SOFTMAX + 1) != 0
+    return saved_normaliser(x, queries) != 0
 
 
 @triton.jit
-def recompute(
-    x: Call, queries: Rows, plane: tl.constexpr, logits: tl.tensor
+def saved(x: Call, queries: Rows) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """The peak and the normaliser, and then the teacher's."""
+    return load_statistics(x, queries, SOFTMAX, 2 if x.teacher_query is None else 4)
+
+
+@triton.jit
+def recompute(x: Call, tile: Tile) -> tuple[tl.tensor, tl.tensor]:
+    """From the saved softmax: the tile's weights, and their exponents."""
+    peak, factor, _, _ = saved(x, tile.queries)
+    return _recompute(x, tiles.logits(x, tile), x.scaling, peak, factor)
+
+
+@triton.jit
+def teacher_weights(x: Call, tile: Tile) -> tl.tensor:
+    _, _, peak, factor = saved(x, tile.queries)
+    return _recompute(x, tiles.teacher_logits(x, tile), x.teacher_scaling, peak, factor)[0]
+
+
+@triton.jit
+def _recompute(
+    x: Call, logits: tl.tensor, scaling: Scaling, peak: tl.tensor, factor: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
-    """From a saved softmax: the weights of a tile's logits, and those logits less the peak."""
-    shifted = logits - by_query(x, load_statistic(x, queries, plane))
-    return tl.exp(shifted) * by_query(x, load_statistic(x, queries, plane + 1)), shifted
+    exponents = (logits - by_query(x, peak)) * scaling.late
+    return tl.exp2(exponents) * by_query(x, factor), exponents
 
 
 @triton.jit
-def weights(x: Call, tile: Tile) -> tl.tensor:
-    return recompute(x, tile.queries, SOFTMAX, tiles.logits(x, tile))[0]
+def load_statistics(
+    x: Call, queries: Rows, first: tl.tensor, COUNT: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """Up to four, in the way that is faster within a loop."""
+    return rows.load_planes(_plane(x, queries, first), queries, COUNT)
 
 
 @triton.jit
 def load_statistic(x: Call, queries: Rows, plane: tl.tensor) -> tl.tensor:
-    return tl.load(_statistic(x, queries, plane), rows.real(queries), 0.0)
+    return tl.load(_plane(x, queries, plane) + queries.index, rows.real(queries), 0.0)
 
 
 @triton.jit
 def store_statistic(x: Call, queries: Rows, plane: tl.tensor, values: tl.tensor) -> None:
-    tl.store(_statistic(x, queries, plane), values, rows.present(queries))
+    tl.store(_plane(x, queries, plane) + queries.index, values, rows.present(queries))
 
 
 @triton.jit
-def _statistic(x: Call, queries: Rows, plane: tl.tensor) -> tl.tensor:
-    head = queries.sentence * value_of(x.heads) + queries.head
-    return x.statistics + (head * value_of(x.planes) + plane) * queries.extent + queries.index
+def _plane(x: Call, queries: Rows, plane: tl.tensor) -> tl.tensor:
+    first = rows.planes_of(x, x.statistics, queries, value_of(x.planes))
+    return first + plane * queries.extent.to(tl.int64)

@@ -10,15 +10,46 @@ import triton
 import triton.language as tl
 
 from absa_kernels.ops.sdpa.triton import rows
-from absa_kernels.ops.sdpa.triton.arguments import Call, Cells, Operand, value_of
+from absa_kernels.ops.sdpa.triton.arguments import Call, Cells, Operand, Scaling, value_of
 from absa_kernels.ops.sdpa.triton.rows import Rows
 
 MASKED = tl.constexpr(-float("inf"))
 
 
+class Held(NamedTuple):
+    """The rows that run down a tile, for each of its products. They are loaded before a loop."""
+
+    logits: tl.tensor
+    teacher: tl.tensor
+    d_weights: tl.tensor
+
+
 class Tile(NamedTuple):
     queries: Rows
     keys: Rows
+    held: Held
+
+
+@triton.jit
+def at(x: Call, queries: Rows, keys: Rows) -> Tile:
+    """The compiler drops the loads that a kernel does not use."""
+    if x.TRANSPOSED:
+        teacher = rows.leading(x, x.teacher_key, _of_the_teacher(x, queries, keys))
+        held = Held(rows.leading(x, x.key, keys), teacher, rows.leading(x, x.value, keys))
+    else:
+        own, teacher = rows.leading(x, x.query, queries), rows.leading(x, x.teacher_query, queries)
+        held = Held(own, teacher, rows.leading(x, x.d_output, queries))
+    return Tile(queries, keys, held)
+
+
+@triton.jit
+def moved(x: Call, tile: Tile, first: tl.tensor) -> Tile:
+    """With other rows across it."""
+    if x.TRANSPOSED:
+        found = Tile(rows.moved(tile.queries, first), tile.keys, tile.held)
+    else:
+        found = Tile(tile.queries, rows.moved(tile.keys, first), tile.held)
+    return found
 
 
 @triton.jit
@@ -39,9 +70,8 @@ def zeros(x: Call) -> tl.tensor:
 
 @triton.jit
 def in_head(x: Call, tile: Tile, head: tl.tensor) -> Tile:
-    return Tile(
-        rows.in_head(tile.queries, head), rows.in_head(tile.keys, head // value_of(x.share))
-    )
+    group = head // value_of(x.share)
+    return at(x, rows.in_head(tile.queries, head), rows.in_head(tile.keys, group))
 
 
 @triton.jit
@@ -69,7 +99,7 @@ def present(x: Call, tile: Tile) -> tl.tensor:
 
 @triton.jit
 def pointers(x: Call, of: Cells, tile: Tile) -> tl.tensor:
-    queries, keys = tile
+    queries, keys = tile.queries, tile.keys
     origin = of.data + queries.sentence * value_of(of.batch_stride)
     origin += tl.cast(queries.head, tl.int64) * value_of(of.head_stride)
     origin += by_query(x, queries.index.to(tl.int64) * value_of(of.query_stride))
@@ -83,38 +113,81 @@ def load(x: Call, of: Cells, tile: Tile) -> tl.tensor:
 
 
 @triton.jit
-def products(x: Call, of_queries: Operand, of_keys: Operand, tile: Tile) -> tl.tensor:
+def products(
+    x: Call, of_queries: Operand, of_keys: Operand, tile: Tile, held: tl.tensor
+) -> tl.tensor:
     if x.TRANSPOSED:
-        found = rows.products(x, of_keys, tile.keys, of_queries, tile.queries)
+        found = rows.products(x, of_keys, tile.keys, of_queries, tile.queries, held)
     else:
-        found = rows.products(x, of_queries, tile.queries, of_keys, tile.keys)
+        found = rows.products(x, of_queries, tile.queries, of_keys, tile.keys, held)
     return found
 
 
 @triton.jit
-def logits(x: Call, tile: Tile) -> tl.tensor:
-    return _masked(x, tile, x.scale * products(x, x.query, x.key, tile))
+def logits(x: Call, tile: Tile, EDGES: tl.constexpr = True) -> tl.tensor:
+    """`MASKED` wherever the query does not attend, whatever was there.
+
+    Without `EDGES`, padding and the cells over a causal diagonal may hold anything.
+    """
+    return _logits(x, tile, x.query, x.key, tile.held.logits, x.scaling, EDGES)
 
 
 @triton.jit
 def teacher_logits(x: Call, tile: Tile) -> tl.tensor:
-    keys = rows.in_head(tile.keys, tile.queries.head // value_of(x.teacher_share))
-    found = products(x, x.teacher_query, x.teacher_key, Tile(tile.queries, keys))
-    return _masked(x, tile, x.teacher_scale * found)
+    taught = Tile(tile.queries, _of_the_teacher(x, tile.queries, tile.keys), tile.held)
+    held = tile.held.teacher
+    return _logits(x, taught, x.teacher_query, x.teacher_key, held, x.teacher_scaling, True)
 
 
 @triton.jit
-def _masked(x: Call, tile: Tile, logits: tl.tensor) -> tl.tensor:
-    """With the bias, and `MASKED` wherever the query does not attend, whatever was there."""
-    queries, keys = tile
-    visible = tl.where(rows.real(queries), keys.length, 0)
-    if x.CAUSAL:
-        visible = tl.minimum(visible, queries.index + 1)
-    allowed = by_key(x, keys.index) < by_query(x, visible)
+def _of_the_teacher(x: Call, queries: Rows, keys: Rows) -> Rows:
+    if x.teacher_key is not None:
+        keys = rows.in_head(keys, queries.head // value_of(x.teacher_share))
+    return keys
+
+
+@triton.jit
+def _logits(
+    x: Call,
+    tile: Tile,
+    query: Operand,
+    key: Operand,
+    held: tl.tensor,
+    scaling: Scaling,
+    EDGES: tl.constexpr,
+) -> tl.tensor:
+    # Loaded after the product, these would make Triton compute the softmax twice, in two layouts.
     if x.mask is not None:
-        allowed &= load(x, x.mask, tile) != 0
+        allowed = load(x, x.mask, tile) != 0
     if x.bias is not None:
         bias = load(x, x.bias, tile).to(tl.float32)
-        allowed &= bias != MASKED
-        logits += bias
-    return tl.where(allowed, logits, MASKED)
+    logits = products(x, query, key, tile, held)
+
+    if x.bias is not None:
+        logits = tl.where(bias == MASKED, MASKED, scaling.early * logits + bias)
+        if EDGES and _is_on_an_edge(x, tile):
+            logits = tl.where(_visible(x, tile), logits, MASKED)
+    elif not EDGES:
+        logits *= scaling.early
+    elif _is_on_an_edge(x, tile) | (scaling.early != 1.0):
+        logits = tl.where(_visible(x, tile), scaling.early * logits, MASKED)
+    if x.mask is not None:
+        logits = tl.where(allowed, logits, MASKED)
+    return logits
+
+
+@triton.jit
+def _is_on_an_edge(x: Call, tile: Tile) -> tl.tensor:
+    """Whether it reaches into padding, or over a causal diagonal. Most tiles do neither."""
+    queries, keys = tile.queries, tile.keys
+    seen_by_all = tl.minimum(keys.length, queries.first + 1) if x.CAUSAL else keys.length
+    return (keys.first + x.KEYS > seen_by_all) | (queries.first + x.QUERIES > queries.length)
+
+
+@triton.jit
+def _visible(x: Call, tile: Tile) -> tl.tensor:
+    queries, keys = tile.queries, tile.keys
+    seen = tl.where(rows.real(queries), keys.length, 0)
+    if x.CAUSAL:
+        seen = tl.minimum(seen, queries.index + 1)
+    return by_key(x, keys.index) < by_query(x, seen)
