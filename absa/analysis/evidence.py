@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from absa.analysis import seeds
+from absa.analysis.clauses import clauses
 from absa.analysis.encoders import Encode, Features
-from absa.analysis.reviews import Review, clauses
+from absa.analysis.reviews import Review
 
 _STRONGEST = 1.2
 _RATED = 5  # reviews with one rating before it counts half
@@ -24,6 +25,11 @@ class Evidence(NamedTuple):
     vectors: Tensor  # [K, D] less the reviews' mean
     topics: Tensor  # [K, C, 7] as `Topics` gives them
     tone: Tensor  # [K, 8] as `Tone` gives it, then the mood and the stars
+
+    @property
+    def moods(self) -> Tensor:
+        """`[S]` that of each text's review."""
+        return torch.zeros(self.texts).index_put((self.owners,), self.tone[:, -2])
 
 
 class _Axes(NamedTuple):
@@ -89,11 +95,15 @@ class Context:
     def __init__(self, tone: Tone, sample: Sequence[Review], read: Clauses, rated: bool) -> None:
         self.tone = tone
         moods, by_rating = self._moods(read, len(sample)), defaultdict(list)
-        for review, mood in zip(sample, (moods - moods.mean()).tolist(), strict=True):
+        for review, mood in zip(sample, moods.tolist(), strict=True):
             if rated and review.rating is not None:
                 by_rating[review.rating].append(mood)
-        self.stars: dict[str | None, float] = {
+        self.usual: dict[str | None, float] = {  # the mood of each rating
             rating: sum(own) / (len(own) + _RATED) for rating, own in by_rating.items()
+        }
+        self.stars: dict[str | None, float] = {  # and how far it is from that of all the reviews
+            rating: (sum(own) - len(own) * moods.mean().item()) / (len(own) + _RATED)
+            for rating, own in by_rating.items()
         }
 
     def __call__(self, reviews: Sequence[Review], read: Clauses) -> Tensor:

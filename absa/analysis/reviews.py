@@ -4,9 +4,10 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from absa.analysis.clauses import LIST, LONGEST
 from absa.data.pretrained import without_surrogates
 from absa.errors import InputError
 from absa.inference.passages import language_code, sentence_spans, without_markup
@@ -17,18 +18,9 @@ from absa.readers.values import label_of
 
 RATINGS = ("rating", "stars", "star_rating", "review_rating", "review_score", "score", "overall")
 
-_LONGEST = 300  # characters in a clause, which any encoder reads whole
 _LETTERS = 12  # the fewest from which a language is told
 _DETECTED = 300  # texts that stand for a file's language
-_CONTRASTS = (
-    "but|however|although|though|whereas|yet|except|and the|"
-    "aber|jedoch|obwohl|mais|cependant|par contre|pero|aunque|sin embargo|ma|però|"
-    "maar|mas|porém|ale|но|однако|ama|ancak"
-)
-_BREAK = re.compile(
-    rf"(?<=[;；])|(?<=\s)(?=(?:{_CONTRASTS})\b)|(?<=[，、])(?=但|不过|可是)|(?<=が、)"
-)
-_PHRASES = re.compile(r"(?:[^\s,]+ ){1,3}[^\s,]+ ?,(?: [^\s,]+){2,5}")  # Lovely patio, rude staff
+_NO_ANSWER = re.compile(r"\W*(none|nothing( to add)?|nil|n/?a|no comments?)\W*", re.IGNORECASE)
 
 
 class Review(NamedTuple):
@@ -43,7 +35,7 @@ class Reviews(NamedTuple):
     each: list[Review]
     language: str
     rating_column: str | None = None
-    blank: int = 0  # the reviews that are left out, since they have no text
+    blank: int = 0  # the reviews that are left out, since they have no text, or one such as "None"
 
 
 def read_reviews(
@@ -72,6 +64,7 @@ def read_reviews(
     ):
         parts = [part for _, part in own]
         cut = [sentence for part in parts for sentence in sentences(part.text, code)]
+        cut = [] if _NO_ANSWER.fullmatch(" ".join(cut)[:100]) else cut
         group = columns_of(parts[0]).get(by or "")
         reviews.append(Review(cut, number, parts[0].id, group, _rating(parts[0], column or "")))
     if not (kept := [review for review in reviews if review.sentences]):
@@ -80,25 +73,15 @@ def read_reviews(
 
 
 def sentences(text: str, language: str) -> list[str]:
+    """A list of pros or cons stays with its heading."""
     plain = without_markup(text).text
-    return [plain[start:end] for start, end in sentence_spans(plain, language)]
-
-
-def clauses(sentence: str) -> list[str]:
-    """A sentence is cut where its opinion may turn, since a clause gets only one sentiment."""
-    found = [""]
-    for part in re.split("(?<=,)", sentence) if _PHRASES.fullmatch(sentence) else [sentence]:
-        for piece in _BREAK.split(part):
-            if _stands_alone(found[-1]) and _stands_alone(piece):
-                found.append("")
-            found[-1] += piece
-    short = (textwrap.wrap(each, _LONGEST) if len(each) > _LONGEST else [each] for each in found)
-    return [each.strip() for own in short for each in own] or [""]
-
-
-def _stands_alone(piece: str) -> bool:
-    words = re.findall(r"\w+", piece)
-    return len(words) > 1 or (not piece.isascii() and len("".join(words)) > 3 and " " not in piece)
+    ends = [end for listed in LIST.finditer(plain) for end in listed.span()]
+    found = []
+    for place, (start, end) in enumerate(pairwise([0, *ends, len(plain)])):
+        part = plain[start:end]
+        spans = [(0, len(part.rstrip()))] if place % 2 else sentence_spans(part, language)
+        found += [part[first:last] for first, last in spans]
+    return found
 
 
 def _rating(text: Sentence, column: str) -> str | None:
@@ -110,8 +93,8 @@ def _language(texts: Sequence[str]) -> str:
     """English, unless over a tenth of the text is in other languages: then their commonest."""
     from py3langid import classify
 
-    sample = " ".join(text[:_LONGEST] for text in texts[:: max(len(texts) // _DETECTED, 1)])
-    pieces = textwrap.wrap(without_surrogates(sample), _LONGEST)  # a few words would mislead it
+    sample = " ".join(text[:LONGEST] for text in texts[:: max(len(texts) // _DETECTED, 1)])
+    pieces = textwrap.wrap(without_surrogates(sample), LONGEST)  # a few words would mislead it
     found = Counter(classify(own)[0] for own in pieces if sum(map(str.isalpha, own)) >= _LETTERS)
     english = found.pop("en", 0)
     return "en" if english >= 9 * found.total() else found.most_common(1)[0][0]

@@ -21,7 +21,7 @@ from absa.readers.records import Sentence, quoted
 from absa.report.findings import Findings
 from absa.report.likeness import FEWEST
 from absa.report.rendering import page, rows
-from absa.report.tally import Opinion, Reading, Tally, sides_of
+from absa.report.tally import COMPLAINTS, PRAISE, Opinion, Reading, Tally, sides_of
 
 Texts = Any  # a path, a Reader, a data frame, or strings or Sentence records
 Categories = Iterable[str] | Mapping[str, str]
@@ -29,6 +29,7 @@ Categories = Iterable[str] | Mapping[str, str]
 OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability")
 _MOST_CATEGORIES = 100
 _COUNTED = 0.3  # the chance at which counts are about right, in angry reviews too
+_HAPPY, _UNHAPPY = 0.3, -0.2  # moods
 _TRUST = 2.5  # a head has already weighed each category's labels against its prior
 
 
@@ -174,37 +175,53 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
     tally.trust, tally.labels_are_whole = _TRUST, bool(labelled and labelled.are_whole)
     known = Known(labelled, study.categories)
     counted = known.reviews if len(reviews.each) - len(known.reviews) >= FEWEST else {}
-    for review, texts, chances in study.answers(whole=bool(labelled and labelled.are_reviews)):
+    unheard, whole = 0, bool(labelled and labelled.are_reviews)
+    for review, texts, chances, mood in study.answers(whole):
         readings, id = [], review.id or str(review.number)
-        least = study.thresholds(chances)
+        least, rated = study.thresholds(chances), study.context.usual.get(review.rating, 0.0)
         for text, own in zip(texts, chances, strict=True):
             start, opinions = [review.number, review.id, text], study.opinions(text, own, least)
             for category, label, chance, _ in opinions:
                 yield [*start, category, label, round(chance, 4)]
             if not opinions:
                 yield [*start, None, None, None]
-            readings.append(Reading(text, id, _counted(opinions), own, known.of(review, text)))
+            opinions = list(_counted(opinions, tally.sides, rated))
+            readings.append(Reading(text, id, opinions, own, known.of(review, text)))
         tally.add(readings, review.group, counted.get(review.number))
+        sides = {tally.sides.get(each.label) for own in readings for each in own.opinions}
+        unheard += mood < _UNHAPPY and COMPLAINTS not in sides
+    if not labelled and unheard >= max(3, len(reviews.each) / 20):
+        tally.notes.append(
+            f"{unheard:,} reviews sound unhappy and have no complaint in these categories. To "
+            'count them, add or describe categories; "overall" takes what fits no other.'
+        )
+        progress.say(tally.notes[-1])
 
 
-def _counted(opinions: Sequence[Opinion]) -> list[Opinion]:
+def _counted(
+    opinions: Sequence[Opinion], sides: Mapping[str, str], rated: float
+) -> Iterator[Opinion]:
     """Those that a share counts where nothing corrects it. The faint ones would add up.
 
-    A chance covers two guesses, the category and its label, and a confidence only one.
+    A chance covers two guesses, the category and its label, and a confidence only one. It is far
+    lower for an opinion that goes against the mood of the review's stars, which is `rated`.
     """
-    likely = (each for each in opinions if each.confidence > _COUNTED)
-    return [each._replace(confidence=each.confidence**0.5) for each in likely]
+    against = COMPLAINTS if rated > _HAPPY else PRAISE if rated < _UNHAPPY else ""
+    for each in opinions:
+        if each.confidence > _COUNTED:
+            power = 3 if sides.get(each.label) == against else 0.5
+            yield each._replace(confidence=each.confidence**power)
 
 
 def _notes(request: Request, reviews: Reviews, study: Study) -> Iterator[str]:
     names = " and ".join(os.path.basename(name.rstrip("/")) for name in study.models)
     student = ", through a student that learnt from them" if study.has_student else ""
-    stars = ", with the help of the star ratings" if study.context.stars else ""
+    stars = ", with the help of the star ratings" if len(study.context.stars) > 1 else ""
     yield f"The opinions are model-labelled, by {names}{student}{stars}."
     if not (study.labelled or request.categories):
         yield "The categories were proposed from the reviews' own words."
     if reviews.blank:
-        yield f"Reviews without any text are left out: {reviews.blank:,}."
+        yield f"Reviews that say nothing are left out: {reviews.blank:,}."
 
 
 def described(categories: Categories) -> dict[str, str]:
@@ -218,7 +235,8 @@ def described(categories: Categories) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, about in ((" ".join(str(x).split()) for x in pair) for pair in pairs):
         if not name or name.casefold() in map(str.casefold, found):
-            raise InputError(f"each category needs a name of its own, and {quoted(name)} is none")
+            problem = f"{quoted(name)} comes twice" if name else "one has none"
+            raise InputError(f"each category needs a name of its own, and {problem}")
         found[name] = about
     if len(found) > _MOST_CATEGORIES:
         raise InputError(f"{len(found)} categories are over the limit of {_MOST_CATEGORIES}")

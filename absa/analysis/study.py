@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from absa.analysis.clauses import clauses
 from absa.analysis.encoders import Encode, Encoders, Remembered
 from absa.analysis.evidence import Clauses, Context, Evidence, Tone
 from absa.analysis.head import Head, held_out, prior_of
 from absa.analysis.labelled import Labelled
 from absa.analysis.proposal import propose
-from absa.analysis.reviews import Review, Reviews, clauses
+from absa.analysis.reviews import Review, Reviews
 from absa.analysis.student import Student
 from absa.analysis.topics import Topics
 from absa.evaluation.audit import Audit, in_any
@@ -36,6 +37,7 @@ class Answer(NamedTuple):
     review: Review
     texts: Sequence[str]  # its sentences, or all of it if the labels are on whole reviews
     chances: np.ndarray  # [texts, C, L]
+    mood: float
 
 
 class Study:
@@ -100,11 +102,11 @@ class Study:
                 [review.sentences] if whole else [[s] for s in review.sentences] for review in chunk
             ]
             homes = [review for review, own in zip(chunk, texts, strict=True) for _ in own]
-            chances = self._chances([text for own in texts for text in own], homes)
-            for review, own, part in zip(
-                chunk, texts, chances.split([*map(len, texts)]), strict=True
-            ):
-                yield Answer(review, [" ".join(text) for text in own], part.numpy())
+            evidence = self._evidence([text for own in texts for text in own], homes)
+            sizes = [*map(len, texts)]
+            chances, moods = self._chances(evidence).split(sizes), evidence.moods.split(sizes)
+            for review, own, part, mood in zip(chunk, texts, chances, moods, strict=True):
+                yield Answer(review, [" ".join(text) for text in own], part.numpy(), float(mood[0]))
 
     def thresholds(self, chances: np.ndarray) -> np.ndarray:
         """`[C, L]` the chance from which an opinion is listed, in a review of these `chances`.
@@ -129,8 +131,8 @@ class Study:
         ]
 
     @torch.no_grad()
-    def _chances(self, texts: Sequence[Sequence[str]], homes: Sequence[Review]) -> Tensor:
-        return self.head(self._evidence(texts, homes))
+    def _chances(self, evidence: Evidence) -> Tensor:
+        return self.head(evidence)
 
     def _evidence(self, texts: Sequence[Sequence[str]], homes: Sequence[Review]) -> Evidence:
         """Each text is some of the sentences of its home."""

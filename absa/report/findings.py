@@ -1,6 +1,6 @@
 """From a tally to the figures that a report shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
 from math import hypot
@@ -11,7 +11,7 @@ import numpy as np
 from absa.evaluation.audit import Audit, Moments
 from absa.report import likeness, shares
 from absa.report.shares import Estimate
-from absa.report.tally import KINDS, SIDES, Group, Tally
+from absa.report.tally import KINDS, MENTIONS, SIDES, Group, Tally
 
 # A review repeats its opinions, and its complaints most, so n sentences count as n ** (1 - this).
 _REPEATING = np.array([0.1, 0.2, 0.1])  # by kind
@@ -71,8 +71,9 @@ class Findings:
         self.doubt = likeness.doubt(tally, tally.audit) if tally.audit else tally.unmeasured
         self.tally, self.audit, self.basis = tally, None if self.doubt else tally.audit, ""
         self.cautions: list[str] = []
+        tally.join_days()
         if not self.audit:
-            self.all = _counted(tally.all)
+            self.all = _counted(tally.all, map(tally.spelled, tally.descriptions))
             return
         self._whole, self.basis = _estimate(tally, self.audit)
         self._shifts = [likeness.shift(tally, self.audit, errors) for errors in _ERRORS]
@@ -117,9 +118,10 @@ def _cautions(shifts: np.ndarray) -> Iterator[str]:
             )
 
 
-def _counted(group: Group) -> Figures:
+def _counted(group: Group, named: Iterable[str] = ()) -> Figures:
+    """The `named` categories are shown even if nothing was found of them."""
     counted = {key: Share(count / group.reviews) for key, count in group.counts.items()}
-    return Figures(group.reviews, counted)
+    return Figures(group.reviews, {(name, MENTIONS): Share(0.0) for name in named} | counted)
 
 
 def _estimate(tally: Tally, audit: Audit) -> tuple[Estimate, str]:

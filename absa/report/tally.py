@@ -25,9 +25,11 @@ BLANK = "(blank)"
 MAX_GROUPS = 20_000
 
 _SURE = 0.7  # the probability of its label, at which an opinion may be quoted
+_LIKELY = 0.3  # and the chance of its category with that label
 _TOGETHER = 256  # sentences
 _WORDED = 1000  # reviews
 _DATE = re.compile(r"(\d{4})[-/](0[1-9]|1[0-2])[-/]\d\d(?:[T ]\d\d?:.*)?")
+_DAY = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4})(?:,? \d\d?:.*)?")  # or with the month first
 
 
 Labels = Collection[tuple[str, str]]  # categories and labels, as the user gave them
@@ -62,6 +64,10 @@ class Group:
     @property
     def mean(self) -> np.ndarray:
         return self.expected / max(self.written, 1)
+
+    def absorb(self, other: "Group") -> None:
+        for name, total in vars(other).items():
+            setattr(self, name, getattr(self, name) + total)
 
 
 class Tally:
@@ -103,6 +109,7 @@ class Tally:
             for place, reading in enumerate(readings):
                 own = None if chances is None else chances[place]
                 said.update(*(self._note(reading, opinion, own) for opinion in reading.opinions))
+                self._quote_labels(reading)
             if labels is not None:
                 continue
             if chances is not None:
@@ -122,6 +129,19 @@ class Tally:
                 f"{self.by!r} has over {MAX_GROUPS:,} different values; "
                 "give --by a column that many reviews share, such as a product or a date"
             )
+
+    def join_days(self) -> None:
+        """Groups such as 24/03/2024 become months, once all of them show which number is that."""
+        days = {name: _DAY.fullmatch(name) for name in self.groups if name != BLANK}
+        if not (dates := {name: day for name, day in days.items() if day}) or dates != days:
+            return
+        places = [at for at in (3, 1) if all(1 <= int(day[at]) <= 12 for day in dates.values())]
+        if len(places) > 1 and any(day[2] != "." for day in dates.values()):
+            doubt = "Nothing in the dates says which number is the month, so each is a group."
+            self.notes += [doubt] * (doubt not in self.notes)
+        elif places:
+            for name, day in dates.items():
+                self.groups[f"{day[4]}-{day[places[0]]:0>2}"].absorb(self.groups.pop(name))
 
     def distrust(self, why: str) -> None:
         """From now on only the opinions count."""
@@ -169,7 +189,7 @@ class Tally:
         if chances is not None and self.audit and opinion.category in self.audit.categories:
             own = (chances[self.audit.categories.index(opinion.category)] @ self.kinds).tolist()
             chance = own[KINDS.index(side)]
-            merit, sure = merit * chance, sure and 2 * chance > own[-1]
+            merit, sure = merit * chance, sure and chance > max(own[-1] / 2, _LIKELY)
         if labelled := reading.labels is not None:  # the model has learnt it, so it comes last
             merit, sure = merit - 1, opinion[:2] in (reading.labels or ())
         elif sure and self.audit and self.audit.may_have_learnt(reading.text):
@@ -179,6 +199,13 @@ class Tally:
                 Quotation(reading.text, opinion.attended, merit, reading.id, labelled)
             )
         return self._keys(category, opinion.label)
+
+    def _quote_labels(self, reading: Reading) -> None:
+        """Last of all come the labelled opinions that the model missed."""
+        for category, label in reading.labels or ():
+            if side := self.sides.get(label):
+                quotation = Quotation(reading.text, (), -1, reading.id, labelled=True)
+                self.samples[self.spelled(category), side].add(quotation)
 
     def _keys(self, category: str, label: str) -> list[tuple[str, str]]:
         return [(self.spelled(category), k) for k in (MENTIONS, self.sides.get(label)) if k]
@@ -201,6 +228,8 @@ def sides_of(praise: Sequence[str] | None, complaint: Sequence[str] | None) -> d
 
 
 def group_of(cell: object) -> str:
-    """The name of a cell's group. A date stands for its month."""
+    """The name of a cell's group. A date stands for its month, if that can be told."""
     value = "" if cell is None else " ".join(uncell(str(cell)).split())
+    if day := _DAY.fullmatch(value):
+        return value[: day.end(4)]
     return "-".join(date.groups()) if (date := _DATE.fullmatch(value)) else value or BLANK

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import absa
 from absa.analysis import proposal, run, seeds, study
+from absa.analysis.clauses import clauses
 from absa.analysis.encoders import (
     ENGLISH,
     MULTILINGUAL,
@@ -26,7 +27,7 @@ from absa.analysis.encoders import (
     names_for,
 )
 from absa.analysis.labelled import Labelled
-from absa.analysis.reviews import clauses, read_reviews
+from absa.analysis.reviews import read_reviews, sentences
 from absa.io.progress import Progress
 from tests.absa import tiny
 from tests.absa.applying import HOSTILE, output, refusal, write_csv
@@ -158,7 +159,8 @@ def test_without_labels_the_page_says_so_and_has_no_intervals(lexicon, capsys):
     assert "left out: 1" in page
     assert "<script" not in page
     assert {(row["category"], row["complaints_low"]) for row in table("report.csv")} == {
-        ("service", "")
+        ("service", ""),
+        (f"'{HOSTILE[:9]}", ""),
     }
     assert [(row["aspect"], row["label"]) for row in table("found.csv")] == [
         ("service", "negative")
@@ -190,11 +192,9 @@ def test_a_category_is_no_likelier_for_lack_of_a_general_one(lexicon):
 def answering(monkeypatch, complaints):
     """Each review's three sentences get these chances of a complaint about each category."""
 
-    def chances(self, texts, homes):
-        own = torch.zeros(len(texts), len(self.categories), len(self.labels))
-        own[..., self.labels.index("negative")] = torch.tensor(complaints).repeat(
-            len(texts) // 3, 1
-        )
+    def chances(self, x):
+        own = torch.zeros(x.texts, len(self.categories), len(self.labels))
+        own[..., self.labels.index("negative")] = torch.tensor(complaints).repeat(x.texts // 3, 1)
         return own
 
     monkeypatch.setattr(study.Study, "_chances", chances)
@@ -203,7 +203,11 @@ def answering(monkeypatch, complaints):
 def test_faint_complaints_do_not_add_up_to_a_share_that_nothing_corrects(lexicon, monkeypatch):
     answering(monkeypatch, [[0.25, 0.1, 0.6], [0.25, 0.15, 0.0], [0.25, 0.1, 0.0]])
     found = absa.analyse(texts(invent(5)), categories=["a", "b", "c"])
-    assert [(row["category"], row["complaints_share"]) for row in found.shares] == [("c", 1)]
+    assert [(row["category"], row["complaints_share"]) for row in found.shares] == [
+        ("c", 1),
+        ("a", 0),
+        ("b", 0),
+    ]
     assert {row["aspect"] for row in found.opinions} == {"a", "c"}
 
 
@@ -380,6 +384,10 @@ def test_a_mistake_is_refused_before_any_download(no_models, capsys, labels, fla
     [
         ("Good soup but rude staff.", 2),
         ("Lovely patio, rude staff.", 2),
+        ("While the soup was hot, nobody came to our table.", 2),
+        ("The soup was delicious - the staff were awful", 2),
+        ("Great soup and terrible service.", 2),
+        ("Great soup and lovely, kind staff - what a night.", 1),
         ("But the soup was good.", 1),
         ("It was good, though.", 1),
         ("I ate the butter and my bread.", 1),
@@ -388,6 +396,39 @@ def test_a_mistake_is_refused_before_any_download(no_models, capsys, labels, fla
 )
 def test_a_sentence_is_cut_where_its_opinion_may_turn(sentence, count):
     assert len(clauses(sentence)) == count
+
+
+def test_pros_and_cons_keep_their_headings():
+    found = sentences(
+        "So so.\n**Pros:**\r\n- soup\r\nCons\n* staff. Really\n* price\nWe left.", "en"
+    )
+    assert list(map(clauses, found)) == [
+        ["So so."],
+        ["Great: soup"],
+        ["Disappointing: staff. Really", "Disappointing: price"],
+        ["We left."],
+    ]
+
+
+def test_an_answer_that_says_nothing_is_no_review():
+    own = "None", " no comment. ", "N/A", "None of it worked."
+    found = read_reviews(list(map(absa.Sentence, own)), language="en")
+    assert ([review.number for review in found.each], found.blank) == ([4], 3)
+
+
+def test_a_complaint_is_not_quoted_against_its_stars(lexicon, monkeypatch):
+    answering(monkeypatch, [[0.8], [0.0], [0.0]])
+    rows = [("The pizza was odd. It was tasty. It was cozy.", 5)] * 20
+    write_csv("rated.csv", ["text", "stars"], *rows)
+    pages = [absa.analyse("rated.csv", categories=["food"], rating=x).page() for x in (None, "")]
+    assert [" was odd" in page for page in pages] == [False, True]
+    assert "star ratings" not in pages[0]
+
+
+def test_unhappy_reviews_that_fit_no_category_are_counted(lexicon, monkeypatch):
+    answering(monkeypatch, [[0.0]] * 3)
+    own = ["It was rude. So bland. We left."] * 4 + ["It was tasty. So cozy. We left."] * 6
+    assert "4 reviews sound unhappy" in absa.analyse(own, categories=["food"]).page()
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

@@ -151,8 +151,9 @@ def test_a_labelled_sentence_is_quoted_last_and_only_as_it_was_labelled():
     tally, right = Tally(SIDES, None), [("a", "negative")]
     for text, chance, labels in (("Learnt", 0.99, right), ("Denied", 0.99, []), ("New", 0.8, None)):
         tally.add([Reading(text, None, [Opinion("a", "negative", chance)], None, labels)])
+    tally.add([Reading("Missed", None, [], None, right)])
     quoted = [(each.text, each.labelled) for each in tally.samples["a", COMPLAINTS].typical(3)]
-    assert quoted == [("New", False), ("Learnt", True)]
+    assert quoted == [("New", False), ("Learnt", True), ("Missed", True)]
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -204,6 +205,21 @@ def test_blank_reviews_only_dilute_the_shares():
     assert diluted.group("none").share("a", PRAISE).value == 0
 
 
+@pytest.mark.parametrize(
+    ("dates", "groups"),
+    [
+        (["01.02.2024", "3.2.2024 10:30", "01.03.2024"], {"2024-02": 2, "2024-03": 1}),
+        (["01/02/2024", "13/02/2024", ""], {"2024-02": 2, "(blank)": 1}),
+        (["01/02/2024", "1/13/2024, 9:05 PM"], {"2024-01": 2}),
+        (["01/02/2024", "03/02/2024"], {"01/02/2024": 1, "03/02/2024": 1}),
+    ],
+)
+def test_dates_with_the_year_last_go_by_month_if_they_show_which_it_is(dates, groups):
+    found = tallied(None, np.zeros((len(dates), 1, 1)), dates)
+    assert {name: found.group(name).reviews for name in found.tally.groups} == groups
+    assert ("which number is the month" in page(found, "")) == ("01/02/2024" in groups)
+
+
 def test_a_ranking_leaves_open_the_places_that_chance_may_decide():
     values = {"a": 0.5, "b": 0.2, "c": 0.18}
     figures = Figures(1, {(c, PRAISE): Share(x, (x - 0.05, x + 0.05)) for c, x in values.items()})
@@ -222,6 +238,17 @@ def test_ids_put_the_sentences_of_a_review_together(ids, keys):
 def test_a_review_is_held_out_whole_unless_too_few_are_named(reviews, expected):
     sentences = [Sentence(str(i), id=str(i // 2 % reviews)) for i in range(20)]
     assert folds_of([Example(each, (), ()) for each in sentences])[:4].tolist() == expected
+
+
+def test_a_sure_label_is_not_quoted_for_a_doubtful_category():
+    audit = replace(
+        audited(*simulated(np.random.default_rng(0), 20)), calibration=np.eye(2)[:, [0, 0]]
+    )
+    tally = Tally(SIDES, None, audit)
+    for text, chance in (("Likely", 0.6), ("Doubtful", 0.15)):
+        chances = np.tile([chance, 0.01], (3, 1))
+        tally.add([Reading(text, None, [Opinion("a", "negative", 0.95)], chances)])
+    assert [each.text for each in tally.samples["a", COMPLAINTS].typical(3)] == ["Likely"]
 
 
 def test_only_sure_opinions_are_quoted_and_no_joining_word_is_attended():

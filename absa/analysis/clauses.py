@@ -1,0 +1,71 @@
+"""Cutting a sentence where its opinion may turn, since a clause gets only one sentiment."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from itertools import pairwise
+
+from absa.data.lexicon import marks
+from absa.data.tokens import tokenize
+
+LONGEST = 300  # characters in a clause, which any encoder reads whole
+
+_CONTRASTS = (
+    "but|however|although|though|whereas|yet|except|and the|"
+    "aber|jedoch|obwohl|mais|cependant|par contre|pero|aunque|sin embargo|ma|però|"
+    "maar|mas|porém|ale|но|однако|ama|ancak"
+)
+_BREAK = re.compile(
+    rf"(?<=[;；])|(?<=\s)(?=(?:{_CONTRASTS})\b)|(?<=[，、])(?=但|不过|可是)|(?<=が、)"
+)
+_CONCEDED = re.compile(  # it reaches to the first comma
+    r"\W*(?:although|(?:even )?though|while|whilst|whereas|despite|in spite of|(?:apart|aside) from"
+    r"|other than|obwohl|während|trotz|bien que|même si|malgré|aunque|a pesar de|anche se|hoewel)"
+    r"\s[^,]+,",
+    re.IGNORECASE,
+)
+_PHRASES = re.compile(r"(?:[^\s,]+ ){1,3}[^\s,]+ ?,(?: [^\s,]+){2,5}")  # Lovely patio, rude staff
+_JOINTS = [re.compile(own) for own in (r",|\s-+\s|--|[–—…]|\.{3}", r"\s(?=(?:and|while|with)\s)")]
+# A list under such a heading. Its items are often bare nouns.
+_HEADING = r"[ *#_]{0,9}(?:(?P<good>pros?|likes|positives)|cons?|dislikes|negatives)[ *_:\r]{0,9}"
+LIST = re.compile(rf"^{_HEADING}\n(?P<items>(?:[ \t]*[-+*•·].+\n?)+)", re.IGNORECASE | re.MULTILINE)
+_BULLETS = " \t-+*•·"
+
+
+def clauses(sentence: str) -> list[str]:
+    """An item of a list of pros or cons is a clause, which is told its heading's verdict."""
+    if listed := LIST.fullmatch(sentence):
+        verdict = "Great" if listed["good"] else "Disappointing"
+        found = [f"{verdict}: {item.lstrip(_BULLETS)}" for item in listed["items"].splitlines()]
+    else:
+        found = [""]
+        for piece in _pieces(sentence):
+            if _stands_alone(found[-1]) and _stands_alone(piece):
+                found.append("")
+            found[-1] += piece
+    short = (textwrap.wrap(each, LONGEST) if len(each) > LONGEST else [each] for each in found)
+    return [each.strip() for own in short for each in own] or [""]
+
+
+def _pieces(sentence: str) -> Iterator[str]:
+    cuts = {0, *(found.start() for found in _BREAK.finditer(sentence)), len(sentence)}
+    if _PHRASES.fullmatch(sentence) or _CONCEDED.match(sentence):
+        cuts.add(sentence.index(",") + 1)
+    for start, end in pairwise(sorted(cuts)):
+        piece = sentence[start:end]
+        yield from (piece[a:b] for a, b in pairwise([0, *_turns(piece), len(piece)]))
+
+
+def _turns(text: str) -> Iterator[int]:
+    """The last comma or dash, or else "and", between a word of praise and one of complaint."""
+    tokens = tokenize(text)
+    for (one, mark), (other, next_mark) in pairwise(marks([token.word for token in tokens])):
+        between = tokens[one].end, tokens[other].start
+        joints = (list(own.finditer(text, *between)) for own in _JOINTS)
+        if mark != next_mark and (found := next(filter(None, joints), None)):
+            yield found[-1].end()
+
+
+def _stands_alone(piece: str) -> bool:
+    words = re.findall(r"\w+", piece)
+    return len(words) > 1 or (not piece.isascii() and len("".join(words)) > 3 and " " not in piece)
