@@ -202,6 +202,14 @@ def test_half_precision_errs_as_if_it_were_rounded_once(target, dtype, size):
         assert (y - expected[name]).norm() <= 2 * rounding, name
 
 
+@pytest.mark.usefixtures("fenced")
+def test_no_heads_are_compared_where_there_are_none(target):
+    nothing = torch.empty(2, 0, 3, 4, device=target.device)
+    penalty = ak.Orthogonal(across="heads")
+    _, found = ak.scaled_dot_product_attention(nothing, nothing, nothing, penalty=penalty)
+    assert found.tolist() == [0, 0]
+
+
 def test_offsets_have_64_bits():
     """Of these 4 GiB, only three rows are touched. The sanitizer would shadow them all."""
     device = "cuda" if torch.cuda.is_available() else "cpu"

@@ -46,7 +46,7 @@ class Plan(plan.Plan[Inputs]):
         into = operand(found.output), operand(found.unrounded)
         launch(forward.sdpa_forward, grid, tiles, call, *into)
 
-        if x.kind == ACROSS_HEADS:
+        if x.kind == ACROSS_HEADS and heads:  # without any, there is no penalty to store
             tiles = self.tilings.overlaps
             runs = sentences * tiles.of_queries(queries)
             launch(overlaps.sdpa_overlaps, (runs * heads, heads), tiles, call)

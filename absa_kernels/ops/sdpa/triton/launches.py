@@ -1,11 +1,10 @@
 """The launches of a plan. Triton takes longer to find a binary than a short sequence to run."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
-from torch import Tensor
-
 from absa_kernels.backends.triton.launch import Repeated
+from absa_kernels.core.plan import Tensors
 from absa_kernels.ops.sdpa.triton.arguments import Call
 from absa_kernels.ops.sdpa.triton.tiling import Tiling
 
@@ -27,6 +26,6 @@ class Launches:
         launch(Call._make(call[: -len(constants)] + constants), *own)
 
 
-def layout(tensors: Iterable[Tensor | None]) -> Hashable:
+def layout(tensors: Tensors) -> Hashable:
     """All that a binary may assume of tensors whose shapes are known."""
     return tuple([t if t is None else (t.stride(), t.dtype, t.data_ptr() & 15) for t in tensors])
