@@ -9,6 +9,7 @@ from torch import Tensor
 
 from absa_kernels import backends
 from absa_kernels.adoption.operands import FLOATS, is_eager, is_ordinary, is_real
+from absa_kernels.backends import internals
 from absa_kernels.core import autograd
 from absa_kernels.ops.activation.op import Inputs, Nonlinearity, activation_op
 from absa_kernels.ops.dropout.functional import FEWEST_DROPPED, dropout
@@ -66,7 +67,8 @@ def call_tanh_gelu(module: Any, input: Any) -> Tensor | None:
 
 
 def call_embedding(module: Any, input: Any) -> Tensor | None:
-    if not (is_eager(input) and autograd.wants_gradient((table := module.weight,))):
+    own = is_eager(input) and internals.own_parameters(module, "weight", "weight")
+    if not (own and autograd.wants_gradient((table := own[0],))):
         return None
     if module.sparse or module.scale_grad_by_freq or module.max_norm is not None:
         return None

@@ -18,6 +18,7 @@ from absa_kernels.ops.recurrent.base import STACKS
 
 _SMALL = 1 << 15  # weights; on a few rows, such a layer takes PyTorch less time than our call does
 _NARROWEST = 16  # inputs or outputs of a layer that gains by being packed
+_MOST_KINDS = 64  # of call; a model has hundreds of layers, and a server sees thousands of shapes
 
 
 class Factor(NamedTuple):
@@ -34,7 +35,7 @@ class _Matrices(dict[str, Any]):
 
     def __init__(self, module: Any) -> None:
         self.owner = weakref.ref(module, partial(STACKS.pop, id(module)))
-        self.replays = replay.Replays()
+        self.replays = replay.Replays(most=_MOST_KINDS)
 
 
 def is_worth_packing(weight: Any, overhead: int = 1) -> bool:

@@ -42,13 +42,13 @@ def kind(*values: Any) -> bytes | None:
 class Replays(dict[bytes | None, Any]):
     """What stands in for one function, by the `kind` of call."""
 
-    def __init__(self, at_once: bool = False) -> None:
-        self.at_once = at_once
+    def __init__(self, at_once: bool = False, most: int | None = None) -> None:
+        self.at_once, self.most = at_once, most
         self.counts: dict[bytes, int] = {}
 
     def count(self, kind: bytes, make: Callable[..., Any], *arguments: Any) -> None:
         """Counts a call that had nothing here. In time, `make(*arguments)` gives that, or None."""
-        if len(self.counts) >= _MOST_KINDS:
+        if len(self.counts) >= (self.most or _MOST_KINDS):
             self.clear()
         self.counts[kind] = count = self.counts.get(kind, 0) + 1
         if count == (1 if self.at_once else PATIENCE):

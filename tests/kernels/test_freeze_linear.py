@@ -14,6 +14,8 @@ from torch.testing import assert_close
 
 import absa_kernels as ak
 from absa_kernels.adoption import packing
+from absa_kernels.core import replay
+from absa_kernels.ops.recurrent.base import STACKS
 from tests.kernels.dropin.converted import backends_of
 
 BOUNDS = {None: 1e-5, torch.bfloat16: 0.005, torch.int8: 0.015}
@@ -156,6 +158,19 @@ def test_gradients_are_the_float_layers(conv1d, training):
         found.append([output, *torch.autograd.grad(output.sum(), [x, *layer.parameters()])])
     assert torch.equal(found[0][0], found[1][0]) == training
     assert_close(found[0][1:], found[1][1:])
+
+
+def test_a_layer_remembers_few_kinds_of_call(monkeypatch):
+    monkeypatch.setattr(packing, "_MOST_KINDS", 4)
+    (stock, layer), x = twins(torch.int8), torch.randn(9, 160)
+    with torch.no_grad():
+        for rows in range(1, 10):
+            outputs = [layer(x[:rows]) for _ in range(replay.PATIENCE + 1)]
+            assert torch.equal(outputs[0], outputs[-1])
+            assert len(STACKS[id(layer)].replays) <= 4
+        for each in stock, layer:
+            each.weight[3:9] = 1
+        assert error(layer(x), stock(x)) < BOUNDS[torch.int8]
 
 
 def test_half_precision_weights_run_in_int8():

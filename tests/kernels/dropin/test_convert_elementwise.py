@@ -6,6 +6,7 @@ import functools
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import parametrize
 from torch.testing import assert_close
 
 import absa_kernels as ak
@@ -113,6 +114,14 @@ def test_an_embedding_has_stocks_gradients(fenced, options, ids):
         return output, find(output.sum()), first, find(first.square().sum()), batched
 
     assert_close(results(ak.convert(copy.deepcopy(stock))), results(stock))
+
+
+def test_an_embeddings_parametrization_is_computed_once_in_a_call():
+    layer, calls = ak.convert(nn.Embedding(7, 5, sparse=True)), []
+    parametrize.register_parametrization(layer, "weight", counted := nn.Identity())
+    counted.register_forward_hook(lambda *_: calls.append(1))
+    layer(torch.tensor([6]))
+    assert len(calls) == 1
 
 
 def test_an_embedding_takes_no_ids_and_refuses_a_wrong_one():
