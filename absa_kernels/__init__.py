@@ -40,6 +40,8 @@ from absa_kernels.ops.penalty.op import attention_penalty
 from absa_kernels.ops.recurrent.cells import GRUCell, LSTMCell
 from absa_kernels.ops.recurrent.functional import lstm_recurrence
 from absa_kernels.ops.recurrent.modules import GRU, LSTM
+from absa_kernels.ops.scan.cells import LayerNormLSTM, LayerNormLSTMCell, RecurrentDropout, Zoneout
+from absa_kernels.ops.scan.module import Recurrent
 from absa_kernels.ops.sdpa.functional import scaled_dot_product_attention
 
 migration.install(migration.MOVED)
@@ -58,9 +60,14 @@ __all__ = [
     "GRUCell",
     "Guided",
     "LSTMCell",
+    "LayerNormLSTM",
+    "LayerNormLSTMCell",
     "Orthogonal",
+    "Recurrent",
+    "RecurrentDropout",
     "Sparse",
     "Supervised",
+    "Zoneout",
     "adam_step",
     "additive_attention",
     "attention_penalty",

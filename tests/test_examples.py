@@ -31,6 +31,10 @@ def test_swap_lstm():
     assert run("swap_lstm.py")["accuracy"] > 0.99
 
 
+def test_bahdanau_decoder():
+    assert run("bahdanau_decoder.py")["accuracy"] > 0.8  # of ten digits
+
+
 def test_orthogonal_heads():
     (_, together), (accuracy, apart) = run("orthogonal_heads.py")["results"].values()
     assert accuracy > 0.9

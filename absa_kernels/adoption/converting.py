@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from torch import nn
 
 from absa_kernels.adoption import checkpoints, marks
-from absa_kernels.adoption.kinds import RECURRENT, Kind, kind_of
+from absa_kernels.adoption.kinds import RECURRENT, Kind, kind_of, looks_like_a_cell
 from absa_kernels.migration import upgrade_layer
 from absa_kernels.ops.recurrent.base import is_fused, make_stock
 
@@ -50,7 +50,7 @@ def convert(model: Model, *, skip: Skipped = ()) -> Model:
         >>> type(model[0]) is torch.nn.GRU, isinstance(model[0], absa_kernels.GRU)
         (True, True)
     """
-    convert_layers(layers_of(model, skip))
+    convert_layers(model, layers_of(model, skip))
     return model
 
 
@@ -84,16 +84,22 @@ def layers_of(model: nn.Module, skip: Skipped = ()) -> list[Layer]:
     ]
 
 
-def convert_layers(layers: list[Layer]) -> None:
+def convert_layers(model: nn.Module, layers: list[Layer]) -> None:
     """Those that are converted or frozen already stay so. Warnings point at the caller's caller."""
     for layer in layers:
         if not (layer.obstacle or is_converted(layer.module)):
             adopt(layer, {})
     left = [layer for layer in layers if layer.obstacle not in (None, SKIPPED)]
-    notable = [layer for layer in left if layer.kind is RECURRENT]
+    notable: list[Any] = [layer for layer in left if layer.kind is RECURRENT]
     if len(left) == len(layers):
-        notable, summary = left, "absa_kernels found nothing to convert in this model"
+        notable, summary = [*left], "absa_kernels found nothing to convert in this model"
         summary += ", and left these layers alone:" if left else ""
+        notable += [
+            f"{name or 'the model'} ({type(module).__name__}) looks like a recurrent cell: "
+            "absa_kernels.Recurrent(cell) fuses the loop over it"
+            for name, module in model.named_modules()
+            if looks_like_a_cell(module) and not kind_of(module)
+        ]
     elif notable:
         summary = "absa_kernels left these layers alone:"
     else:

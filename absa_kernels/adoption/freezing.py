@@ -53,7 +53,7 @@ def freeze(
     dtype = check_precision(dtype)
     if not (example is None or callable(example)):
         raise TypeError("example must be a function that runs the model, such as lambda: model(x)")
-    convert_layers(layers := layers_of(model, skip))
+    convert_layers(model, layers := layers_of(model, skip))
     layers = [each for each in layers if not each.obstacle and each.kind.matrices(each.module)]
     wider: Wider = {}
     if dtype != torch.float32:

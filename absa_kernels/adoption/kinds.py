@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -24,6 +25,9 @@ from absa_kernels.ops.recurrent.base import Fusion, is_fused
 from absa_kernels.ops.recurrent.calls import call_cell, call_layers
 from absa_kernels.ops.recurrent.cells import GRUCell, LSTMCell
 from absa_kernels.ops.recurrent.modules import GRU, LSTM
+from absa_kernels.ops.scan import module as scan
+
+_STATE = re.compile(r"(prev_|last_)?(h[cx0]?|hidden|carry|(hidden_)?states?)(_prev|_tm1)?")
 
 
 class Kind:
@@ -185,6 +189,25 @@ class Recurrent(Kind):
             packed(module, weights_of(module))
 
 
+class AnyCell(Kind):
+    """A `Recurrent` is fused as it is. Only freezing changes it."""
+
+    def __init__(self) -> None:
+        self.name = "cell"
+
+    def includes(self, module: nn.Module) -> bool:
+        return isinstance(module, scan.Recurrent)
+
+    def obstacle(self, module: nn.Module) -> str | None:
+        return None
+
+    def teach(self, module: nn.Module) -> None:
+        marks.forget_when_rewritten(scan.Recurrent)
+
+    def matrices(self, module: Any) -> Sequence[str]:
+        return ("weights",)  # which only a call finds
+
+
 @functools.cache
 def _teach_recurrent(fusion: Fusion) -> None:
     stock, fused_layers, fused_cell = fusion.stock.forward, call_layers, call_cell
@@ -205,6 +228,7 @@ _TORCH, _HF = "torch.nn.modules.activation", "transformers.activations"
 RECURRENT = Recurrent()
 KINDS = (
     RECURRENT,
+    AnyCell(),
     Linear(products.call_linear, "torch.nn.modules.linear.Linear", transposed=False),
     Linear(products.call_conv1d, "transformers.pytorch_utils.Conv1D", transposed=True),
     Multihead("attention", attention.call_multihead, f"{_TORCH}.MultiheadAttention"),
@@ -234,6 +258,15 @@ def general_obstacle(module: nn.Module) -> str | None:
     if _is_quantised(module):
         return "it is quantised; freeze(model, torch.int8) takes the float model"
     return None
+
+
+def looks_like_a_cell(module: nn.Module) -> bool:
+    """Whether it seems to be one step of a recurrence that someone wrote by hand."""
+    if type(module).__module__.startswith("torch.") or not any(True for _ in module.parameters()):
+        return False
+    arguments = list(inspect.signature(type(module).forward).parameters)[2:3]
+    named = type(module).__name__.endswith("Cell")
+    return bool(arguments) and (named or bool(_STATE.fullmatch(arguments[0])))
 
 
 def _is_quantised(module: nn.Module) -> bool:

@@ -50,6 +50,7 @@ empty_on_cpu: Callable[..., Tensor] = _find(  # of a shape, strides and a dtype,
 )
 tree_flatten = _find("utils._pytree.tree_flatten")
 tree_leaves = _find("utils._pytree.tree_leaves")
+tree_map = _find("utils._pytree.tree_map")
 register_namedtuple = _find("utils._pytree._register_namedtuple", lambda *_, **__: None)
 
 # The tensors that stand in for real ones while a program is traced.
@@ -144,6 +145,33 @@ def intercepting() -> bool:
     return any(type(mode).__name__ != "DeviceContext" for mode in modes)
 
 
+_TorchDispatchMode: Any = _find("utils._python_dispatch.TorchDispatchMode", object)
+without_dispatch_modes = _find("utils._python_dispatch._disable_current_modes")
+outside_compiler = _find("_disable_dynamo", lambda function: function)  # a decorator
+FUNCTION_APPLY = torch.autograd.Function.apply.__code__
+
+
+class DispatchMode(_TorchDispatchMode):
+    """One that does not import the compiler, which takes seconds."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+
+@functools.cache
+def composite(op: Any) -> Callable[..., Any] | None:
+    """The overload's definition in C++ by other operators, if autograd would use one."""
+    key = _find("_C.DispatchKey.CompositeImplicitAutograd")
+    defined = _find("_C._dispatch_has_kernel_for_dispatch_key")(op.name(), key)
+    return functools.partial(op._op_dk, key) if defined else None
+
+
+def mutates(op: Any) -> bool:
+    """Whether an overload in `torch.ops` writes to an argument."""
+    return op._schema.is_mutable
+
+
 def own_parameters(module: Any, weight: str, bias: str) -> tuple[Any, Any] | None:
     """Those two, quickly, unless a hook or a parametrization computes one of them."""
     own = module._parameters
@@ -151,6 +179,7 @@ def own_parameters(module: Any, weight: str, bias: str) -> tuple[Any, Any] | Non
 
 
 REWRITING = "_apply", "_load_from_state_dict"  # the methods behind `to` and `load_state_dict`
+MODULE_TABLES = "_parameters", "_buffers", "_modules"
 VERSION = "_version"  # a tensor's count of writes, which an inference tensor lacks
 _CELL_WEIGHTS = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
 
@@ -205,14 +234,17 @@ def shallow_copy(module: Any, hooks: bool = True) -> Any:
     return twin
 
 
-_GLOBAL_HOOKS = [
+_FORWARD_HOOKS = [
     _find(f"nn.modules.module._global_forward_{name}", True) for name in ("hooks", "pre_hooks")
+]
+GLOBAL_HOOKS = _FORWARD_HOOKS + [
+    _find(f"nn.modules.module._global_backward_{name}", True) for name in ("hooks", "pre_hooks")
 ]
 FEED_FORWARD = "_ff_block"  # the method of PyTorch's transformer layers
 
 
 def is_hooked(module: Any) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks or any(_GLOBAL_HOOKS))
+    return bool(module._forward_hooks or module._forward_pre_hooks or any(_FORWARD_HOOKS))
 
 
 def unfused_layer(layer: Any, attend: Callable[[Tensor], Tensor] | None = None) -> Any:

@@ -28,6 +28,8 @@ from absa_kernels.backends import native
 from absa_kernels.core import replay
 from absa_kernels.core.packed import table
 from absa_kernels.ops.recurrent import frozen
+from absa_kernels.ops.scan import frozen as frozen_scan
+from absa_kernels.ops.scan import native as scan
 from tests.kernels.memory import extent
 
 HERE = Path(__file__).parent
@@ -59,12 +61,20 @@ def serving(build):
         made.pointed = tree_leaves(list(matrices))
         return made
 
+    def recording_addresses(tensors, addresses=scan.addresses):
+        made = addresses(tensors)
+        tables[data_ptr(made)] = made
+        made.pointed = tensors
+        return made
+
     def run(kernel, arguments):
         _run(build, sizes, tables, kernel, arguments)
 
     with (
         mock.patch.object(torch.Tensor, "data_ptr", recording_data_ptr),
         mock.patch.object(frozen, "table", recording_table),
+        mock.patch.object(frozen_scan, "table", recording_table),
+        mock.patch.object(scan, "addresses", recording_addresses),
         mock.patch.object(native, "run", run),
         mock.patch.object(replay, "record", return_value=None),  # which launches in this process
     ):

@@ -1,0 +1,279 @@
+"""From a cell and one call to a plan that has been checked against the loop, or to a refusal.
+
+All of that runs on a thread of its own, and on stand-ins for the cell's tensors. So it meets none
+of the caller's modes, hooks and checkpoints, and it draws none of the caller's random numbers.
+"""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from absa_kernels import backends
+from absa_kernels.backends import internals
+from absa_kernels.backends.internals import tree_flatten, tree_leaves, tree_map
+from absa_kernels.ops.scan.graph import Level
+from absa_kernels.ops.scan.loop import Call, loop, step
+from absa_kernels.ops.scan.packing import Packing
+from absa_kernels.ops.scan.plan import Operands, Plan
+from absa_kernels.ops.scan.refusal import Line, Unfusable, definition_of
+from absa_kernels.ops.scan.rules import DRAWS, RANDOM
+from absa_kernels.ops.scan.tracing import Trace, Tracer
+from absa_kernels.ops.scan.watching import SCALARS, Watch
+
+Result = TypeVar("Result")
+
+_CHECKED_STEPS = 3
+_TOLERANCES = {torch.float64: 1e-6, torch.float32: 2e-3}  # relative; rounding grows with each step
+_HALF_TOLERANCE = 0.1
+
+
+class Flat:
+    """A call's input, state and context as one list."""
+
+    def __init__(self, call: Call) -> None:
+        self.call, (self.steps, self.batch) = call, call.extent()
+        self.leaves, self.structure = tree_flatten(call[:3])
+        inputs, states = len(tree_leaves(call.input)), len(tree_leaves(call.state))
+        self.levels = [Level.TOKEN] * inputs + [Level.STEP] * states
+        self.levels += [
+            Level.SEQUENCE
+            if isinstance(x, Tensor) and x.shape[:1] == (self.batch,)
+            else Level.SHARED
+            for x in self.leaves[inputs + states :]
+        ]
+        self.states = self.leaves[inputs : inputs + states]
+        shared = [x for x, level in self.pairs() if level == Level.SHARED]
+        self.shared = [x for x in shared if isinstance(x, Tensor)]
+        self.settings = [x for x in shared if not isinstance(x, Tensor)]
+
+    def pairs(self) -> Iterator[tuple[Any, Level]]:
+        return zip(self.leaves, self.levels, strict=True)
+
+    def kind(self) -> Hashable:
+        """All that a trace depends on, which the length and the size of the batch are not."""
+
+        def described(x: Any, level: Level) -> Any:
+            if not isinstance(x, Tensor):
+                return (type(x), x) if isinstance(x, SCALARS) else id(x)
+            own = (x.shape, x.stride()) if level == Level.SHARED else _row_shape(x, level)
+            return level, own, x.dtype, x.device
+
+        first: dict[int, int] = {}
+        same = [first.setdefault(id(x), i) for i, x in enumerate(self.shared)]
+        return torch.is_grad_enabled(), *same, *itertools.starmap(described, self.pairs())
+
+    def probe(self, steps: int, batch: int) -> list[Any]:
+        """Leaves of that size, time first. They are copies of real tokens, so no padding."""
+        call = self.call
+        lengths = torch.full((self.batch,), self.steps) if call.lengths is None else call.lengths
+        real = lengths.nonzero().flatten()
+        rows = real[torch.arange(batch) % len(real)]
+        time = torch.arange(steps)[:, None] % lengths[rows]
+
+        def taken(x: Any, level: Level) -> Any:
+            if level == Level.SHARED:
+                return x
+            index = (
+                rows if level != Level.TOKEN else (rows, time) if call.batch_first else (time, rows)
+            )
+            return x.detach()[index].contiguous()
+
+        return [*itertools.starmap(taken, self.pairs())]
+
+
+class Compiled:
+    """What is known of a cell, for one kind of call and while the `guard` holds."""
+
+    def __init__(self, cell: nn.Module, flat: Flat, native: bool) -> None:
+        self.cell, self.native, self.differentiates = cell, native, torch.is_grad_enabled()
+        self.structure, self.settings = flat.structure, flat.settings
+        self.plan: Plan | None = None
+        self.reason = ""  # why there is none
+        self.batches: dict[int, str] = {}  # those that were checked, with any reason to refuse
+        self.size_line: Line | None = None  # one that may read the size of the batch
+        watch = Watch(cell, *flat.settings)
+        self.reason = self._isolated(lambda: self._compile(watch, flat))
+        self.guard = watch.guard()
+
+    def refusal(self, flat: Flat, tensors: Sequence[Tensor]) -> str:
+        """Why this call must run as a loop. A cell may branch on the size of its batch."""
+        if not self.reason and flat.batch not in self.batches:
+            self.batches[flat.batch] = self._isolated(
+                lambda: self._check(flat, tensors, flat.batch)
+            )
+        return self.reason or self.batches[flat.batch]
+
+    def _isolated(self, work: Callable[[], None]) -> str:
+        """The reason why it failed, if it did."""
+        threads = torch.get_num_threads()
+
+        def run() -> str:
+            try:
+                if torch.get_num_threads() != threads:
+                    torch.set_num_threads(threads)
+                with torch.set_grad_enabled(self.differentiates):
+                    work()
+            except Unfusable as refusal:
+                return refusal.text(self.size_line or definition_of(self.cell))
+            except Exception as error:  # the loop raises it again, if it is the cell's own
+                return Unfusable.because_of(error).text(definition_of(self.cell))
+            return ""
+
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(run).result()
+
+    def _compile(self, watch: Watch, flat: Flat) -> None:
+        # The batch is told from other dimensions by its size, which is a prime that divides none.
+        tensors = [*flat.shared, *self.cell.parameters(), *self.cell.buffers()]
+        sizes = [n for each in tensors for n in each.shape]
+        for x, level in flat.pairs():
+            sizes += _row_shape(x, level) if level != Level.SHARED else ()
+        primes = (n for n in itertools.count(7) if all(n % k for k in range(2, n)))
+        batches = (n for n in primes if all(size % n for size in sizes if size))
+        first, second = (self._trace(watch, flat, n) for n in itertools.islice(batches, 2))
+        self.size_line = watch.line_of("len", "shape", "size", "numel", "squeeze")
+        if first.structure() != second.structure():
+            raise Unfusable("its arithmetic depends on the size of the batch")
+        self.plan = Plan(first)
+        self._check(flat, [*flat.shared, *watch.tensors()], min(flat.batch, 3), self.differentiates)
+
+    def _trace(self, watch: Watch, flat: Flat, batch: int) -> Trace:
+        stand_ins = _StandIns(fixed=False)
+
+        def locate(tensor: Tensor) -> int:
+            original = stand_ins.originals.get(tensor, tensor)
+            own = [*flat.shared, *watch.tensors()]
+            if (number := next((i for i, t in enumerate(own) if t is original), None)) is None:
+                raise Unfusable("it uses a tensor that comes from where no trace can follow")
+            return number
+
+        tracer = Tracer(batch, flat.states[0].dtype, locate)
+        leaves = flat.probe(1, batch)
+        for number, level in enumerate(flat.levels):
+            if level != Level.SHARED:
+                leaves[number] = leaves[number][0] if level == Level.TOKEN else leaves[number]
+                tracer.argument(number, leaves[number], level)
+        x, state, context = flat.structure.unflatten(leaves)
+        with _unfused(tracer), stand_ins, watch.observing():
+            results = step(self.cell, x, state, *context)
+        (outputs, updates), self.results = map(tree_leaves, results), tree_flatten((*results,))[1]
+        trace = tracer.finish(outputs, updates)
+        if trace.results[len(outputs) :] != [(each.shape[1:], each.dtype) for each in flat.states]:
+            raise Unfusable(
+                "the state that it returns has other shapes or dtypes than it was given"
+            )
+        return trace
+
+    def _check(
+        self, flat: Flat, tensors: Sequence[Tensor], batch: int, differentiates: bool = False
+    ) -> None:
+        """Compares a few steps with the loop's, on the same random numbers."""
+        assert self.plan
+        generator = torch.Generator(flat.states[0].device).manual_seed(0)
+        stand_ins, leaves = _StandIns(fixed=True), flat.probe(_CHECKED_STEPS, batch)
+        own = [stand_ins.add(each, differentiates and each.requires_grad) for each in tensors]
+        sources = {id(each): each for each in own}
+        for each, level in zip(leaves, flat.levels, strict=True):
+            if level != Level.SHARED and each.is_floating_point():
+                sources[id(each)] = each.requires_grad_(differentiates)
+        noise = self.plan.draw(_CHECKED_STEPS * batch, flat.states[0], generator)
+
+        with _unfused(_Drawn(noise, batch) if noise else None), stand_ins:
+            expected = tree_leaves(loop(self.cell, Call(*flat.structure.unflatten(leaves))))
+        operands = Operands(leaves, self.plan.prelude.run(own), None, noise)
+        found = self.plan.run(operands, Packing(_CHECKED_STEPS, batch), self.native)
+        _compare(expected, found, f"results on a batch of {batch}")
+        if differentiates:
+            wanted = [each for each in sources.values() if each.requires_grad]
+            weights = [torch.rand(y.shape, generator=generator, device=y.device) for y in expected]
+            d_expected, d_found = (_gradients(ys, weights, wanted) for ys in (expected, found))
+            _compare(d_expected, d_found, "gradients")
+
+
+def _row_shape(x: Tensor, level: Level) -> tuple[int, ...]:
+    return x.shape[2 if level == Level.TOKEN else 1 :]
+
+
+def _gradients(results: Any, weights: Any, wanted: Sequence[Tensor]) -> Sequence[Tensor]:
+    loss: Any = sum((y * (w - 0.5)).sum() for y, w in zip(results, weights, strict=True))
+    if not loss.requires_grad:
+        return [torch.zeros_like(each) for each in wanted]
+    return torch.autograd.grad(loss, wanted, materialize_grads=True)
+
+
+def _compare(expected: Sequence[Tensor], found: Sequence[Tensor], what: str) -> None:
+    """Where the loop gives no finite number, there is nothing to agree with."""
+    if [(y.shape, y.dtype) for y in expected] != [(y.shape, y.dtype) for y in found]:
+        raise Unfusable(f"its {what} have other shapes than its trace gave")
+    errors, sizes, tolerance = [], [], 0.0
+    for a, b in zip(expected, found, strict=True):
+        if a.is_floating_point():
+            tolerance = max(tolerance, _TOLERANCES.get(a.dtype, _HALF_TOLERANCE))
+        a, b = a.detach().float(), b.detach().float()
+        errors.append(float((a - b).where(a.isfinite(), 0).norm().nan_to_num(math.inf)))
+        sizes.append(float(a.where(a.isfinite(), 0).norm()))
+    least = 1e-2 * max(sizes) + 1e-5  # since a small result may be one that cancels
+    if any(error > tolerance * max(size, least) for error, size in zip(errors, sizes, strict=True)):
+        raise Unfusable(f"its fused {what} differ from those of its loop")
+
+
+@contextlib.contextmanager
+def _unfused(mode: Any) -> Iterator[None]:
+    """Inside, this package's own layers run their definitions, where the `mode` sees them."""
+    with mode or contextlib.nullcontext(), backends.routed_as("torch", 0):
+        yield
+
+
+class _StandIns(TorchFunctionMode):
+    """Puts an alias in the place of each tensor that has a gradient, so that no hook of it runs."""
+
+    def __init__(self, fixed: bool) -> None:
+        self.aliases: dict[Tensor, Tensor] = {}
+        self.originals: dict[Tensor, Tensor] = {}
+        self.fixed = fixed  # whether all are added first, or else as they are met
+
+    def add(self, tensor: Tensor, requires_grad: bool) -> Tensor:
+        if tensor not in self.aliases:
+            with internals.without_dispatch_modes():
+                alias = tensor.clone() if tensor.is_inference() else tensor.detach()
+            self.aliases[tensor] = alias.requires_grad_(requires_grad)
+            self.originals[alias] = tensor
+        return self.aliases[tensor]
+
+    def _replaced(self, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        if not self.fixed and value.requires_grad:
+            return self.add(value, False)
+        return self.aliases.get(value, value)
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), named: Any = None
+    ) -> Any:
+        arguments, named = tree_map(self._replaced, (arguments, named or {}))
+        return function(*arguments, **named)
+
+
+class _Drawn(internals.DispatchMode):
+    """Gives a loop the random numbers that a plan takes."""
+
+    def __init__(self, noise: Sequence[Tensor], batch: int) -> None:
+        super().__init__()
+        self.draws = itertools.chain(*zip(*[each.split(batch) for each in noise], strict=True))
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), named: Any = None) -> Any:
+        name, named = op.overloadpacket.__name__, named or {}
+        if name in DRAWS:
+            return next(self.draws).reshape(getattr(args[0], "shape", args[0])).clone()
+        if name not in RANDOM:
+            return op(*args, **named)
+        with self:
+            found = RANDOM[name](*args, **named)
+        return args[0].copy_(found) if internals.mutates(op) else found

@@ -1,0 +1,166 @@
+"""The derivative of a step, in the same primitives.
+
+Only products, reductions and the states are saved for it. All else is computed again, which takes
+less time than a trip to memory and back.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from absa_kernels.ops.scan import graph
+from absa_kernels.ops.scan.graph import Level, Node, Step, apply, expand, total
+
+Piece = tuple[int, Node]  # a term of a gradient, with the column at which it starts
+
+
+class Outer(NamedTuple):
+    """A product whose weight or bias needs a gradient, which is summed over many steps at once."""
+
+    product: Node
+    d_output: Node
+
+
+class Derivative(NamedTuple):
+    d_outputs: tuple[Node | None, ...]  # leaves
+    d_updates: tuple[Node, ...]  # likewise
+    d_states: tuple[Node, ...]
+    d_given: dict[Node, list[Piece]]
+    outers: list[Outer]
+    saved: list[Node]  # of the step
+
+
+def _mean(x: Node, n: int) -> Node:
+    return total(x, x.width // n, n, 1) * (1 / n)
+
+
+def _spread(x: Node, n: int) -> Node:
+    return expand(x, x.width, n, 1)
+
+
+def elementary(node: Node) -> Node:
+    """The same without `softmax` and `normalize`, which are whole only for PyTorch's sake."""
+    if node.op == "softmax":
+        (x,), n = node.args, node.detail
+        largest = apply("detach", Node("max", x.width // n, [x], n))
+        powers = apply("exp", x - _spread(largest, n))
+        return powers * _spread(apply("div", 1, total(powers, x.width // n, n, 1)), n)
+    if node.op == "normalize":
+        (x,), (n, epsilon) = node.args, node.detail
+        centred = x - _spread(_mean(x, n), n)
+        deviation = apply("sqrt", _mean(centred * centred, n) + epsilon)
+        return centred * _spread(apply("div", 1, deviation), n)
+    return node
+
+
+def _extreme(d: Node, winner: Node, loser: Node) -> Node:
+    """Equal values share the gradient."""
+    shared = apply("where", apply("equal", winner, loser), d * 0.5, d)
+    return apply("where", apply("less", winner, loser), 0, shared)
+
+
+def _max(d: Node, y: Node, x: Node) -> list[Node]:
+    hits = apply("equal", x, _spread(y, y.detail))
+    return [hits * _spread(d / total(hits, y.width, y.detail, 1), y.detail)]
+
+
+def _pow(d: Node, y: Node, x: Node, exponent: Node) -> list[Node]:
+    slope = apply("where", exponent, exponent * apply("pow", x, exponent - 1), 0)
+    flat = apply("equal", x, 0) * apply("at_most", 0, exponent)
+    return [d * slope, d * apply("where", flat, 0, y * apply("log", x))]
+
+
+def _product(d: Node, y: Node, x: Node, weight: Node, *bias: Node) -> list[Node]:
+    return [Node("product", x.width, [d, Node("transposed", weight.width, [weight])], y.detail)]
+
+
+# From the gradient d of a node y, and y's arguments, those of its first arguments. An op that is
+# not here has none.
+_RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
+    "add": lambda d, y, a, b: [d, d],
+    "sub": lambda d, y, a, b: [d, -d],
+    "mul": lambda d, y, a, b: [d * b, d * a],
+    "div": lambda d, y, a, b: [quotient := d / b, -(quotient * y)],
+    "maximum": lambda d, y, a, b: [_extreme(d, a, b), _extreme(d, b, a)],
+    "minimum": lambda d, y, a, b: [_extreme(d, b, a), _extreme(d, a, b)],
+    "where": lambda d, y, c, a, b: [None, apply("where", c, d, 0), apply("where", c, 0, d)],
+    "abs": lambda d, y, x: [d * apply("sign", x)],
+    "sqrt": lambda d, y, x: [d / (y + y)],
+    "exp": lambda d, y, x: [d * y],
+    "expm1": lambda d, y, x: [d * (y + 1)],
+    "log": lambda d, y, x: [d / x],
+    "log1p": lambda d, y, x: [d / (x + 1)],
+    "pow": _pow,
+    "sin": lambda d, y, x: [d * apply("cos", x)],
+    "cos": lambda d, y, x: [-d * apply("sin", x)],
+    "erf": lambda d, y, x: [d * apply("exp", -(x * x)) * (2 / math.sqrt(math.pi))],
+    "sigmoid": lambda d, y, x: [apply("sigmoid_slope", d, y)],
+    "tanh": lambda d, y, x: [apply("tanh_slope", d, y)],
+    "slice": lambda d, y, x: [d],
+    "join": lambda d, y, *parts: [graph.part(d, at, x.width) for at, x in graph.placed(parts)],
+    "gather": lambda d, y, x: [Node("scatter", x.width, [d], y.detail)],
+    "expand": lambda d, y, x: [total(d, *y.detail)],
+    "sum": lambda d, y, x: [expand(d, *y.detail)],
+    "max": _max,
+    "cumsum": lambda d, y, x: [Node("cumsum", x.width, [d], (y.detail[0], not y.detail[1]))],
+    "product": _product,
+}
+
+
+def derive(step: Step, wanted: Collection[Node], reached: Sequence[bool]) -> Derivative:
+    """For the `wanted` of the given nodes, and the outputs that a gradient has `reached`."""
+    nodes, active = step.nodes(), {*wanted, *step.states}
+    for node in nodes:
+        if node.op in _RULES and not active.isdisjoint(node.args):
+            active.add(node)
+
+    seeds: list[Any] = [graph.leaf("gradient", 0, y.width, Level.STEP) for y in step.results]
+    seeds[: len(reached)] = [d if each else None for d, each in zip(seeds, reached, strict=False)]
+    pieces: dict[Node, list[Piece]] = defaultdict(list)
+    for result, seed in zip(step.results, seeds, strict=True):
+        pieces[result] += [(0, seed)] if seed else []
+    outers = []
+    for node in reversed(nodes):
+        if node not in active or not pieces[node]:
+            continue
+        d = assembled(pieces[node], node.width)
+        if node.op == "product" and not active.isdisjoint(node.args[1:]):
+            outers.append(Outer(node, d))
+        for arg, found in zip(node.args, _RULES[node.op](d, node, *node.args), strict=False):
+            if found and arg in active:
+                pieces[arg].append((node.detail if node.op == "slice" else 0, found))
+
+    d_states = tuple(assembled(pieces[state], state.width) for state in step.states)
+    d_given = {node: pieces[node] for node in step.given if node in wanted}
+    roots = [*d_states, *[piece for each in d_given.values() for _, piece in each]]
+    roots += [node for product, d in outers for node in (product.args[0], d)]
+    costly = {*step.states, *_costly(nodes)}
+    saved = [node for node in graph.ordered(roots, {*costly, *step.given}) if node in costly]
+    d_outputs, d_updates = tuple(seeds[: len(reached)]), tuple(seeds[len(reached) :])
+    return Derivative(d_outputs, d_updates, d_states, d_given, outers, saved)
+
+
+def assembled(pieces: Sequence[Piece], width: int) -> Node:
+    """Their sum, which is zero where there is none."""
+    cuts = sorted({0, width, *[at + end for at, piece in pieces for end in (0, piece.width)]})
+    parts = []
+    for start, end in itertools.pairwise(cuts):
+        terms = [
+            graph.part(piece, start - at, end - start)
+            for at, piece in pieces
+            if at <= start < at + piece.width
+        ]
+        parts.append(sum(terms[1:], terms[0]) if terms else graph.constant(0, end - start))
+    return graph.join(parts)
+
+
+def _costly(nodes: Sequence[Node]) -> Iterator[Node]:
+    """Products, with whatever is added to them, and reductions."""
+    products: set[Node] = set()
+    for node in nodes:
+        if node.op == "product" or (node.op == "add" and not products.isdisjoint(node.args)):
+            products.add(node)
+        if node in products or node.op in ("sum", "max"):
+            yield node

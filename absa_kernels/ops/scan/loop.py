@@ -1,0 +1,85 @@
+"""The definition of `Recurrent`, which also runs every cell that cannot be fused."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from absa_kernels.backends.internals import tree_flatten, tree_leaves, tree_map
+from absa_kernels.layout.checks import ArgumentTypeError
+
+
+class Call(NamedTuple):
+    """A checked call. The first three are trees of tensors."""
+
+    input: Any
+    state: Any
+    context: tuple[Any, ...]
+    lengths: Tensor | None = None  # [B]
+    resets: Tensor | None = None  # [L, B] or [B, L]: where a state is zeroed before its step
+    batch_first: bool = False
+    reverse: bool = False
+
+    def extent(self) -> tuple[int, int]:
+        """L and B."""
+        shape = tree_leaves(self.input)[0].shape
+        return (shape[1], shape[0]) if self.batch_first else (shape[0], shape[1])
+
+
+def step(cell: nn.Module, x: Any, state: Any, *context: Any) -> Any:
+    """The output and the next state. PyTorch's own cells give only the state."""
+    results = cell(x, state, *context)
+    if isinstance(cell, nn.RNNCellBase) and _is_only_a_state(results, state):
+        return tree_leaves(results)[0], results
+    if not isinstance(results, tuple | list) or len(results) != 2:
+        name = type(cell).__name__
+        raise ArgumentTypeError(f"a cell must return `output, state`, and {name} does not")
+    return results
+
+
+def _is_only_a_state(results: Any, state: Any) -> bool:
+    return len(tree_leaves(results)) == len(tree_leaves(state))
+
+
+def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:
+    """The cell always sees the whole batch. Its results on padding are thrown away."""
+    (steps, batch), time, state = call.extent(), int(call.batch_first), call.state
+    tensors, structure = tree_flatten(call.input)
+    inputs = [each.movedim(time, 0) for each in tensors]
+    real = None
+    if call.lengths is not None:
+        # A sequence's last token stands in for its padding, whose NaN would reach the gradients.
+        lengths = call.lengths.to(inputs[0].device)
+        position = torch.arange(steps, device=lengths.device)[:, None]
+        real, last = position < lengths, position.minimum(lengths - 1)
+        sequence = torch.arange(batch, device=lengths.device)
+        inputs = [_where(last >= 0, each[last, sequence], None) for each in inputs]
+
+    tokens, outputs = [*zip(*[each.unbind() for each in inputs], strict=True)], [None] * steps
+    for t in reversed(range(steps)) if call.reverse else range(steps):
+        before = state
+        if call.resets is not None:
+            state = _chosen(~call.resets.select(time, t), state, None)
+        outputs[t], state = step(cell, structure.unflatten(tokens[t]), state, *call.context)
+        if real is not None:
+            outputs[t], state = _chosen(real[t], outputs[t], None), _chosen(real[t], state, before)
+    return tree_map(lambda *each: _stacked(each, time), *outputs), state
+
+
+def _stacked(steps: Any, dim: int) -> Tensor | None:
+    return None if steps[0] is None else torch.stack(steps, dim)
+
+
+def _chosen(mask: Tensor, tree: Any, other: Any) -> Any:
+    """`tree` in the rows of the mask, and elsewhere `other` or zeros."""
+    leaves, structure = tree_flatten(tree)
+    others = [None] * len(leaves) if other is None else tree_leaves(other)
+    pairs = zip(leaves, others, strict=True)
+    return structure.unflatten(
+        [_where(mask, a, b) if isinstance(a, Tensor) else a for a, b in pairs]
+    )
+
+
+def _where(mask: Tensor, a: Tensor, b: Tensor | None) -> Tensor:
+    mask = mask[(..., *[None] * (a.dim() - mask.dim()))]
+    return torch.where(mask, a, a.new_zeros(()) if b is None else b)

@@ -1,0 +1,234 @@
+"""`Recurrent`: any cell, as a fused layer."""
+
+import warnings
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from absa_kernels import backends
+from absa_kernels.backends import internals, native
+from absa_kernels.backends.internals import tree_leaves
+from absa_kernels.core import memory, tracing
+from absa_kernels.core.precision import autocasting
+from absa_kernels.layout import checks
+from absa_kernels.layout.checks import ArgumentTypeError, ArgumentValueError, Lengths
+from absa_kernels.layout.spans import check_lengths
+from absa_kernels.ops.scan.loop import Call, loop
+
+_MOST_KINDS = 256  # of call, for each layer
+_MOST_VERSIONS = 4  # of the cell for each kind, such as its two modes
+
+
+class _Refusal(str):
+    """A reason for the loop that the user is warned of."""
+
+
+class _Memory:
+    """What a layer has learnt of its cell. A copy or a pickle starts afresh."""
+
+    def __init__(self) -> None:
+        self.compiled: dict[Hashable, list[Any]] = {}  # the latest first
+        self.warned = False
+        self.last: Any = None  # the reason for a loop, or the stages and their back end
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Memory, ()
+
+
+class Recurrent(nn.Module):
+    """Runs a cell over whole sequences, as one fused recurrence with its own derivative.
+
+    One step is traced and checked against the loop on first use. Later calls see any change to the
+    cell. One that cannot be fused runs as a loop, after one warning that names the line.
+
+    Args:
+        cell: a module that is called as `cell(x, state, *context)` and returns `output, state`.
+            `x`, `state` and `output` are each a tensor or a tuple of them, with the batch first.
+        batch_first: whether the input, the output and `resets` are `[B, L, ...]`.
+        reverse: whether each sequence runs from its end to its start.
+
+    Example:
+        >>> class Leaky(torch.nn.Module):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.linear = torch.nn.Linear(8 + 5, 5)
+        ...
+        ...     def forward(self, x, h):
+        ...         h = 0.9 * h + 0.1 * self.linear(torch.cat([x, h], 1)).tanh()
+        ...         return h, h
+        >>> output, h = Recurrent(Leaky())(torch.randn(20, 3, 8), torch.zeros(3, 5))
+        >>> output.shape
+        torch.Size([20, 3, 5])
+    """
+
+    _absa_kernels: Any = None  # the mark of `convert` or `freeze`
+
+    def __init__(self, cell: nn.Module, batch_first: bool = False, reverse: bool = False) -> None:
+        super().__init__()
+        if not isinstance(cell, nn.Module):
+            raise ArgumentTypeError(f"cell must be a torch.nn.Module, not {type(cell).__name__}")
+        self.cell, self.batch_first, self.reverse = cell, batch_first, reverse
+        self._memory = _Memory()
+
+    def forward(
+        self,
+        input: Any,
+        state: Any,
+        *context: Any,
+        lengths: Lengths | None = None,
+        resets: Tensor | None = None,
+    ) -> tuple[Any, Any]:
+        """Takes every step.
+
+        Args:
+            input: `[L, B, ...]`, or a tuple of such tensors.
+            state: the first, `[B, ...]` or a tuple of such tensors.
+            context: what every step may read, such as a mask or an encoder's states.
+            lengths: `[B]`. The output is zero on padding, and the last state is taken at each
+                sequence's own end, where `reverse` starts.
+            resets: bool `[L, B]`, true where a new piece of a sequence begins. Each piece after a
+                cut starts from a state of zeros, and no gradient crosses.
+
+        Returns:
+            The cell's outputs, stacked in time, and its last state.
+
+        Raises:
+            ValueError: a shape, a device or a length is wrong. It is a RuntimeError too.
+            TypeError: a type or a dtype is wrong. It is a RuntimeError too.
+        """
+        call = self._checked(input, state, context, lengths, resets)
+        if not torch.compiler.is_compiling():
+            return self._run(call)
+        if torch.compiler.is_exporting():
+            return loop(self.cell, call)
+        return internals.outside_compiler(Recurrent._run)(self, call)
+
+    def explain(self) -> str:
+        """What the last call ran where, and why."""
+        last, name = self._memory.last, type(self.cell).__name__
+        if last is None:
+            return f"{name} has not run yet"
+        if isinstance(last, str):
+            return f"{name} ran as a loop, because {last}"
+        stages, how = last
+        return "\n  ".join([f"{name} ran {how}", *stages.describe()])
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{n}=True" for n in ("batch_first", "reverse") if getattr(self, n))
+
+    def _checked(self, input: Any, state: Any, context: Any, lengths: Any, resets: Any) -> Call:
+        inputs = tree_leaves(input)
+        for each in inputs or [input]:
+            checks.expect_tensor("input", each)
+            if each.dim() < 2 or each.shape[:2] != inputs[0].shape[:2]:
+                layout = "[B, L, ...]" if self.batch_first else "[L, B, ...]"
+                shapes = ", ".join(str(list(x.shape)) for x in inputs)
+                raise ArgumentValueError(f"each input must be {layout}, not {shapes}")
+        call = Call(input, state, context, None, None, self.batch_first, self.reverse)
+        (steps, batch), time = call.extent(), int(self.batch_first)
+        if steps == 0:
+            raise ArgumentValueError("input must have at least one step")
+        for each in tree_leaves(state) if lengths is not None or resets is not None else ():
+            if isinstance(each, Tensor) and each.shape[:1] != (batch,):
+                shape = list(each.shape)
+                raise ArgumentValueError(f"state must have the batch of {batch} first, not {shape}")
+        if lengths is not None:
+            lengths = checks.as_lengths("lengths", lengths, batch)
+        checks.expect("resets", resets, inputs[0].shape[:2], inputs[0], torch.bool)
+        if resets is not None and self.reverse:  # a cut before a token comes after it
+            resets = torch.cat([resets.narrow(time, 1, steps - 1), resets.narrow(time, 0, 1)], time)
+            after = torch.arange(1, steps + 1, device=resets.device).unsqueeze(1 - time)
+            ends = steps if lengths is None else lengths.to(resets.device).unsqueeze(time)
+            resets = resets & (after < ends)
+        return call._replace(lengths=lengths, resets=resets)
+
+    def _run(self, call: Call) -> tuple[Any, Any]:
+        if not (reason := _mode_reason(call)):
+            if call.lengths is not None:
+                call = call._replace(lengths=call.lengths.cpu())
+                check_lengths("lengths", call.lengths, call.extent()[::-1])
+            if not isinstance(outcome := self._fused(call), str):
+                return outcome
+            reason = outcome
+        self._memory.last, results = reason, loop(self.cell, call)  # whose own error comes first
+        backends.record("torch")
+        if isinstance(reason, _Refusal) and not self._memory.warned:
+            self._memory.warned = True
+            message = f"absa_kernels runs {type(self.cell).__name__} as a loop, because {reason}"
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
+        return results
+
+    def _fused(self, call: Call) -> tuple[Any, Any] | str:
+        """The results, or the reason why the loop must give them."""
+        from absa_kernels.ops.scan.compiler import Flat  # which is too large for every import
+        from absa_kernels.ops.scan.packing import Packing
+        from absa_kernels.ops.scan.plan import Operands
+
+        flat = Flat(call)
+        if not flat.batch or (call.lengths is not None and not call.lengths.any()):
+            return "the batch has no tokens"
+        if not (flat.states and all(_is_state(each, flat.batch) for each in flat.states)):
+            return _Refusal("its state is not made of float tensors with the batch first")
+        like = flat.states[0]
+        if autocasting(like):
+            return _Refusal("autocast is on")
+        on_kernels = like.is_cpu and like.dtype == torch.float32 and backends.allows_native()
+        on_kernels = on_kernels and native.status().available
+        compiled, tensors = self._compiled(flat, on_kernels)
+        if not memory.all_plain([each for each in tensors if each.numel()]):
+            return "a weight is not a plain tensor"
+        if reason := compiled.refusal(flat, tensors):
+            return _Refusal(reason)
+
+        plan = compiled.plan
+        slots = plan.prelude.run(tensors)
+        if not plan.prelude.holds(slots):
+            self._memory.compiled.clear()
+            return "an index that its trace took to be fixed has changed"
+        packing = Packing(flat.steps, flat.batch, call.lengths, self.batch_first, self.reverse)
+        operands = Operands(flat.leaves, slots, call.resets, plan.draw(packing.tokens, like))
+        how = "fused, on 'native'" if on_kernels else "on 'torch', from its trace"
+        if on_kernels and self._absa_kernels and not self.training:
+            from absa_kernels.ops.scan import frozen
+
+            results = frozen.run(self, plan, operands, packing)
+            how += f", frozen in {self._absa_kernels['dtype']}"
+        else:
+            results = plan.run(operands, packing, on_kernels)
+        self._memory.last = plan.stages(on_kernels, flat.batch, call.resets is not None), how
+        backends.record("native" if on_kernels else "torch")
+        return compiled.results.unflatten(results)
+
+    def _compiled(self, flat: Any, on_kernels: bool) -> tuple[Any, list[Tensor]]:
+        """What is known of the cell as it now is, and its tensors."""
+        from absa_kernels.ops.scan.compiler import Compiled
+
+        known, key = self._memory.compiled, (id(self.cell), on_kernels, flat.kind())
+        if key not in known and len(known) >= _MOST_KINDS:
+            known.pop(next(iter(known)), None)
+        versions = known.setdefault(key, [])
+        for each in versions:
+            if each.structure == flat.structure and (own := each.guard.tensors()) is not None:
+                return each, [*flat.shared, *own]
+        # A side effect changes the cell in every call, and another trace would only find it again.
+        if len(versions) == _MOST_VERSIONS and all(each.reason for each in versions):
+            return versions[0], []
+        compiled = Compiled(self.cell, flat, on_kernels)
+        known[key] = [compiled, *versions[: _MOST_VERSIONS - 1]]
+        return compiled, [*flat.shared, *(compiled.guard.tensors() or ())]
+
+
+def _mode_reason(call: Call) -> str | None:
+    """Why the call must be made of PyTorch's own operators, whatever the cell."""
+    if tracing.is_observed() or internals.intercepting():
+        return "a tracer or a mode was watching"
+    if internals.transforming():
+        return "a torch.func transform or forward-mode differentiation was under way"
+    tensors = [each for each in tree_leaves(call[:5]) if isinstance(each, Tensor) and each.numel()]
+    return None if memory.all_plain(tensors) else "an argument is not a plain tensor"
+
+
+def _is_state(value: Any, batch: int) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point() and value.shape[:1] == (batch,)

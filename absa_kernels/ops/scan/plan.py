@@ -1,0 +1,120 @@
+"""A whole call of a traced cell: what leaves the loop, and then the loop."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from absa_kernels.ops.linear.op import linear
+from absa_kernels.ops.scan import graph, reference
+from absa_kernels.ops.scan.graph import Level, Node, Step
+from absa_kernels.ops.scan.hoisting import Tokens, hoist, with_resets
+from absa_kernels.ops.scan.packing import Packing
+from absa_kernels.ops.scan.tracing import Trace
+
+_DRAWS = {"uniform": torch.rand, "normal": torch.randn}
+_CACHE_FLOATS = 1 << 17  # what L2 is taken to hold
+_FULL_TILE = 6  # the rows from which a product runs at its full rate
+
+
+class Operands(NamedTuple):
+    """The tensors of a call, as the user gave them."""
+
+    arguments: Sequence[Tensor]  # the input, the state and the context that have the batch
+    slots: Sequence[Tensor]  # of the prelude
+    resets: Tensor | None
+    noise: Sequence[Tensor]  # packed, for each of the `draws`
+
+
+class Stages:
+    """One way to split a step between the loop and what comes before it."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.leaves = [n for n in graph.ordered(step.sources) if n.op == "leaf"]
+
+    @functools.cached_property
+    def kernel(self) -> Any:
+        from absa_kernels.ops.scan.native import Kernel  # which loads the library
+
+        return Kernel(self.step)
+
+    def describe(self) -> list[str]:
+        before = graph.computed(self.step.given, set(self.leaves))
+        places = {
+            "once for each sequence": [n for n in before if n.level < Level.TOKEN],
+            "once on all tokens": [n for n in before if n.level == Level.TOKEN],
+            "at each step": self.step.nodes(),
+        }
+        return [f"{place}: {text}" for place, nodes in places.items() if (text := _summary(nodes))]
+
+
+class Plan:
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.prelude = trace, trace.prelude
+        states = tuple(leaf for leaf in trace.leaves if leaf.level == Level.STEP)
+        given = tuple(leaf for leaf in trace.leaves if leaf.level != Level.STEP)
+        self.step = Step(given, states, tuple(trace.outputs), tuple(trace.updates))
+        self.draws = [leaf for leaf in given if leaf.detail[0] in _DRAWS]
+        self.resets = graph.leaf("resets", 0, 1, Level.TOKEN)
+        products = [node for node in self.step.nodes() if node.op == "product"]
+        self.weight_floats = sum(n.args[1].width for n in products if n.level >= Level.TOKEN)
+        self._stages: dict[tuple[Tokens, bool], Stages] = {}
+
+    def stages(self, native: bool, batch: int, resets: bool) -> Stages:
+        tokens = Tokens.ALL
+        if native:
+            full = batch >= _FULL_TILE * torch.get_num_threads()
+            stays = full and self.weight_floats <= _CACHE_FLOATS
+            tokens = Tokens.NOTHING if stays else Tokens.PRODUCTS
+        if (tokens, resets) not in self._stages:
+            step = with_resets(self.step, self.resets) if resets else self.step
+            self._stages[tokens, resets] = Stages(hoist(step, tokens))
+        return self._stages[tokens, resets]
+
+    def draw(self, tokens: int, like: Tensor, generator: Any = None) -> list[Tensor]:
+        options: Any = {"dtype": like.dtype, "device": like.device, "generator": generator}
+        return [_DRAWS[leaf.detail[0]](tokens, leaf.width, **options) for leaf in self.draws]
+
+    def run(self, x: Operands, packing: Packing, native: bool, frozen: Any = None) -> list[Tensor]:
+        """The outputs, and then the last states. `frozen` is a `Frozen` of frozen.py."""
+        stages = self.stages(native, packing.batch, x.resets is not None)
+        step, values = stages.step, dict(zip(self.draws, x.noise, strict=True))
+        values |= {n: self._value(n, x, packing) for n in stages.leaves if n not in values}
+        product = frozen.product if frozen else lambda _, *factors: linear(*factors)
+        before = reference.Evaluator(step.given, values, values[step.states[0]], product)
+        tensors = [*before(values, packing.for_tokens), *[values[n] for n in step.states]]
+        if frozen:
+            rows = frozen.scan(stages.kernel, packing.sizes, tensors)
+        elif native:
+            rows = stages.kernel(packing.sizes, tensors)
+        else:
+            rows = reference.scan(step, packing.sizes, tensors)
+        return [
+            (packing.unpack if i < len(step.outputs) else packing.unsort)(each, shape).to(dtype)
+            for i, (each, (shape, dtype)) in enumerate(zip(rows, self.trace.results, strict=True))
+        ]
+
+    def _value(self, leaf: Node, x: Operands, packing: Packing) -> Tensor:
+        kind, number = leaf.detail
+        if kind == "weight":
+            return x.slots[number]
+        if kind == "shared":  # a scalar may be on the CPU
+            return x.slots[number].reshape(1, -1).to(x.arguments[0].device)
+        tensor: Any = x.resets if kind == "resets" else x.arguments[number]
+        return packing.pack(tensor) if leaf.level == Level.TOKEN else packing.sort(tensor)
+
+
+def _summary(nodes: Sequence[Node]) -> str:
+    parts = [
+        f"a product {n.args[0].width // n.detail} → {n.width // n.detail}"
+        + (f" on {n.detail} rows" if n.detail > 1 else "")
+        for n in nodes
+        if n.op == "product"
+    ]
+    free = graph.MOVES | {"product", "constant", "detach"}
+    if others := sum(node.op not in free for node in nodes):
+        parts.append(f"{others} {'other ' * bool(parts)}operation{'s' * (others > 1)}")
+    return ", ".join(parts)

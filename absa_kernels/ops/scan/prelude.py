@@ -1,0 +1,84 @@
+"""What a step computes from its weights alone, such as a transpose, a mask or a softplus.
+
+PyTorch runs that once in each call, and so any of its operators may take part.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from absa_kernels.backends.internals import tree_leaves, tree_map
+
+
+class _Slot:
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+    def __repr__(self) -> str:
+        return f"%{self.number}"
+
+
+class _Call(NamedTuple):
+    op: Any
+    args: Any
+    named: dict[str, Any]
+    results: range  # their slots
+    detached: bool
+
+
+class Prelude:
+    """Each tensor has a numbered slot."""
+
+    def __init__(self) -> None:
+        self.literals: list[Tensor | None] = []  # by slot
+        self.sources: dict[int, int] = {}  # the number of one of the cell's tensors, by slot
+        self.calls: list[_Call] = []
+        self.assumed: dict[int, Tensor] = {}  # indices whose values are built into the graph
+
+    def literal(self, tensor: Tensor | None) -> int:
+        self.literals.append(tensor)
+        return len(self.literals) - 1
+
+    def source(self, number: int) -> int:
+        self.sources[slot := self.literal(None)] = number
+        return slot
+
+    def call(
+        self, op: Any, args: Any, named: Any, slot: Callable[..., int], result: Any, detached: bool
+    ) -> range:
+        args, named = tree_map(
+            lambda each: _Slot(slot(each)) if isinstance(each, Tensor) else each, (args, named)
+        )
+        first = len(self.literals)
+        self.literals += [None] * len(tree_leaves(result))
+        self.calls.append(_Call(op, args, named, range(first, len(self.literals)), detached))
+        return self.calls[-1].results
+
+    def assume(self, slot: int, values: Tensor) -> None:
+        self.assumed[slot] = values
+
+    def run(self, tensors: Sequence[Tensor]) -> list[Any]:
+        """The tensor in each slot."""
+        slots: list[Any] = self.literals.copy()
+        for slot, number in self.sources.items():
+            slots[slot] = tensors[number]
+
+        def filled(each: Any) -> Any:
+            if type(each) is _Slot:
+                return slots[each.number].detach() if detached else slots[each.number]
+            return [*map(filled, each)] if type(each) is list else each
+
+        for op, args, named, results, detached in self.calls:  # noqa: B007
+            found = op(*map(filled, args), **{key: filled(each) for key, each in named.items()})
+            slots[results.start : results.stop] = [found] if isinstance(found, Tensor) else found
+        return slots
+
+    def holds(self, slots: Sequence[Tensor]) -> bool:
+        return all(torch.equal(slots[slot], values) for slot, values in self.assumed.items())
+
+    def text(self) -> str:
+        return repr(
+            [self.calls, [each if each is None else each.tolist() for each in self.literals]]
+        )

@@ -1,0 +1,152 @@
+"""Each of PyTorch's operators that a cell may use, with its gradient, also at its kinks."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import absa_kernels as ak
+from tests.kernels.scan.common import Cell, assert_fused
+
+
+def written(h, x):
+    y = torch.zeros(len(h), 12, dtype=h.dtype)
+    y[:, 2:8] = h[:, :6]
+    y[:, 4:].mul_(x[:, 4:]).add_(1)
+    return y.t().sigmoid_().t()
+
+
+def unseen(h, x):
+    with torch.no_grad():
+        scale = h.abs() + 1
+    return h / scale
+
+
+def heads(x):
+    return x.view(len(x), 2, 2, 3)
+
+
+OPERATORS = {  # of a state and an input, each [B, 12]
+    "arithmetic": lambda h, x: (2 - h) * x / (3 + x * x) - torch.add(h, x, alpha=2) + 1 / (4 + h),
+    "three operands": lambda h, x: h.addcmul(h, x, value=2).lerp(x, x) + h.addcdiv(h, x + 9),
+    "powers": lambda h, x: h**2 + h**3 + (h + 4) ** -0.5 + (h + 4) ** 1.7 + (h + 4) ** x + 2**h,
+    "exponentials": lambda h, x: h.exp() + h.expm1() + h.exp2() + (h + 4).log() + (h + 3).log1p(),
+    "roots": lambda h, x: (h + 4).sqrt() + (h + 4).rsqrt() + (h + 4).log2() + (h + 4).log10(),
+    "waves": lambda h, x: h.sin() + h.cos() + (h / 2).tan() + h.sinh() + h.cosh() + h.erf(),
+    "rounding": lambda h, x: h * (h.floor() + h.ceil() + h.round() + h.trunc() + h.sign()),
+    "ties": lambda h, x: h.maximum(x) + 2 * h.minimum(x) + h.abs() + h.relu(),
+    "clamps": lambda h, x: h.clamp(-1, 0.5) + h.clamp(min=0) + h.clamp_max(1) + h.clamp(x - 0.25),
+    "comparisons": lambda h, x: h * ((h > x) + (h <= 0) * 2.0 + (h != x).float().to(h.dtype)),
+    "logic": lambda h, x: h.where((h >= x) & ~(x < 0) | (h == 1) ^ x.bool(), x * 2),
+    "any and all": lambda h, x: h * (h > 1).any(1, True) + x * (h > -2).all(1, True),
+    "masks": lambda h, x: h.masked_fill(x > 0, 2.0) + torch.where(h > 0, 1.0, x),
+    "hard": lambda h, x: F.hardtanh(h) + F.relu6(h) + F.hardsigmoid(2 * h) + F.hardswish(h),
+    "leaky": lambda h, x: F.leaky_relu(h, 0.2) + F.elu(h) + F.selu(h) + F.celu(h, 0.5),
+    "smooth": lambda h, x: F.silu(h) + F.mish(h) + F.gelu(h) + F.gelu(x, approximate="tanh"),
+    "soft": lambda h, x: F.softplus(h * 80, 2) / 80 + F.logsigmoid(h * 80) / 80 + F.softsign(h),
+    "shrinks": lambda h, x: F.softshrink(h) + F.tanhshrink(h) + F.threshold(h, 0.5, 2),
+    "glu": lambda h, x: F.glu(torch.cat([h, x], 1)) + h.logaddexp(x),
+    "softmax": lambda h, x: h.softmax(1) + heads(h).log_softmax(1).flatten(1),
+    "cumsum": lambda h, x: h.softmax(-1).cumsum(-1) + heads(h).cumsum(2).flatten(1),
+    "moments": lambda h, x: h.mean(1, True) * h + h.var(1, keepdim=True) + h.std(1)[:, None],
+    "sums": lambda h, x: (heads(h).sum((1, 3), True) * heads(h).sum(2, True) + heads(x)).flatten(1),
+    "extremes": lambda h, x: h * h.amax(1, True) + h.max(1, True).values * x + h.min(1)[0][:, None],
+    "norms": lambda h, x: F.normalize(h) + h.norm(1, 1, True) + h.logsumexp(1, True),
+    "cosine": lambda h, x: h * F.cosine_similarity(h, x)[:, None],
+    "layer norms": lambda h, x: F.layer_norm(h, [12]) + F.rms_norm(h, [12], eps=1e-6),
+    "orders": lambda h, x: h.flip(1) + h.roll(5, 1) * heads(h).transpose(1, 3).flatten(1),
+    "slices": lambda h, x: torch.cat([h[:, ::2], h[:, 3:6].repeat(1, 2)], 1) + h[:, -1:],
+    "indices": lambda h, x: h[:, [3, 1, 1, 0] * 3] + h[:, :4].repeat_interleave(3, 1),
+    "stacks": lambda h, x: torch.stack([h, x], -1).mean(-1) + torch.stack([h, x]).amax(0),
+    "pads": lambda h, x: F.pad(h, (2, -2), value=1.0) + F.pad(h[:, 1:], (0, 1)),
+    "outer": lambda h, x: (h[:, :3, None] * h[:, None, 8:]).flatten(1),
+    "bmm": lambda h, x: (h.view(-1, 4, 3) @ x[:, :9].view(-1, 3, 3).mT).flatten(1),
+    "attention": lambda h, x: F.scaled_dot_product_attention(*map(heads, (h, x, h))).flatten(1),
+    "detached": lambda h, x: h + (h.round() - h).detach() * h.data + unseen(h, x),
+    "fills": lambda h, x: h * (1 - torch.full_like(h, 0.25)) + h.new_ones(len(h), 1),
+    "literals": lambda h, x: h * torch.tensor(1.5) + torch.arange(12),
+    "in place": written,
+}
+
+
+def quarters(*shape):
+    """Values that often tie with each other and with the kinks."""
+    return torch.randint(-6, 7, shape) / 4
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("backend", ["native", "torch"])
+def test_operator(name, backend):
+    cell = Cell(lambda cell, x, h: (OPERATORS[name](h, x), x))
+    with ak.use_backend(backend):
+        assert_fused(cell, quarters(3, 4, 12), quarters(4, 12))
+
+
+def evaluating(norm):
+    norm.running_mean.normal_(), norm.running_var.uniform_(0.5, 2)
+    return norm.eval()
+
+
+LAYERS = {
+    "blocks": (lambda c, h: torch.einsum("bhi,hio->bho", h.view(-1, 3, 4), c.w), (3, 4, 4)),
+    "on the left": (lambda c, h: (c.w @ h.T).T, (12, 12)),
+    "a vector": (lambda c, h: h * (h @ c.w)[:, None], (12,)),
+    "rows": (lambda c, h: c.w(h.view(-1, 4, 3)), lambda: nn.Linear(3, 3)),
+    "masked": (lambda c, h: h @ (F.softplus(c.w) * torch.ones(12, 12).tril()), (12, 12)),
+    "tied": (lambda c, h: F.linear(h @ c.w, c.w) * c.w[:, 0], (12, 5)),
+    "strided": (lambda c, h: h @ c.w[::2, ::2], (24, 24)),
+    "addmm": (lambda c, h: torch.addmm(h, h, c.w, beta=0.5, alpha=2), (12, 12)),
+    "expanded": (lambda c, h: torch.cat([c.w.expand(len(h), -1), h[:, 5:]], 1), (1, 5)),
+    "a scalar": (lambda c, h: h * c.w.exp() + c.w, ()),
+    "weight norm": (
+        lambda c, h: c.w(h),
+        lambda: nn.utils.parametrizations.weight_norm(nn.Linear(12, 12)),
+    ),
+    "group norm": (lambda c, h: c.w(h), lambda: nn.GroupNorm(3, 12)),
+    "batch norm": (lambda c, h: c.w(h), lambda: evaluating(nn.BatchNorm1d(12))),
+    "prelu": (lambda c, h: c.w(h), lambda: nn.PReLU(12)),
+    "RNNCell": (lambda c, h: c.w(h, h), lambda: nn.RNNCell(12, 12)),
+    "GRUCell": (lambda c, h: c.w(h, h), lambda: nn.GRUCell(12, 12)),
+    "our LSTMCell": (lambda c, h: c.w(h, (h, h))[0], lambda: ak.LSTMCell(12, 12)),
+    "converted": (lambda c, h: c.w(h), lambda: ak.convert(nn.Linear(12, 12))),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_weights(name):
+    function, part = LAYERS[name]
+
+    def step(cell, x, h):
+        h = (function(cell, h).flatten(1) + x).tanh()
+        return h, h
+
+    cell = Cell(step, w=part() if callable(part) else part)
+    assert_fused(cell, torch.randn(3, 4, 12), torch.randn(4, 12))
+
+
+def test_integers_stay_exact():
+    def step(cell, x, h, stamps):
+        ids, stamp = x
+        h = (cell.table(ids) + h * (stamps == stamp[:, None]) + ids[:, None]).sin()
+        return h, h
+
+    stamps = 2**40 + torch.randint(3, (4, 6))
+    x = torch.randint(5, (3, 4)), 2**40 + torch.randint(3, (3, 4))
+    cell = Cell(step, table=nn.Embedding(5, 6, padding_idx=0))
+    assert_fused(cell, x, torch.randn(4, 6), stamps)
+
+
+FUNCTIONS = "exp expm1 log log1p erf sqrt tanh sigmoid floor round sign abs relu"
+
+
+@pytest.mark.parametrize("name", FUNCTIONS.split())
+def test_a_function_is_right_on_all_floats(target, name):
+    sizes = torch.cat([torch.logspace(-30, 30, 241), torch.linspace(0, 90, 721)])
+    x = torch.cat([sizes, -sizes, torch.tensor([math.inf, -math.inf, math.nan, -1, 88.7])])[None]
+    layer = ak.Recurrent(Cell(lambda cell, x, h: (getattr(torch, name)(h), h)))
+    found = layer(x[None], x)[0][0]
+    assert "loop" not in layer.explain()
+    expected = getattr(torch, name)(x.double()).float()
+    torch.testing.assert_close(found, expected, rtol=4e-6, atol=3e-38, equal_nan=True)
