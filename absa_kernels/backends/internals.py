@@ -79,7 +79,10 @@ def transforming() -> bool:
 
 
 backward_pass: Callable[[], int] = _find("_C._current_graph_task_id")  # -1 outside of one
-will_run: Callable[[Any], bool] = _find("_C._will_engine_execute_node", lambda node: True)
+# Has that pass call a function at its end, and own it until then. False if PyTorch cannot.
+after_pass: Any = _find("_C._current_graph_task_id", False) and _find(
+    "autograd.Variable._execution_engine.queue_callback", False
+)
 _forward_grad_enabled = _find("_C._is_fwd_grad_enabled", lambda: True)
 
 

@@ -24,7 +24,12 @@ from absa_kernels.ops.recurrent.inputs import Inputs
 
 _WEIGHTS = "weight_ih", "bias_ih", "weight_hh", "bias_hh"
 
-Steps = dict[int, list[tuple[Tensor, Tensor]]]  # each call's input and factors, by backward pass
+
+class _Kept(list[tuple[Tensor, Tensor]]):
+    """Each call's input and factors. One backward pass owns them, so they go even if that fails."""
+
+
+Steps = weakref.WeakValueDictionary[int, _Kept]  # by backward pass
 
 
 class _Loop:
@@ -32,8 +37,14 @@ class _Loop:
 
     def __init__(self, weights: Tensors, stamp: object) -> None:
         self.stamp, self.weights = stamp, weights  # which keeps their ids taken
-        self.steps: Steps = {}
+        self.steps = Steps()
         self.link = _products(self.steps, *weights)
+
+    def keep(self, input: Tensor, factors: Tensor) -> None:
+        if (kept := self.steps.get(internals.backward_pass())) is None:
+            kept = self.steps[internals.backward_pass()] = _Kept()
+            internals.after_pass(kept.clear)
+        kept.append((input.clone(), factors))  # a hook may write to it before the loop ends
 
 
 _loops: weakref.WeakValueDictionary[int, _Loop] = weakref.WeakValueDictionary()
@@ -43,7 +54,9 @@ def call(op: Any, *arguments: Any) -> Tensors:
     """Stands in for the op's `autograd.Function`, on one direction of float32 without lengths."""
     x, prepared = arguments[-2:]
     weights = x.weight_ih, x.bias_ih, x.weight_hh, x.bias_hh
-    if prepared.backend != "native" or not all(map(_is_trained, weights)):
+    if not (
+        prepared.backend == "native" and internals.after_pass and all(map(_is_trained, weights))
+    ):
         return op.eager(*arguments)
     stamp = [w if w is None else (id(w), w.data_ptr(), w.shape) for w in weights]
     loop = _loops.get(id(x.weight_hh))
@@ -77,8 +90,8 @@ class _Step(torch.autograd.Function):
                 replays.count(kind, replay.record, run, given)
             run = replayed or run
         *found, input, factors = run(given)
-        if factors is not None and internals.will_run(loop.link.grad_fn):
-            loop.steps.setdefault(internals.backward_pass(), []).append((input, factors))
+        if factors is not None:
+            loop.keep(input, factors)
         return *found, None, None
 
 
@@ -114,6 +127,7 @@ class _Products(torch.autograd.Function):
         (columns, width), bias_ih, (_, hidden), bias_hh = ctx.shapes
         input = torch.cat([input.reshape(-1, width) for input, _ in steps])
         d_gates, previous = torch.cat([f for _, f in steps]).tensor_split([-hidden], 1)
+        steps.clear()
         return (
             None,
             *_gradients(input, d_gates[:, :columns], bias_ih is not None),

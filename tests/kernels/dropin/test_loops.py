@@ -130,6 +130,29 @@ def test_training_with_hooks_and_weights_that_come_and_go(kind):
     assert_alike(kind, work)
 
 
+@each_kind
+def test_an_input_may_be_written_once_its_gradient_is_known(kind):
+    def work(layer):
+        steps, state = [nn.Parameter(step.clone()) for step in X], None
+        for step in steps:
+            step.register_post_accumulate_grad_hook(lambda own: (own.detach().add_(1), None)[1])
+            state = layer(step, state)
+            output, state = state if kind in LAYERS else (state[0], state)
+        output.sum().backward()
+        return gradients(layer)
+
+    assert_alike(kind, work)
+
+
+def test_a_failed_backward_leaves_nothing_behind():
+    _, layer = twins(nn.GRUCell)
+    outputs = unroll(layer, X)
+    outputs[2].register_hook(lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        outputs[-1].sum().backward()
+    assert not loops._loops[id(layer.weight_hh)].steps
+
+
 def test_a_changed_weight_is_refused_and_nothing_outlives_the_graph():
     _, layer = twins(nn.LSTMCell)
     x = X.clone().requires_grad_()
