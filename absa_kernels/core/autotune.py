@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
@@ -116,7 +117,13 @@ def _time(op: Definition[Any], backend: str, x: Any, training: bool, traced: boo
             run()
             rounds = [_measure(run, x[0].device) for _ in range(_ROUNDS)]
     except Exception as error:  # such as a sequence that is too long for cuDNN
-        return None if probe.is_out_of_memory(error) else _NEVER
+        if probe.is_out_of_memory(error):
+            return None
+        if backend != STOCK:
+            reason = f"timing it raised {type(error).__name__}: {error}"
+            message = f"absa_kernels is not using {backend!r} for such {op.name} calls: {reason}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return _NEVER
     return Time(*map(min, zip(*rounds, strict=True)))
 
 

@@ -9,8 +9,6 @@ from torch import Tensor
 
 from absa_kernels.core.plan import Inputs
 
-_WIDEST = 1024  # beyond this a sample would not be small, and the kernels only loop for longer
-
 
 class Variant(NamedTuple):
     """What decides which kernels a call runs: all but its values, batch size and lengths."""
@@ -60,6 +58,7 @@ class Samples(ABC, Generic[Inputs]):
 
     named: ClassVar[Mapping[str, Variant]]  # between them they should reach every kernel
     dtypes: ClassVar[tuple[torch.dtype, ...]] = (torch.float32, torch.float16, torch.bfloat16)
+    widest: ClassVar = 1024  # beyond this a sample would not be small, and kernels only loop longer
 
     @abstractmethod
     def variant(self, x: Inputs) -> Variant:
@@ -70,5 +69,5 @@ class Samples(ABC, Generic[Inputs]):
         """Inputs of that variant."""
 
     def draw(self, variant: Variant, generator: torch.Generator) -> Inputs:
-        variant = variant._replace(widths=tuple(min(width, _WIDEST) for width in variant.widths))
+        variant = variant._replace(widths=tuple(min(n, self.widest) for n in variant.widths))
         return self.make(variant, Random(variant, generator))

@@ -111,6 +111,7 @@ __device__ void for_each_job(const Plan& plan, float4* workspace, const T* const
     }
     run_direction(direction, ScalarProduct<kPass, kGates>(plan, place, mailbox, weights));
   }
+  mailbox.close();
 }
 
 // By a warp.

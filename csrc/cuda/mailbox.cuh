@@ -44,6 +44,11 @@ class Mailbox {
     sync_team();
   }
 
+  // By every thread of the team, at the end: a block must outlive the writes to its shared memory.
+  __device__ void close() const {
+    if (plan_.clustered) ptx::sync_cluster();
+  }
+
   __device__ void next_turn() { ++turn_; }
 
   // To a float, or to a float4, of every block's inbox.

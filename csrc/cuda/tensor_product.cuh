@@ -8,8 +8,8 @@
 //   backward   multiplies its block's own gradients, and sends each chunk's share to its owner,
 //              which adds up what it receives
 //
-// So the mail is as large in one pass as in the other, where passing the gates' gradients round
-// would make it four times as large.
+// So backward's mail is one h for each strip of a block, where passing the gates' gradients round
+// would take four.
 #pragma once
 
 #include "mailbox.cuh"

@@ -149,7 +149,9 @@ def test_a_call_that_fits_nowhere_decides_nothing(clock, traced):
 
 def test_a_contender_that_cannot_run_the_call_is_not_asked_again(clock):
     clock.costs["native"] = RuntimeError("it is too long")
-    assert served() == served() == {"torch"}
+    with pytest.warns(RuntimeWarning, match="not using 'native'.*it is too long") as caught:
+        assert served() == served() == {"torch"}
+    assert len(caught) == 1
     assert clock.tunings == 1
 
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -19,6 +19,8 @@ _TRITON_WIDEST_RESIDENT = 64  # up to here its weights stay in registers, which 
 _SAMPLE_SIZES = 20, 40, 3, 80, 160, 320  # the probe takes the first that is launched like the call
 _LARGEST_SAMPLE = 512
 _MOST = 2**31 - 2**8  # steps or sentences, which the kernels count in 32 bits
+
+_sample_sizes: dict[Hashable, int] = {}
 
 
 class Problem(NamedTuple):
@@ -56,10 +58,13 @@ class Plan(layer.Plan):
 
     @classmethod
     def sample_size(cls, x: Inputs) -> int:
-        """A batch whose blocks pass their mail as the call's do, and reuse the same buffers."""
+        """A batch that runs the same code as the call. Each schedule gets one, and so one probe."""
         wanted = _schedule(_plans(x))
+        key = x.input.device, x.input.dtype, x.cell.name, x.hidden(), x.directions(), wanted
         alike = (size for size in _SAMPLE_SIZES if _schedule(_plans(x, size)) == wanted)
-        return next(alike, min(x.tokens().sentences, _LARGEST_SAMPLE))
+        if key not in _sample_sizes:
+            _sample_sizes[key] = next(alike, min(x.tokens().sentences, _LARGEST_SAMPLE))
+        return _sample_sizes[key]
 
     def recur(self, x: Forward) -> None:
         _launch(self.pack(x), x.weight_hh, self.passes[0])
@@ -79,12 +84,18 @@ def _launch(packed: bytes, like: torch.Tensor, plan: Any) -> None:
     cuda.call("absa_recurrence_launch", device, packed, ctypes.byref(plan), scratch, stream)
 
 
-def _schedule(plans: tuple[Any, ...]) -> list[tuple[bool, ...]]:
-    """For each pass, whether a team is a cluster, and has several blocks, groups and tiles."""
-    return [
-        (p.clustered, p.slices > 1, p.problem.directions * p.groups > p.teams, p.group > p.tile)
+def _schedule(plans: tuple[Any, ...]) -> Hashable:
+    """Which of the kernels' paths each pass takes."""
+    return tuple(
+        (
+            p.clustered,
+            p.slices > 1,
+            p.problem.directions * p.groups > p.teams,  # several jobs for a team
+            p.group > p.tile,
+            p.tensor_cores and p.staged > 0,  # weights beyond the registers
+        )
         for p in plans
-    ]
+    )
 
 
 def _plans(x: Inputs, sentences: int | None = None) -> tuple[Any, ...]:

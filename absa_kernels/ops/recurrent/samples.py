@@ -19,6 +19,7 @@ _FEWEST_STEPS, _MOST_STEPS, _MULTIPLIES = 12, 48, 2**30
 
 class Samples(samples.Samples[Inputs]):
     inputs: ClassVar[Any] = LSTMInputs
+    widest: ClassVar = 2560  # more than the CUDA kernels take, whose paths depend on the width
     named: ClassVar = {
         "LSTM 2×50, padded": Variant("h0 c0 lengths", False, (2, 50)),
         "LSTM 300, ragged": Variant("weight_ih bias_ih bias_hh lengths", True, (1, 300)),

@@ -32,6 +32,6 @@ STAGES = {
     "timings": _timed("timings", 240, 60, untried="on cuda"),
     "transformer": _timed("transformer", 300, 90, untried="beside SDPA"),
     "steps": _timed("steps", 180, 60),
-    "graphs": Stage(f"{_HERE}.suite:graphs", 150, 120),
-    "suite": Stage(f"{_HERE}.suite:rows", 480, 240),
+    "graphs": Stage(f"{_HERE}.suite:graphs", 150, 120, untried="on_a_gpu"),
+    "suite": Stage(f"{_HERE}.suite:rows", 480, 240, untried="full_size"),
 }

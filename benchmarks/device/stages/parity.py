@@ -14,12 +14,18 @@ import torch
 from absa_kernels import backends
 from absa_kernels.core.op import OPS
 from absa_kernels.core.parity import LIMITS, Refused, worst_error
+from absa_kernels.core.samples import Variant
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from benchmarks.device.results import Result, failed, skipped
 from benchmarks.device.stages import suite
 from benchmarks.device.worker import Rows
 
 _BACKENDS = {"cpu": ("cuda", "triton", "native", "torch"), "cuda": ("cuda", "triton", "torch")}
+# Teams too large for a cluster, whose mail goes through global memory. Only a GPU can afford these.
+_WIDE = (
+    ("lstm", "LSTM 2×768", Variant("h0 c0 lengths", False, (2, 768), sentences=20)),
+    ("gru", "GRU 1100", Variant("weight_ih bias_ih bias_hh lengths", True, (1, 1100), sentences=9)),
+)
 
 
 class Call(NamedTuple):
@@ -44,6 +50,8 @@ def calls(device: str) -> Iterator[Call]:
         for op in OPS.values():
             if backend == "torch" or op.kernels(backend):
                 yield from (Call(backend, op, *sample) for sample in op.samples.named.items())
+    if device == "cuda":
+        yield from (Call("cuda", OPS[op], name, variant) for op, name, variant in _WIDE)
 
 
 def compare(call: Call, dtype: torch.dtype, device: str) -> Result:

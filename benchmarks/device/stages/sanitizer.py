@@ -1,8 +1,9 @@
-"""The float32 parity calls again, under NVIDIA's compute-sanitizer.
+"""The parity calls again, under NVIDIA's compute-sanitizer.
 
 `python -m benchmarks.device.stages.sanitizer BACKEND OP` is the program that it watches.
 """
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -62,9 +63,10 @@ def _watch(tool: str, backend: str, op: str, device: str) -> Result:
 def _main(backend: str, op: str) -> None:
     if op == "adam" and objection(torch.device("cuda"), backend):
         sys.exit("adam_step differs from PyTorch's")
-    for call in parity.calls("cuda"):
+    dtypes = (torch.float32, torch.float16)[: 1 + (backend == "cuda")]  # which has two products
+    for dtype, call in itertools.product(dtypes, parity.calls("cuda")):
         if (call.backend, call.op.name) == (backend, op):
-            result = parity.compare(call, torch.float32, "cuda")
+            result = parity.compare(call, dtype, "cuda")
             if result["outcome"] == "failed":
                 sys.exit(f"{call.name}: {result['reason']}")
 

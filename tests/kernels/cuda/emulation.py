@@ -142,6 +142,7 @@ def _fresh_caches():
     def clear():
         for cached in cuda._load, lstm_cuda._make_plans, selection.warn_once:
             cached.cache_clear()
+        lstm_cuda._sample_sizes.clear()
         forget_plans()
 
     clear()

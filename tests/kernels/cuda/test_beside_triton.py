@@ -4,8 +4,6 @@ import re
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import absa_kernels as ak
 from absa_kernels import backends
@@ -43,23 +41,27 @@ def test_the_probe_runs_both_kernels_once(emulate, served):
         assert log.launches == 3 + 2  # the probe runs forward with and without workspace
 
 
-@pytest.mark.parametrize("name", ["T4", "H100"])
-@settings(max_examples=40)
-@given(sentences=st.integers(1, 512), hidden=st.integers(1, 320), directions=st.integers(1, 2))
-def test_the_probe_crosses_the_barriers_that_the_call_will(
-    emulate, name, sentences, hidden, directions
-):
-    def schedule(sentences):
-        both = plans(sentences, hidden, directions)
-        return [(p.clustered, p.slices > 1, rounds(p) > 1, p.group > p.tile) for p in both]
+@pytest.mark.parametrize("name", ["A100", "H100"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+@pytest.mark.parametrize(("hidden", "directions"), [(50, 2), (300, 1), (300, 2), (800, 1)])
+def test_few_probes_take_the_paths_of_every_batch_size(emulate, name, dtype, hidden, directions):
+    def paths(sentences):
+        return [
+            (p.clustered, p.slices > 1, rounds(p) > 1, p.group > p.tile, p.chunks > 8 * p.parts)
+            if p.tensor_cores
+            else (p.clustered, p.slices > 1, rounds(p) > 1, p.group > p.tile)
+            for p in plans(sentences, hidden, directions, dtype)
+        ]
 
-    weight = torch.empty(4 * hidden, hidden)
-    x = LSTMInputs(torch.empty(sentences, 0, directions * 4 * hidden), weight)
+    weight, probed = torch.empty(4 * hidden, hidden), {}
     with emulate(GPUS[name]):
-        size = lstm_cuda.Plan.sample_size(
-            x._replace(weight_hh_reverse=[None, weight][directions - 1])
-        )
-        assert schedule(size) == schedule(sentences)
+        for sentences in range(1, 513, 3):
+            gates = torch.empty(sentences, 0, directions * 4 * hidden, dtype=dtype)
+            x = LSTMInputs(gates, weight, weight_hh_reverse=[None, weight][directions - 1])
+            size = lstm_cuda.Plan.sample_size(x)
+            assert paths(size) == paths(sentences)
+            assert probed.setdefault(str(paths(size)), size) == size
+    assert len(probed) <= 12
 
 
 def test_check_has_a_team_of_an_h100_take_many_steps_both_ways_and_several_groups(emulate):

@@ -91,10 +91,12 @@ struct Warp {
 
 struct Block {
   explicit Block(const Launch& launch)
-      : barrier(launch.threads),
+      : alive(launch.threads),
+        barrier(launch.threads),
         warps(launch.threads / kWarp),
         memory(launch.shared_bytes / sizeof(float4), float4{NAN, NAN, NAN, NAN}) {}
 
+  int alive;
   Barrier barrier;
   std::vector<Warp> warps;
   std::vector<float4> memory;
@@ -127,6 +129,13 @@ void enter(void* thread) {
   blockDim.x = self->launch.threads, gridDim.x = self->launch.blocks;
   blockIdx.x = self->index / blockDim.x, threadIdx.x = self->index % blockDim.x;
   block_memory = reinterpret_cast<float4(*)[]>(self->block.memory.data());
+}
+
+// The last thread of a block to end spoils its shared memory, which races with any late access.
+void run_thread() {
+  self->body();
+  if (__atomic_sub_fetch(&self->block.alive, 1, __ATOMIC_ACQ_REL) > 0) return;
+  for (float4& value : self->block.memory) value = {NAN, NAN, NAN, NAN};
 }
 
 std::mutex limits_lock;
@@ -278,7 +287,7 @@ cudaError_t launch(const Launch& launch, const std::function<void()>& body) {
   }
   std::vector<void*> all;
   for (Thread& thread : threads) all.push_back(&thread);
-  if (!scheduler::run_all(all, launch.threads, enter, [] { self->body(); })) {
+  if (!scheduler::run_all(all, launch.threads, enter, run_thread)) {
     die("the threads cannot all finish");
   }
   return cudaSuccess;
