@@ -1,14 +1,15 @@
 """The weights' gradients of a layer that is called on a few tokens at a time, as in a decoder.
 
 Each such call would write a whole gradient for autograd to add up, which takes longer than all of
-its arithmetic. So the calls only keep the factors of those products. They share one node of the
-graph, which autograd runs after the last of them, and which does each product once.
+its arithmetic. So the calls only keep the factors of those products, until they have many rows.
+They share one node of the graph, which autograd runs after the last of them to get the sums.
 
 Importing this loads the CPU kernels.
 """
 
 import functools
 import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -23,13 +24,43 @@ from absa_kernels.ops.linear.native import absa_linear_backward
 from absa_kernels.ops.recurrent.inputs import Inputs
 
 _WEIGHTS = "weight_ih", "bias_ih", "weight_hh", "bias_hh"
+_MOST_ROWS = 512  # that wait for their product; more would gain little, and undo a checkpoint
 
 
-class _Kept(list[tuple[Tensor, Tensor]]):
-    """Each call's input and factors. One backward pass owns them, so they go even if that fails."""
+class _Sums:
+    """The weights' gradients in one backward pass. It owns them, so they go even if it fails."""
 
+    def __init__(self, weights: Tensors) -> None:
+        self.shapes: list[Any] = [w if w is None else w.shape for w in weights]
+        self.clear()
 
-Steps = weakref.WeakValueDictionary[int, _Kept]  # by backward pass
+    def clear(self) -> None:
+        self.inputs: list[Tensor] = []
+        self.factors: list[Tensor] = []
+        self.rows = 0
+        self.totals: Tensors = [None] * len(_WEIGHTS)
+
+    def add(self, input: Tensor, factors: Tensor) -> None:
+        self.inputs.append(input.clone())  # a hook may write to it before it is multiplied
+        self.factors.append(factors)
+        self.rows += len(factors)
+        if self.rows >= _MOST_ROWS:
+            self.totals = self.take()
+
+    def take(self) -> Tensors:
+        """The sums so far. It then starts from none."""
+        inputs, factors, totals = self.inputs, self.factors, self.totals
+        self.clear()
+        if not inputs:
+            return totals
+        (columns, width), bias_ih, (_, hidden), bias_hh = self.shapes
+        input = torch.cat([each.reshape(-1, width) for each in inputs])
+        d_gates, previous = torch.cat(factors).tensor_split([-hidden], 1)
+        found = (
+            *_gradients(input, d_gates[:, :columns], bias_ih is not None),
+            *_gradients(previous, d_gates[:, -columns:], bias_hh is not None),
+        )
+        return [x if old is None else old.add_(x) for old, x in zip(totals, found, strict=True)]
 
 
 class _Loop:
@@ -37,14 +68,14 @@ class _Loop:
 
     def __init__(self, weights: Tensors, stamp: object) -> None:
         self.stamp, self.weights = stamp, weights  # which keeps their ids taken
-        self.steps = Steps()
-        self.link = _products(self.steps, *weights)
+        self.sums = weakref.WeakValueDictionary[int, _Sums]()  # by backward pass
+        self.link = _products(self.sums, *weights)
 
-    def keep(self, input: Tensor, factors: Tensor) -> None:
-        if (kept := self.steps.get(internals.backward_pass())) is None:
-            kept = self.steps[internals.backward_pass()] = _Kept()
-            internals.after_pass(kept.clear)
-        kept.append((input.clone(), factors))  # a hook may write to it before the loop ends
+    def add(self, input: Tensor, factors: Tensor) -> None:
+        if (sums := self.sums.get(internals.backward_pass())) is None:
+            sums = self.sums[internals.backward_pass()] = _Sums(self.weights)
+            internals.after_pass(sums.clear)
+        sums.add(input, factors)
 
 
 _loops: weakref.WeakValueDictionary[int, _Loop] = weakref.WeakValueDictionary()
@@ -91,7 +122,7 @@ class _Step(torch.autograd.Function):
             run = replayed or run
         *found, input, factors = run(given)
         if factors is not None:
-            loop.keep(input, factors)
+            loop.add(input, factors)
         return *found, None, None
 
 
@@ -115,24 +146,15 @@ def _differentiate(op: Any, prepared: Prepared, ctx: Any, outputs: int, given: T
 
 class _Products(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, steps: Steps, *weights: Any) -> Tensor:
+    def forward(ctx: Any, sums: Mapping[int, _Sums], *weights: Any) -> Tensor:
         ctx.set_materialize_grads(False)
-        ctx.steps, ctx.shapes = steps, [w if w is None else w.shape for w in weights]
+        ctx.sums = sums
         return weights[0].new_empty(0)
 
     @staticmethod
     def backward(ctx: Any, _: Tensor | None) -> tuple[Tensor | None, ...]:
-        if not (steps := ctx.steps.pop(internals.backward_pass(), None)):
-            return (None,) * 5
-        (columns, width), bias_ih, (_, hidden), bias_hh = ctx.shapes
-        input = torch.cat([input.reshape(-1, width) for input, _ in steps])
-        d_gates, previous = torch.cat([f for _, f in steps]).tensor_split([-hidden], 1)
-        steps.clear()
-        return (
-            None,
-            *_gradients(input, d_gates[:, :columns], bias_ih is not None),
-            *_gradients(previous, d_gates[:, -columns:], bias_hh is not None),
-        )
+        sums = ctx.sums.get(internals.backward_pass())
+        return None, *(sums.take() if sums else [None] * len(_WEIGHTS))
 
 
 def _gradients(input: Tensor, d_output: Tensor, biased: bool) -> tuple[Tensor, Tensor | None]:

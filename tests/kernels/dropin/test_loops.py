@@ -23,6 +23,7 @@ X = torch.linspace(-2, 2, 12 * 3 * 6).view(12, 3, 6).sin()  # more steps than a 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
     monkeypatch.setattr(calls, "_LEAST_LOOPED", 0)
+    monkeypatch.setattr(loops, "_MOST_ROWS", 14)
 
 
 @pytest.fixture(params=[t for t in TARGETS if t.backend == "native"], ids=str)
@@ -144,13 +145,23 @@ def test_an_input_may_be_written_once_its_gradient_is_known(kind):
     assert_alike(kind, work)
 
 
+def test_few_rows_wait_however_long_the_loop():
+    _, layer = twins(nn.GRUCell)
+    outputs, waiting = unroll(layer, X), []
+    sums = loops._loops[id(layer.weight_hh)].sums
+    for output in outputs[:-1]:
+        output.register_hook(lambda _: waiting.extend(len(s.factors) for s in sums.values()))
+    outputs[-1].sum().backward()
+    assert waiting == [1, 2, 3, 4, 0, 1, 2, 3, 4, 0, 1]
+
+
 def test_a_failed_backward_leaves_nothing_behind():
     _, layer = twins(nn.GRUCell)
     outputs = unroll(layer, X)
     outputs[2].register_hook(lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         outputs[-1].sum().backward()
-    assert not loops._loops[id(layer.weight_hh)].steps
+    assert not loops._loops[id(layer.weight_hh)].sums
 
 
 def test_a_changed_weight_is_refused_and_nothing_outlives_the_graph():
@@ -158,7 +169,7 @@ def test_a_changed_weight_is_refused_and_nothing_outlives_the_graph():
     x = X.clone().requires_grad_()
     loss = loss_of(unroll(layer, x))
     torch.autograd.grad(loss, x, retain_graph=True)
-    assert not loops._loops[id(layer.weight_hh)].steps
+    assert not loops._loops[id(layer.weight_hh)].sums
     with torch.no_grad():
         layer.weight_ih.add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
