@@ -4,7 +4,6 @@ With `--resume FILE`, a run goes on where it stopped.
 """
 
 import json
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path

@@ -73,6 +73,18 @@ class Panels {
     return memory_.data + starts_[weight] + group * call_.weights[weight].depth * kPanel;
   }
   const Matrix* frozen(int64_t weight) const { return call_.frozen ? &frozen_[weight] : nullptr; }
+  bool overflow_cache() const { return !call_.frozen && starts_.back() > kCacheFloats * 3 / 4; }
+
+  // Starts to bring some of a panel's equal `parts` into L2.
+  ABSA_INLINE void fetch(int64_t weight, int64_t group, int64_t begin, int64_t end,
+                         int64_t parts) const {
+    const int64_t size = call_.weights[weight].depth * kPanel;
+    const float* const from = panel(weight, group);
+    for (int64_t i = size * begin / parts, last = size * end / parts; i < last; i += kLine) {
+      __builtin_prefetch(from + i, 0, 2);
+    }
+  }
+
   int64_t encoded_pitch() const { return pitch_; }
 
  private:
@@ -205,7 +217,10 @@ class Tile {
         // Turning back finds the last step's weights still in cache.
         const int64_t panel = step_ % 2 ? begin + end - 1 - i : i, j = panel * kPanel;
         const int64_t columns = std::min<int64_t>(weight.units - j, kPanel);
+        const int64_t following = step_ % 2 ? panel - 1 : panel + 1;
+        const bool fetches = panels_.overflow_cache() && rows_ > kTileRows && i + 1 < end;
         for_tiles(0, rows_, [&](int64_t row, int64_t count) ABSA_INLINE_LAMBDA {
+          if (fetches) panels_.fetch(instruction.detail, following, row, row + count, rows_);
           const Finish finish{x.out.at(row, g) + j,
                               x.b.lane_stride ? x.b.data + j : kZeros,
                               x.c.lane_stride ? x.c.at(row, g) + j : kZeros,

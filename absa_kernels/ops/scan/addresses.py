@@ -25,6 +25,7 @@ class Addresses:
         self.batch = batch
         self.nodes: list[Node] = []
         self.starts = [0]
+        self.reads: dict[tuple[int, ...], Node] = {}
 
     def of(self, node: Node) -> Tensor:
         """`[width]`: new addresses for the node's columns, in no sequence."""
@@ -59,7 +60,10 @@ class Addresses:
         own = (rows == 0) | (rows == torch.arange(1, self.batch + 1)[:, None])
         if not own.all() or (columns != columns[0]).any():
             raise Unfusable(_MIXED)
-        return self._node(columns[0])
+        # The same columns give the same node, so that a square is known for one.
+        if (key := tuple(columns[0].tolist())) not in self.reads:
+            self.reads[key] = self._node(columns[0])
+        return self.reads[key]
 
     def _node(self, columns: Tensor) -> Node:
         if shape := _repeats(columns):
@@ -69,7 +73,7 @@ class Addresses:
         for cuts in changes, changes | (columns.diff() != 1):
             if 0 < cuts.sum() < min(_MOST_PARTS, 2 + len(columns) // 4):
                 pieces = columns.tensor_split(cuts.nonzero().flatten() + 1)
-                return graph.join([self._node(piece) for piece in pieces])
+                return _joined([self._node(piece) for piece in pieces])
         if not cuts.any():
             owner = int(owners[0])
             return graph.part(self.nodes[owner], int(columns[0]) - self.starts[owner], len(columns))
@@ -77,7 +81,13 @@ class Addresses:
         sources = [self.nodes[owner] for owner in used.tolist()]
         starts = torch.tensor([0, *itertools.accumulate(each.width for each in sources)])
         index = columns - torch.tensor(self.starts)[owners] + starts[which]
-        return Node("gather", len(columns), [graph.join(sources)], tuple(index.tolist()))
+        return Node("gather", len(columns), [_joined(sources)], tuple(index.tolist()))
+
+
+def _joined(parts: list[Node]) -> Node:
+    if len({each.integer for each in parts}) > 1:
+        raise Unfusable("it joins integers that it was given with others that it has computed")
+    return graph.join(parts)
 
 
 def _repeats(columns: Tensor) -> tuple[int, int, int] | None:

@@ -38,7 +38,7 @@ class Flat:
     """A call's input, state and context as one list."""
 
     def __init__(self, call: Call) -> None:
-        self.call, (self.steps, self.batch) = call, call.extent()
+        self.call, self.steps, self.batch = call, call.steps, call.batch
         self.leaves, self.structure = tree_flatten(call[:3])
         inputs, states = len(tree_leaves(call.input)), len(tree_leaves(call.state))
         self.levels = [Level.TOKEN] * inputs + [Level.STEP] * states
@@ -186,7 +186,9 @@ class Compiled:
         noise = self.plan.draw(_CHECKED_STEPS * batch, flat.states[0], generator)
 
         with _unfused(_Drawn(noise, batch) if noise else None), stand_ins:
-            expected = tree_leaves(loop(self.cell, Call(*flat.structure.unflatten(leaves))))
+            input, state, context = flat.structure.unflatten(leaves)
+            call = Call(input, state, context, _CHECKED_STEPS, batch)
+            expected = tree_leaves(loop(self.cell, call))
         operands = Operands(leaves, self.plan.prelude.run(own), None, noise)
         found = self.plan.run(operands, Packing(_CHECKED_STEPS, batch), self.native)
         _compare(expected, found, f"results on a batch of {batch}")

@@ -55,6 +55,17 @@ def elementary(node: Node) -> Node:
     return node
 
 
+def _doubled(d: Node) -> Node:
+    return expand(d.args[0] * 2, *d.detail) if d.op == "expand" else d * 2
+
+
+def _sum(d: Node, outer: int, n: int, inner: int) -> Node:
+    """A constant factor waits for the sum, which is narrower."""
+    if d.op == "mul" and d.args[1].op == "constant":
+        return total(d.args[0], outer, n, inner) * d.args[1].detail
+    return total(d, outer, n, inner)
+
+
 def _extreme(d: Node, winner: Node, loser: Node) -> Node:
     """Equal values share the gradient."""
     shared = apply("where", apply("equal", winner, loser), d * 0.5, d)
@@ -81,7 +92,7 @@ def _product(d: Node, y: Node, x: Node, weight: Node, *bias: Node) -> list[Node]
 _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "add": lambda d, y, a, b: [d, d],
     "sub": lambda d, y, a, b: [d, -d],
-    "mul": lambda d, y, a, b: [d * b, d * a],
+    "mul": lambda d, y, a, b: [_doubled(d) * a] if a is b else [d * b, d * a],
     "div": lambda d, y, a, b: [quotient := d / b, -(quotient * y)],
     "maximum": lambda d, y, a, b: [_extreme(d, a, b), _extreme(d, b, a)],
     "minimum": lambda d, y, a, b: [_extreme(d, b, a), _extreme(d, a, b)],
@@ -101,7 +112,7 @@ _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "slice": lambda d, y, x: [d],
     "join": lambda d, y, *parts: [graph.part(d, at, x.width) for at, x in graph.placed(parts)],
     "gather": lambda d, y, x: [Node("scatter", x.width, [d], y.detail)],
-    "expand": lambda d, y, x: [total(d, *y.detail)],
+    "expand": lambda d, y, x: [_sum(d, *y.detail)],
     "sum": lambda d, y, x: [expand(d, *y.detail)],
     "max": _max,
     "cumsum": lambda d, y, x: [Node("cumsum", x.width, [d], (y.detail[0], not y.detail[1]))],

@@ -15,15 +15,12 @@ class Call(NamedTuple):
     input: Any
     state: Any
     context: tuple[Any, ...]
+    steps: int  # L
+    batch: int  # B
     lengths: Tensor | None = None  # [B]
     resets: Tensor | None = None  # [L, B] or [B, L]: where a state is zeroed before its step
     batch_first: bool = False
     reverse: bool = False
-
-    def extent(self) -> tuple[int, int]:
-        """L and B."""
-        shape = tree_leaves(self.input)[0].shape
-        return (shape[1], shape[0]) if self.batch_first else (shape[0], shape[1])
 
 
 def step(cell: nn.Module, x: Any, state: Any, *context: Any) -> Any:
@@ -43,7 +40,7 @@ def _is_only_a_state(results: Any, state: Any) -> bool:
 
 def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:
     """The cell always sees the whole batch. Its results on padding are thrown away."""
-    (steps, batch), time, state = call.extent(), int(call.batch_first), call.state
+    steps, batch, time, state = call.steps, call.batch, int(call.batch_first), call.state
     tensors, structure = tree_flatten(call.input)
     inputs = [each.movedim(time, 0) for each in tensors]
     real = None

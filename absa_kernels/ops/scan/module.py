@@ -1,7 +1,7 @@
 """`Recurrent`: any cell, as a fused layer."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import torch
@@ -126,8 +126,8 @@ class Recurrent(nn.Module):
                 layout = "[B, L, ...]" if self.batch_first else "[L, B, ...]"
                 shapes = ", ".join(str(list(x.shape)) for x in inputs)
                 raise ArgumentValueError(f"each input must be {layout}, not {shapes}")
-        call = Call(input, state, context, None, None, self.batch_first, self.reverse)
-        (steps, batch), time = call.extent(), int(self.batch_first)
+        time = int(self.batch_first)
+        steps, batch = inputs[0].shape[time], inputs[0].shape[1 - time]
         if steps == 0:
             raise ArgumentValueError("input must have at least one step")
         for each in tree_leaves(state) if lengths is not None or resets is not None else ():
@@ -142,13 +142,14 @@ class Recurrent(nn.Module):
             after = torch.arange(1, steps + 1, device=resets.device).unsqueeze(1 - time)
             ends = steps if lengths is None else lengths.to(resets.device).unsqueeze(time)
             resets = resets & (after < ends)
-        return call._replace(lengths=lengths, resets=resets)
+        options = lengths, resets, self.batch_first, self.reverse
+        return Call(input, state, context, steps, batch, *options)
 
     def _run(self, call: Call) -> tuple[Any, Any]:
-        if not (reason := _mode_reason(call)):
+        if not (reason := _mode_reason()):
             if call.lengths is not None:
                 call = call._replace(lengths=call.lengths.cpu())
-                check_lengths("lengths", call.lengths, call.extent()[::-1])
+                check_lengths("lengths", call.lengths, (call.batch, call.steps))
             if not isinstance(outcome := self._fused(call), str):
                 return outcome
             reason = outcome
@@ -167,6 +168,8 @@ class Recurrent(nn.Module):
         from absa_kernels.ops.scan.plan import Operands
 
         flat = Flat(call)
+        if not _are_plain([*flat.leaves, call.resets]):
+            return "an argument is not a plain tensor"
         if not flat.batch or (call.lengths is not None and not call.lengths.any()):
             return "the batch has no tokens"
         if not (flat.states and all(_is_state(each, flat.batch) for each in flat.states)):
@@ -176,8 +179,10 @@ class Recurrent(nn.Module):
             return _Refusal("autocast is on")
         on_kernels = like.is_cpu and like.dtype == torch.float32 and backends.allows_native()
         on_kernels = on_kernels and native.status().available
-        compiled, tensors = self._compiled(flat, on_kernels)
-        if not memory.all_plain([each for each in tensors if each.numel()]):
+        if (known := self._compiled(flat, on_kernels)) is None:
+            return "a lazy module had yet to make its weights"
+        compiled, tensors = known
+        if not _are_plain(tensors):
             return "a weight is not a plain tensor"
         if reason := compiled.refusal(flat, tensors):
             return _Refusal(reason)
@@ -197,11 +202,11 @@ class Recurrent(nn.Module):
             how += f", frozen in {self._absa_kernels['dtype']}"
         else:
             results = plan.run(operands, packing, on_kernels)
-        self._memory.last = plan.stages(on_kernels, flat.batch, call.resets is not None), how
+        self._memory.last = plan.stages(on_kernels, packing, call.resets is not None), how
         backends.record("native" if on_kernels else "torch")
         return compiled.results.unflatten(results)
 
-    def _compiled(self, flat: Any, on_kernels: bool) -> tuple[Any, list[Tensor]]:
+    def _compiled(self, flat: Any, on_kernels: bool) -> tuple[Any, list[Tensor]] | None:
         """What is known of the cell as it now is, and its tensors."""
         from absa_kernels.ops.scan.compiler import Compiled
 
@@ -215,19 +220,24 @@ class Recurrent(nn.Module):
         # A side effect changes the cell in every call, and another trace would only find it again.
         if len(versions) == _MOST_VERSIONS and all(each.reason for each in versions):
             return versions[0], []
+        if any(map(nn.parameter.is_lazy, [*self.cell.parameters(), *self.cell.buffers()])):
+            return None
         compiled = Compiled(self.cell, flat, on_kernels)
         known[key] = [compiled, *versions[: _MOST_VERSIONS - 1]]
         return compiled, [*flat.shared, *(compiled.guard.tensors() or ())]
 
 
-def _mode_reason(call: Call) -> str | None:
+def _mode_reason() -> str | None:
     """Why the call must be made of PyTorch's own operators, whatever the cell."""
     if tracing.is_observed() or internals.intercepting():
         return "a tracer or a mode was watching"
     if internals.transforming():
         return "a torch.func transform or forward-mode differentiation was under way"
-    tensors = [each for each in tree_leaves(call[:5]) if isinstance(each, Tensor) and each.numel()]
-    return None if memory.all_plain(tensors) else "an argument is not a plain tensor"
+    return None
+
+
+def _are_plain(values: Iterable[Any]) -> bool:
+    return memory.all_plain([each for each in values if isinstance(each, Tensor) and each.numel()])
 
 
 def _is_state(value: Any, batch: int) -> bool:

@@ -16,6 +16,7 @@ from absa_kernels.ops.scan import reference
 from absa_kernels.ops.scan.derivative import Derivative, assembled, derive, elementary
 from absa_kernels.ops.scan.graph import Level, Node, Step
 from absa_kernels.ops.scan.packing import tiled
+from absa_kernels.ops.scan.pool import borrow
 from absa_kernels.ops.scan.program import Assembler, Code, Program, Space, integers
 
 _TILE_ROWS = 48  # at most
@@ -127,7 +128,7 @@ class Kernel:
         }
         for node, initial in zip(step.states, tensors[len(step.given) :], strict=True):
             made[node] = empty(initial.shape, like).copy_(initial)
-        made |= {("saved", node): empty((tokens, node.width), like) for node in saved}
+        made |= {("saved", node): borrow(tokens, node.width, like) for node in saved}
         tiling = Tiling.of(sizes, program, self.weight_floats)
         _launch(program, buffers | made, tiling, len(sizes), frozen=frozen)
         return [*made.values()]
@@ -149,13 +150,16 @@ class Kernel:
         for node in itertools.compress(step.given, wanted):
             parts = tiling.tiles * tiling.members
             shape = (parts, node.width) if node in plan.partial else buffers[node].shape
-            found = buffers["gradient", node] = empty(shape, like)
             if node.level != Level.TOKEN:
-                found.zero_()
+                buffers["gradient", node] = empty(shape, like).zero_()
+            elif node.op == "leaf":  # whose gradient the user may keep
+                buffers["gradient", node] = empty(shape, like)
+            else:
+                buffers["gradient", node] = borrow(sum(sizes), node.width, like)
         rows = max(_CHUNK_TOKENS, _CHUNK_FLOATS // max(sum(plan.chunks.values()), 1))
         chunks = -(-len(sizes) * sizes[0] // rows) if len(plan.gradients) else 1
         steps = -(-len(sizes) // chunks)
-        buffers |= {name: empty((steps * sizes[0], n), like) for name, n in plan.chunks.items()}
+        buffers |= {name: borrow(steps * sizes[0], n, like) for name, n in plan.chunks.items()}
 
         _launch(plan.program, buffers, tiling, steps, gradients=plan.gradients)
         for node in plan.partial:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from absa_kernels.backends.native import isa
 from absa_kernels.ops.linear.op import linear
 from absa_kernels.ops.scan import graph, reference
 from absa_kernels.ops.scan.graph import Level, Node, Step
@@ -15,8 +16,7 @@ from absa_kernels.ops.scan.packing import Packing
 from absa_kernels.ops.scan.tracing import Trace
 
 _DRAWS = {"uniform": torch.rand, "normal": torch.randn}
-_CACHE_FLOATS = 1 << 17  # what L2 is taken to hold
-_FULL_TILE = 6  # the rows from which a product runs at its full rate
+_L2_FLOATS, _L3_FLOATS = 1 << 17, 1 << 21  # the weights that each is taken to hold
 
 
 class Operands(NamedTuple):
@@ -34,6 +34,7 @@ class Stages:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.leaves = [n for n in graph.ordered(step.sources) if n.op == "leaf"]
+        self.before = reference.Evaluator(step.given, set(self.leaves))
 
     @functools.cached_property
     def kernel(self) -> Any:
@@ -63,12 +64,11 @@ class Plan:
         self.weight_floats = sum(n.args[1].width for n in products if n.level >= Level.TOKEN)
         self._stages: dict[tuple[Tokens, bool], Stages] = {}
 
-    def stages(self, native: bool, batch: int, resets: bool) -> Stages:
+    def stages(self, native: bool, packing: Packing, resets: bool) -> Stages:
         tokens = Tokens.ALL
         if native:
-            full = batch >= _FULL_TILE * torch.get_num_threads()
-            stays = full and self.weight_floats <= _CACHE_FLOATS
-            tokens = Tokens.NOTHING if stays else Tokens.PRODUCTS
+            rows = packing.tokens / len(packing.sizes) / torch.get_num_threads()
+            tokens = Tokens.NOTHING if _runs_flat_out(rows, self.weight_floats) else Tokens.PRODUCTS
         if (tokens, resets) not in self._stages:
             step = with_resets(self.step, self.resets) if resets else self.step
             self._stages[tokens, resets] = Stages(hoist(step, tokens))
@@ -80,12 +80,13 @@ class Plan:
 
     def run(self, x: Operands, packing: Packing, native: bool, frozen: Any = None) -> list[Tensor]:
         """The outputs, and then the last states. `frozen` is a `Frozen` of frozen.py."""
-        stages = self.stages(native, packing.batch, x.resets is not None)
+        stages = self.stages(native, packing, x.resets is not None)
         step, values = stages.step, dict(zip(self.draws, x.noise, strict=True))
         values |= {n: self._value(n, x, packing) for n in stages.leaves if n not in values}
         product = frozen.product if frozen else lambda _, *factors: linear(*factors)
-        before = reference.Evaluator(step.given, values, values[step.states[0]], product)
-        tensors = [*before(values, packing.for_tokens), *[values[n] for n in step.states]]
+        states = [values[node] for node in step.states]
+        values |= stages.before.constants(states[0])
+        tensors = [*stages.before(values, states[0].dtype, product, packing.for_tokens), *states]
         if frozen:
             rows = frozen.scan(stages.kernel, packing.sizes, tensors)
         elif native:
@@ -105,6 +106,13 @@ class Plan:
             return x.slots[number].reshape(1, -1).to(x.arguments[0].device)
         tensor: Any = x.resets if kind == "resets" else x.arguments[number]
         return packing.pack(tensor) if leaf.level == Level.TOKEN else packing.sort(tensor)
+
+
+def _runs_flat_out(rows: float, weights: int) -> bool:
+    """Whether products on a thread's rows of one step are as fast as those on all tokens."""
+    if weights <= _L2_FLOATS:
+        return rows >= 6
+    return weights <= _L3_FLOATS and rows >= (16 if isa() == "avx512" else 8)
 
 
 def _summary(nodes: Sequence[Node]) -> str:

@@ -63,19 +63,12 @@ _ALONG_ROWS: dict[str, Callable[..., Tensor]] = {
 
 
 class Evaluator:
-    """Computes `roots` from the `known` nodes. Floats are `like` a tensor, and truth stays bool."""
+    """Computes `roots` from the `known` nodes and the `constants`. Truth values stay bool."""
 
-    def __init__(
-        self, roots: Sequence[Node], known: Collection[Node], like: Tensor, product: Product
-    ) -> None:
-        self.roots, self.dtype, self.product = roots, like.dtype, product
-        nodes = graph.computed(roots, known)
+    def __init__(self, roots: Sequence[Node], known: Collection[Node]) -> None:
+        self.roots, nodes = roots, graph.computed(roots, known)
         self.nodes = [node for node in nodes if node.op != "constant"]
-        self.constants = {
-            node: like.new_full((1, 1), node.detail).expand(1, node.width)
-            for node in nodes
-            if node.op == "constant"
-        }
+        self._constants = [node for node in nodes if node.op == "constant"]
         # A node's slices are cut at once, so that backward joins their gradients at once.
         self.cuts: dict[Node, list[int]] = defaultdict(list)
         for node in nodes:
@@ -83,11 +76,18 @@ class Evaluator:
                 ends = 0, node.detail, node.detail + node.width, node.args[0].width
                 self.cuts[node.args[0]] = sorted({*self.cuts[node.args[0]], *ends})
 
+    def constants(self, like: Tensor) -> Values:
+        return {n: like.new_full((1, 1), n.detail).expand(1, n.width) for n in self._constants}
+
     def __call__(
-        self, known: Values, for_tokens: Callable[[Tensor], Tensor] | None = None
+        self,
+        values: Values,
+        dtype: torch.dtype,
+        product: Product,
+        for_tokens: Callable[[Tensor], Tensor] | None = None,
     ) -> list[Tensor]:
-        """`for_tokens` repeats a sequence's row, unless each has only one token here."""
-        values, pieces = known | self.constants, dict[Node, Any]()
+        """Adds to `values`. `for_tokens` repeats a sequence's row for each of its tokens."""
+        pieces = dict[Node, Any]()
         for node in self.nodes:
             args = [values[arg] for arg in node.args]
             if for_tokens and node.level == Level.TOKEN:
@@ -101,30 +101,31 @@ class Evaluator:
                 if (piece := pieces[whole].get((node.detail, node.width))) is not None:
                     values[node] = piece
                     continue
-            values[node] = self._compute(node, args)
+            values[node] = _compute(node, args, dtype, product)
         return [_flat(values[root]) for root in self.roots]
 
-    def _compute(self, node: Node, args: list[Tensor]) -> Tensor:
-        op = node.op
-        if op == "lookup":
-            return _flat(F.embedding(_flat(args[0]), args[1], *node.detail))
-        if op in _COMPARISONS and any(arg.integer for arg in node.args):  # which stay exact
-            pairs = zip(node.args, args, strict=True)
-            return _COMPARISONS[op](*[_flat(x) if a.integer else a.detail for a, x in pairs])
-        if op not in graph.MOVES:
-            first = args[0].bool() if op == "where" else args[0].to(self.dtype)
-            args = [first, *[each.to(self.dtype) for each in args[1:]]]
-        if op == "product":
-            x = _flat(args[0])
-            x = x if node.detail == 1 else x.unflatten(1, (node.detail, -1))
-            return _flat(self.product(node, x, args[1], *[bias[0] for bias in args[2:]]))
-        if op in _ALONG_ROWS:
-            found = _ALONG_ROWS[op](node, *map(_flat, args))
-            return found if op == "expand" else _flat(found)
-        # An expanded argument is still a view, whose shape the others take.
-        if shape := next((each.shape[1:] for each in args if each.dim() > 2), None):
-            args = [x if x.shape[1:] == shape else x.reshape(-1, *shape) for x in args]
-        return _flat((_COMPARISONS.get(op) or getattr(torch, op))(*args))
+
+def _compute(node: Node, args: list[Tensor], dtype: torch.dtype, product: Product) -> Tensor:
+    op = node.op
+    if op == "lookup":
+        return _flat(F.embedding(_flat(args[0]), args[1], *node.detail))
+    if op in _COMPARISONS and any(arg.integer for arg in node.args):  # which stay exact
+        pairs = zip(node.args, args, strict=True)
+        return _COMPARISONS[op](*[_flat(x) if a.integer else a.detail for a, x in pairs])
+    if op not in graph.MOVES:
+        first = args[0].bool() if op == "where" else args[0].to(dtype)
+        args = [first, *[each.to(dtype) for each in args[1:]]]
+    if op == "product":
+        x = _flat(args[0])
+        x = x if node.detail == 1 else x.unflatten(1, (node.detail, -1))
+        return _flat(product(node, x, args[1], *[bias[0] for bias in args[2:]]))
+    if op in _ALONG_ROWS:
+        found = _ALONG_ROWS[op](node, *map(_flat, args))
+        return found if op == "expand" else _flat(found)
+    # An expanded argument is still a view, whose shape the others take.
+    if shape := next((each.shape[1:] for each in args if each.dim() > 2), None):
+        args = [x if x.shape[1:] == shape else x.reshape(-1, *shape) for x in args]
+    return _flat((_COMPARISONS.get(op) or getattr(torch, op))(*args))
 
 
 def _flat(x: Tensor) -> Tensor:
@@ -135,9 +136,10 @@ def scan(step: Step, sizes: Sequence[int], tensors: Sequence[Tensor]) -> list[Te
     """The outputs of all tokens and the last states, from the tensors of the step's `sources`."""
     values, states = dict(zip(step.given, tensors, strict=False)), tensors[len(step.given) :]
     batch, dtype = len(states[0]), states[0].dtype
-    evaluate = Evaluator(step.results, set(step.sources), states[0], lambda _, *x: F.linear(*x))
+    evaluate = Evaluator(step.results, set(step.sources))
     tokens = {n: x.split(list(sizes)) for n, x in values.items() if n.level == Level.TOKEN}
     contexts = {n: x for n, x in values.items() if n.level == Level.SEQUENCE}
+    values |= evaluate.constants(states[0])
     outputs, ended = [], []
     for t, size in enumerate(sizes):
         if size < batch:
@@ -145,7 +147,8 @@ def scan(step: Step, sizes: Sequence[int], tensors: Sequence[Tensor]) -> list[Te
             states, batch = [each[:size] for each in states], size
             values |= {node: each[:size] for node, each in contexts.items()}
         values |= {node: each[t] for node, each in tokens.items()}
-        results = evaluate(values | dict(zip(step.states, states, strict=True)))
+        values |= zip(step.states, states, strict=True)
+        results = evaluate(values, dtype, lambda _, *factors: F.linear(*factors))
         results = [y.to(dtype) if len(y) == size else y.to(dtype).expand(size, -1) for y in results]
         outputs.append(results[: len(step.outputs)])
         states = results[len(step.outputs) :]

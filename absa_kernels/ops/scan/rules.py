@@ -14,6 +14,8 @@ from absa_kernels.ops.scan.refusal import Unfusable
 
 Dims = list[int] | None
 
+_MOST_WINDOWS = 1 << 14  # values in all of a sequence's windows of a convolution
+
 
 def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     # PyTorch has changed its mind about the slope at a bound.
@@ -196,12 +198,55 @@ def _pad(x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     return x
 
 
+def _cumprod(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
+    """By doubling, and not by logarithms, so that zeros and signs need no care."""
+    x, reach = x.movedim(dim, -1).clone(), 1
+    while reach < x.shape[-1]:
+        x, reach = x * _pad(x, [reach, -reach], 1), 2 * reach
+    return x.movedim(-1, dim)
+
+
+def _product(x: Tensor, dim: int, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    last = _cumprod(x, dim).narrow(dim, -1, 1)
+    return last if keepdim else last.squeeze(dim)
+
+
+def _triangle(x: Tensor, part: Callable[..., Tensor], diagonal: int) -> Tensor:
+    return where(part(torch.ones(x.shape[-2:], dtype=torch.bool, device=x.device), diagonal), x, 0)
+
+
+def _finite(x: Tensor, nan: Any = None, high: Any = None, low: Any = None) -> Tensor:
+    largest = torch.finfo(x.dtype).max
+    x = where(x == math.inf, largest if high is None else high, where(x != x, nan or 0, x))
+    return where(x == -math.inf, -largest if low is None else low, x)
+
+
+def _bilinear(a: Tensor, weight: Tensor, b: Tensor, *dims: Any) -> Any:
+    if list(dims[:4]) != [[1, 3], [0], [1, 2], [2, 3]]:  # as `bilinear` calls it
+        return NotImplemented
+    return ((b @ weight.flatten(0, 1).T).unflatten(1, weight.shape[:2]) * a[:, None]).sum(2)
+
+
+def _convolution(x: Tensor, weight: Tensor, bias: Any, *options: Any) -> Any:
+    """A product with the windows, if there are few enough for that to beat PyTorch's own."""
+    strides, paddings, dilations, transposed, _, groups = options
+    if transposed or groups != 1 or x[0].numel() * weight[0, 0].numel() > _MOST_WINDOWS:
+        return NotImplemented
+    dims = range(2, x.dim())
+    x = _pad(x, [paddings[(d - 2) % len(paddings)] for d in reversed(dims) for _ in range(2)])
+    for d in dims:
+        stride, dilation = (each[(d - 2) % len(each)] for each in (strides, dilations))
+        x = x.unfold(d, dilation * (weight.shape[d] - 1) + 1, stride)[..., ::dilation]
+    windows = x.movedim(1, dims[-1]).flatten(dims[-1])
+    return torch.nn.functional.linear(windows, weight.flatten(1), bias).movedim(-1, 1)
+
+
 # A rule that returns NotImplemented leaves the operator to the tracer. A result of None is one that
 # only PyTorch's backward needs, such as a norm's mean.
 RULES: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, alpha=1: NotImplemented if alpha == 1 else a + b * alpha,
     "sub": lambda a, b, alpha=1: NotImplemented if alpha == 1 else a - b * alpha,
-    "rsub": lambda a, b, alpha=1: torch.full_like(a, b) - _scaled(a, alpha),
+    "rsub": lambda a, b, alpha=1: a * -alpha + b,
     "div": _divide,
     "neg": lambda x: x * -1,
     "reciprocal": lambda x: torch.ones_like(x) / x,
@@ -221,6 +266,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "sinh": lambda x: (x.expm1() - (-x).expm1()) / 2,
     "cosh": lambda x: (x.exp() + (-x).exp()) / 2,
     "logaddexp": lambda a, b: _logsumexp(torch.stack(torch.broadcast_tensors(a, b), -1), [-1]),
+    "nan_to_num": _finite,
+    "atanh": lambda x: (x.log1p() - (-x).log1p()) / 2,
+    "logit": lambda x, eps=None: x.log() - (-x).log1p() if eps is None else NotImplemented,
     # Truth values
     "ne": lambda a, b: ~(a == b),
     "isnan": lambda x: x != x,
@@ -248,6 +296,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "hardsigmoid": lambda x: _hardtanh(x, -3, 3) / 6 + 0.5,
     "hardswish": lambda x: x * (_hardtanh(x, -3, 3) / 6 + 0.5),
     "softshrink": lambda x, gap=0.5: where(x.abs() <= gap, 0, x - x.sign() * gap),
+    "hardshrink": lambda x, gap=0.5: where(x.abs() <= gap, 0, x),
     "elu": _elu,
     "celu": lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha),
     "softplus": _softplus,
@@ -268,6 +317,10 @@ RULES: dict[str, Callable[..., Any]] = {
     "amin": lambda x, dim=(), keepdim=False: -(-x).amax(dim, keepdim),
     "max": lambda x, *rest: _first_max(x, *rest) if rest else x.amax(),
     "min": lambda x, *rest: (-_first_max(-x, *rest)[0], None) if rest else x.amin(),
+    "cumprod": _cumprod,
+    "prod": _product,
+    "tril": lambda x, diagonal=0: _triangle(x, torch.tril, diagonal),
+    "triu": lambda x, diagonal=0: _triangle(x, torch.triu, diagonal),
     "logsumexp": _logsumexp,
     "_log_softmax": _log_softmax,
     "_safe_softmax": _safe_softmax,
@@ -283,6 +336,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "addmm": lambda c, a, b, **factors: (
         _add_product(c, a @ b, **factors) if factors or c.shape != b.shape[1:] else NotImplemented
     ),
+    "_trilinear": _bilinear,
+    "convolution": _convolution,
     "baddbmm": lambda c, a, b, **factors: _add_product(c, a @ b, **factors),
     "_scaled_dot_product_flash_attention_for_cpu": _attention,
     "_thnn_fused_lstm_cell": _lstm_gates,
@@ -292,6 +347,12 @@ RULES: dict[str, Callable[..., Any]] = {
 
 def _bernoulli(x: Tensor, p: Any = None) -> Tensor:
     return (torch.rand_like(x) < (x if p is None else p)).to(x.dtype)
+
+
+def _normal(mean: Any, std: Any = 1, size: Any = None, **options: Any) -> Tensor:
+    if size is not None:
+        return torch.randn(size, **options) * std + mean
+    return (torch.randn_like(mean + std) * std + mean).detach()
 
 
 def _dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
@@ -306,6 +367,7 @@ RANDOM: dict[str, Callable[..., Any]] = {
     "uniform_": lambda x, low=0, high=1: torch.rand_like(x) * (high - low) + low,
     "normal_": lambda x, mean=0, std=1: torch.randn_like(x) * std + mean,
     "exponential_": lambda x, rate=1: (-torch.rand_like(x)).log1p().clamp(max=-1e-30) / -rate,
+    "normal": _normal,
     "native_dropout": _dropout,
 }
 DRAWS = {"rand": "uniform", "rand_like": "uniform", "randn": "normal", "randn_like": "normal"}

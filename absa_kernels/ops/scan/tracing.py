@@ -41,6 +41,8 @@ _COPIES = _names("clone cat stack flip roll repeat")
 _INDEXING = _names("index index_select gather")
 _RESHAPING = _names("squeeze_ unsqueeze_ transpose_ t_")
 _FILLS = {"zeros": 0, "ones": 1, "empty": 0, "full": None, "fill": None, "zero": 0}
+# These may give integers from truth values. Such counts are small, so floats hold them.
+_COUNTING = _names("_to_copy sum cumsum where add sub rsub mul masked_fill")
 _READS = _names("_local_scalar_dense is_nonzero equal allclose nonzero masked_select")
 
 
@@ -138,7 +140,7 @@ class Tracer(internals.DispatchMode):
             self.twins[result] = _like(result, self._rows(op(self._twin(args[0]), *args[1:])))
         else:
             self._share(op, args, named, result)
-            if name == "scalar_tensor" and not _is_integer(result):
+            if name == "scalar_tensor" and not (_is_integer(result) and abs(result) > 2**24):
                 self._protect(result, "a literal tensor")
                 self.shared_twins[result] = self._twin(result.item())
         return result
@@ -239,7 +241,7 @@ class Tracer(internals.DispatchMode):
 
     def _lower(self, name: str, op: Any, args: Any, named: dict[str, Any], result: Any) -> None:
         """Gives the results their twins."""
-        results = tree_leaves(result)
+        results, first = tree_leaves(result), len(self.addresses.nodes)
         if name in _VIEWS and op is not aten.view.dtype:
             twins = tree_leaves(op(self.twins[args[0]], *args[1:], **named))
         else:
@@ -249,7 +251,9 @@ class Tracer(internals.DispatchMode):
             if twin is None:
                 continue
             moved = name in _VIEWS | _COPIES | _INDEXING
-            self._expect_dtype(tensor, integers=moved)
+            counts = name in _COUNTING and tensor.dtype in (torch.int32, torch.int64)
+            counts = counts and not any(map(_is_cast, self.addresses.nodes[first:]))
+            self._expect_dtype(tensor, integers=moved or counts)
             if name == "detach" or (self._is_detached() and tensor.numel()):
                 twin = _like(tensor, self._elementwise("detach", [twin], tensor))
                 if name == "detach" or name in _VIEWS:
@@ -264,7 +268,7 @@ class Tracer(internals.DispatchMode):
                 return [y if y is None else self._twin(y) for y in tree_leaves(found)]
         x = args[0]
         if name in _COPIES:
-            if len({_is_integer(t) for t in tree_leaves(x)}) > 1:
+            if len({_is_integer(t) for t in tree_leaves(x)}) > 1:  # whose result is promoted
                 raise Unfusable("it joins integers and floats")
             parts = [self._twin(t) for t in x if t.numel()] if name in ("cat", "stack") else None
             return [op(parts or self.twins[x], *args[1:], **named)]
@@ -273,6 +277,8 @@ class Tracer(internals.DispatchMode):
         if name == "detach":
             return [self.twins[x]]
         if name == "_to_copy" and result.device == x.device:
+            if _is_integer(result) and x.is_floating_point():
+                raise Unfusable("it rounds floats to integers")
             if result.dtype == torch.bool != x.dtype:
                 with self:
                     return [self._twin(x != 0)]
@@ -285,7 +291,7 @@ class Tracer(internals.DispatchMode):
         if name in ("sum", "amax", "cumsum", "_softmax", "native_layer_norm"):
             twin = self._along(name, self.twins[x], *args[1:]).view(result.shape)
             return [twin, None, None] if name == "native_layer_norm" else [twin]
-        if name in ("mm", "addmm", "bmm"):
+        if name in ("mm", "addmm", "bmm") and not _is_integer(result):
             return [self._product(args[-2], args[-1], args[0] if name == "addmm" else None)]
         if name == "embedding" and x not in self.twins and not any(args[3:]):
             return [self._lookup(x, self.twins[args[1]], args[2:3])]
@@ -372,6 +378,8 @@ class Tracer(internals.DispatchMode):
     def _lookup(self, table: Tensor, ids: Tensor, options: tuple[Any, ...]) -> Tensor:
         order, entries = self._runs(ids[..., None])
         args = self.addresses.read(entries), self._shared_leaf("weight", table)
+        if not args[0].integer:
+            raise Unfusable("it looks up ids that it has computed")
         node = Node("lookup", args[0].width * table.shape[1], args, tuple(options))
         return self._write_runs(node, order, ids.shape)
 
@@ -408,6 +416,11 @@ def _like(tensor: Tensor, twin: Tensor) -> Tensor:
 
 def _floats(node: Node) -> Node:
     return Node("cast", node.width, [node]) if node.integer else node
+
+
+def _is_cast(node: Node) -> bool:
+    """Whether it is, or directly takes, a float that was made of an integer argument."""
+    return node.op == "cast" or any(arg.op == "cast" for arg in node.args)
 
 
 def _is_integer(tensor: Tensor) -> bool:

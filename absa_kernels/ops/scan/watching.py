@@ -205,6 +205,8 @@ class Watch:
 
     def _visit_object(self, name: str, value: Any) -> None:
         kind = type(value)
+        if isinstance(value, torch.jit.ScriptModule):
+            self.refuse("it has a TorchScript module, whose attributes cannot be watched")
         slots = [each for base in kind.__mro__ for each in vars(base).get("__slots__", ())]
         opaque = not (hasattr(value, "__dict__") or slots or callable(value))
         if is_library(kind.__module__.partition(".")[0]) or hasattr(kind, "__get__"):

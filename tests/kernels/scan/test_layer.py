@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import absa_kernels as ak
-from absa_kernels.ops.scan import compiler
+from absa_kernels.ops.scan import compiler, pool
 from tests.kernels.scan.common import Cell, alone, assert_fused, plain_loop
 
 pytestmark = pytest.mark.filterwarnings("error:absa_kernels runs")
@@ -79,6 +79,7 @@ def test_nan_in_padding_reaches_nothing(fused, reverse, recwarn):
         lambda h: h * torch.bernoulli(torch.full_like(h, 0.75)) / 0.75,
         lambda h: h * (torch.rand(h.shape) < 0.75) / 0.75,
         lambda h: h + torch.randn_like(h) * 3**-0.5,
+        lambda h: torch.normal(h, 3**-0.5),
         lambda h: h * torch.empty_like(h).uniform_(0, 2),
     ],
 )
@@ -121,6 +122,29 @@ def test_contexts_that_have_no_batch():
     for shift in 0.5, 2:
         results = layer(x, h, gain, shift, None), plain_loop(cell, x, h, gain, shift, None)
         torch.testing.assert_close(*[(y, torch.autograd.grad(y[1].sum(), gain)) for y in results])
+
+
+def test_a_lazy_module_is_fused_once_it_has_weights():
+    layer = ak.Recurrent(Cell(lambda cell, x, h: (h, cell.lazy(x)), lazy=nn.LazyLinear(20)))
+    x, (h, _) = example()
+    torch.testing.assert_close(layer(x, h), layer(x, h))
+    assert "fused" in layer.explain()
+
+
+def test_backward_keeps_its_memory_for_as_long_as_it_needs_it(monkeypatch):
+    monkeypatch.setattr(pool, "_LEAST", 16)
+    lstm, (x, _) = ak.LayerNormLSTM(8, 20), example()
+
+    def gradient(output):
+        return torch.autograd.grad(output.sum(), lstm.parameters(), retain_graph=True)
+
+    expected = gradient(lstm(x)[0])
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda alias: alias):
+        output = lstm(x)[0]
+    for _ in range(2):
+        gradient(lstm(-x)[0])
+        torch.testing.assert_close(gradient(output), expected, rtol=0, atol=0)
+    assert pool._spare
 
 
 def test_states_that_trade_places():

@@ -67,6 +67,12 @@ OPERATORS = {  # of a state and an input, each [B, 12]
     "detached": lambda h, x: h + (h.round() - h).detach() * h.data + unseen(h, x),
     "fills": lambda h, x: h * (1 - torch.full_like(h, 0.25)) + h.new_ones(len(h), 1),
     "literals": lambda h, x: h * torch.tensor(1.5) + torch.arange(12),
+    "counts": lambda h, x: (
+        h * (h > 0).sum(1, True) + x * (1 - (h < x).long()) * (h < 0).where(x < 0, 2)
+    ),
+    "products": lambda h, x: h.cumprod(1) + heads(h).prod(2).repeat(1, 1, 2).flatten(1),
+    "triangles": lambda h, x: (h.view(-1, 3, 4).tril() + x.view(-1, 3, 4).triu(1)).flatten(1),
+    "inverses": lambda h, x: (h / 2).atanh() + (h / 4 + 0.5).logit() + F.hardshrink(h).nan_to_num(),
     "in place": written,
 }
 
@@ -106,6 +112,9 @@ LAYERS = {
     ),
     "group norm": (lambda c, h: c.w(h), lambda: nn.GroupNorm(3, 12)),
     "batch norm": (lambda c, h: c.w(h), lambda: evaluating(nn.BatchNorm1d(12))),
+    "bilinear": (lambda c, h: c.w(h[:, :5], h), lambda: nn.Bilinear(5, 12, 12)),
+    "conv1d": (lambda c, h: c.w(h.view(-1, 2, 6)), lambda: nn.Conv1d(2, 2, 3, 1, 2, 2)),
+    "conv2d": (lambda c, h: c.w(h.view(-1, 2, 2, 3)), lambda: nn.Conv2d(2, 3, (2, 3), 2, 1)),
     "prelu": (lambda c, h: c.w(h), lambda: nn.PReLU(12)),
     "RNNCell": (lambda c, h: c.w(h, h), lambda: nn.RNNCell(12, 12)),
     "GRUCell": (lambda c, h: c.w(h, h), lambda: nn.GRUCell(12, 12)),
