@@ -137,6 +137,43 @@ struct Finish {
   }
 };
 
+// Brings a tile's rows of the next step into L2, a few lines at a time. Products ask for them,
+// since they leave the way to memory idle.
+class Lookahead {
+ public:
+  explicit Lookahead(const Scan& call) {
+    for (int64_t i = 0; i < call.instruction_count; ++i) {
+      const Instruction& each = call.instructions[i];
+      for (const Operand* x : {&each.out, &each.a, &each.b, &each.c}) {
+        if (x->space != kToken) continue;
+        const std::pair<const float*, int64_t> buffer{call.buffer(x->buffer), x->pitch};
+        if (!std::count(buffers_.begin(), buffers_.end(), buffer)) buffers_.push_back(buffer);
+      }
+    }
+  }
+
+  void aim(int64_t token, int64_t rows) {
+    token_ = token, rows_ = rows, next_ = rows > 0 ? 0 : buffers_.size(), left_ = 0;
+  }
+
+  ABSA_INLINE void fetch(int64_t lines) {
+    if (left_ <= 0) {
+      if (next_ == buffers_.size()) return;
+      const auto [data, pitch] = buffers_[next_++];
+      from_ = data + token_ * pitch, left_ = rows_ * pitch;
+    }
+    const int64_t count = std::min(lines * kLine, left_);
+    for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(from_ + i, 0, 2);
+    from_ += count, left_ -= count;
+  }
+
+ private:
+  std::vector<std::pair<const float*, int64_t>> buffers_;  // with their pitches
+  size_t next_ = 0;
+  const float* from_ = nullptr;
+  int64_t token_ = 0, rows_ = 0, left_ = 0;
+};
+
 // Takes one tile of sequences through some steps.
 class Tile {
  public:
@@ -150,14 +187,18 @@ class Tile {
         index_(index),
         first_(call.bounds[index]),
         size_(call.bounds[index + 1] - first_),
-        scratch_(scratch) {}
+        scratch_(scratch),
+        lookahead_(call) {}
 
   void run(Team& team, int64_t begin, int64_t end) {
     const Instruction* const last = call_.instructions + call_.instruction_count;
     for (int64_t i = begin; i < end; ++i) {
       step_ = call_.backwards ? begin + end - 1 - i : i;
       token_ = call_.offsets[step_], chunk_ = token_ - call_.offsets[begin];
-      rows_ = std::min(size_, call_.offsets[step_ + 1] - token_ - first_);
+      rows_ = running(step_);
+      const int64_t next =
+          std::clamp<int64_t>(step_ + (call_.backwards ? -1 : 1), 0, call_.steps - 1);
+      lookahead_.aim(call_.offsets[next] + first_, call_.members == 1 ? running(next) : 0);
       for (const Instruction *from = call_.instructions, *to; rows_ > 0 && from < last; from = to) {
         to = is_product(*from) ? from + 1 : std::find_if(from, last, is_product);
         team.for_groups([&](int64_t member) {
@@ -171,6 +212,10 @@ class Tile {
   using Origin = std::array<int64_t, kSpaces>;  // the first row in each space
 
   static bool is_product(const Instruction& each) { return each.opcode == Opcode::kProduct; }
+
+  int64_t running(int64_t step) const {
+    return std::min(size_, call_.offsets[step + 1] - call_.offsets[step] - first_);
+  }
 
   Origin origin(int64_t row, int64_t member, int64_t block_row) const {
     const int64_t sequence = first_ + row;
@@ -198,7 +243,7 @@ class Tile {
     }
   }
 
-  void product(const Instruction& instruction, int64_t member) const {
+  void product(const Instruction& instruction, int64_t member) {
     static constexpr float kZeros[kPanel] = {};
     const Operands x = locate(instruction, origin(0, 0, 0));
     const Weight& weight = call_.weights[instruction.detail];
@@ -220,6 +265,7 @@ class Tile {
         const int64_t following = step_ % 2 ? panel - 1 : panel + 1;
         const bool fetches = panels_.overflow_cache() && rows_ > kTileRows && i + 1 < end;
         for_tiles(0, rows_, [&](int64_t row, int64_t count) ABSA_INLINE_LAMBDA {
+          lookahead_.fetch(std::min<int64_t>(4 + weight.depth / 4, 24));
           if (fetches) panels_.fetch(instruction.detail, following, row, row + count, rows_);
           const Finish finish{x.out.at(row, g) + j,
                               x.b.lane_stride ? x.b.data + j : kZeros,
@@ -251,6 +297,7 @@ class Tile {
   const Panels& panels_;
   const int64_t index_, first_, size_;
   float* const scratch_;
+  Lookahead lookahead_;
   int64_t step_ = 0, token_ = 0, chunk_ = 0, rows_ = 0;
 };
 

@@ -66,14 +66,18 @@ __attribute__((noinline)) void map(Extent whole, Operands x, Function function) 
     Vec copies[3];
     Reader a(first, r, g, copies[0]), b(second, r, g, copies[1]), c(third, r, g, copies[2]);
     float* const to = out.at(r, g);
-    for_vectors(0, extent.width, [&](int64_t j, auto lanes) ABSA_INLINE_LAMBDA {
-      if constexpr (kArity == 1) {
-        lanes.store(to + j, function(a.next(lanes)));
-      } else if constexpr (kArity == 2) {
-        lanes.store(to + j, function(a.next(lanes), b.next(lanes)));
-      } else {
-        lanes.store(to + j, function(a.next(lanes), b.next(lanes), c.next(lanes)));
-      }
+    const auto next = [&](auto lanes) ABSA_INLINE_LAMBDA {
+      if constexpr (kArity == 1) return function(a.next(lanes));
+      if constexpr (kArity == 2) return function(a.next(lanes), b.next(lanes));
+      if constexpr (kArity == 3) return function(a.next(lanes), b.next(lanes), c.next(lanes));
+    };
+    int64_t done = 0;
+    for (; done + 4 * kLanes <= extent.width; done += 4 * kLanes) {
+      const Vec results[] = {next(Whole{}), next(Whole{}), next(Whole{}), next(Whole{})};
+      for (int v = 0; v < 4; ++v) store(to + done + v * kLanes, results[v]);
+    }
+    for_vectors(done, extent.width, [&](int64_t j, auto lanes) ABSA_INLINE_LAMBDA {
+      lanes.store(to + j, next(lanes));
     });
   });
 }
