@@ -36,10 +36,21 @@ ABSA_STRUCT(Scan, {
   int64_t steps, tiles, members, chunk_steps;
   const int64_t* offsets;  // [steps + 1]: the first token of each step
   const int64_t* bounds;   // [tiles + 1]: the first sequence of each tile
+  int64_t copies;          // of the weights' gradients: 1, or one for each tile
   int64_t backwards, threads;
 
   float* buffer(int64_t index) const {
     return index < 0 ? nullptr : reinterpret_cast<float*>(buffers[index]);
+  }
+
+  // The sequences of a tile that take a step. It is negative if others before them have ended too.
+  int64_t running(int64_t tile, int64_t step) const {
+    return std::min(bounds[tile + 1], offsets[step + 1] - offsets[step]) - bounds[tile];
+  }
+
+  // Each tile has its own rows of a chunk's buffers.
+  int64_t chunk_row(int64_t tile, int64_t step_in_chunk) const {
+    return bounds[tile] * chunk_steps + step_in_chunk * (bounds[tile + 1] - bounds[tile]);
   }
 })
 
@@ -190,15 +201,18 @@ class Tile {
         scratch_(scratch),
         lookahead_(call) {}
 
+  int64_t index() const { return index_; }
+
   void run(Team& team, int64_t begin, int64_t end) {
     const Instruction* const last = call_.instructions + call_.instruction_count;
     for (int64_t i = begin; i < end; ++i) {
       step_ = call_.backwards ? begin + end - 1 - i : i;
-      token_ = call_.offsets[step_], chunk_ = token_ - call_.offsets[begin];
-      rows_ = running(step_);
+      token_ = call_.offsets[step_], chunk_ = call_.chunk_row(index_, step_ - begin);
+      rows_ = call_.running(index_, step_);
       const int64_t next =
           std::clamp<int64_t>(step_ + (call_.backwards ? -1 : 1), 0, call_.steps - 1);
-      lookahead_.aim(call_.offsets[next] + first_, call_.members == 1 ? running(next) : 0);
+      lookahead_.aim(call_.offsets[next] + first_,
+                     call_.members == 1 ? call_.running(index_, next) : 0);
       for (const Instruction *from = call_.instructions, *to; rows_ > 0 && from < last; from = to) {
         to = is_product(*from) ? from + 1 : std::find_if(from, last, is_product);
         team.for_groups([&](int64_t member) {
@@ -213,13 +227,9 @@ class Tile {
 
   static bool is_product(const Instruction& each) { return each.opcode == Opcode::kProduct; }
 
-  int64_t running(int64_t step) const {
-    return std::min(size_, call_.offsets[step + 1] - call_.offsets[step] - first_);
-  }
-
   Origin origin(int64_t row, int64_t member, int64_t block_row) const {
     const int64_t sequence = first_ + row;
-    return {0, sequence, token_ + sequence, chunk_ + sequence, index_ + member, row, block_row};
+    return {0, sequence, token_ + sequence, chunk_ + row, index_ + member, row, block_row};
   }
 
   ABSA_INLINE Operands locate(const Instruction& instruction, const Origin& origin) const {
@@ -301,45 +311,71 @@ class Tile {
   int64_t step_ = 0, token_ = 0, chunk_ = 0, rows_ = 0;
 };
 
-void sweep(const Scan& call, const Panels& panels, int64_t begin, int64_t end) {
+// Calls body(begin, end) for each chunk of steps, in the order in which they run.
+template <class Body>
+void for_chunks(const Scan& call, Body body) {
+  for (int64_t done = 0; done < call.steps; done += call.chunk_steps) {
+    const int64_t count = std::min(call.chunk_steps, call.steps - done);
+    const int64_t begin = call.backwards ? call.steps - done - count : done;
+    body(begin, begin + count);
+  }
+}
+
+// Calls body(tile, team) for each tile, on every thread that takes part in it.
+template <class Body>
+void for_teams(const Scan& call, const Panels& panels, Body body) {
   int64_t most = 0;
   for (int64_t i = 0; i < call.tiles; ++i) {
     most = std::max(most, call.bounds[i + 1] - call.bounds[i]);
   }
   const int64_t floats = Tile::scratch_floats(call, panels, most);
   if (call.members > 1) {
-    const Scratch scratch(floats);
+    const Kept<Tile> scratch(floats);
     Rounds rounds(call.members, call.members);
     return parallel(call.members, [&](int thread) {
       Team team(call.members, &rounds, thread);
-      Tile(call, panels, 0, scratch.data).run(team, begin, end);
+      body(Tile(call, panels, 0, scratch.data), team);
     });
   }
   const int threads = std::min(call.tiles, call.threads);
   Shares shares(threads, call.tiles);
   parallel(threads, [&](int thread) {
-    const Scratch scratch(floats);
+    const Kept<Tile> scratch(floats);
     Team alone(1, nullptr, 0);
-    shares.drain(thread,
-                 [&](int64_t i) { Tile(call, panels, i, scratch.data).run(alone, begin, end); });
+    shares.drain(thread, [&](int64_t i) { body(Tile(call, panels, i, scratch.data), alone); });
   });
 }
 
-void add_weight_gradients(const Scan& call, int64_t begin, int64_t end) {
-  const int64_t first = call.offsets[begin], rows = call.offsets[end] - first;
-  for (int64_t i = 0; i < call.gradient_count; ++i) {
+// Adds what the tiles [first, last) have left of a chunk to their copy of the weights' gradients.
+void add_weight_gradients(const Scan& call, int64_t begin, int64_t end, int64_t first, int64_t last,
+                          int64_t threads) {
+  if (!call.gradient_count) return;
+  std::vector<int64_t> tokens, chunk_rows;
+  for (int64_t tile = first; tile < last; ++tile) {
+    for (int64_t step = begin; step < end; ++step) {
+      for (int64_t r = 0; r < call.running(tile, step); ++r) {
+        tokens.push_back(call.offsets[step] + call.bounds[tile] + r);
+        chunk_rows.push_back(call.chunk_row(tile, step - begin) + r);
+      }
+    }
+  }
+  const int64_t rows = tokens.size();
+  for (int64_t i = 0; rows && i < call.gradient_count; ++i) {
     const WeightGradient& each = call.gradients[i];
+    const auto copy = [&](int64_t buffer, int64_t size) {
+      return buffer < 0 ? nullptr : call.buffer(buffer) + first * size;
+    };
     for (int64_t g = 0; g < each.groups; ++g) {
       const auto find = [&](const Operand& x) -> Scattered<const float> {
-        const int64_t row = x.space == kToken ? first : 0;
-        return {call.buffer(x.buffer) + row * x.pitch + x.offset + g * x.group_stride, x.pitch};
+        const int64_t* const numbers = (x.space == kToken ? tokens : chunk_rows).data();
+        return {call.buffer(x.buffer) + x.offset + g * x.group_stride, x.pitch, numbers};
       };
       const DenseBackward layer{{rows, each.depth, each.units, find(each.input), nullptr},
                                 find(each.d_output),
-                                call.buffer(each.d_weight),
-                                {call.buffer(each.d_bias)},
+                                copy(each.d_weight, each.units * each.depth),
+                                {copy(each.d_bias, each.units)},
                                 true};
-      spread_gradients({layer}, {nullptr, 0}, call.threads);
+      spread_gradients({layer}, {nullptr, 0}, threads);
     }
   }
 }
@@ -356,12 +392,18 @@ void prepare_pages(const Scan& call) {
 void scan(const Scan& call) {
   const Panels panels(call);
   prepare_pages(call);
-  for (int64_t done = 0; done < call.steps; done += call.chunk_steps) {
-    const int64_t count = std::min(call.chunk_steps, call.steps - done);
-    const int64_t begin = call.backwards ? call.steps - done - count : done;
-    sweep(call, panels, begin, begin + count);
-    add_weight_gradients(call, begin, begin + count);
+  if (call.copies > 1) {  // so no thread waits for another, and a chunk stays in its cache
+    return for_teams(call, panels, [&](Tile tile, Team& team) {
+      for_chunks(call, [&](int64_t begin, int64_t end) {
+        tile.run(team, begin, end);
+        add_weight_gradients(call, begin, end, tile.index(), tile.index() + 1, 1);
+      });
+    });
   }
+  for_chunks(call, [&](int64_t begin, int64_t end) {
+    for_teams(call, panels, [&](Tile tile, Team& team) { tile.run(team, begin, end); });
+    add_weight_gradients(call, begin, end, 0, call.tiles, call.threads);
+  });
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ import enum
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+import torch
+
 MOVES = frozenset({"slice", "join", "gather", "expand"})
 COMPARISONS = frozenset({"less", "at_most", "equal"})
 
@@ -39,7 +41,7 @@ class Level(enum.IntEnum):
 
 
 class Node:
-    __slots__ = ("args", "detail", "integer", "level", "op", "width")
+    __slots__ = ("args", "detail", "integer", "level", "op", "truth", "width")
 
     def __init__(
         self, op: str, width: int, args: Iterable["Node"] = (), detail: Any = None
@@ -47,6 +49,7 @@ class Node:
         self.op, self.width, self.args, self.detail = op, width, tuple(args), detail
         self.level: Level = max((arg.level for arg in self.args), default=Level.SHARED)
         self.integer: bool = op in MOVES and self.args[0].integer  # so no float can hold it
+        self.truth: bool = op in COMPARISONS or (op in MOVES and all(x.truth for x in self.args))
 
     def __add__(self, other: "Node | float") -> "Node":
         return apply("add", self, other)
@@ -94,9 +97,12 @@ class Step(NamedTuple):
         return self._replace(outputs=outputs, updates=updates)
 
 
-def leaf(kind: str, number: int, width: int, level: Level, integer: bool = False) -> Node:
+def leaf(
+    kind: str, number: int, width: int, level: Level, dtype: torch.dtype = torch.float32
+) -> Node:
     node = Node("leaf", width, (), (kind, number))
-    node.level, node.integer = level, integer
+    node.level, node.truth = level, dtype == torch.bool
+    node.integer = not (node.truth or dtype.is_floating_point)
     return node
 
 

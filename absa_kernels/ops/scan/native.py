@@ -20,7 +20,8 @@ from absa_kernels.ops.scan.pool import borrow
 from absa_kernels.ops.scan.program import Assembler, Code, Program, Space, integers
 
 _TILE_ROWS = 48  # at most
-_CHUNK_TOKENS, _CHUNK_FLOATS = 512, 1 << 18  # the least of each between two weight gradients
+_CHUNK_TOKENS, _CHUNK_FLOATS = 384, 1 << 16  # the least of each between two weight gradients
+_MOST_COPIED = 1 << 20  # floats, if each tile is to sum the weights' gradients by itself
 _LEAST_WORK = 2e5  # multiply-adds for each thread, as in csrc/cpu/threads.h
 _LEAST_SHARE = 1 << 16  # the weights of a thread that meets the others at every step
 
@@ -41,8 +42,9 @@ class Tiling(NamedTuple):
         batch = sizes[0]
         threads = min(torch.get_num_threads(), 1 + int(program.work * sum(sizes) / _LEAST_WORK))
         members = min(threads, weights // _LEAST_SHARE)
-        # A product on fewer than four rows waits for its weights, so it is better to split those.
-        if members > 1 and batch < 4 * members and batch <= _TILE_ROWS:
+        # A product on few rows waits for its weights, so it is better to split those.
+        few = 4 if weights <= _MOST_COPIED // 2 else 12
+        if members > 1 and batch < few * members and batch <= _TILE_ROWS:
             return cls(len(sizes), 1, members, *tiled(sizes, 1))
         offsets, bounds = tiled(sizes, min(threads * -(-batch // (threads * _TILE_ROWS)), batch))
         return cls(len(sizes), len(bounds) - 1, 1, offsets, bounds)
@@ -52,6 +54,7 @@ class Counts(NamedTuple):
     weight_count: int
     gradient_count: int
     chunk_steps: int
+    copies: int
     backwards: bool
 
 
@@ -94,7 +97,7 @@ class Kernel:
         self._backwards: dict[tuple[Flags, Flags], Backward] = {}
 
     def __call__(self, sizes: Sizes, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-        """As `reference.scan`."""
+        """As `reference.Loop`."""
         tensors = [*map(self._readable, self.step.sources, tensors)]
         if wants_gradient(tensors):
             return _apply(self, sizes, *tensors)
@@ -147,23 +150,32 @@ class Kernel:
         for node, d in zip(step.states, d_last, strict=True):
             carried = buffers["gradient", node] = empty((len(like), node.width), like)
             carried.zero_() if d is None else carried.copy_(d)
+        copies = tiling.tiles if tiling.tiles * self.weight_floats <= _MOST_COPIED else 1
         for node in itertools.compress(step.given, wanted):
-            parts = tiling.tiles * tiling.members
-            shape = (parts, node.width) if node in plan.partial else buffers[node].shape
-            if node.level != Level.TOKEN:
+            shape = buffers[node].shape
+            if node.level == Level.SHARED:
+                parts = tiling.tiles * tiling.members if node in plan.partial else copies
+                sums = (
+                    borrow(parts, node.width, like) if parts > 1 else empty((1, node.width), like)
+                )
+                buffers["gradient", node] = sums.zero_()
+            elif node.level == Level.SEQUENCE:
                 buffers["gradient", node] = empty(shape, like).zero_()
             elif node.op == "leaf":  # whose gradient the user may keep
                 buffers["gradient", node] = empty(shape, like)
             else:
                 buffers["gradient", node] = borrow(sum(sizes), node.width, like)
         rows = max(_CHUNK_TOKENS, _CHUNK_FLOATS // max(sum(plan.chunks.values()), 1))
-        chunks = -(-len(sizes) * sizes[0] // rows) if len(plan.gradients) else 1
+        chunks = -(-len(sizes) * sizes[0] // (rows * copies)) if len(plan.gradients) else 1
         steps = -(-len(sizes) // chunks)
         buffers |= {name: borrow(steps * sizes[0], n, like) for name, n in plan.chunks.items()}
 
-        _launch(plan.program, buffers, tiling, steps, gradients=plan.gradients)
-        for node in plan.partial:
-            buffers["gradient", node] = buffers["gradient", node].sum(0, keepdim=True)
+        _launch(plan.program, buffers, tiling, steps, gradients=plan.gradients, copies=copies)
+        for node in itertools.compress(step.given, wanted):
+            if node.level == Level.SHARED:
+                sums = buffers["gradient", node]
+                total = sums.sum(0) if len(sums) > 1 else sums
+                buffers["gradient", node] = total.view(buffers[node].shape)
         return [buffers.get(("gradient", node)) for node in step.sources]
 
     def _derive(self, wanted: Flags, reached: Flags) -> Derivative:
@@ -240,16 +252,15 @@ def _launch(
     chunk_steps: int,
     frozen: Tensor | None = None,
     gradients: Tensor | None = None,
+    copies: int = 1,
 ) -> None:
     tensors = [program.constants, *[buffers[name] for name in program.buffers]]
     weights = []
     for buffer, transposed in program.weights:
         order = slice(None, None, -1 if transposed else 1)
         weights.append([buffer, *tensors[buffer].shape[order], *tensors[buffer].stride()[order]])
-    backwards = gradients is not None
-    counts = Counts(
-        len(weights), 0 if gradients is None else len(gradients), chunk_steps, backwards
-    )
+    outers = 0 if gradients is None else len(gradients)
+    counts = Counts(len(weights), outers, chunk_steps, copies, gradients is not None)
     absa_scan(
         program.code, integers(weights), frozen, gradients, addresses(tensors), tiling, counts
     )
@@ -281,7 +292,7 @@ class _Scan(torch.autograd.Function):
         wanted = dict(itertools.compress(given.items(), ctx.needs_input_grad[2:]))
 
         def again(leaves: dict[int, Tensor]) -> Tensors:
-            return reference.scan(kernel.definition, ctx.sizes, [*(given | leaves).values()])
+            return reference.Loop(kernel.definition)(ctx.sizes, [*(given | leaves).values()])
 
         return None, None, *map(gradients(again, wanted, grads).get, given)
 

@@ -34,13 +34,17 @@ class Stages:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.leaves = [n for n in graph.ordered(step.sources) if n.op == "leaf"]
-        self.before = reference.Evaluator(step.given, set(self.leaves))
+        self.before = reference.Evaluator(step.given, self.leaves, in_loop=False)
 
     @functools.cached_property
     def kernel(self) -> Any:
         from absa_kernels.ops.scan.native import Kernel  # which loads the library
 
         return Kernel(self.step)
+
+    @functools.cached_property
+    def loop(self) -> reference.Loop:
+        return reference.Loop(self.step)
 
     def describe(self) -> list[str]:
         before = graph.computed(self.step.given, set(self.leaves))
@@ -59,7 +63,7 @@ class Plan:
         given = tuple(leaf for leaf in trace.leaves if leaf.level != Level.STEP)
         self.step = Step(given, states, tuple(trace.outputs), tuple(trace.updates))
         self.draws = [leaf for leaf in given if leaf.detail[0] in _DRAWS]
-        self.resets = graph.leaf("resets", 0, 1, Level.TOKEN)
+        self.resets = graph.leaf("resets", 0, 1, Level.TOKEN, torch.bool)
         products = [node for node in self.step.nodes() if node.op == "product"]
         self.weight_floats = sum(n.args[1].width for n in products if n.level >= Level.TOKEN)
         self._stages: dict[tuple[Tokens, bool], Stages] = {}
@@ -85,14 +89,12 @@ class Plan:
         values |= {n: self._value(n, x, packing) for n in stages.leaves if n not in values}
         product = frozen.product if frozen else lambda _, *factors: linear(*factors)
         states = [values[node] for node in step.states]
-        values |= stages.before.constants(states[0])
-        tensors = [*stages.before(values, states[0].dtype, product, packing.for_tokens), *states]
+        known = [*[values[n] for n in stages.leaves], *stages.before.constants(states[0])]
+        tensors = [*stages.before(known, states[0].dtype, product, packing.for_tokens), *states]
         if frozen:
             rows = frozen.scan(stages.kernel, packing.sizes, tensors)
-        elif native:
-            rows = stages.kernel(packing.sizes, tensors)
         else:
-            rows = reference.scan(step, packing.sizes, tensors)
+            rows = (stages.kernel if native else stages.loop)(packing.sizes, tensors)
         return [
             (packing.unpack if i < len(step.outputs) else packing.unsort)(each, shape).to(dtype)
             for i, (each, (shape, dtype)) in enumerate(zip(rows, self.trace.results, strict=True))
@@ -102,8 +104,9 @@ class Plan:
         kind, number = leaf.detail
         if kind == "weight":
             return x.slots[number]
-        if kind == "shared":  # a scalar may be on the CPU
-            return x.slots[number].reshape(1, -1).to(x.arguments[0].device)
+        if kind == "shared":  # a scalar may be on the CPU, and in another float type
+            like, row = x.arguments[self.step.states[0].detail[1]], x.slots[number].reshape(1, -1)
+            return row.to(like) if row.is_floating_point() else row.to(like.device)
         tensor: Any = x.resets if kind == "resets" else x.arguments[number]
         return packing.pack(tensor) if leaf.level == Level.TOKEN else packing.sort(tensor)
 

@@ -170,7 +170,7 @@ class Tracer(internals.DispatchMode):
     def _leaf(self, kind: str, number: int, width: int, level: Level, like: Tensor) -> Node:
         if not width:
             raise Unfusable("it has a tensor with no values")
-        self.leaves.append(graph.leaf(kind, number, width, level, _is_integer(like)))
+        self.leaves.append(graph.leaf(kind, number, width, level, like.dtype))
         return self.leaves[-1]
 
     def _batched(self, kind: str, number: int, tensor: Tensor, level: Level) -> Tensor:

@@ -12,12 +12,23 @@ import contextlib
 import dis
 import enum
 import functools
+import gc
 import itertools
 import numbers
 import operator
+import re
 import sys
+import threading
+import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import torch
@@ -28,12 +39,15 @@ from absa_kernels.backends import internals
 from absa_kernels.ops.scan.refusal import Line, Unfusable, is_library, package_of
 
 _ABSENT = object()
+_COLLECTOR = threading.Lock()  # held while the garbage collector is off
 SCALARS = (type(None), numbers.Number, str, bytes, torch.dtype, torch.device, enum.Enum)
 _IMMUTABLE = (*SCALARS, range, slice, type(...), Tensor)
 _COLLECTIONS = (list, set, collections.deque)
 _PURE_PACKAGES = {"builtins", "math", "_operator", "_functools", "itertools", "_abc", "numpy"}
 _IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals"}
-_DYNAMIC = {"getattr", "vars", "__dict__"}  # which reach attributes that no code names
+_DYNAMIC = {"getattr", "vars", "__dict__"}  # which can reach attributes that no code names
+_NAMED_GETATTR = re.compile(r"getattr (LOAD\w+ |PUSH_NULL )+'name' (LOAD\w+ )?(PRE)?CALL")
+_STATELESS = ("builtins", "functools", "numpy", "operator", "torch")  # their callables in C are
 _ESCAPES = {  # of a tensor's values or its gradient, past the dispatcher
     *("tolist", "numpy", "__array__", "__dlpack__", "__repr__", "__format__", "__reduce_ex__"),
     *("data_ptr", "untyped_storage", "storage", "__deepcopy__", "__set__", "apply_", "map_"),
@@ -97,6 +111,7 @@ class Watch:
         self.namespaces: list[Mapping[str, Any]] = []
         self.seen: dict[Any, Any] = {}  # by id, with the object, which keeps that id taken
         self.codes: dict[CodeType, bool] = {}  # whether each is the user's
+        self.follows_all = False  # since some code computes the name of an attribute
         self.roots = roots
         self.refusal: Unfusable | None = None  # kept, since the cell may catch it
 
@@ -113,7 +128,7 @@ class Watch:
         for root in (*self.roots, *internals.GLOBAL_HOOKS):
             self._visit("the cell or its context", root)
         self._follow(self.names)
-        with _Escapes(self):
+        with _without_collection(), _Escapes(self):
             sys.setprofile(self._notice)
             try:
                 yield
@@ -147,9 +162,9 @@ class Watch:
             return
         self.codes[code] = own = not is_library(package)
         names = {*code.co_names, *[each for each in code.co_consts if isinstance(each, str)]}
-        if own and names & _DYNAMIC:
-            modules = [each for each in self.seen.values() if isinstance(each, nn.Module)]
-            names.update(*map(vars, modules))
+        if own and not self.follows_all and _computes_names(code):
+            self.follows_all = True
+            self._follow(names)
         names -= self.names
         self.names |= names
         if own and package not in sys.stdlib_module_names:
@@ -160,7 +175,10 @@ class Watch:
     def _follow(self, names: Collection[str], namespaces: Any = None) -> None:
         for namespace in list(namespaces or self.namespaces):
             is_module = "__spec__" in namespace
-            for name in sorted(namespace.keys() & names):
+            followed = namespace.keys() & names
+            if self.follows_all and not (is_module and _is_standard(namespace["__name__"])):
+                followed |= {name for name, x in namespace.items() if _is_setting(name, x)}
+            for name in sorted(followed):
                 self._add_name(namespace, name) if is_module else self._visit(name, namespace[name])
 
     def _visit(self, name: str, value: Any) -> None:
@@ -187,6 +205,8 @@ class Watch:
             self._visit_class(value)
         elif isinstance(value, FunctionType):
             self._visit_function(value)
+        elif isinstance(value, weakref.ref):
+            parts = [value()]
         elif isinstance(value, functools.partial):
             parts = value.func, value.args, value.keywords
         elif isinstance(value, property | staticmethod | classmethod):
@@ -208,10 +228,7 @@ class Watch:
         if isinstance(value, torch.jit.ScriptModule):
             self.refuse("it has a TorchScript module, whose attributes cannot be watched")
         slots = [each for base in kind.__mro__ for each in vars(base).get("__slots__", ())]
-        opaque = not (hasattr(value, "__dict__") or slots or callable(value))
-        if is_library(kind.__module__.partition(".")[0]) or hasattr(kind, "__get__"):
-            opaque = False
-        if opaque or hasattr(kind, "__next__"):
+        if _hides_its_state(value, slots):
             reason = f"it uses {name}, a {kind.__name__} whose changes cannot be seen"
             self.refuse(reason, self.line_of(name))
         for slot in slots:
@@ -222,7 +239,7 @@ class Watch:
         self._visit(name, kind)
 
     def _visit_class(self, kind: type) -> None:
-        if kind.__module__.partition(".")[0] in (*sys.stdlib_module_names, "numpy"):
+        if _is_standard(kind.__module__):
             return
         own, first = vars(kind), dict(vars(kind))
 
@@ -333,6 +350,61 @@ class _Escapes(TorchFunctionMode):
             return function(*arguments, **named or {})
         finally:
             sys.setprofile(hook)
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The garbage collector's callbacks and finalisers would pass for the cell's own code."""
+    with _COLLECTOR:
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if enabled:
+                gc.enable()
+
+
+def _is_standard(module: str) -> bool:
+    return module.partition(".")[0] in (*sys.stdlib_module_names, "numpy")
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    return not (name.startswith("_") or isinstance(value, ModuleType | type))
+
+
+def _computes_names(code: CodeType) -> bool:
+    """Whether it may read an attribute whose name is not among its own."""
+    if _DYNAMIC.isdisjoint(code.co_names):
+        return False
+
+    def word(each: dis.Instruction) -> str:
+        if not isinstance(each.argval, str):
+            return each.opname
+        if each.opname == "LOAD_CONST":
+            return "'name'"
+        return each.argval if each.argval in _DYNAMIC else each.opname
+
+    text = " ".join(map(word, dis.get_instructions(code)))
+    return not _DYNAMIC.isdisjoint(_NAMED_GETATTR.sub("", text).split())
+
+
+def _hides_its_state(value: Any, slots: Collection[str]) -> bool:
+    """Whether it can change while its attributes do not, as objects that are made in C can."""
+    kind = type(value)
+    package = kind.__module__.partition(".")[0]
+    if hasattr(kind, "__next__"):
+        return True
+    if (
+        is_library(package)
+        or hasattr(kind, "__get__")
+        or (callable(value) and package in _STATELESS)
+    ):
+        return False
+    known = object, dict, *_COLLECTIONS, collections.OrderedDict, SimpleNamespace
+    makers = [vars(base).get("__new__") for base in kind.__mro__ if base not in known]
+    in_c = any(isinstance(each, BuiltinFunctionType) for each in makers)
+    return in_c or not (kind is object or hasattr(value, "__dict__") or slots)
 
 
 def _is_pure(function: Any) -> bool:

@@ -1,11 +1,14 @@
 """A change to a cell is seen, and whatever cannot be fused gives the loop's results."""
 
 import copy
+import gc
 import itertools
 import random
+import threading
 import time
 import types
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -22,6 +25,9 @@ SCALE = 1.0
 SETTINGS = types.SimpleNamespace(gain=1.0)
 CALLS = 0
 SEEN = []
+CONFIG = types.ModuleType("config")
+CONFIG.rate_1 = 1.0
+LOCAL = threading.local()
 
 
 def example(batch=4, steps=5):
@@ -45,12 +51,14 @@ class Tunable(nn.Module):
         self.linear, self.squash, self.temperature = nn.Linear(6, 6), nn.Tanh(), 1.0
         self.options, self.mask, self.array = {"shift": [0.0]}, torch.ones(6), np.ones(1)
         self.register_buffer("offset", torch.zeros(6))
-        closed = 1.0
+        self.owner = nn.Identity()
+        self.owner.gain, self.weak, closed = 1.0, weakref.ref(self.owner), 1.0
         self.closure = lambda: closed
 
     def forward(self, x, h):
         y = self.linear(h) * self.mask / self.temperature + self.offset + self.options["shift"][0]
         y = y * SCALE * SETTINGS.gain * self.closure() * float(self.array[0])
+        y = y * self.weak().gain * getattr(CONFIG, f"rate_{len(self.options)}")
         h = self.squash(y * getattr(self, "later", 1) + x * (self.rate if self.training else 2))
         return h, h
 
@@ -71,6 +79,8 @@ CHANGES = {
     "a module": lambda cell, _: setattr(cell, "squash", nn.Sigmoid()),
     "a hook": lambda cell, _: cell.linear.register_forward_hook(lambda m, x, y: y * 2),
     "a closure": lambda cell, _: setattr(cell.closure.__closure__[0], "cell_contents", 2.0),
+    "a weak reference": lambda cell, _: setattr(cell.owner, "gain", 2.0),
+    "a computed name": lambda _, patch: patch.setattr(CONFIG, "rate_1", 2.0),
     "the class": lambda _, patch: patch.setattr(Tunable, "rate", 0.1),
     "a method": lambda _, patch: patch.setattr(nn.Tanh, "forward", lambda self, x: x.sin()),
     "a global": lambda _, patch: patch.setitem(globals(), "SCALE", 2.0),
@@ -149,6 +159,7 @@ UNFUSABLE = {  # with a word of the reason
     "a log": (logs, "side effect on SEEN"),
     "a new attribute": (remembers, "side effect on last"),
     "an iterator": (lambda c, x, h: h + next(c.ticks), "ticks"),
+    "a thread's own": (lambda c, x, h: h * getattr(LOCAL, "gain", 1), "LOCAL"),
     "print": (lambda c, x, h: print("step") or h, "print"),
     "the time": (lambda c, x, h: h + (time.time() < 0), "time"),
     "Python's dice": (lambda c, x, h: h + (random.random() < 0.3), "random"),
@@ -179,7 +190,7 @@ def test_the_loop_runs_what_cannot_be_fused(name, monkeypatch, capsys):
         monkeypatch.setitem(globals(), "SEEN", [])
         random.seed(0), np.random.seed(0), torch.manual_seed(0)
         own, given = copy.deepcopy((cell, arguments))
-        own.ticks, run = itertools.count() if word == "ticks" else None, make(own)
+        own.ticks, run = itertools.count(), make(own)
         results = [run(*given) for _ in range(6)]
         effects = own.count, CALLS, len(SEEN), len(capsys.readouterr().out)
         return results, given, own.state_dict(), effects
@@ -215,6 +226,16 @@ def test_compiling_leaves_no_trace_of_its_own():
     assert outputs[0].equal(outputs[1])
     assert not calls
     assert all(weight.grad is None for weight in layer.parameters())
+
+
+def test_the_garbage_collector_is_not_taken_for_the_cell(request):
+    thresholds, times = gc.get_threshold(), []
+    request.addfinalizer(lambda: (gc.set_threshold(*thresholds), gc.callbacks.pop()))
+    gc.callbacks.append(lambda *_: times.append(time.time()))
+    gc.set_threshold(5, 10**6)
+    assert_like_the_loop(ak.Recurrent(Tunable()), *example())
+    assert times
+    assert gc.isenabled()
 
 
 def test_an_index_that_changes_is_seen():

@@ -127,6 +127,7 @@ def test_a_random_cell(target, monkeypatch, threads, seed, operations, data):
     monkeypatch.setattr(native, "_LEAST_SHARE", data.draw(st.sampled_from([1, 1 << 30])))
     monkeypatch.setattr(native, "_CHUNK_FLOATS", 1)
     monkeypatch.setattr(native, "_CHUNK_TOKENS", data.draw(st.sampled_from([1, 9, 512])))
+    monkeypatch.setattr(native, "_MOST_COPIED", data.draw(st.sampled_from([0, 1 << 30])))
     stays = data.draw(st.booleans())
     monkeypatch.setattr(plan, "_runs_flat_out", lambda rows, weights: stays)
 
