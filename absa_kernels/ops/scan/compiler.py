@@ -25,6 +25,7 @@ from absa_kernels.ops.scan.plan import Operands, Plan
 from absa_kernels.ops.scan.refusal import Line, Unfusable, definition_of
 from absa_kernels.ops.scan.rules import DRAWS, RANDOM
 from absa_kernels.ops.scan.tracing import Trace, Tracer
+from absa_kernels.ops.scan.transcript import DEPENDS, Transcript, generalised
 from absa_kernels.ops.scan.watching import SCALARS, Watch
 
 Result = TypeVar("Result")
@@ -87,6 +88,10 @@ class Flat:
 
         return [*itertools.starmap(taken, self.pairs())]
 
+    def first_step(self, batch: int) -> list[Any]:
+        pairs = zip(self.probe(1, batch), self.levels, strict=True)
+        return [x[0] if level == Level.TOKEN else x for x, level in pairs]
+
 
 class Compiled:
     """What is known of a cell, for one kind of call and while the `guard` holds."""
@@ -105,9 +110,7 @@ class Compiled:
     def refusal(self, flat: Flat, tensors: Sequence[Tensor]) -> str:
         """Why this call must run as a loop. A cell may branch on the size of its batch."""
         if not self.reason and flat.batch not in self.batches:
-            self.batches[flat.batch] = self._isolated(
-                lambda: self._check(flat, tensors, flat.batch)
-            )
+            self.batches[flat.batch] = self._isolated(lambda: self._rehearse(flat, tensors))
         return self.reason or self.batches[flat.batch]
 
     def _isolated(self, work: Callable[[], None]) -> str:
@@ -137,14 +140,33 @@ class Compiled:
             sizes += _row_shape(x, level) if level != Level.SHARED else ()
         primes = (n for n in itertools.count(7) if all(n % k for k in range(2, n)))
         batches = (n for n in primes if all(size % n for size in sizes if size))
-        first, second = (self._trace(watch, flat, n) for n in itertools.islice(batches, 2))
+        (first, calls), (second, others) = (
+            self._trace(watch, flat, n) for n in itertools.islice(batches, 2)
+        )
         self.size_line = watch.line_of("len", "shape", "size", "numel", "squeeze")
+        self.calls = generalised(calls, others)
         if first.structure() != second.structure():
-            raise Unfusable("its arithmetic depends on the size of the batch")
+            raise Unfusable(DEPENDS)
         self.plan = Plan(first)
-        self._check(flat, [*flat.shared, *watch.tensors()], min(flat.batch, 3), self.differentiates)
+        self._check(flat, [*flat.shared, *watch.tensors()], calls.batch)
 
-    def _trace(self, watch: Watch, flat: Flat, batch: int) -> Trace:
+    def _step(self, flat: Flat, leaves: Sequence[Any], watch: Watch, calls: Transcript) -> Any:
+        x, state, context = flat.structure.unflatten(leaves)
+        with calls, watch.observing():
+            results = step(self.cell, x, state, *context)
+        calls.note(results)
+        return results
+
+    def _rehearse(self, flat: Flat, tensors: Sequence[Tensor]) -> None:
+        """Takes one step at the call's own size, which must make the calls that were traced."""
+        assert self.plan
+        leaves, watch = flat.first_step(flat.batch), Watch(self.cell, *flat.settings)
+        calls = Transcript(lambda: [*leaves, *tensors], flat.batch, self.calls)
+        noise = [flat.states[0].new_full((flat.batch, n.width), 0.5) for n in self.plan.draws]
+        with _unfused(_Drawn(noise, flat.batch) if noise else None), _StandIns(fixed=False):
+            self._step(flat, leaves, watch, calls)
+
+    def _trace(self, watch: Watch, flat: Flat, batch: int) -> tuple[Trace, Transcript]:
         stand_ins = _StandIns(fixed=False)
 
         def locate(tensor: Tensor) -> int:
@@ -155,27 +177,25 @@ class Compiled:
             return number
 
         tracer = Tracer(batch, flat.states[0].dtype, locate)
-        leaves = flat.probe(1, batch)
+        leaves = flat.first_step(batch)
         for number, level in enumerate(flat.levels):
             if level != Level.SHARED:
-                leaves[number] = leaves[number][0] if level == Level.TOKEN else leaves[number]
                 tracer.argument(number, leaves[number], level)
-        x, state, context = flat.structure.unflatten(leaves)
-        with _unfused(tracer), stand_ins, watch.observing():
-            results = step(self.cell, x, state, *context)
+        calls = Transcript(lambda: [*leaves, *flat.shared, *watch.tensors()], batch)
+        with _unfused(tracer), stand_ins:
+            results = self._step(flat, leaves, watch, calls)
         (outputs, updates), self.results = map(tree_leaves, results), tree_flatten((*results,))[1]
         trace = tracer.finish(outputs, updates)
         if trace.results[len(outputs) :] != [(each.shape[1:], each.dtype) for each in flat.states]:
             raise Unfusable(
                 "the state that it returns has other shapes or dtypes than it was given"
             )
-        return trace
+        return trace, calls
 
-    def _check(
-        self, flat: Flat, tensors: Sequence[Tensor], batch: int, differentiates: bool = False
-    ) -> None:
+    def _check(self, flat: Flat, tensors: Sequence[Tensor], batch: int) -> None:
         """Compares a few steps with the loop's, on the same random numbers."""
         assert self.plan
+        differentiates = self.differentiates
         generator = torch.Generator(flat.states[0].device).manual_seed(0)
         stand_ins, leaves = _StandIns(fixed=True), flat.probe(_CHECKED_STEPS, batch)
         own = [stand_ins.add(each, differentiates and each.requires_grad) for each in tensors]
@@ -191,7 +211,7 @@ class Compiled:
             expected = tree_leaves(loop(self.cell, call))
         operands = Operands(leaves, self.plan.prelude.run(own), None, noise)
         found = self.plan.run(operands, Packing(_CHECKED_STEPS, batch), self.native)
-        _compare(expected, found, f"results on a batch of {batch}")
+        _compare(expected, found, "results")
         if differentiates:
             wanted = [each for each in sources.values() if each.requires_grad]
             weights = [torch.rand(y.shape, generator=generator, device=y.device) for y in expected]

@@ -31,6 +31,11 @@ def step(cell: nn.Module, x: Any, state: Any, *context: Any) -> Any:
     if not isinstance(results, tuple | list) or len(results) != 2:
         name = type(cell).__name__
         raise ArgumentTypeError(f"a cell must return `output, state`, and {name} does not")
+    if isinstance(results[1], Tensor) and isinstance(state, tuple | list) and len(state) > 1:
+        raise ArgumentTypeError(
+            f"{type(cell).__name__} takes a state of {len(state)} parts and returns one tensor for "
+            "it: a cell must return `output, state`, such as `h, (h, c)`"
+        )
     return results
 
 
@@ -44,12 +49,13 @@ def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:
     tensors, structure = tree_flatten(call.input)
     inputs = [each.movedim(time, 0) for each in tensors]
     real = None
-    if call.lengths is not None:
+    if call.lengths is not None and batch:
         # A sequence's last token stands in for its padding, whose NaN would reach the gradients.
+        # An empty sequence borrows the tokens of the longest.
         lengths = call.lengths.to(inputs[0].device)
         position = torch.arange(steps, device=lengths.device)[:, None]
-        real, last = position < lengths, position.minimum(lengths - 1)
-        sequence = torch.arange(batch, device=lengths.device)
+        sequence = torch.arange(batch, device=lengths.device).where(lengths > 0, lengths.argmax())
+        real, last = position < lengths, position.minimum(lengths[sequence] - 1)
         inputs = [_where(last >= 0, each[last, sequence], None) for each in inputs]
 
     tokens, outputs = [*zip(*[each.unbind() for each in inputs], strict=True)], [None] * steps

@@ -119,6 +119,8 @@ class Recurrent(nn.Module):
         return ", ".join(f"{n}=True" for n in ("batch_first", "reverse") if getattr(self, n))
 
     def _checked(self, input: Any, state: Any, context: Any, lengths: Any, resets: Any) -> Call:
+        if isinstance(input, nn.utils.rnn.PackedSequence):
+            raise ArgumentTypeError("input is a PackedSequence: pass it padded, with its lengths")
         inputs = tree_leaves(input)
         for each in inputs or [input]:
             checks.expect_tensor("input", each)
@@ -130,8 +132,14 @@ class Recurrent(nn.Module):
         steps, batch = inputs[0].shape[time], inputs[0].shape[1 - time]
         if steps == 0:
             raise ArgumentValueError("input must have at least one step")
+        if state is None and isinstance(self.cell, nn.RNNCellBase):
+            zeros = inputs[0].new_zeros(batch, self.cell.hidden_size)
+            state = (zeros, zeros) if isinstance(self.cell, nn.LSTMCell) else zeros
         for each in tree_leaves(state) if lengths is not None or resets is not None else ():
-            if isinstance(each, Tensor) and each.shape[:1] != (batch,):
+            if each is None and not (self.reverse and lengths is not None):
+                continue  # every sequence takes its first step at once, and the cell then makes one
+            checks.expect_tensor("with lengths or resets, each part of the state", each)
+            if each.shape[:1] != (batch,):
                 shape = list(each.shape)
                 raise ArgumentValueError(f"state must have the batch of {batch} first, not {shape}")
         if lengths is not None:
@@ -173,7 +181,7 @@ class Recurrent(nn.Module):
         if not flat.batch or (call.lengths is not None and not call.lengths.any()):
             return "the batch has no tokens"
         if not (flat.states and all(_is_state(each, flat.batch) for each in flat.states)):
-            return _Refusal("its state is not made of float tensors with the batch first")
+            return _Refusal("its state is not float tensors with the batch first, such as zeros")
         like = flat.states[0]
         if autocasting(like):
             return _Refusal("autocast is on")
@@ -190,8 +198,8 @@ class Recurrent(nn.Module):
         plan = compiled.plan
         slots = plan.prelude.run(tensors)
         if not plan.prelude.holds(slots):
-            self._memory.compiled.clear()
-            return "an index that its trace took to be fixed has changed"
+            self._memory.compiled.clear()  # since an index that is built into the plan has changed
+            return self._fused(call)
         packing = Packing(flat.steps, flat.batch, call.lengths, self.batch_first, self.reverse)
         operands = Operands(flat.leaves, slots, call.resets, plan.draw(packing.tokens, like))
         how = "fused, on 'native'" if on_kernels else "on 'torch', from its trace"

@@ -105,7 +105,7 @@ class Evaluator:
         for_tokens: Any = None,
     ) -> list[Tensor]:
         """The tensors are those of the known nodes, and then the `constants`."""
-        values = [dtype, product, for_tokens, *tensors]
+        values: list[Any] = [dtype, product, for_tokens, *tensors]
         for function, slots in self._calls:
             values.append(function(*[values[slot] for slot in slots]))
         return [values[slot] for slot in self._roots]

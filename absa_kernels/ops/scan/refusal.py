@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterable
 from types import FrameType
+from typing import Any
 
 Line = tuple[str, int]  # a file and a number
 
@@ -26,12 +27,21 @@ class Unfusable(Exception):
     def because_of(cls, error: Exception) -> "Unfusable":
         line = _cell_line(reversed([*traceback.walk_tb(error.__traceback__)]))
         summary = str(error).partition("\n")[0]
-        return cls(f"tracing it raised {type(error).__name__} ({summary})", line)
+        reason = f"tracing it on a batch of another size raised {type(error).__name__} ({summary})"
+        if "size" in summary or "shape" in summary:
+            reason += "; pass any tensor that has a row for each sequence as context, batch first"
+        return cls(reason, line)
 
 
 def definition_of(cell: object) -> Line | None:
     code = getattr(getattr(cell, "forward", None), "__code__", None)
     return code and (code.co_filename, code.co_firstlineno)
+
+
+def name_of(function: Any) -> str:
+    """That of a function or a property, as a `TorchFunctionMode` meets it."""
+    name = getattr(function, "__name__", "")
+    return getattr(function.__self__, "__name__", "") if name == "__get__" else name
 
 
 def package_of(frame: FrameType) -> str:

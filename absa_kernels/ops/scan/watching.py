@@ -36,7 +36,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from absa_kernels.backends import internals
-from absa_kernels.ops.scan.refusal import Line, Unfusable, is_library, package_of
+from absa_kernels.ops.scan.refusal import Line, Unfusable, is_library, name_of, package_of
 
 _ABSENT = object()
 _COLLECTOR = threading.Lock()  # held while the garbage collector is off
@@ -48,6 +48,7 @@ _IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "glo
 _DYNAMIC = {"getattr", "vars", "__dict__"}  # which can reach attributes that no code names
 _NAMED_GETATTR = re.compile(r"getattr (LOAD\w+ |PUSH_NULL )+'name' (LOAD\w+ )?(PRE)?CALL")
 _STATELESS = ("builtins", "functools", "numpy", "operator", "torch")  # their callables in C are
+_OLD_HOOKS = " (as the hooks of weight_norm and prune do, but no parametrization)"
 _ESCAPES = {  # of a tensor's values or its gradient, past the dispatcher
     *("tolist", "numpy", "__array__", "__dlpack__", "__repr__", "__format__", "__reduce_ex__"),
     *("data_ptr", "untyped_storage", "storage", "__deepcopy__", "__set__", "apply_", "map_"),
@@ -126,7 +127,7 @@ class Watch:
     def observing(self) -> Iterator[None]:
         """Raises `Unfusable` if the code inside has a side effect."""
         for root in (*self.roots, *internals.GLOBAL_HOOKS):
-            self._visit("the cell or its context", root)
+            self._visit("the cell", root)
         self._follow(self.names)
         with _without_collection(), _Escapes(self):
             sys.setprofile(self._notice)
@@ -141,7 +142,8 @@ class Watch:
         if self.refusal:
             raise self.refusal
         if names:
-            raise Unfusable(f"it has a side effect on {names[0]}", self.line_of(names[0]))
+            hint = _OLD_HOOKS if names[0].startswith("weight") else ""
+            raise Unfusable(f"it has a side effect on {names[0]}{hint}", self.line_of(names[0]))
 
     def refuse(self, reason: str, line: Line | None = None) -> None:
         self.refusal = self.refusal or Unfusable(reason, line)
@@ -225,8 +227,8 @@ class Watch:
 
     def _visit_object(self, name: str, value: Any) -> None:
         kind = type(value)
-        if isinstance(value, torch.jit.ScriptModule):
-            self.refuse("it has a TorchScript module, whose attributes cannot be watched")
+        if isinstance(value, (torch.jit.ScriptModule, torch.jit.ScriptFunction)):
+            self.refuse(f"{name} is compiled by TorchScript", self.line_of(name))
         slots = [each for base in kind.__mro__ for each in vars(base).get("__slots__", ())]
         if _hides_its_state(value, slots):
             reason = f"it uses {name}, a {kind.__name__} whose changes cannot be seen"
@@ -343,8 +345,7 @@ class _Escapes(TorchFunctionMode):
         hook = sys.getprofile()
         sys.setprofile(None)
         try:
-            name = getattr(function, "__name__", "")
-            name = getattr(function.__self__, "__name__", "") if name == "__get__" else name
+            name = name_of(function)
             if name in _ESCAPES and self.watch.codes.get(sys._getframe(1).f_code, True):
                 self.watch.refuse(f"it uses a tensor's {name}, which no trace can follow")
             return function(*arguments, **named or {})

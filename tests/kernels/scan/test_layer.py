@@ -61,7 +61,7 @@ def test_nan_in_padding_reaches_nothing(fused, reverse, recwarn):
         h = (h @ cell.w + x / x.norm(dim=1, keepdim=True)).tanh()
         return (h if fused else h.sort().values), h
 
-    cell, (x, (h, _)), lengths = Cell(step, w=(8, 8)), example(hidden=8), [5, 1, 3]
+    cell, (x, (h, _)), lengths = Cell(step, w=(8, 8)), example(hidden=8), [5, 0, 3]
     options = {"lengths": lengths, "resets": torch.rand(5, 3) < 0.3}
     x[torch.arange(5)[:, None] >= torch.tensor(lengths)] = torch.nan
     results = [
@@ -145,6 +145,13 @@ def test_backward_keeps_its_memory_for_as_long_as_it_needs_it(monkeypatch):
         gradient(lstm(-x)[0])
         torch.testing.assert_close(gradient(output), expected, rtol=0, atol=0)
     assert pool._spare
+
+
+def test_pytorchs_cells_start_from_zeros():
+    layer, (x, state) = ak.Recurrent(nn.LSTMCell(8, 20)), example()
+    torch.testing.assert_close(layer(x, None), layer(x, (state[0] * 0, state[1] * 0)))
+    with pytest.raises(TypeError, match=r"such as `h, \(h, c\)`"):
+        ak.Recurrent(Cell(lambda cell, x, state: layer.cell(x, state)))(x, state)
 
 
 def test_states_that_trade_places():
@@ -246,6 +253,8 @@ def test_convert_points_to_it():
         ({"input": [[1.0]]}, "input must be a tensor"),
         ({"input": torch.ones(5)}, r"each input must be \[L, B, ...\]"),
         ({"input": torch.ones(0, 3, 8)}, "at least one step"),
+        ({"input": nn.utils.rnn.pack_sequence([torch.ones(2, 8)])}, "pass it padded"),
+        ({"state": (torch.ones(3, 20), 0), "lengths": [1, 2, 3]}, "state must be a tensor"),
         ({"lengths": [1, 2]}, "2 entries for 3"),
         ({"lengths": [1, 2, 6]}, "padded length is 5"),
         ({"lengths": [1, -2, 3]}, "negative"),

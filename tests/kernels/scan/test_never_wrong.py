@@ -169,6 +169,14 @@ UNFUSABLE = {  # with a word of the reason
     "a neighbour": (lambda c, x, h: h.roll(1, 0), "mixes"),
     "a batch's size": (lambda c, x, h: h + x / len(x), "size of the batch"),
     "one size of batch": (lambda c, x, h: h + x * (len(x) == 4), "batch of 4"),
+    "a late branch": (lambda c, x, h: h.clamp(max=99) if len(h) > 4 else h + 0, "batch of 4"),
+    "a gradient's branch": (lambda c, x, h: x + (h.detach() if len(h) < 5 else h), "batch of 4"),
+    "another weight": (lambda c, x, h: h + (c.w if len(h) > 4 else c.total), "batch of 4"),
+    "a small batch's log": (lambda c, x, h: h + len([len(h) == 4 and SEEN.append(0)]), "SEEN"),
+    "a small batch's write": (
+        lambda c, x, h: h + (c.total.add_(1) if len(h) < 5 else 0),
+        "batch of 4",
+    ),
     "batch norm": (lambda c, x, h: h + c.norm(x), "in place"),
     "an unknown function": (lambda c, x, h: h + x.sort(1).values, "aten.sort"),
     "an index": (lambda c, x, h: h + x.max(1, True).indices, "no trace can follow"),
@@ -243,7 +251,6 @@ def test_an_index_that_changes_is_seen():
     layer, arguments = ak.Recurrent(cell), example()
     assert_like_the_loop(layer, *arguments)
     cell.order.copy_(cell.order.roll(1))
-    torch.testing.assert_close(layer(*arguments), plain_loop(cell, *arguments))
     assert_like_the_loop(layer, *arguments)
 
 
