@@ -22,6 +22,7 @@ from absa_kernels.ops.scan.program import Assembler, Code, Program, Space, integ
 _TILE_ROWS = 48  # at most
 _CHUNK_TOKENS, _CHUNK_FLOATS = 384, 1 << 16  # the least of each between two weight gradients
 _MOST_COPIED = 1 << 20  # floats, if each tile is to sum the weights' gradients by itself
+_LARGE = 1 << 19  # weights that come from L3 even when they are split
 _LEAST_WORK = 2e5  # multiply-adds for each thread, as in csrc/cpu/threads.h
 _LEAST_SHARE = 1 << 16  # the weights of a thread that meets the others at every step
 
@@ -43,7 +44,7 @@ class Tiling(NamedTuple):
         threads = min(torch.get_num_threads(), 1 + int(program.work * sum(sizes) / _LEAST_WORK))
         members = min(threads, weights // _LEAST_SHARE)
         # A product on few rows waits for its weights, so it is better to split those.
-        few = 4 if weights <= _MOST_COPIED // 2 else 12
+        few = 4 if weights <= _LARGE else 12
         if members > 1 and batch < few * members and batch <= _TILE_ROWS:
             return cls(len(sizes), 1, members, *tiled(sizes, 1))
         offsets, bounds = tiled(sizes, min(threads * -(-batch // (threads * _TILE_ROWS)), batch))
@@ -79,6 +80,7 @@ class Backward(NamedTuple):
     gradients: Tensor  # the `WeightGradient`s of scan.cpp
     chunks: dict[Hashable, int]  # the width of each buffer that has a row for a chunk's tokens
     partial: set[Node]  # the shared nodes whose gradient each task sums apart
+    unreached: set[Node]  # the given nodes that only feed outputs without a gradient
 
 
 class Kernel:
@@ -176,7 +178,7 @@ class Kernel:
                 sums = buffers["gradient", node]
                 total = sums.sum(0) if len(sums) > 1 else sums
                 buffers["gradient", node] = total.view(buffers[node].shape)
-        return [buffers.get(("gradient", node)) for node in step.sources]
+        return [None if n in plan.unreached else buffers.get(("gradient", n)) for n in step.sources]
 
     def _derive(self, wanted: Flags, reached: Flags) -> Derivative:
         return derive(self.step, set(itertools.compress(self.step.given, wanted)), reached)
@@ -242,7 +244,9 @@ class Kernel:
                     code.store(node, lasting[node])
                 row += lasting[node].at(0, node.width // groups)
             table.append(row)
-        return Backward(code.assemble(), integers(table), chunks, partial)
+        unreached = {node for node, pieces in derivative.d_given.items() if not pieces}
+        unreached -= {each for product, _ in derivative.outers for each in product.args[1:]}
+        return Backward(code.assemble(), integers(table), chunks, partial, unreached)
 
 
 def _launch(

@@ -43,6 +43,7 @@ _RESHAPING = _names("squeeze_ unsqueeze_ transpose_ t_")
 _FILLS = {"zeros": 0, "ones": 1, "empty": 0, "full": None, "fill": None, "zero": 0}
 # These may give integers from truth values. Such counts are small, so floats hold them.
 _COUNTING = _names("_to_copy sum cumsum where add sub rsub mul masked_fill")
+_MASKS = torch.bool, torch.uint8
 _READS = _names("_local_scalar_dense is_nonzero equal allclose nonzero masked_select")
 
 
@@ -152,6 +153,8 @@ class Tracer(internals.DispatchMode):
     def _share(self, op: Any, args: Any, named: dict[str, Any], result: Any) -> None:
         if not all(isinstance(each, Tensor) for each in tree_leaves(result)):
             raise Unfusable(f"there is no primitive for {op}")
+        if _shape_follows_values(op, args):
+            raise Unfusable("it makes a tensor whose shape depends on values")
         slots = self.prelude.call(op, args, named, self._slot, result, self._is_detached())
         self.slots.update(zip(tree_leaves(result), slots, strict=True))
 
@@ -388,7 +391,7 @@ class Tracer(internals.DispatchMode):
     def _fixed_index(self, value: Any) -> Any:
         if not isinstance(value, Tensor):
             return value
-        if value in self.twins or not _is_integer(value):
+        if value in self.twins or value.dtype in _MASKS:
             raise Unfusable("it indexes by the values of a tensor")
         self._protect(value, "a tensor that it has already used")
         self.prelude.assume(self._slot(value), value.clone())
@@ -418,6 +421,12 @@ def _like(tensor: Tensor, twin: Tensor) -> Tensor:
 
 def _floats(node: Node) -> Node:
     return Node("cast", node.width, [node]) if node.integer else node
+
+
+def _shape_follows_values(op: Any, args: Any) -> bool:
+    if op is aten.index.Tensor:
+        return any(each is not None and each.dtype in _MASKS for each in args[1])
+    return torch.Tag.dynamic_output_shape in op.tags
 
 
 def _is_cast(node: Node) -> bool:

@@ -154,6 +154,14 @@ def test_pytorchs_cells_start_from_zeros():
         ak.Recurrent(Cell(lambda cell, x, state: layer.cell(x, state)))(x, state)
 
 
+def test_a_weight_that_only_an_unused_output_needs_has_no_gradient():
+    cell = Cell(lambda cell, x, h: ((h @ cell.a, h @ cell.b), h + x), a=(8, 2), b=(8, 2))
+    x, (h, _) = example(hidden=8)
+    ak.Recurrent(cell)(x, h)[0][0].sum().backward()
+    assert cell.a.grad.any()
+    assert cell.b.grad is None
+
+
 def test_states_that_trade_places():
     cell = Cell(lambda cell, x, state: (state[0], (state[1], state[0][:, :1] + state[0] * x)))
     assert_fused(cell, *example(hidden=8))

@@ -181,6 +181,7 @@ UNFUSABLE = {  # with a word of the reason
     "an unknown function": (lambda c, x, h: h + x.sort(1).values, "aten.sort"),
     "an index": (lambda c, x, h: h + x.max(1, True).indices, "no trace can follow"),
     "its own derivative": (lambda c, x, h: Surrogate.apply(h + x + c.w), "autograd.Function"),
+    "a selection": (lambda c, x, h: h + c.w[c.w > 0].sum(), "shape depends on values"),
     "integers": (lambda c, x, h: h + x.long(), "rounds floats"),
     "another dtype": (lambda c, x, h: h + x.half(), "float16"),
 }
