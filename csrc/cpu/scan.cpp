@@ -37,6 +37,7 @@ ABSA_STRUCT(Scan, {
   const int64_t* offsets;  // [steps + 1]: the first token of each step
   const int64_t* bounds;   // [tiles + 1]: the first sequence of each tile
   int64_t copies;          // of the weights' gradients: 1, or one for each tile
+  int64_t partials;  // the rows that a task's sums take in turn, so that a long one loses few digits
   int64_t backwards, threads;
 
   float* buffer(int64_t index) const {
@@ -229,7 +230,8 @@ class Tile {
 
   Origin origin(int64_t row, int64_t member, int64_t block_row) const {
     const int64_t sequence = first_ + row;
-    return {0, sequence, token_ + sequence, chunk_ + row, index_ + member, row, block_row};
+    const int64_t partial = (index_ + member) * call_.partials + step_ % call_.partials;
+    return {0, sequence, token_ + sequence, chunk_ + row, partial, row, block_row};
   }
 
   ABSA_INLINE Operands locate(const Instruction& instruction, const Origin& origin) const {

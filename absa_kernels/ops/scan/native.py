@@ -23,6 +23,7 @@ _TILE_ROWS = 48  # at most
 _CHUNK_TOKENS, _CHUNK_FLOATS = 384, 1 << 16  # the least of each between two weight gradients
 _MOST_COPIED = 1 << 20  # floats, if each tile is to sum the weights' gradients by itself
 _LARGE = 1 << 19  # weights that come from L3 even when they are split
+_PARTIAL_FLOATS = 1 << 16  # for each task, over which it spreads its sums
 _LEAST_WORK = 2e5  # multiply-adds for each thread, as in csrc/cpu/threads.h
 _LEAST_SHARE = 1 << 16  # the weights of a thread that meets the others at every step
 
@@ -56,6 +57,7 @@ class Counts(NamedTuple):
     gradient_count: int
     chunk_steps: int
     copies: int
+    partials: int
     backwards: bool
 
 
@@ -153,10 +155,12 @@ class Kernel:
             carried = buffers["gradient", node] = empty((len(like), node.width), like)
             carried.zero_() if d is None else carried.copy_(d)
         copies = tiling.tiles if tiling.tiles * self.weight_floats <= _MOST_COPIED else 1
+        summed = 1 + sum(node.width for node in plan.partial)
+        partials = min(len(sizes), 1 + _PARTIAL_FLOATS // summed)
         for node in itertools.compress(step.given, wanted):
             shape = buffers[node].shape
             if node.level == Level.SHARED:
-                parts = tiling.tiles * tiling.members if node in plan.partial else copies
+                parts = tiling.tiles * tiling.members * partials if node in plan.partial else copies
                 sums = (
                     borrow(parts, node.width, like) if parts > 1 else empty((1, node.width), like)
                 )
@@ -172,7 +176,15 @@ class Kernel:
         steps = -(-len(sizes) // chunks)
         buffers |= {name: borrow(steps * sizes[0], n, like) for name, n in plan.chunks.items()}
 
-        _launch(plan.program, buffers, tiling, steps, gradients=plan.gradients, copies=copies)
+        _launch(
+            plan.program,
+            buffers,
+            tiling,
+            steps,
+            gradients=plan.gradients,
+            copies=copies,
+            partials=partials,
+        )
         for node in itertools.compress(step.given, wanted):
             if node.level == Level.SHARED:
                 sums = buffers["gradient", node]
@@ -257,6 +269,7 @@ def _launch(
     frozen: Tensor | None = None,
     gradients: Tensor | None = None,
     copies: int = 1,
+    partials: int = 1,
 ) -> None:
     tensors = [program.constants, *[buffers[name] for name in program.buffers]]
     weights = []
@@ -264,7 +277,7 @@ def _launch(
         order = slice(None, None, -1 if transposed else 1)
         weights.append([buffer, *tensors[buffer].shape[order], *tensors[buffer].stride()[order]])
     outers = 0 if gradients is None else len(gradients)
-    counts = Counts(len(weights), outers, chunk_steps, copies, gradients is not None)
+    counts = Counts(len(weights), outers, chunk_steps, copies, partials, gradients is not None)
     absa_scan(
         program.code, integers(weights), frozen, gradients, addresses(tensors), tiling, counts
     )
