@@ -170,6 +170,9 @@ def composite(op: Any) -> Callable[..., Any] | None:
     return functools.partial(op._op_dk, key) if defined else None
 
 
+ALL_TRUE = "_is_all_true"  # the operator by which a distribution checks its arguments
+
+
 def mutates(op: Any) -> bool:
     """Whether an overload in `torch.ops` writes to an argument."""
     return op._schema.is_mutable

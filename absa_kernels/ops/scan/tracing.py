@@ -101,7 +101,7 @@ class Tracer(internals.DispatchMode):
     def _call(self, op: Any, args: Any, named: dict[str, Any]) -> Any:
         name = op.overloadpacket.__name__
         tensors = [t for t in tree_leaves((args, named)) if isinstance(t, Tensor)]
-        if name == "_is_all_true":
+        if name == internals.ALL_TRUE:
             raise Unfusable("it tests values, as a distribution does without validate_args=False")
         if name in _READS:
             raise Unfusable("it reads the values of a tensor into Python")
