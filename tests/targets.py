@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 from unittest import mock
 
+import pytest
 import torch
 
 import absa_kernels
@@ -68,3 +69,14 @@ def _find():
 
 
 TARGETS = _find()
+
+
+def only(backend):
+    """Makes a module's own `target` fixture, which runs its tests on just that back end."""
+
+    @pytest.fixture(params=[t for t in TARGETS if t.backend == backend], ids=str)
+    def target(request):
+        with request.param.active():
+            yield request.param
+
+    return target

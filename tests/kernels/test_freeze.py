@@ -19,17 +19,14 @@ from torch.testing import assert_close
 import absa_kernels as ak
 from absa_kernels.backends import native
 from absa_kernels.ops.recurrent.base import STACKS
-from tests.targets import TARGETS
+from tests.targets import only
 
 pytestmark = pytest.mark.usefixtures("fenced")
 each_precision = pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.int8], ids=str)
 X = torch.linspace(-2, 2, 7 * 3 * 20).sin().view(7, 3, 20)
 
 
-@pytest.fixture(params=[t for t in TARGETS if t.backend == "native"], ids=str)
-def target(request):
-    with request.param.active():
-        yield request.param
+target = only("native")
 
 
 def frozen(layer, dtype):

@@ -12,17 +12,14 @@ from torch import nn
 from torch.testing import assert_close
 
 import absa_kernels as ak
-from tests.targets import TARGETS
+from tests.targets import only
 
 pytestmark = pytest.mark.usefixtures("fenced")
 each_precision = pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.int8], ids=str)
 ERROR = {None: 2e-6, torch.bfloat16: 1e-2, torch.int8: 2e-2}  # relative to the result's norm
 
 
-@pytest.fixture(params=[t for t in TARGETS if t.backend == "native"], ids=str)
-def target(request):
-    with request.param.active():
-        yield request.param
+target = only("native")
 
 
 def assert_near(found, expected, dtype):

@@ -13,7 +13,7 @@ import absa_kernels as ak
 from absa_kernels.adoption import elementwise, packing
 from absa_kernels.core import replay
 from tests.kernels.dropin.converted import backends_of, reloaded
-from tests.targets import TARGETS
+from tests.targets import only
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
@@ -28,10 +28,7 @@ def _at_any_size(monkeypatch):
     monkeypatch.setattr(packing, "_SMALL", 1)
 
 
-@pytest.fixture(params=[t for t in TARGETS if t.backend == "native"], ids=str)
-def target(request):
-    with request.param.active():
-        yield request.param
+target = only("native")
 
 
 def derivatives(layer, x, order=1):

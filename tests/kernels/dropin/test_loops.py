@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 import absa_kernels as ak
 from absa_kernels.ops.recurrent import calls, loops
 from tests.kernels.dropin.converted import KINDS, LAYERS
-from tests.targets import TARGETS
+from tests.targets import only
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 X = torch.linspace(-2, 2, 12 * 3 * 6).view(12, 3, 6).sin()  # more steps than a replay waits for
@@ -26,10 +26,7 @@ def _at_any_size(monkeypatch):
     monkeypatch.setattr(loops, "_MOST_ROWS", 14)
 
 
-@pytest.fixture(params=[t for t in TARGETS if t.backend == "native"], ids=str)
-def target(request):
-    with request.param.active():
-        yield request.param
+target = only("native")
 
 
 def twins(kind, width=6, hidden=5, **options):
