@@ -10,12 +10,12 @@ CXX_FILES := $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o 
 
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-slow sanitize portability lint format bench clean
+.PHONY: demo test test-slow sanitize portability lint docs format bench clean
 
 demo: .venv/installed
 	$(BIN)/absa demo
 
-test: lint
+test: lint docs
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal -m "not slow"
 
 test-slow: .venv/installed
@@ -38,6 +38,10 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
+# The manual, with its generated references, in site/. A broken link fails it.
+docs: .venv/installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
 format: .venv/installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
@@ -48,7 +52,7 @@ bench: .venv/installed
 	$(BIN)/pytest benchmarks/
 
 clean:
-	rm -rf .venv build dist absa_kernels/lib *.egg-info
+	rm -rf .venv build dist site absa_kernels/lib *.egg-info
 
 .venv/created:
 	$(PYTHON) -m venv .venv
@@ -56,5 +60,5 @@ clean:
 	touch $@
 
 .venv/installed: .venv/created pyproject.toml setup.py $(CSRC)
-	$(BIN)/pip install --quiet -e ".[test,lint,encoders,examples]"
+	$(BIN)/pip install --quiet -e ".[test,lint,docs,encoders,examples]"
 	touch $@

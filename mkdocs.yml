@@ -1,0 +1,54 @@
+site_name: absa-kernels
+use_directory_urls: false # so that the built site opens from disk
+hooks: [docs/hooks.py]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, results]
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options: { warnings: false } # an inherited constructor has no annotations
+            extensions: ["docs/hooks.py:Doctests"]
+            members_order: alphabetical
+            separate_signature: true
+            show_bases: false
+            show_source: false
+
+validation:
+  anchors: warn
+
+# Paths are from the repository's root: see docs/hooks.py.
+nav:
+  - README.md
+  - docs/install.md
+  - The kernels:
+      - docs/convert.md
+      - docs/recurrent.md
+      - docs/cells.md
+      - docs/attention.md
+      - docs/penalties.md
+      - docs/ops.md
+      - docs/performance.md
+      - docs/gpu.md
+  - Aspect sentiment:
+      - docs/guide.md
+  - Reference:
+      - docs/reference/absa_kernels.md
+      - docs/reference/absa.md
+      - docs/reference/flags.md
+  - Project:
+      - CHANGELOG.md
+      - CONTRIBUTING.md
+      - docs/architecture.md
