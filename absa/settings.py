@@ -113,7 +113,7 @@ class Settings:
     select: str = _model(
         "accuracy",
         _one_of("accuracy", "both", "pairs", "labels"),
-        "the dev score; both adds detection's F1, and labels is pair F1 with each label alike",
+        "the dev score; both adds detection's F1, pairs is pair F1, and labels is balanced F1",
     )
     opinion_free: bool = _model(False, SWITCH, "learn from sentences that have no opinion")
     blend: bool = _model(False, SWITCH, "add a linear model, and tune the threshold")
@@ -123,22 +123,31 @@ class Settings:
     encoder_rate: float = _part(2e-4, WEIGHT, "the encoder's learning rate; 0 freezes it")
     frozen_layers: int = _part(0, NATURAL, "the encoder's lowest layers to leave untrained")
     mixed_precision: bool = _part(True, SWITCH, "train the encoder in bfloat16 where that is fast")
-    adversarial: float = _part(0.0, WEIGHT, "size of the adversarial change to encoder input")
+    adversarial: float = _part(
+        0.0, WEIGHT, "how far a second pass moves the encoder's input; 0 skips it, at half the time"
+    )
 
     pss: str | None = _pss(
-        None, _one_of("as", "as-active", "as-misleading", "kt"), "how to go on from the baseline"
+        None,
+        _one_of("as", "as-active", "as-misleading", "kt"),
+        "supervise attention on both kinds of mined word or on one; or kt, the control: keep "
+        "training for one more than the rounds, with nothing hidden and no penalty",
     )
-    gamma: float = _pss(0.1, WEIGHT, "γ, the weight of the attention supervision")
+    gamma: float = _pss(0.1, WEIGHT, "γ, the supervision's weight; the paper has 0.5 on REST")
     saliency: str = _pss(
         "attention", _one_of("attention", "gradient"), "what shows a word's influence when mining"
     )
     entropy_threshold: float = _pss(3.0, POSITIVE, "mine only under this entropy, in bits")
     rounds: int = _pss(5, COUNT, "mining rounds")
     round_epochs: int = _pss(2, COUNT, "epochs of training between rounds")
-    hide: str = _pss("zero", _one_of("zero", "token"), "a hidden word is unattended, or <mask>")
-    restart: bool = _pss(False, SWITCH, "between rounds, train from scratch as for the baseline")
+    hide: str = _pss(
+        "zero", _one_of("zero", "token"), "a hidden word is unattended, or the paper's <mask>"
+    )
+    restart: bool = _pss(False, SWITCH, "restart between rounds, as the authors' code does")
     active_target: str = _pss(
-        "share", _one_of("share", "one"), "each of n active words aims at 1/n, or at 1"
+        "share",
+        _one_of("share", "one"),
+        "each of n active words aims at 1/n, or at 1 as in the authors' code",
     )
 
     least_dev: int = 0  # rows; with fewer, the last epoch is kept. No flag sets it

@@ -1,4 +1,7 @@
-"""The `absa` command. Each subcommand is a module with `configure(parser)` and `run(arguments)`."""
+"""The `absa` command. Each subcommand is a module with `configure(parser)` and `run(arguments)`.
+
+That module's docstring is the command's help, so it is wrapped for a terminal of 80 columns.
+"""
 
 import argparse
 import gc
@@ -7,7 +10,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from absa.cli.streams import stand_in_for_closed
 from absa.errors import InputError
@@ -18,6 +21,18 @@ _COMMANDS = (
     "analyse label download stats convert train distil evaluate explain predict report compare "
     "models demo reproduce"
 )
+_CONVENTIONS = """\
+Results go to standard output and progress to standard error. A mistake in the
+input gives one line that names it, and exit status 2.
+
+An output file is named FILE.partial until it is whole, and stays so after an
+error or Ctrl-C. A file that exists is replaced only with --overwrite; it keeps
+its permissions, and a symbolic link is followed. The input is never replaced,
+and a second command with the same output is refused."""
+_STYLE: dict[str, Any] = {
+    "allow_abbrev": False,  # or each new flag could break someone's script
+    "formatter_class": argparse.RawDescriptionHelpFormatter,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,15 +41,15 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    # Abbreviations stay off, or each new flag could break someone's script.
-    parser = _Parser("absa", description="Aspect-level sentiment analysis.", allow_abbrev=False)
+    about = "Aspect-level sentiment analysis."
+    parser = _Parser("absa", description=about, epilog=_CONVENTIONS, **_STYLE)
     parser.add_argument("--version", action="version", version=f"absa-kernels {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     names = _COMMANDS.split()
     for name in words[:1] if words and words[0] in names else names:
         command = import_module(f"absa.cli.{name}")
-        about = command.__doc__
-        own = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        about = command.__doc__ or ""
+        own = commands.add_parser(name, help=about.partition("\n")[0], description=about, **_STYLE)
         own.set_defaults(run=command.run)
         command.configure(own)
         if words and words[0] == name:  # only this way can a flag stand between DIR and FILE

@@ -1,4 +1,25 @@
-"""Report what reviews praise and complain about, with pretrained models and few labels or none."""
+"""Report what reviews praise and complain about, with few labels or none.
+
+  absa analyse reviews.csv --categories food,service --by branch
+
+The first run downloads two pretrained models. The page and its CSV file are
+those of absa report, whose help describes them. Reviews without a text, or
+with one such as "None" or "No comment", are left out.
+
+--categories takes up to 100 names, each with an optional ": description".
+Semicolons separate them if there are any. By default they are those of the
+labels, and without labels they are proposed.
+
+--opinions has the columns review_number, id, text, aspect, label and
+probability. Many of its rows are wrong, and their probability tells which.
+
+An embedder must be pooled by its mean. A sentiment model is such an embedder,
+or a classifier whose labels are negative and positive, or 1 to 5 stars.
+
+The flags for reading files describe REVIEWS, except that those which name a
+category's or a label's column describe --labels. The others are tried on the
+labels only if these cannot be read without them.
+"""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import ExitStack, suppress
@@ -6,6 +27,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from absa.analysis.reviews import RATINGS
 from absa.analysis.run import OPINIONS, Request, count, described
 from absa.cli import reading, report
 from absa.cli.flags import add_device
@@ -35,7 +57,8 @@ def add_request(parser: ArgumentParser) -> None:
     add("--labels-encoding", metavar="NAME", help="that of --labels (default: UTF-8)")
     about = 'such as food,service or "food: taste, portions; service" (default: proposed)'
     add("--categories", type=_categories, action="extend", default=[], metavar="A,B", help=about)
-    add("--rating-column", metavar="NAME", help="the star ratings (default: a usual name)")
+    about = f'the star ratings, or "" for none (default: {", ".join(RATINGS)})'
+    add("--rating-column", metavar="NAME", help=about)
     add("--language", metavar="CODE", help="that of the reviews (default: detected)")
     add("--embedder", metavar="NAME", help="a sentence embedding model, on the hub or in a folder")
     add("--sentiment-model", metavar="NAME", help="a sentiment classifier or embedder, likewise")

@@ -1,4 +1,14 @@
-"""Test whether run B beats run A, by paired bootstrap on their test predictions."""
+"""Test whether run B beats run A, by paired bootstrap on their test predictions.
+
+  absa compare runs/mn runs/mn-as
+
+Both must have been scored on the same aspects. Whole sentences are resampled,
+since the aspects of one are not independent (Koehn 2004). The p-value is
+one-sided: (1 + samples in which B is not ahead) / (1 + samples).
+
+This measures only the test set's sampling error. The spread between seeds is
+as large, and measuring it takes several runs.
+"""
 
 import json
 from argparse import ArgumentParser, Namespace

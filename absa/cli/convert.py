@@ -1,4 +1,16 @@
-"""Write a file of reviews in any format as CSV or JSON Lines."""
+"""Write a file of reviews in any format as CSV or JSON Lines.
+
+  absa convert reviews.xml --out reviews.csv
+
+JSON Lines has an object for each sentence, with id, text, aspects and any
+overlap flag, and reads back as the same sentences. CSV has a row for each
+aspect, with those of id, text, category, term, start, end, label and overlap
+that have values.
+
+CSV is made safe for spreadsheets: a text that begins like a formula gets an
+apostrophe before it, and control characters are spelled out. The offsets count
+in the text as it is written.
+"""
 
 import sys
 from argparse import ArgumentParser, Namespace

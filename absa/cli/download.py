@@ -1,4 +1,9 @@
-"""Download the MAMS corpus, and check it by SHA-256."""
+"""Download the MAMS corpus, and check it by SHA-256.
+
+MAMS (Jiang et al. 2019, Apache-2.0) comes from a fixed commit of
+github.com/siat-nlp/MAMS-for-ABSA. Nothing is saved unless all three files have
+the right checksum.
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

@@ -1,4 +1,30 @@
-"""Score a saved model on labelled data, in detail and beside two baselines."""
+"""Score a saved model on labelled data, in detail and beside two baselines.
+
+  absa evaluate runs/can test.csv
+
+It drops what training would, and counts it. A label that the model lacks
+counts as wrong. Pairs of an aspect and a label are scored on every sentence,
+with or without an opinion. A pair whose category the model lacks counts as
+missed, and an aspect with only a dropped label, such as conflict, counts
+neither way.
+
+--json prints what Classifier.evaluate returns. That is the scores of
+metrics.json (see docs/saved.md), and these keys:
+
+  sentences, aspects   what was scored
+  dropped              the rest, by reason
+  confusion            counts, as confusion[true][predicted]
+  single_aspect,       aspects, accuracy and macro_f1 in sentences with one
+  multi_aspect         aspect and with several; null where there are none
+  categories           the same for each category, with its detection and its
+                       pairs, which has the counts true and given
+  opinion_free         the sentences without an opinion
+  unknown_pairs        the pairs whose category the model lacks
+  intervals            95% intervals of accuracy and pair_f1, by resampling
+                       sentences, and Wilson's of invented
+  baselines            accuracy, pairs and balanced_f1 of majority and of
+                       bag_of_words, which is null if none was saved
+"""
 
 import json
 from argparse import ArgumentParser, Namespace

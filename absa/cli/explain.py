@@ -1,4 +1,20 @@
-"""Show what saved models attend to, the words that PSS mined, and how training went."""
+"""Show what saved models attend to, the words that PSS mined, and how training went.
+
+  absa explain runs/can --text "Lovely patio, rude staff" --detection
+  absa explain runs/plain runs/can test.csv --mistakes --html mistakes.html
+  absa explain runs/pss --mined --curves curves.png
+
+Each model's label and attention are shown for each aspect, on one scale of
+shades. Every model is asked about each category that any of them finds. lstm,
+gcae, tnet and tnet-lf have no attention.
+
+The HTML page has no script and fetches nothing. For a PSS model it quotes
+training sentences.
+
+These are the views of the papers: attention is CAN's Figure 3 and PSS's Table
+5, --detection, --curves and --mistakes are CAN's Figures 4, 5 and 6, and
+--mined is PSS's Table 2.
+"""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,22 @@
-"""Write the sheet of sentences that is most worth labelling next, with the model's guesses."""
+"""Write a sheet of the sentences most worth labelling, with the model's guesses.
+
+  absa label reviews.csv --categories food,service --out labels.csv
+
+Correct the guesses in a spreadsheet, mark each sentence under "checked", and
+give the sheet to absa analyse --labels or absa train --train. You may sort the
+rows, and save the sheet as a workbook. It is read by these rules:
+
+- Any mark but a blank, no, 0 or false, in any row of a sentence, checks that
+  sentence. The others are left out, and a sheet with none is refused.
+- An added row without a text or an id is an opinion of the sentence above.
+- A random review with an unchecked sentence teaches, but measures no error.
+- If 40 sentences or more are checked and all are as the column "guess" has
+  them, the marks were filled down unread, and the sheet is refused.
+
+With --labels, the new sheet ends with the earlier labels, so that one file
+holds them all. If --categories names one that they lack, they come back
+unchecked, and absa analyse refuses that category until it is labelled.
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

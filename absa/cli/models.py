@@ -1,4 +1,10 @@
-"""List the models, or show one model's settings and where each value comes from."""
+"""List the models, or show one model's settings and where each value comes from.
+
+  absa models m-can-2ro --train reviews.csv --dropout 0.2
+
+It takes the settings of absa train, and trains nothing. A value comes from the
+model, the recipe, the data or a flag, and the later of these wins.
+"""
 
 from argparse import ArgumentParser, Namespace
 

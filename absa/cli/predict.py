@@ -1,4 +1,52 @@
-"""Apply a saved model to a file, --text or standard input, with a row for each aspect."""
+r"""Apply a saved model to any number of reviews, with a row for each aspect.
+
+  absa predict runs/can reviews.xlsx --keep branch --out predictions.csv
+  absa predict runs/can --text "Lovely patio, rude staff"
+
+The model classifies the aspects that a row names. Where it names none, a
+multi-task model finds its categories, and one trained with --find-terms finds
+its terms. A sentence with no aspect, or with a category that the model lacks,
+gets a row without a label. Input is refused if the model can say nothing about
+any of its first 1,000 rows.
+
+A column named just "category" may describe the business. So it is refused if
+the model lacks half of its values, or if ten unlabelled rows all have the same
+one. --detect ignores it, and --category-column category vouches for it.
+
+Each row of FILE is a review, whatever its id. Neighbouring rows are one review
+if they share a review_id, or give further aspects of the same text.
+
+Reviews are cut into sentences if the model is to find their aspects, and
+learnt from texts of under 1.5 sentences on average. The cutting is that of
+sentencex. It also cuts inside quotes and brackets, at <br>, <p> and a typed
+\n, and at a line break unless the next line starts with a letter from a to z.
+HTML is taken out, and emoji stay with the sentence before them. A sentence
+keeps its review's id and terms; --split ignores the file's categories.
+
+The output is UTF-8, in the input's order. It has these keys or columns:
+
+  id               the file's id, or else the line number
+  text, aspect     the sentence, and the category or the term
+  span             the term's offsets; in CSV, start and end
+  label            the likeliest label
+  probabilities    each label's; in CSV, p_positive and so on
+  gold             the file's label, if it has one
+  attended         with --attended, up to three words, the strongest first
+  sentence_start,  where reviews are cut, the offsets of text in its review,
+  sentence_end     with markup as typed and a line break as one character
+  mentioned        with --aspects, whether the model finds the category or the
+                   file labels it; empty from a model that finds none
+  text_start       where text begins. Of a text over 5,000 characters, a term's
+                   row has only the 200 on either side of the term
+  review_number    which review of the file this is, from 1
+  chances, audit   what absa report needs for its intervals. They are left out
+                   on a terminal, with --aspects, and for --text without --out
+
+JSON Lines keeps text exactly. CSV puts ' before a text that a spreadsheet would
+run as a formula, and spells out control characters; offsets count in the text
+as it was. For a pipe that is answered line by line, give --chunk 1
+--input-format text.
+"""
 
 import gc
 import os
@@ -44,7 +92,8 @@ def configure(parser: ArgumentParser) -> None:
     about = "cut reviews into sentences, and add --attended "
     about += "(default: cut them if the model finds their aspects, and learnt from sentences)"
     add("--split", action=BooleanOptionalAction, help=about)
-    add("--language", help="whose abbreviations the cutting knows, as a code (default: en)")
+    about = "whose abbreviations the cutting knows, such as de, de-AT or German (default: en)"
+    add("--language", metavar="CODE", help=about)
     add("--attended", action="store_true", help="add the words that each label rests on most")
     about = "columns of FILE to carry along; may be repeated"
     add("--keep", type=reading.listed, action="extend", default=[], metavar="A,B", help=about)

@@ -13,7 +13,7 @@ _OPTIONS = "encoding", "separator", "sheet", "category_columns", "skip_bad_rows"
 
 
 def configure(parser: ArgumentParser) -> None:
-    about = "Formats and usual column names are recognised. An empty NAME turns a column off."
+    about = "Formats and usual column names are recognised. An empty NAME turns one off."
     add = parser.add_argument_group("reading files", about).add_argument
     add("--input-format", choices=sorted(FORMATS), help="csv stands for any separator")
     add("--encoding", metavar="NAME", help="such as cp1252 or shift_jis (default: UTF-8)")
@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--skip-bad-rows", action="store_true", help="go on after a bad row, and list its line")
     for role, (holds, _) in ROLES.items():
         add(option(role), metavar="NAME", help=holds)
-    about = "columns that each hold the labels of one category"
+    about = 'columns that each hold the labels of one category; quote a name such as "food, drinks"'
     add("--category-columns", type=listed, metavar="A,B", help=about)
 
 

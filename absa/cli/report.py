@@ -1,4 +1,37 @@
-"""Turn predictions into an HTML page and a CSV file of what reviews praise and complain about."""
+"""Turn predictions into a page of what reviews praise and complain about.
+
+  absa report predictions.csv --by branch --out report.html
+
+The page has no script and fetches nothing. It shows the 30 commonest categories
+and the 36 largest groups, and up to three quotations for each side of a
+category. Memory grows with the categories and groups, but not with the reviews.
+
+A review counts once for each category that it praises, and once for each that
+it complains about. Shares are of all reviews. A category that absa predict
+--aspects named counts only where it is mentioned, which takes a multi-task
+model. For answers to "How was the food?", give --assume-mentioned.
+
+Rows with one review_number are a review. Whole files may follow one another,
+but rows out of order are refused, and filtered or edited rows get no intervals.
+To read labels from elsewhere, give --category-column and --label-column. Then
+neighbouring rows with one id are a review, and an id with over 40 texts is
+refused as a product's.
+
+--by takes up to 20,000 values, and groups dates by month. Where the year is
+last, the month is the number that is never over 12, or else the second of
+01.02.2025. If nothing shows it, each day is a group and the page says so.
+
+The CSV file has the page's name, or ends in -figures.csv if that name is taken
+by something other than a report. It has these columns:
+
+  group                with --by, the value or (all). Without intervals, a group
+                       has rows only for the categories that it mentions
+  category, reviews    the category, and the group's reviews
+  mentions             the reviews that give the category any label
+  praise, complaints   the reviews on each side, each followed by its _share,
+                       _low and _high. With an interval the counts are rounded
+                       estimates, and without one its ends are empty
+"""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -38,7 +71,8 @@ def configure(parser: ArgumentParser) -> None:
 def add_flags(parser: ArgumentParser) -> None:
     """Those that `reporting` reads."""
     add = parser.add_argument
-    add("--out", type=Path, default="report.html", metavar="FILE", help="default: %(default)s")
+    about = "the page (default: %(default)s)"
+    add("--out", type=Path, default="report.html", metavar="FILE", help=about)
     add("--csv", type=Path, metavar="FILE", help="the figures (default: beside the page)")
     add("--overwrite", action="store_true", help="replace those two files if they exist")
     add("--by", metavar="COLUMN", help="compare the values of a column, or the months of dates")

@@ -1,4 +1,31 @@
-"""Rerun a paper's experiments, and print its tables beside ours."""
+"""Rerun a paper's experiments, and print its tables beside ours.
+
+  absa reproduce can --data DIR --vectors glove.txt --out results
+
+Each run adds a line to CORPUS.jsonl in --out, with its settings, scores and CPU
+time, and none of the data. A run that has such a record is skipped, so give
+another --out to start afresh or to use other vectors. Every run reads the
+vector file, so a subset of its rows saves time.
+
+--only takes systems, such as m-can-2ro or mn+as, and these names:
+
+         corpora                               studies
+  can    rest14 rest14-binary rest15           tables pairs default
+         rest15-binary mams
+  pss    laptop rest twitter                   tables pairs sweep saliency
+
+The studies tables and sweep have one seed by default, and the others five. The
+tables show both recipes. --page writes them between the marks <!-- can --> and
+<!-- /can -->, or those of pss.
+
+The corpora lie in DIR under these names:
+
+  semeval14/Restaurants_Train_v2.xml, Restaurants_Test_Gold.xml
+  semeval14/Laptop_Train_v2.xml, Laptops_Test_Gold.xml
+  semeval15/ABSA-15_Restaurants_Train_Final.xml, ABSA15_Restaurants_Test.xml
+  twitter/train.raw, test.raw
+  mams-acsa/train.xml, val.xml, test.xml
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -26,7 +53,8 @@ def configure(parser: ArgumentParser) -> None:
     add("--seeds", type=int, metavar="N", help="for each system (default: 1, and 5 for the pairs)")
     add("--only", nargs="+", default=(), metavar="NAME", help="corpora, systems or studies")
     add_recipe(parser)
-    add("--jobs", type=int, metavar="N", help="runs side by side (default: one for each core)")
+    about = "runs side by side, on one thread each (default: one for each core, or one on a GPU)"
+    add("--jobs", type=int, metavar="N", help=about)
     add_device(parser)
     add("--page", metavar="FILE", type=Path, help="a Markdown file whose tables to update")
 

@@ -1,4 +1,19 @@
-"""Count a file's sentences, labels and categories, and what training would drop."""
+"""Count a file's sentences, labels and categories, and what training would drop.
+
+  absa stats reviews.csv
+
+It also shows how the file was understood. --json prints these keys:
+
+  read_as, notes       the format and columns; what was skipped or assumed
+  bad_rows             with --skip-bad-rows, the line of each skipped row
+  task                 category, unless the file has only terms
+  sentences, aspects   all the sentences; the aspects of the task's kind
+  labels, categories   a count for each, before anything is dropped
+  lengths              the min, median, mean and max tokens in a sentence
+  no_aspect, single_aspect, overlapping, non_overlapping
+                       sentences; the last two have several aspects
+  kept, dropped        the aspects that training would use; the rest by reason
+"""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
@@ -14,8 +29,8 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="reviews in any format, or - for standard input")
     add("--task", choices=("category", "term"), help="default: category, if the file has any")
-    add("--binary", action="store_true", help="as for train")
-    add("--drop", choices=("aspects", "sentences"), default="aspects", help="as for train")
+    add("--binary", action="store_true", help="as for absa train")
+    add("--drop", choices=("aspects", "sentences"), default="aspects", help="as for absa train")
     add("--json", action="store_true", help="print JSON")
     reading.configure(parser)
 

@@ -1,4 +1,26 @@
-"""Train a model, and save it with its scores and test predictions."""
+"""Train a model, and save it with its scores and test predictions.
+
+  absa train --train train.csv --test test.csv --out runs/can
+
+Every file and the folder are checked first. After each epoch the model is
+scored on dev data, and the best epoch is saved. Only then is the test data
+scored, once. If that fails, the saved model is whole, and --resume tries the
+scoring again. The command ends by comparing the model with two baselines. On
+one CPU, the same seed, thread count and back end give the same weights.
+
+A setting is also a keyword of absa.train: --batch-size 8 is batch_size=8. Its
+default follows from the model, the recipe and the data, as absa models NAME
+shows. A setting that the model lacks is refused.
+
+Only one run can use DIR at a time. What it does depends on what DIR holds:
+
+                       no flag   --resume   --overwrite   both
+  an unfinished run    refuses   goes on    starts again  goes on
+  a finished model     refuses   refuses    starts        starts
+  one of each          refuses   refuses    starts again  goes on
+
+An older model is replaced only when the new one is finished.
+"""
 
 import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
