@@ -5,7 +5,7 @@ BAD_JSON = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeErro
 
 
 class InputError(ValueError):
-    """A file, folder or setting cannot be used. The message is one line and names the cause.
+    """A `ValueError` for a file, folder or setting that cannot be used. Its line names the cause.
 
     Example:
         >>> absa.train("mn", reviews, epochs=0)

@@ -1,5 +1,9 @@
 """The two pretrained models: one says what a clause is about, and the other how it feels.
 
+An embedder's sentiment is a clause's place on the line from the seeds' complaints to their praises.
+In English that finds complaints better than DistilBERT's SST-2 classifier, and about as well as the
+larger multilingual one. Larger models add about 0.01 of F1, which is not worth their time.
+
 Shapes: K clauses, D and F the widths of the two models' vectors.
 """
 

@@ -1,5 +1,13 @@
 """Categories from the reviews themselves: the few groups of nouns that most opinions have.
 
+In English, the words that follow "this" name the thing reviewed, and make up `overall`. The other
+candidates are frequent words that are like the names of aspects, and in English stand where nouns
+do. Words are grouped by the seeds' families, or else by their likeness, and then count for less.
+
+On the tuning reviews, a sentence's proposed category agrees with the corpus's own about as well as
+when the corpus's names are given. Adjusted mutual information is 0.25 against 0.28 on foods, 0.28
+against 0.30 on courses and 0.41 against 0.39 on Rest15, but 0.59 against 0.77 on laptops.
+
 Shapes: K clauses, W words, F of the seeds' families.
 """
 

@@ -1,4 +1,8 @@
-"""The tokenizer. Saved models depend on these rules: add new ones under a new `NAME`."""
+"""The tokenizer. Saved models depend on these rules: add new ones under a new `NAME`.
+
+Text is lower-cased, clitics and punctuation are split off, and typographic quotes and dashes become
+plain ones. Chinese, Japanese, Thai, Lao, Khmer and Burmese give a token for each character.
+"""
 
 import re
 import unicodedata
@@ -86,7 +90,8 @@ def shared(held: Iterable[tuple[str, Iterable[str]]], most: int | None = None) -
     """Given each text with its words or n-grams, the `most` commonest that two texts or more hold.
 
     Only these may be saved with a model, and they are sorted so that their order tells nothing.
-    Texts that differ only in case, spacing or punctuation count as one.
+    Texts that differ only in case, spacing or punctuation count as one. Rare words are left out and
+    not hashed, since the hash of a phone number can be reversed by trying them all.
     """
     wording = cache(lambda text: re.sub(r"[\W_]+", "", normalise(text)))
     distinct: dict[str, set[str]] = defaultdict(set)

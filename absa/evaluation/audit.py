@@ -1,7 +1,11 @@
 """What held-out answers say of a model's mistakes, in a few sums that hold no text.
 
-Shapes: S sentences, C categories, L labels. A *chance* is the probability that a sentence has an
-opinion with a given category and label. docs/shares.md explains the method.
+A *chance* is the probability that a sentence has an opinion with a given category and label.
+Logistic regression calibrates each label's held-out chances, and a review's chance is that of any
+of its sentences. The audit keeps the means and covariances of truth and chance, by sentence and by
+review, and `absa.report.shares` corrects shares with them.
+
+Shapes: S sentences, C categories, L labels.
 """
 
 import re

@@ -20,7 +20,7 @@ from absa.evaluation.scoring import Observed
 
 BASELINES = {"majority": "the commonest answer", "bag_of_words": "a bag of words"}
 
-_C = 3  # the best on dev of the variants that docs/small-data.md lists
+_C = 3  # on dev it beats 1 and 10, word pairs, and a regression for each category and label
 _NEVER = -1e4  # the logit of what training never saw
 
 

@@ -2,7 +2,9 @@
 
 The first row of each sentence has its `CHANCES`, and the first row of all has the model's `AUDIT`.
 Both are text that a spreadsheet leaves alone. The chances begin with the sentence's number and a
-checksum of its opinions, so that rows which were removed or changed are noticed.
+checksum of its opinions, so that rows which were removed or changed are noticed. Then comes each
+category's chance of each label, in ten-thousandths. The audit is "audit1:" and then the model's
+audit.json, compressed by zlib and in Base64.
 """
 
 import json

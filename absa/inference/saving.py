@@ -1,4 +1,9 @@
-"""The saved format: JSON and safetensors, no pickle. docs/saved.md describes it."""
+"""The saved format: JSON and safetensors, no pickle. docs/saved.md describes it.
+
+Format 1 has no blend or baseline. A model with an encoder, or one that finds terms, is saved in
+format 3, and any other in format 2. model.json has the checksums `weights_crc32`, `blend_crc32`,
+`encoder_crc32` and `audit_crc32`, and the mean `text_length` and `text_sentences` in training.
+"""
 
 import json
 import shutil

@@ -1,7 +1,8 @@
 """A copy of a model that only predicts, and does less work for it.
 
 It holds packed copies of the weights, so it is made for one call or one command and then dropped.
-The model itself is never changed.
+The model itself is never changed. An LSTM's input projection is kept for each word, in a table of
+at most 32 MiB. In int8, the gates, attention and small layers stay in float32.
 """
 
 import copy

@@ -17,6 +17,8 @@ from absa.settings import GROUPS, STANDARD, Kind, Layer, Settings, Values, kind_
 class Architecture:
     """A named way to build a model. It goes wherever the name of a built-in model does.
 
+    `dataclasses.replace(MODELS[name], name=...)` is a copy that does all that its original does.
+
     Args:
         name: The name in messages and in a saved folder.
         task: "category" or "term". The module is called with a `CategoryBatch` or a `TermBatch`,

@@ -1,4 +1,10 @@
-"""A linear model whose answers are mixed with a category network's. docs/small-data.md says why.
+"""A linear model whose answers are mixed with a category network's.
+
+An LSTM cannot learn much from a few hundred rows, and a linear model can. This one reads the TF-IDF
+of each word's runs of 2 to 5 characters, so it understands other forms of a word, and words without
+a vector. With vectors it also reads their sum and their extremes, and how near a sentence comes to
+each category's name. Without them it reads the lexicon's marks. A blend's attention mixes the
+network's with each word's part in the linear answer, in the same shares as their logits.
 
 Shapes: B sentences, N tokens, A aspects, C categories, L labels, G n-grams, D the vectors' width.
 """

@@ -61,7 +61,12 @@ class Encoder:
 
 
 class PretrainedEncoder(Encoder):
-    """A transformer in place of the word vectors and of the layers below the head."""
+    """A transformer in place of the word vectors and of the layers below the head.
+
+    The LSTM is gone, so an ATAE model is the AT one. `encoder_rate` is for a width of 384, and
+    falls with the square of a greater one. AdamW clips gradients to a norm of 5, and its rates rise
+    over the first tenth of the steps and then fall to zero.
+    """
 
     where, recipes, whole_sentences = " on an encoder", ("tuned",), (TERM,)
     keywords = "dropout", "encoder_rate", "frozen_layers", "mixed_precision", "find_terms"

@@ -17,7 +17,7 @@ _WIDE = {"hidden_size": 300, "learning_rate": 0.002, "freeze_vectors": False, "p
 
 
 class Recipes(NamedTuple):
-    """A paper's settings, and the changes to them that docs/results.md explains."""
+    """A paper's settings, and the changes to them that did best on dev data."""
 
     task: Task
     paper: Values
@@ -39,7 +39,17 @@ class Recipes(NamedTuple):
 
 
 def multi_task(recipes: Recipes) -> Recipes:
-    """The changes that category detection needs. docs/models.md gives the evidence for each."""
+    """The changes that category detection needs.
+
+    All categories share detection's output layer, so only their attention can tell them apart. With
+    weights near zero its tanh is linear, the category's term cancels in the softmax, and every
+    category attends alike. The penalty then fixes that in place: on Rest15's dev set, F1 is 10
+    after 24 epochs and 40 after 50. Larger weights everywhere would make polarity overfit, so the
+    paper's recipe enlarges only detection's and the categories'.
+
+    Polarity peaks within about ten epochs, and detection needs twenty or more. A wide network with
+    trained vectors overfits polarity while it waits, so the tuned one is narrow, on frozen vectors.
+    """
     return (
         recipes.published(freeze_vectors=True, **NETWORK_ALONE)
         .published(detection_range=0.2, category_range=1.0)  # from the paper's 0.01 it stalls
@@ -66,6 +76,8 @@ def multi_task_for(settings: Settings, given: Values, data: Data) -> Layer:
 CAN_PAPER = Recipes(CATEGORY, {"dev_fraction": 1 / 6, "epochs": 100, "batch_size": 25})
 CAN_PAPER = CAN_PAPER.published(optimizer="adagrad", learning_rate=0.01, freeze_vectors=False)
 
+# Read as the chance of dropping, 0.7 is more accurate on dev than as that of keeping. Its price is
+# detection on Rest15, whose F1 is 63 in place of 71.
 CAN_LSTM = (
     CAN_PAPER.published(hidden_size=300, dropout=0.7, init_range=0.01)
     .tuned_to(optimizer="adam", learning_rate=0.002, averaging=0.99, patience=5, dropout=0.5)

@@ -1,4 +1,12 @@
-"""Which rows of a file are one sentence."""
+"""Which rows of a file are one sentence.
+
+- Rows with the same text and id, or without ids the same text, are one sentence wherever they
+  stand. Ids only number the rows if they join under half of the texts that have several opinions.
+  Then labelled rows with the same text are one sentence too, unless every opinion of it repeats.
+- Categories match in any case, and `food.` and `ｆｏｏｄ` take the commonest spelling of `food`.
+- A labelled column named just `category` is refused if it never varies within a `business`,
+  `product` or the like, over ten further texts. `--category-column category` vouches for it.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,15 @@
-"""Taking apart a row that holds several aspects, in any of the shapes that people give it."""
+"""Taking apart a row that holds several aspects, in any of the shapes that people give it.
+
+These rows are the same:
+
+    {"text": "…", "aspects": [{"category": "food", "label": "pos"}, ["staff", "neg"]]}
+    {"text": "…", "categories": {"food": "pos", "staff": "neg"}}
+    {"text": "…", "categories": ["food", "staff"], "labels": ["pos", "neg"]}
+
+An item may also be `[start, end, label]`, and offsets may stand in an object of their own, as in
+`"location": {"begin": 7, "end": 12}`. A table's cell may hold such a list, as JSON or as pandas
+writes it, or as `food; staff` beside `pos; neg`.
+"""
 
 import ast
 import json

@@ -1,4 +1,15 @@
-"""A table's row or a JSON object as a sentence."""
+"""A table's row or a JSON object as a sentence.
+
+- A row without an id takes its line number, or in JSON its position or key.
+- A column named just `aspect` holds a term beside a category, offsets or an ordinal, and a category
+  beside a term. Alone it holds whichever the model needs.
+- A label such as `SCREEN#POSITIVE`, `neg_screen` or `food#positive#staff#negative` gives a
+  category, in lower case, and its polarity. One such as `very_positive` stays whole.
+- A row whose text is empty, or `NA` and the like without an opinion, is counted and gives no
+  aspect. If it has an aspect and a label, it goes on with the row above, provided that it has that
+  row's id or none: that is how merged cells are saved as CSV. Otherwise it is a bad row, except in
+  `predict` and `report`.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache

@@ -1,4 +1,11 @@
-"""Reading a table: rows under a header, or records that name their own cells."""
+"""Reading a table: rows under a header, or records that name their own cells.
+
+- A title may stand above the header, which must be among the first 50 rows that are not empty.
+- A survey from Qualtrics or SurveyMonkey has a header of two or three rows. Name the question
+  with `--text-column`.
+- A last row of "Total" and figures is skipped, with any "Average" under it. So is every
+  "Subtotal", and Excel's "Leeds Total" under the rows of Leeds.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

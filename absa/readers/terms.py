@@ -1,4 +1,13 @@
-"""Finding a term in its text."""
+"""Finding a term in its text.
+
+- A term without offsets or an ordinal is its first occurrence, whole words first. Case and spacing
+  may differ, and terms that recur are counted. An ordinal counts from 0, as in SetFit.
+- If a term is not at its offsets, its only occurrence is taken, or the one that the offsets give
+  when counted from 1, in bytes or in UTF-16.
+- Offsets without a term count in UTF-16, as doccano's do, if only that gives whole words.
+- A term that is not in its text is a bad row, unless only its category is needed. One that is empty
+  or `NULL` is no term.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,9 @@
-"""What a cell or an attribute means, however it was typed."""
+"""What a cell or an attribute means, however it was typed.
+
+- Labels are lower-cased, `pos`, `neg` and `neu` are written out, and `+1.0` is `1`. Numbers stay
+  numbers, since `0` is negative in some files and neutral in others.
+- `NA`, `N/A`, `NaN`, `null` and Excel's error values are an empty label or category.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,16 @@
-"""Wide tables, which have a column for each category and its label in the cell."""
+"""Wide tables, which have a column for each category and its label in the cell.
+
+    review,ambience,service,price
+    "Lovely patio, rude staff",positive,negative,
+
+A table with no column for aspects is read this way if two or more columns hold polarities in its
+first 50 rows. Polarities are words such as `positive` or `good`, or whole numbers from -2 to 2 of
+which some are negative. For other labels, or for one such column, name the columns with
+`--category-columns`. An empty list turns this reading off.
+
+A cell that is empty or says `none`, `absent`, `unknown`, `not mentioned` or `-` gives no aspect. If
+every cell is -2, -1, 0 or 1, as in ASAP, they mean not mentioned, negative, neutral and positive.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

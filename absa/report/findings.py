@@ -14,6 +14,7 @@ from absa.report.shares import Estimate
 from absa.report.tally import KINDS, MENTIONS, SIDES, Group, Tally
 
 # A review repeats its opinions, and its complaints most, so n sentences count as n ** (1 - this).
+# The values are from OATS, and nothing measures them on other reviews.
 _REPEATING = np.array([0.1, 0.2, 0.1])  # by kind
 _ERRORS = 2, 1.5  # the standard errors from which a shift is sure, and likely
 _AS_LONG = 1.3  # labelled reviews are taken to be whole if their length is within this factor

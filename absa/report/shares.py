@@ -1,4 +1,20 @@
-"""Shares of reviews that allow for a model's mistakes. docs/shares.md gives the reasons.
+"""Shares of reviews that allow for a model's mistakes.
+
+1. A category's own estimate is prediction-powered (Angelopoulos et al. 2023): the labelled reviews'
+   share, plus a tuned weight times the amount by which the reported reviews' mean chance exceeds
+   theirs.
+2. A pooled estimate corrects the mean chance by one factor for all the categories of a side, since
+   rare ones have too few labelled reviews for a correction of their own. The share lies between the
+   two estimates.
+3. The interval is Jeffreys's, which stays sound where no labelled review has the opinion. Labelled
+   reviews are worth more by the variance that the model explains, which is pooled too. The number
+   of reported reviews widens it.
+4. A model sees only a part of a shift in how much people praise or complain. What it may hide is
+   the part that is seen, times the variance left unexplained over the variance explained.
+
+The factors for shifts and groups were chosen on tuning reviews that were drawn to differ. Under a
+shift, 83% to 98% of the intervals cover there. Of those of groups 96% to 98% do, but only 80% to
+92% where one category alone changed in one group.
 
 Every array is `[C, K]`, for the categories and the kinds of finding.
 """

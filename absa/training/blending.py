@@ -3,6 +3,12 @@
 All three are chosen on answers to sentences that the answering model has not learnt from. Ridge
 regression gives its cross-validated answers in closed form, which scikit-learn has only for single
 rows, so that one regression is solved here.
+
+The network's share in each task is the one with the lowest loss on dev. One threshold serves all
+the categories, since most have too few rows for their own. Complaints are a sixth of most opinions,
+so the likeliest label is seldom theirs, and pair F1 hardly notices. The rare labels of a found
+category therefore get a bias, which on 300 rows can double the F1 of complaints for 0.03 of pair
+F1. A category that the user names gets none, so accuracy on gold aspects is untouched.
 """
 
 import random

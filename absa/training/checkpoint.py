@@ -2,6 +2,7 @@
 
 A resumed run goes through its stages again, and each takes up its own file. Every epoch is seeded
 by its number, so there is no random state to keep. Under torchrun only rank 0 touches the disk.
+A file holds the best weights, the latest weights and the optimiser's state.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""The public corpora, in the folder that ABSA_DATA names. docs/data.md gives its layout."""
+"""The public corpora, in the folder that ABSA_DATA names.
+
+`absa reproduce --help` gives its layout. It also holds tagged-rest14/train.txt and test.txt, which
+are REST in the tagged format, and glove.840B.300d.subset.txt.gz, the rows that the corpora need.
+"""
 
 import json
 import os

@@ -1,4 +1,8 @@
-"""JSON: objects one after another or in an array, or inside one object by key or by column."""
+"""JSON: objects one after another or in an array, or inside one object by key or by column.
+
+Inside one object, records may stand in a list (`{"data": [...]}`), by id (`{"s1": {...}}`), or by
+column as pandas' `to_json` writes them. Only that last form is held in memory.
+"""
 
 import re
 from collections.abc import Generator, Iterator

@@ -1,4 +1,9 @@
-"""Plain text, one review a line. A file that matches no other format is read as this."""
+"""Plain text, one review a line. A file that matches no other format is read as this.
+
+If most lines carry tags or polarities that no format explains, the file is refused, and
+`--input-format text` reads it as it stands. In any format, a warning counts the texts among the
+first 1,000 that seem to hold annotations, and the unused columns that hold polarities.
+"""
 
 from collections.abc import Iterator
 

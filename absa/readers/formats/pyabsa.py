@@ -1,9 +1,20 @@
 """PyABSA's two formats for terms.
 
-An .atepc file has a token a line, with its tag and polarity, and a blank line after a sentence.
-A sentence is repeated for each of its terms. Every copy tags them all, and labels one.
+`atepc` has a token a line, with its tag and polarity, and a blank line after a sentence:
 
-An .inference file has terms between `[B-ASP]` and `[E-ASP]`, and their labels after `$LABEL$`.
+    The O -100
+    lid B-ASP Negative
+    creaks O -100
+
+A sentence is repeated for each of its terms. Every copy tags them all, and labels one. Neighbouring
+copies are joined, and a term that none labels is left out. The text is the tokens and spaces.
+
+`marked`, an .inference file, has a label for each term, with commas between them, or no labels:
+
+    The [B-ASP]lid[E-ASP] creaks . $LABEL$ Negative
+
+If one term is marked several times and has one label, the first is taken. The earlier marks `[ASP]`
+and `!sent!` are read too.
 """
 
 import re

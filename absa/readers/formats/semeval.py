@@ -1,4 +1,19 @@
-"""SemEval 2014, 2015 and 2016 XML, by sentence or by review. MAMS and OATS use it too."""
+"""SemEval 2014, 2015 and 2016 XML, by sentence or by review. MAMS and OATS use it too.
+
+    <sentence id="1" overlapping="false">
+      <text>Lovely patio, terrible service.</text>
+      <aspectTerms><aspectTerm term="patio" polarity="positive" from="7" to="12"/></aspectTerms>
+      <aspectCategories><aspectCategory category="decor" polarity="positive"/></aspectCategories>
+    </sentence>
+
+- `<Opinion target category polarity from to>` gives a category and, unless its target is `NULL` or
+  absent, a term. Offsets count characters of the unescaped text. OATS gives them as `target_from`.
+- `overlapping` is optional, and is our addition.
+- A `<Review>` whose opinions stand outside its sentences, as in SemEval-2016's subtask 2, is one
+  text. If its sentences have opinions too, those are read and the review's are counted.
+- Opinions on an empty text are counted and skipped. A bad row is a sentence.
+- Entity declarations are refused, never expanded, and so are those inside workbooks.
+"""
 
 import re
 from collections.abc import Iterator

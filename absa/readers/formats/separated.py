@@ -1,4 +1,8 @@
-"""CSV, TSV and tables with any other separator."""
+"""CSV, TSV and tables with any other separator.
+
+The header may be one cell short if each row begins with its name, as R's `write.table` has it. One
+column of texts with CSV's quoting needs no header, unless its first cell could be a name.
+"""
 
 import csv
 from collections import deque

@@ -1,7 +1,19 @@
 """One term an example, as TWITTER, TNet and PSS publish them.
 
-Either three lines: the text with `$T$` for the term, the term, and 1, 0 or -1. Or one line, in
-which the term is the first run of words that end in /p, /n or /0.
+`triples` has three lines: the text, the term, and 1, 0, -1 or a label's name. Every `$T$` stands
+for the term's text, and the first is the term:
+
+    my $T$ broke again
+    new phone
+    -1
+
+`tagged` has one line, in which the term is the first run of words that end in /p, /n or /0. A run
+with differing tags is one term, labelled `conflict`:
+
+    the fish/p soup/p was worth $9/person
+
+In both, `-LRB-` and its kin become brackets, the id is the line number, and neighbouring examples
+with the same text are one sentence.
 """
 
 import re

@@ -1,8 +1,26 @@
 """A line with a text and then its opinions.
 
-- `####` and a Python list: ASTE, ASQP, M-ABSA and OATS.
-- A cell "first,end CATEGORY polarity first,end" for each opinion: ACOS.
-- `####` and the words, tagged as `word=O` or `word=T-POS`: E2E-TBSA and the first ASTE.
+`tuples` has `####` and a Python list, as in ASTE, ASQP, M-ABSA and OATS:
+
+    The lid is thin .####[([1], [3], 'NEG')]
+    The pie was dry .####[['pie', 'food quality', 'negative', 'dry']]
+    Big rooms, thin walls.####[['rooms general', 'conflict']]
+
+Numbers count the words between spaces from 0. A term that is `NULL` or empty is implicit, and gives
+its category alone. So does one that is not in its text, as happens in M-ABSA's translations.
+
+`acos` has a tab before each quadruple. `1,2` is the term's first word and the one after its last,
+`-1,-1` is an implicit term, and 0, 1 and 2 are negative, neutral and positive:
+
+    the pie was dry .    1,2 FOOD#QUALITY 0 3,4
+
+`unified` has tagged words, as in E2E-TBSA and the first ASTE. The text is those words, and a term
+is a run of them with the same tag:
+
+    The lid is thin.####The=O lid=T-NEG is=O thin=O .=O
+
+Opinion words, such as "thin" and "dry", are left out, since no model here uses them. An aspect that
+is repeated with the same label, as it is for each opinion word, is kept once.
 """
 
 import re

@@ -1,4 +1,12 @@
-"""Excel's .xlsx and .xls, and OpenDocument's .ods."""
+"""Excel's .xlsx and .xls, and OpenDocument's .ods.
+
+A workbook is held in memory. A cell that is merged downwards serves each of its rows, except in an
+.ods.
+
+A formula gives the value that was stored with it. A workbook that a script wrote may have none, or
+a 0 in its place, and such a cell is a bad row if its column is used. Saving the workbook in a
+spreadsheet program stores the values. In an .xls such a cell cannot be told from an empty one.
+"""
 
 import posixpath
 import re

@@ -29,7 +29,9 @@ def influences(
 def gradient_saliency(module: nn.Module, batch: TermBatch) -> Tensor:
     """`[N]` |x · ∂p/∂x| for each word vector x, as a share of its sentence's total.
 
-    p is the probability of the predicted label. If no word moves it, all the shares are 0.
+    p is the probability of the predicted label. If no word moves it, all the shares are 0. The
+    formula is ours, and may differ from that of Su et al. (2021): it takes one exact gradient, and
+    does not average over noisy copies of the input.
     """
     # Scaling x by a gate at 1 makes the gate's gradient that product, over all of a word's tables.
     gates = torch.ones(len(batch.words), device=batch.words.device, requires_grad=True)
