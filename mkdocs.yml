@@ -44,10 +44,23 @@ nav:
       - docs/gpu.md
   - Aspect sentiment:
       - docs/guide.md
+      - docs/analyse.md
+      - docs/training.md
+      - docs/data.md
+      - docs/saved.md
+      - docs/models.md
+      - docs/results.md
   - Reference:
       - docs/reference/absa_kernels.md
       - docs/reference/absa.md
       - docs/reference/flags.md
+      - docs/reference/formats.md
+  - Accuracy:
+      - results/findings.md
+      - results/small-data.md
+      - results/encoders.md
+      - results/can.md
+      - results/pss.md
   - Project:
       - CHANGELOG.md
       - CONTRIBUTING.md

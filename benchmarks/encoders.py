@@ -1,11 +1,16 @@
-"""The figures of docs/encoders.md: pretrained encoders, and the students that they teach.
+"""The figures of results/encoders.md: pretrained encoders, and the students that they teach.
 
     python -m benchmarks.encoders DATA VECTORS TEXTS tuned:rest14:0 student:rest14:0 ...
 
 DATA holds the corpora as for `absa reproduce`, and TEXTS has an unlabelled sentence on each line.
 A run is KIND:CORPUS:SEED. It adds a line to `--records`, and a run that has one is skipped. Models
-are kept in `--folder`, where later runs find their teacher or baseline. The last lines printed are
-the means over all recorded seeds.
+are kept in `--folder`, where later runs find their teacher or baseline. It ends by printing the
+tables of all the records. The times in them were taken with glibc's allocator set to keep freed
+memory and to use huge pages, for stock PyTorch too.
+
+The aims for accuracy are 86.5 on Rest14, 84.5 on REST and 76.5 on LAPTOP with MiniLM, 87 and 82 on
+the last two with RoBERTa, and 87 for Rest14's student. Those on REST and LAPTOP are missed. The
+aims for detection are an F1 of 89, 83 and 73, and are met.
 """
 
 import json
@@ -13,11 +18,11 @@ import random
 import time
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
-from statistics import mean, stdev
 from typing import Any
 
 import torch
@@ -26,6 +31,7 @@ import absa
 from absa.evaluation.significance import bootstrap
 from absa.inference.saving import load_metrics, load_predictions
 from absa.models.corpus import Sources
+from absa.reproduction import cells
 from absa.reproduction.papers import CAN, PSS
 from absa.training.loop import Fit
 from absa.training.run import Run
@@ -45,6 +51,28 @@ ADJECTIVES = {
     "negative": "差 糟糕 烂 差劲 可怕 恶心 讨厌 坏",
 }
 
+CORPORA = {**CAN.corpora, **PSS.corpora}
+MODELS = {
+    "alone": "The LSTM alone",
+    "tuned": "MiniLM",
+    "student": "MiniLM's student",
+    "roberta": "RoBERTa",
+}
+SCORES, SPEEDS = ("accuracy", "detection_f1", "pair_f1"), ("float32", "int8", "mb")
+_EFFECT = "accuracy on {corpus} by {effect:+.1%} ({low:+.1%} to {high:+.1%})"
+TRIALS = {
+    "unpenalised": f"CAN's penalties change {_EFFECT}.",
+    "pss": f"Two rounds of PSS change {_EFFECT}.",
+    "small": "From 300 rows of {corpus}, pair F1 is {pair_f1:.1%}. Logistic regression on the "
+    "frozen encoder gets {regression:.1%}.",
+    "unspaced": "On invented Chinese sentences, the multilingual MiniLM finds terms with an F1 of "
+    "{detection_f1:.1%}. That shows only that text without spaces works.",
+    "epoch": "An epoch on {corpus} takes {adversarial_bfloat16:.0f} s in bfloat16, or "
+    "{bfloat16:.0f} s without the adversarial pass, against {stock_bfloat16:.0f} s for padded "
+    "stock PyTorch without it. In float32 those are {adversarial_float32:.0f}, {float32:.0f} and "
+    "{stock_float32:.0f} s.",
+}
+
 Record = dict[str, Any]
 
 
@@ -57,7 +85,7 @@ class Experiment:
     seed: int
 
     def __post_init__(self) -> None:
-        files = {**CAN.corpora, **PSS.corpora}[self.corpus]
+        files = CORPORA[self.corpus]
         self.model = "m-can-2ro" if self.corpus in CAN.corpora else "tnet-att"
         self.train, self.test = self.paths.data / files.train, self.paths.data / files.test
 
@@ -178,19 +206,31 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def summary(records: list[Record]) -> str:
-    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+def tables(records: Sequence[Record]) -> str:
+    groups: dict[tuple[str, str], dict[int, Record]] = defaultdict(dict)
     for record in records:
-        groups[record["kind"], record["corpus"]].append(record)
-    lines = []
-    for (kind, corpus), own in sorted(groups.items()):
-        lines.append(f"{kind}, {corpus}, {len(own)} seeds")
-        for key in list(own[0])[3:]:
-            values = [record[key] for record in own if key in record]
-            lines.append(
-                f"  {key} {mean(values):.4f}" + (f" ± {stdev(values):.4f}" if values[1:] else "")
-            )
-    return "\n".join(lines)
+        groups[record["kind"], record["corpus"]][record["seed"]] = record
+    scores = [
+        [title, CORPORA[corpus].title, *(cells.percent(runs, key) for key in SCORES)]
+        for corpus, (kind, title) in product(CORPORA, MODELS.items())
+        if (runs := groups.get((kind, corpus)))
+    ]
+    speeds = [
+        [title, CORPORA[corpus].title, *(cells.mean(runs, f"{kind}_{k}", digits=0) for k in SPEEDS)]
+        for corpus, (kind, title) in product(CORPORA, MODELS.items())
+        if cells.values(runs := groups.get(("speed", corpus), {}), f"{kind}_mb")
+    ]
+    trials = [
+        "- " + TRIALS[r["kind"]].format_map(r | {"corpus": CORPORA[r["corpus"]].title})
+        for r in records
+        if r["kind"] in TRIALS
+    ]
+    parts = [
+        cells.table("Accuracy", "Model | Corpus | Accuracy | Detection F1 | Pair F1", scores),
+        cells.table("Prediction", "Model | Corpus | Sentences a second | In int8 | MB", speeds),
+        "\n".join(["### MiniLM on one seed", "", *trials]) if trials else "",
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def main() -> None:
@@ -212,7 +252,7 @@ def main() -> None:
             records.append(run | {key: round(value, 4) for key, value in figures.items()})
             with path.open("a") as file:
                 print(json.dumps(records[-1]), file=file)
-    print(summary(records))
+    print(tables(records))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,13 @@
-"""The table of docs/shares.md: how near a report's shares come to a corpus's own labels.
+"""The table of results/findings.md: how near a report's shares come to a corpus's own labels.
 
     python -m benchmarks.findings DATA [--on tuning] [--methods train] [--draws 5]
 
 DATA holds oats/{foods,courses}.xml.gz and semeval15/. Each run adds a line to `--records`, and a
 run that has one is skipped. A *draw* labels random whole reviews until they fill some rows.
+
+The aims are that 88% of the intervals cover, and that they are narrower than the labelled reviews'.
+With 300 rows `analyse` should have a ratio of at most 0.8 and an F1 of 0.5, and from names only an
+F1 of 0.45 and two of the top three. `train` should have a ratio of at most 1.1.
 """
 
 import csv

@@ -5,6 +5,9 @@
 Both checkouts must be able to open the model. OMP_NUM_THREADS sets the threads, and flags that are
 not listed here go to `absa predict`. It imports no torch, which would count in a child's memory.
 With --onnx, float32 less its start-up is set against ONNX Runtime running the LSTM alone.
+
+The aims are 1.1 times that rate, and against commit 5c673e6, 3 times its speed in float32 and 5
+times in int8. All three are missed; most of the time is in the matrix products themselves.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The table of docs/small-data.md: the default model beside a bag of words, on few labelled rows.
+"""The table of results/small-data.md: the default model beside a bag of words, on few rows.
 
     python -m benchmarks.small_data DATA VECTORS [--on dev] [--seeds 5]
 

@@ -213,4 +213,4 @@ def test_the_examples_in_the_docstrings_run(module):
 def test_the_manual_lists_every_format():
     manual = (Path(__file__).parents[2] / "docs/data.md").read_text(encoding="utf-8")
     table = manual.partition("## Formats")[2].partition("\n## ")[0]
-    assert set(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == set(registry.FORMATS)
+    assert set(re.findall(r"`(\w+)`(?=[\w`, ]* \|.+\|$)", table, re.M)) == set(registry.FORMATS)
