@@ -1,3 +1,4 @@
+import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,12 @@ import torch
 
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, without_tf32
 from benchmarks import machine
+from benchmarks.publishing import publish
 from benchmarks.report import Report
 
 Race = Callable[..., float]
 
-_REPORT = Report()
+_REPORTS: list[Report] = []
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -21,6 +23,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--resume", type=Path, help="keep the whole models' times in this file, and reuse its own"
     )
+    parser.addoption(
+        "--publish", action="store_true", help="write each file's tables to results/speed/"
+    )
 
 
 @pytest.fixture(params=machine.DEVICES, ids=str)
@@ -29,13 +34,20 @@ def device(request: pytest.FixtureRequest) -> Iterator[torch.device]:
         yield request.param
 
 
-@pytest.fixture(scope="session")
-def report() -> Report:
-    return _REPORT
+@pytest.fixture(scope="module")
+def report(request: pytest.FixtureRequest) -> Iterator[Report]:
+    """One for each file. A file in which a test has failed is not published."""
+    config, failures = request.config, request.session.testsfailed
+    _REPORTS.append(report := Report())
+    yield report
+    if config.getoption("publish") and request.session.testsfailed == failures:
+        name = request.path.stem.removeprefix("test_")
+        command = shlex.join(["pytest", *config.invocation_params.args])
+        publish(report, name, request.module.__doc__, command)
 
 
 @pytest.fixture
-def race(benchmark: Any) -> Race:
+def race(benchmark: Any, report: Report) -> Race:
     """Checks a workload's parity, times its contenders in turn, and reports and returns the ratio.
 
     `target` is against the fastest peer, or maps peers to targets of their own and None to the
@@ -58,27 +70,32 @@ def race(benchmark: Any) -> Race:
 
         target = target if workload.device.type == "cpu" else on_gpu
         targets: dict[Any, Any] = target if isinstance(target, dict) else {None: target}
-        title, rows = f"{workload.name}, {work}", []
+        title = f"{workload.name}, {work}"
         for peer, least in targets.items():
             name = peer or workload.fastest_peer(ignoring=targets)
-            ratio = _REPORT.add_race(workload, title, name, least)
-            rows.append({"work": title, "peer": name, "ratio": ratio, "target": least})
-        benchmark.extra_info |= {"rows": rows, "seconds": workload.seconds}
+            ratio = report.add_race(workload, title, name, least)
+        benchmark.extra_info["seconds"] = workload.seconds
         return ratio
 
     return run
 
 
+def _misses() -> list[str]:
+    return [miss for report in _REPORTS for miss in report.misses]
+
+
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    if _REPORT.misses and session.config.getoption("strict_targets") and not session.exitstatus:
+    if _misses() and session.config.getoption("strict_targets") and not session.exitstatus:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter: Any) -> None:
-    if tables := _REPORT.render():
-        terminalreporter.section("absa_kernels against its peers")
-        terminalreporter.write_line(tables)
-        terminalreporter.section(f"missed targets: {len(_REPORT.misses)}", red=bool(_REPORT.misses))
-        for miss in _REPORT.misses:
-            terminalreporter.write_line(miss)
+    if not _REPORTS:
+        return
+    terminalreporter.section("absa_kernels against its peers")
+    for report in _REPORTS:
+        terminalreporter.write_line(report.render())
+    terminalreporter.section(f"missed targets: {len(_misses())}", red=bool(_misses()))
+    for miss in _misses():
+        terminalreporter.write_line(miss)

@@ -25,7 +25,7 @@ def describe(device: torch.device) -> str:
         hardware = torch.cuda.get_device_name(device)
     else:
         hardware = f"{processor()}, {torch.get_num_threads()} threads, {absa_kernels.info()['isa']}"
-    return f"{hardware}; peak {peak(device) / 1e9:.0f} GFLOP/s; torch {torch.__version__}"
+    return f"{hardware}; torch {torch.__version__}"
 
 
 @functools.cache
@@ -69,8 +69,10 @@ def peak_bytes(run: Callable[[], object]) -> int:
 
 def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    return name[1] if name else platform.machine()
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    found = re.search(r"cpu family\s*: (.*)\nmodel\s*: (.*)\nmodel name\s*: (.*)", text)
+    # A virtual machine's name may not tell the generation.
+    return "{2} (family {0}, model {1})".format(*found.groups()) if found else platform.machine()
 
 
 def version(package: str) -> str:

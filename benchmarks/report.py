@@ -1,15 +1,20 @@
 """The tables that end a benchmark run."""
 
 import statistics
+from collections import defaultdict
 from dataclasses import dataclass, field
 
+import rich.box
+import rich.table
 import torch
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
 from absa_kernels.diagnostics.timings.workload import OURS, Workload
 from benchmarks import machine
+
+Table = list[list[str]]  # the headings, and then the rows
+
+_RACES = "Work|Ours, ms|Peer|Peer, ms|Ratio|Spread|Target|Tokens/s"
 
 
 @dataclass
@@ -50,17 +55,24 @@ class Report:
     def add_mean(self, what: str, ratios: list[float], least: float) -> None:
         self.add_limit(f"{what}: geometric mean", statistics.geometric_mean(ratios), least=least)
 
+    def by_machine(self) -> dict[str, list[Table]]:
+        """The tables, under the description of the device that they were measured on."""
+        cpu, tables = torch.device("cpu"), defaultdict(list)
+        for device, rows in self.races.items():
+            peak = f"{machine.peak(device) / 1e9:.0f} GFLOP/s"
+            tables[device].append((f"{_RACES}|Of peak, {peak}", rows))
+        tables[cpu] += [*self.tables, ("Measure|Value|Target", self.limits)]
+        return {
+            machine.describe(device): filled
+            for device, own in tables.items()
+            if (filled := [[headings.split("|"), *rows] for headings, rows in own if rows])
+        }
+
     def render(self) -> str:
         console = Console(width=220, color_system=None)
         with console.capture() as captured:
-            for device, rows in self.races.items():
-                console.print(f"{machine.describe(device)}. Times are for one batch.")
-                headings = "Work|Ours, ms|Peer|Peer, ms|Ratio|Spread|Target|Tokens/s|Of peak"
-                console.print(_table(headings, rows))
-            for headings, rows in self.tables:
-                console.print(machine.describe(torch.device("cpu")), _table(headings, rows))
-            if self.limits:
-                console.print(_table("Limit|Measured|Target", self.limits))
+            for description, tables in self.by_machine().items():
+                console.print(description, *map(_aligned, tables))
         return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
     def _judge(self, what: str, measured: str, target: str, met: bool) -> str:
@@ -71,11 +83,16 @@ class Report:
         return f"{target} missed"
 
 
-def _table(headings: str, rows: list[list[str]]) -> Table:
-    table = Table(*headings.split("|"), box=box.MARKDOWN)
-    for row in rows:
-        table.add_row(*row)
-    return table
+def markdown(table: Table) -> str:
+    headings, *rows = table
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
+
+
+def _aligned(table: Table) -> rich.table.Table:
+    aligned = rich.table.Table(*table[0], box=rich.box.MARKDOWN)
+    for row in table[1:]:
+        aligned.add_row(*row)
+    return aligned
 
 
 def _figure(value: float) -> str:

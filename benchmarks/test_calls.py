@@ -1,4 +1,7 @@
-"""Calls so small that nearly all their time goes on Python and autograd."""
+"""Calls so small that nearly all their time goes on Python and autograd.
+
+The empty Function saves three inputs, and allocates its result and their gradients.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,6 +1,8 @@
 """`Recurrent` against a loop, TorchScript and a compiled step, and against our own LSTM.
 
-With `--resume FILE`, a run goes on where it stopped.
+A size is batch × length, input → hidden, and a time is the median of nine rounds, in ms. Training
+is forward, a mean of squares, and the parameters' gradients. With `--resume FILE`, a run goes on
+where it stopped.
 """
 
 import json

@@ -1,4 +1,10 @@
-"""`convert` on other people's recurrent layers, against the stock layers that it replaces."""
+"""Converted recurrent layers against PyTorch's.
+
+The shapes are those of public projects, on time-major sequences of equal length. The 200 random
+layers have batches of 1 to 512, lengths of 1 to 1,000 and widths of 8 to 1,024. To hold both sides
+to AVX2, set `ABSA_KERNELS_ISA=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2
+ATEN_CPU_CAPABILITY=avx2`.
+"""
 
 import copy
 import functools

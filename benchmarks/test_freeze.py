@@ -1,4 +1,9 @@
-"""Frozen layers against the runtimes that people export to, in float32 and in int8."""
+"""Frozen recurrent layers against ONNX Runtime and OpenVINO.
+
+Each runtime is tried on one thread and on all. ONNX has no projected LSTM, and ONNX Runtime's int8
+leaves a GRU in float32. Without VNNI it adds bytes in sums that saturate, so it errs far more than
+we do. An error is that of the output against float32.
+"""
 
 from collections import defaultdict
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""The time that importing the package takes."""
+
 import subprocess
 import sys
 

@@ -1,3 +1,9 @@
+"""The LSTM on reviews.
+
+The peers are `nn.LSTM`, on input that is already packed or else padded, and ONNX Runtime for
+inference. The padded ones are not asked to handle each sentence's end.
+"""
+
 import importlib.util
 
 import pytest

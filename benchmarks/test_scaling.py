@@ -1,4 +1,8 @@
-"""How the CPU kernels behave as work, threads and competition grow."""
+"""How the CPU kernels behave as work, threads and competition grow.
+
+A row for ten times the work gives the growth in time, or in the memory of tensors. The kernels' own
+scratch memory is not counted.
+"""
 
 import multiprocessing
 import statistics

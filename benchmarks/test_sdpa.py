@@ -1,4 +1,9 @@
-"""Tiled attention at a transformer's sizes, beside PyTorch's own and beside eager penalties."""
+"""Attention at a transformer's sizes.
+
+A shape is batch × heads × tokens × width. SDPA is PyTorch's flash attention, without dropout or a
+penalty. Uneven lengths are uniform from a quarter of the tokens to all, and it gets them as a mask.
+Eager PyTorch and `torch.compile` find a penalty from stored weights.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,3 +1,11 @@
+"""Epochs of `absa train`.
+
+A time is the mean step of an epoch with the default settings, without the scoring of dev. The data
+is SemEval-2014's restaurants, or random sentences like them if `ABSA_DATA` is unset. The peer is
+the same model and recipe in vectorised PyTorch, on `nn.LSTM`, with a fused optimiser and `foreach`
+averaging. Our batches are shuffled and assembled inside the timing, and the peer's are ready.
+"""
+
 import pytest
 import torch
 

@@ -1,4 +1,10 @@
-"""`convert` and `freeze` on whole models from other projects, against the stock models.
+"""Whole models from other projects, converted and frozen.
+
+The models are unmodified, and `benchmarks/third_party.py` says how to install them. Every ratio is
+to the stock model. Training is forward, loss and backward, with dropout on and no optimiser.
+Outputs and gradients are first checked against stock's with dropout off. MiniLM, DistilGPT2 and T5
+have their trained weights, and show int8's error in brackets. A row has as few as three rounds, and
+can move by a fifth between runs.
 
 `-k "training or serving"` leaves out torch.compile and ONNX Runtime, which are slow to set up.
 With `--resume FILE`, a run goes on where it stopped, and several runs fill one table.

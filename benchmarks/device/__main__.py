@@ -1,4 +1,21 @@
-"""Builds, tests and times the kernels on one device. It installs nothing and needs no data."""
+"""Builds, tests and times the kernels on one device. It installs nothing and needs no data.
+
+It needs Linux, torch, Triton, nvcc, a C++ compiler, ninja, setuptools, NumPy, rich, safetensors,
+hypothesis and pytest. Rows that need transformers or torchaudio are skipped without them.
+
+    build        compiles the libraries into the checkout, for this GPU only
+    parity       compares every op's samples on every back end with float64, in three dtypes
+    sanitizer    repeats the samples under compute-sanitizer, if that is installed
+    timings      times the ops beside cuDNN, eager PyTorch, SDPA and torch.compile
+    transformer  times tiled attention beside SDPA and FlexAttention
+    steps        times epochs of five models, and six other models before and after `convert`
+    graphs       tests graph capture, streams, and that no call makes the host wait
+    suite        runs the other tests that apply to the device
+
+A time is the median of three rounds, in float32 without TF32 unless its row says otherwise.
+Converted models run under PyTorch's defaults. A row that hangs or crashes is recorded, and costs no
+other. The exit status is 0 if every chosen row passed or was skipped.
+"""
 
 import argparse
 import os
@@ -18,7 +35,11 @@ _PATIENCE_ON_THE_CPU = 20  # interpreting and emulating are slow
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m benchmarks.device", description=__doc__)
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.device",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     add = parser.add_argument
     add(
         "--out",

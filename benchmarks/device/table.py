@@ -1,4 +1,4 @@
-"""The results as Markdown, which docs/gpu.md shows."""
+"""The results as Markdown, as results/h100.md shows them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

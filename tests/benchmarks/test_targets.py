@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, without_tf32
-from benchmarks import conftest, machine
+from benchmarks import conftest, machine, publishing
 from benchmarks.report import Report
 
 LIMITS = """
@@ -21,7 +21,7 @@ def test_limits(report):
 def test_a_miss_is_always_listed_and_fails_a_strict_run(
     monkeypatch, tmp_path, capsys, speed, flags, status
 ):
-    monkeypatch.setattr(conftest, "_REPORT", Report())
+    monkeypatch.setattr(conftest, "_REPORTS", [])
     path = tmp_path / f"test_{tmp_path.name}.py"
     path.write_text(LIMITS.format(speed=speed))
     options = ["--disable-plugin-autoload", "-p", "no:cacheprovider", "--import-mode=importlib"]
@@ -51,3 +51,30 @@ def test_tf32_is_off_for_every_peer_and_comes_back():
     with without_tf32():
         assert switches() == (["ieee"] * 3, False)
     assert switches() == before
+
+
+def test_a_published_page_has_the_figures_without_their_targets(monkeypatch, tmp_path):
+    monkeypatch.setattr(machine, "describe", lambda device: "Some CPU")
+    monkeypatch.setattr(publishing, "ROOT", tmp_path)
+    (tmp_path / "results/speed").mkdir(parents=True)
+    (tmp_path / "README.md").write_text("Before\n\n| Model | Old |\n| --- | --- |\n\nAfter\n")
+    report, headings = Report(), [*publishing.HEADLINE, "Other"]
+    report.tables.append(("|".join(headings), [["GPT", "2×", "3×", "4× (1%)", "", "5×"]]))
+    report.add_limit("Speed", 1.5, least=2)
+    publishing.publish(report, "whole_models", "Title.\n\nMethod.\n", "pytest")
+
+    page = (tmp_path / "results/speed/whole_models.md").read_text("utf-8")
+    assert page.startswith("# Title\n\nMethod.\n")
+    assert "Some CPU" in page
+    assert page.endswith("| Speed | 1.50 |\n")
+    readme = (tmp_path / "README.md").read_text("utf-8")
+    assert readme.endswith("| GPT | 2× | 3× | 4× |  |\n\nAfter\n")
+
+
+def test_the_readme_has_the_published_figures():
+    readme, page = (
+        (publishing.ROOT / name).read_text("utf-8")
+        for name in ("README.md", "results/speed/whole_models.md")
+    )
+    assert "| Geometric mean |" in readme
+    assert publishing.with_headline(readme, page) == readme
