@@ -1,5 +1,10 @@
 """`MODELS` maps each built-in model's name to its `Architecture`.
 
+To add one, write a file beside this one that lists its `ARCHITECTURES`, and name it in `_FILES`.
+`CAN_LSTM.published(depth=1).model("deep", Deep, "a summary")` starts from the settings of CAN's
+LSTM models. `depth` is no standard setting, so it becomes the model's own flag, and is saved with
+it. The tests of every model then cover it, and one asks for its name in docs/models.md.
+
 Example:
     >>> absa.MODELS["tnet-att"].task
     'term'

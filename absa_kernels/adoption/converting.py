@@ -34,6 +34,15 @@ def convert(model: Model, *, skip: Skipped = ()) -> Model:
     parametrizations and optimisers carry on, and other code takes them for what they were. A call
     that PyTorch runs faster goes to PyTorch. Dropout draws other masks from the same seed.
 
+    `isinstance(layer, absa_kernels.LSTM)` tells whether an LSTM is converted. An instance of your
+    own subclass keeps its `forward`, whose call of PyTorch's reaches the kernels. A layer is left
+    alone if its `forward` does not call PyTorch's or was replaced on the instance, or if it is
+    recurrent and has complex weights or its own `permute_hidden`. A Hugging Face model that is set
+    to "eager" keeps its attention, and with it `output_attentions`.
+
+    The fast path of PyTorch's encoder layer reads a float mask as a bool one, and gives NaN for a
+    query that sees no key. A call that takes the kernels gets the slow path's answer.
+
     Args:
         model: any module, or one such layer. It is changed in place.
         skip: modules, or classes of them, to leave as they are with all that they hold.

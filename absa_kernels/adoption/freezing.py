@@ -26,6 +26,19 @@ def freeze(
     weights change, and `revert` thaws it. A recurrent one is in `eval()` mode and raises if it is
     trained. A linear one keeps its mode, and trains on its float weights.
 
+    Small or narrow linear layers stay as they are, and so do those whose weight is computed. Under
+    autocast a linear layer runs on its float weights. Copies and pickles hold no packed weights,
+    and pack for their own processor at their first call. A write that PyTorch does not count, as
+    through `.data`, is found from a sample: eleven values of each tensor, and for a linear layer
+    one of every row and column too.
+
+    In int8 each feature is first scaled by the size of its weights, so its units do not matter.
+    Then each token and each row of a weight has its own scale, and sums are exact. A linear layer
+    multiplies each token's outliers as floats, from a bfloat16 copy of its weight.
+
+    The example may return tensors, arrays, numbers or labels, in lists, dicts or dataclasses. For
+    labels, the error is the share that differ.
+
     Args:
         model: any module, or one such layer. It is changed in place.
         dtype: that of the products: None for float32, `torch.bfloat16` or `torch.int8`. Inputs,

@@ -25,6 +25,12 @@ def penalised(
     Their outputs stay the same, and padding does not count. The block holds for the thread that
     opens it, and backward may run inside it or after it, with gradient checkpointing too.
 
+    A key that no query sees is padding, and a float mask hides what it lowers by 10,000 or more.
+    `Guided` measures among real rows, within each sequence if the mask packs several into one. In a
+    decoder's cross-attention, which is known by a name such as `cross_attn` or `multihead_attn`,
+    the real queries are those of its layer's self-attention. In other cross-attention all are real.
+    A call of `nn.MultiheadAttention` is self-attention if its query equals its key.
+
     Args:
         model: any module. It is not changed.
         penalty: one for every call; or a function `(name, index)` that gives a call its penalty, or
@@ -56,6 +62,8 @@ def penalised(
 @contextlib.contextmanager
 def captured(model: nn.Module) -> Iterator[list[teaching.Teacher]]:
     """A block in which each attention call of a teacher is kept, for a student to learn from.
+
+    The teacher shares only the student's masks. Each keeps its own position bias or soft cap.
 
     Args:
         model: the teacher, which is reached as by `penalised`, with the same errors.

@@ -55,6 +55,10 @@ def profile(model: nn.Module, step: Callable[..., Any], *, repeats: int = 3) -> 
     `convert` makes of it. Afterwards it is converted just as it was. A layer's time includes its
     backward, but not the layers that it calls. Times are the host's, so they mean little on a GPU.
 
+    In inference PyTorch's encoder layer is one operator, so its parts show only under "after". In
+    `train()` mode, the calls change a batch norm's statistics. The result has the same figures, in
+    seconds, as `before`, `after` and `rows`.
+
     Args:
         model: any module.
         step: a function that runs the model on typical input, with backward if that is wanted. It

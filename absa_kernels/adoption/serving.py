@@ -63,6 +63,8 @@ class FrozenLinear(_Frozen):
     It has no parameters and an empty `state_dict`, and a gradient passes through it. On `native`,
     not one bit of a row's result depends on the other rows.
 
+    Other back ends run it in float32.
+
     Args:
         weight: `[O, I]`.
         bias: `[O]`, or None.

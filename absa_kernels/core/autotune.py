@@ -1,4 +1,9 @@
-"""Times our GPU kernels against cuDNN, so that `auto` never displaces it on a guess."""
+"""Times our GPU kernels against cuDNN, so that `auto` never displaces it on a guess.
+
+A kind of call here includes whether gradients are wanted, and the batch size and the length within
+a factor of two. With `ABSA_KERNELS_CUDNN=0` nothing is timed: Triton takes up to 64 units, whose
+weights it keeps in registers, and CUDA takes more.
+"""
 
 import math
 import os

@@ -4,6 +4,9 @@ a lazy negation, a zero tensor, a sparse or MKL-DNN tensor    copied into plain 
 a DTensor                                                     gathered on every rank
 any other wrapper subclass, or a batched tensor               left to stock PyTorch
 a tensor whose storage was freed                              an error
+
+Inputs and incoming gradients are never written to. If an input has another shape, dtype or device
+by the time of backward, as after `model.double()`, backward raises.
 """
 
 import sys

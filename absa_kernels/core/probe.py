@@ -1,4 +1,9 @@
-"""Has each GPU kernel prove itself, on the device at hand, before `auto` hands it real work."""
+"""Has each GPU kernel prove itself, on the device at hand, before `auto` hands it real work.
+
+A kind of call is its op, dtype, widths, layout, penalty, optional arguments and TF32 setting. Batch
+sizes for which the CUDA kernel is launched alike share a probe. It asks for every gradient and caps
+the widths, so a real call may run another build of the same source.
+"""
 
 import threading
 from collections.abc import Callable

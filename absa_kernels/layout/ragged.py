@@ -3,6 +3,9 @@
 `lengths` may sum to less than N. The tail is padding: it is never read, and is zero in results.
 With lengths on a GPU or under `torch.compile`, pass `max_length` or `total` where the result's
 size depends on it; otherwise it is read back from the lengths.
+
+Lengths on the CPU that exceed either raise an error, in a compiled or exported program too. `mean`
+and `max` pad internally, which keeps them reproducible on a GPU but takes `B × max_length` rows.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""The error bounds of docs/ops.md, as an assertion."""
+"""The error bounds of docs/ops.md, as an assertion.
+
+They hold for activations scaled by 1e-3 and by 1e2. Where the softmax saturates, errors are pooled
+over several draws. The query's gradient cancels for tiny inputs, so for it alone an error under
+1e-6 of the call's largest gradient norm also passes. On cuDNN, stock's error is cuDNN's own.
+"""
 
 from collections import defaultdict
 from functools import partial

@@ -1,4 +1,8 @@
-"""`adam_step`: it checks its arguments, and gives each tensor to a back end that can update it."""
+"""`adam_step`: it checks its arguments, and gives each tensor to a back end that can update it.
+
+A row that a sparse gradient lacks is not left to catch up later. Adam's ε leaves the missed steps
+without a closed form, so each would still need its root and its division.
+"""
 
 import functools
 import importlib

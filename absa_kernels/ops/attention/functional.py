@@ -57,6 +57,12 @@ def additive_attention(
 ) -> AttentionOutput:
     """Attention with the logits `score · tanh(key[l] + query[k]) + bias[k, l]`.
 
+    All floating-point arguments must have one dtype. `Entropy`, `Guided`, `Distilled` and
+    `Orthogonal(across="heads")` are found from the weights afterwards, and `Distilled` stores the
+    tanh values. With ragged tokens or a `score` for each head, the heads run one by one. With
+    ragged queries `max_length` sets the width of the weights, and defaults to L or the longest
+    length.
+
     Args:
         query: `[B, K, D]`; `[1, K, D]` if all sentences share it; `[Q, D]` with `query_lengths`.
             With heads it is `[B, heads, K, D]` or `[1, heads, K, D]`.

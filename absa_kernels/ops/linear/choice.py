@@ -1,7 +1,8 @@
 """Which float32 products of a converted layer are faster on the kernels than on PyTorch's BLAS.
 
 These are rules and not timings, so that the same call gives the same bits in every run.
-docs/convert.md has the measurements behind them, and `benchmarks/test_dense.py` checks them.
+`benchmarks/test_dense.py` checks them. Those for AVX2 were measured on Zen 3, and those for AVX-512
+follow from `linear` on Zen 4. For other processors they rest on MKL's Intel kernels, run on Zen 3.
 """
 
 import functools

@@ -77,6 +77,10 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     Eager float32 calls on the CPU run on `native`, which uses AVX-512 where PyTorch's BLAS may not.
     PyTorch has the better product for all others, so they go to it unless `triton` is forced.
 
+    It skips work where that pays: the zeros that dropout or a ReLU leaves in a large input, rows
+    that get no gradient, and a gradient that is nearly all zeros. A zero times an infinity is still
+    NaN.
+
     Args:
         input: `[..., I]`.
         weight: `[O, I]`.

@@ -49,6 +49,10 @@ class Orthogonal:
     It pushes each query towards few tokens, and different queries towards different ones. M holds
     one sentence's weights, a row for each query. Where the norm is 0, so is its gradient.
 
+    It compares the queries within one entry of the batch. If each aspect is an entry of its own, M
+    has one row and the value is that of `Sparse`: gather each sentence's weights into `[K, N]` and
+    call `attention_penalty`. All heads share `overlapping` and `pooled`.
+
     Args:
         overlapping: `[B]`, bool. The sentences that are flagged get the `Sparse` value instead.
         pooled: as for `Sparse`.

@@ -92,6 +92,11 @@ def attention_penalty(
     A query that is masked, or whose weights are all zero, adds nothing. Each head has its own
     matrix M, and a sentence's penalty is the sum over its heads.
 
+    For ragged weights with heads, call it on each head and add the results. It sees no logits and
+    no bias, so it differs from attention's own value in two ways. `Supervised` also counts
+    positions whose bias was −inf. `Distilled` takes a weight under 1e-30 (6e-5 in float16) as that
+    much, which keeps it finite but not exact where the softmax saturates.
+
     Args:
         weights: `[B, K, L]`; `[B, heads, K, L]`; or `[K, N]` with `lengths`.
         penalty: any. `Distilled` takes a weight of 0 as masked, for the teacher too.

@@ -2,6 +2,9 @@
 
 Nothing here waits for the device. Lengths on the CPU let the input be packed. Lengths on the GPU
 do not, so the input stays padded, and an extra feature makes the state stand still on the padding.
+
+Each call copies its weights into cuDNN's layout. Under `torch.compile` its backward runs forward
+again. Second derivatives and `resets`, which cuDNN lacks, come from the loop over steps.
 """
 
 import contextlib

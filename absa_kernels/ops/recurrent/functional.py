@@ -29,6 +29,12 @@ def lstm_recurrence(
 ) -> tuple[Tensor, State]:
     """Runs one LSTM layer, both directions at once, over input that is already projected.
 
+    For each direction and step:
+
+        i, f, g, o = gates[t] + weight_hh @ h
+        c = σ(f) * c + σ(i) * tanh(g)
+        h = σ(o) * tanh(c)
+
     Args:
         gates: `[B, L, dirs, 4H]`, or `[N, dirs, 4H]` with `lengths`; biases included.
         weight_hh: `[dirs, 4H, H]`.

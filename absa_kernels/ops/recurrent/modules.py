@@ -61,6 +61,11 @@ class LSTM(_Layers):
     `forward` also takes `lengths`, so that a batch needs no sorting or packing, and `resets`.
     This is no subclass of `nn.LSTM`, because `torch.compile` refuses to trace those.
 
+    The weights are read anew in every call, so it sees every write to them, even through `.data`.
+    Under autocast, an eager call on at most 64 tokens without `lengths` uses the float32 weights as
+    they are. On a GPU, a 16-bit call keeps the input's share of the gates in 16 bits, and tensor
+    cores take h and the gates' gradients rounded to 16 bits, as cuDNN's do.
+
     Args:
         input_size: I, the number of features of a token.
         hidden_size: H, the number of hidden units in each direction.
@@ -145,6 +150,8 @@ class GRU(_Layers, nn.GRU):
     """`torch.nn.GRU` on fused kernels: the same arguments, parameters, calls and results.
 
     It takes the arguments of `LSTM` except `proj_size`, and `lengths` and `resets` as that does.
+
+    It is a subclass of `nn.GRU`, and so breaks a compiled graph as that does.
 
     Example:
         >>> gru = absa_kernels.GRU(8, 5)

@@ -1,6 +1,11 @@
 """A recurrent layer on the CPU, through csrc/cpu/recurrent.h.
 
 Kernels read and write the tokens in float32 or bfloat16. Everything else is float32 to them.
+
+A layer is one call each way, its large products included, since `torch.mm` is far from its peak on
+few rows and would need the padding gathered out. Forward projects the input a few steps ahead of
+the recurrence, so that the gates never leave the cache. A step ends when its tasks are done, and
+not at a barrier: with more threads than cores, that would wait a whole time slice.
 """
 
 from collections.abc import Sequence

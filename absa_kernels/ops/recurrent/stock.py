@@ -1,6 +1,8 @@
 """The calls on a CPU that `auto` hands to the stock layer, because that is faster.
 
 The kernels take float32 weights, and widening half-precision ones pays only over many tokens.
+
+The rule for Intel's matrix units has not been timed.
 """
 
 import functools

@@ -43,6 +43,12 @@ class Recurrent(nn.Module):
     One step is traced and checked against the loop on first use. Later calls see any change to the
     cell. One that cannot be fused runs as a loop, after one warning that names the line.
 
+    A tensor of the context whose first size is not B is shared by all sequences, and numbers and
+    None are passed on. The input may hold integers, such as token ids. For PyTorch's own cells, a
+    state of None is zeros. Tracing runs the cell's `forward` a few more times, on another thread,
+    and undoes any side effect that it finds. Up to 128 MB of backward's memory is kept between
+    calls.
+
     Args:
         cell: a module that is called as `cell(x, state, *context)` and returns `output, state`.
             `x`, `state` and `output` are each a tensor or a tuple of them, with the batch first.

@@ -68,6 +68,11 @@ def scaled_dot_product_attention(
 
     The weights are never stored, except for `Supervised` and for `Orthogonal` between queries.
 
+    `pooled` stores them too. Views are read where they lie, and the output is laid out as the query
+    is. A mask of up to four dimensions is not expanded, and nor is its gradient. Keys that it hides
+    still count in the positions of `Guided`. A teacher in another dtype than a half-precision
+    student makes the call run in float32.
+
     Args:
         query: `[B, heads, K, D]`. As in PyTorch, any leading dimensions do, and they broadcast.
         key: `[B, heads, L, D]`.

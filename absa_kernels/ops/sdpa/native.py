@@ -1,4 +1,8 @@
-"""Tiled attention on the CPU, through csrc/cpu/sdpa.h. It reads any dtype, and writes float32."""
+"""Tiled attention on the CPU, through csrc/cpu/sdpa.h. It reads any dtype, and writes float32.
+
+On AMD processors with `avx512_bf16`, bfloat16 inputs are multiplied in that type, and the weights
+are rounded for it. That has been tested only with the instruction emulated.
+"""
 
 from typing import NamedTuple
 

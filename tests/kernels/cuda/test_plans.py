@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from absa_kernels.ops.recurrent.cell import GRU, LSTM
 from tests.kernels.cuda.emulation import GPUS, plans, rounds
 
-WIDEST = {  # as docs/cuda.md lists them
+WIDEST = {  # as docs/gpu.md lists them
     torch.float32: {"T4": 320, "RTX 4090": 700, "A100": 864, "H100": 1116},
     torch.float16: {"T4": 320, "RTX 4090": 1664, "A100": 1728, "H100": 2112},
 }

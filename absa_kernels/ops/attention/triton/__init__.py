@@ -1,4 +1,9 @@
-"""Attention on the `triton` back end: one launch each way, and one for shared gradients."""
+"""Attention on the `triton` back end: one launch each way, and one for shared gradients.
+
+A sentence's tokens are never divided between programs. Each program adds up all the lengths to find
+its ragged sentence, which saves a launch but grows with the square of the batch size. On an H100, 4
+warps in place of 8 took twice as long on 256 sentences, and 16 were 15 to 60% slower.
+"""
 
 import itertools
 import math

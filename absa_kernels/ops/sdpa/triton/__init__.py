@@ -3,6 +3,18 @@
 `arguments` and `tiling` describe a call to the kernels, which are in `forward`, `backward` and
 `overlaps`. They are made of the parts in `rows`, `tiles`, `softmax`, `dropout` and `penalties`, and
 `launches` starts them.
+
+In half precision the weights and their gradients are rounded for their products. That alone would
+leave a part of the keys' mean in the query's gradient, where it has to cancel, so that kernel also
+finds each query's mean key and takes the part out. These choices cost time:
+
+- Forward and backward take 10 products where flash attention takes 7. Two more keep the order of
+  the sums fixed, and one finds the mean key.
+- Comparing heads takes time that grows with the square of their number.
+- A mask or a bias is read an element at a time, and the tiles that it hides are not skipped.
+- Results wider than 128 columns are divided between programs, which each recompute the logits.
+- float32 without TF32 uses no tensor cores, and nor does any dtype on sm_75.
+- Some of Hopper's kernels spill up to about 200 bytes a thread, or 600 if they compare wide heads.
 """
 
 from collections.abc import Hashable
