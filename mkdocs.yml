@@ -28,10 +28,12 @@ plugins:
 
 validation:
   anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
 
 # Paths are from the repository's root: see docs/hooks.py.
 nav:
-  - README.md
+  - Home: README.md
   - docs/install.md
   - The kernels:
       - docs/convert.md
@@ -55,6 +57,21 @@ nav:
       - docs/reference/absa.md
       - docs/reference/flags.md
       - docs/reference/formats.md
+  - Speed:
+      - Whole models: results/speed/whole_models.md
+      - Layers:
+          - Converted: results/speed/convert.md
+          - Frozen: results/speed/freeze.md
+          - Any cell: results/speed/cells.md
+          - results/speed/lstm.md
+          - results/speed/sdpa.md
+          - results/speed/attention.md
+          - Dense layers: results/speed/dense.md
+          - Tiny calls: results/speed/calls.md
+          - Scaling: results/speed/scaling.md
+      - results/speed/training.md
+      - results/precision.md
+      - results/h100.md
   - Accuracy:
       - results/findings.md
       - results/small-data.md

@@ -1,10 +1,8 @@
-import re
 import runpy
 import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 import absa_kernels
 
@@ -16,15 +14,6 @@ def run(name):
         variables = runpy.run_path(str(EXAMPLES / name))
     assert ran == {"native"}
     return variables
-
-
-def test_the_readme():
-    names = {"model": torch.nn.Sequential(torch.nn.LSTM(2, 3))}
-    readme = (EXAMPLES.parent / "README.md").read_text(encoding="utf-8")
-    for code in re.findall(r"```python\n(.*?)```", readme, re.DOTALL):
-        exec(code, names)
-    assert isinstance(names["model"][0], absa_kernels.LSTM)
-    assert names["context"].shape == (3, 5, 300)
 
 
 def test_swap_lstm():

@@ -1,4 +1,4 @@
-"""The examples in the docstrings run, and so do the walk-throughs in docs/architecture.md."""
+"""The examples run: those in the docstrings, the README and the kernels' pages."""
 
 import doctest
 import inspect
@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -31,21 +32,50 @@ def test_a_public_name_has_an_example_that_gives_what_it_shows(name):
         assert all(f"{name}:" in each.__doc__ for name in inspect.signature(each).parameters)
 
 
-def test_the_examples_on_the_page_about_attention_run():
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/attention.md").read_text(), re.S)[
-        1:
-    ]:
+def run(page):
+    """Runs its Python blocks in order, and gives their variables."""
+    names, text = {}, (ROOT / page).read_text("utf-8")
+    for block in re.findall(r"```python\n(.*?)```", text, re.S):
         exec(block, names)
-    assert names["weights"].shape == (2, 4, 9, 9)
+    return SimpleNamespace(**names)
 
 
-def test_the_examples_on_the_page_about_penalties_run():
+def test_the_readme(capsys):
+    found = run("README.md")
+    assert isinstance(found.model, ak.GRU)
+    assert "recurrent" in capsys.readouterr().out
+    assert found.layer.self_attn.in_proj_weight.grad.any()
+    assert found.states.shape == (100, 8, 32)
+
+
+def test_the_page_about_converting():
+    found = run("docs/convert.md")
+    with torch.no_grad():
+        assert 0 < (found.model(found.x) - found.output).norm() / found.output.norm() < 0.01
+
+
+def test_the_page_about_recurrent_layers():
+    assert run("docs/recurrent.md").output.shape == (128, 4, 64)
+
+
+def test_the_page_about_cells():
+    assert run("docs/cells.md").layer.explain() in (ROOT / "docs/cells.md").read_text("utf-8")
+
+
+def test_the_page_about_attention():
+    gradient = run("docs/attention.md").query.grad
+    assert gradient[1, :, :90].all()
+    assert not gradient[1, :, 90:].any()
+
+
+def test_the_page_about_penalties():
     pytest.importorskip("transformers")
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/penalties.md").read_text(), re.S):
-        exec(block, names)
-    assert (len(names["targets"]), len(names["terms"])) == (4, 2)
+    found = run("docs/penalties.md")
+    assert (len(found.targets), len(found.terms)) == (4, 2)
+
+
+def test_the_page_about_ops():
+    assert run("docs/ops.md").sentences.shape == (2, 32)
 
 
 SCRIPT = """
@@ -61,10 +91,8 @@ print(json.dumps([*ran, str(torch.ops.absa_kernels.swish), *[row["outcome"] for 
 
 def test_the_walk_throughs_add_an_op_and_a_back_end(tmp_path):
     package = shutil.copytree(ROOT / "absa_kernels", tmp_path / "absa_kernels")
-    page = (ROOT / "docs/architecture.md").read_text()
-    for path, code in re.findall(r"```python\n# (absa_kernels/\S+)\n(.*?)```", page, re.S):
-        (tmp_path / path).parent.mkdir(exist_ok=True)
-        (tmp_path / path).write_text(code)
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    (shutil.copytree(ROOT / "examples/swish", package / "ops/swish") / "__init__.py").touch()
     for file, start, before in [
         ("__init__.py", "from absa_kernels.ops.swish", "\nmigration.install"),
         ("backends/__init__.py", '"numpy": Backend', '    "triton": Backend'),

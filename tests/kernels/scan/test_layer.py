@@ -2,8 +2,6 @@
 
 import copy
 import io
-import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -276,10 +274,3 @@ def test_bad_arguments(change, message):
         ak.Recurrent(nn.GRUCell(8, 20))(
             **{"input": example()[0], "state": torch.ones(3, 20)} | change
         )
-
-
-def test_the_examples_in_the_manual_run():
-    names, page = {}, (Path(__file__).parents[3] / "docs/cells.md").read_text()
-    for block in re.findall(r"```python\n(.*?)```", page, re.S):
-        exec(block, names)
-    assert names["layer"].explain() in page

@@ -1,7 +1,5 @@
 """`scaled_dot_product_attention` where PyTorch's was."""
 
-from pathlib import Path
-
 import pytest
 import torch
 from torch.nn import functional
@@ -175,13 +173,6 @@ def test_bfloat16_is_left_to_pytorch_where_it_has_amx(monkeypatch, dropout, back
         output = attention(*given, enable_gqa=True)
     assert ran == {backend}
     assert torch.equal(output, stock(*given, enable_gqa=True)) == (backend == "torch")
-
-
-def test_the_example_in_the_manual_runs():
-    page = (Path(__file__).parents[3] / "docs/sdpa.md").read_text()
-    exec(page.split("```")[1].removeprefix("python"), names := {})
-    assert names["query"].grad[1, :, :90].all()
-    assert not names["query"].grad[1, :, 90:].any()
 
 
 def test_it_can_be_patched_in_for_pytorchs(monkeypatch):
