@@ -5,3 +5,4 @@ def forget_plans():
     for op in OPS.values():
         op.planner.known.clear()
         op.replays.clear()
+        op.shortcuts.clear()

@@ -53,8 +53,6 @@ _choice = _Choice()
 modes: tuple[Callable[[], object], ...] = (
     functools.partial(getattr, _choice, "name"),
     functools.partial(getattr, _choice, "unheeded"),
-    torch.is_grad_enabled,
-    torch.get_num_threads,
     *internals.MODES,
 )
 

@@ -61,16 +61,14 @@ PLACEHOLDERS: tuple[Any, ...] = (
 
 _functorch_active = _find("_C._are_functorch_transforms_active", lambda: True)
 _function_modes = _find("_C._len_torch_function_stack", lambda: 1)
+function_modes: Callable[[], list[Any]] = _find(
+    "overrides._get_current_function_mode_stack", lambda: [None]
+)
 _forward_level: Any = functools.partial(vars(torch.autograd.forward_ad).get, "_current_level", 0)
 
-MODES = (
-    dispatch_modes,
-    jit_tracing,
-    _functorch_active,
-    _forward_level,
-    deterministic,
-    matmul_precision,
-)
+# Each reads something that the route of a call on the CPU depends on. Backward heeds the first few.
+BACKWARD_MODES = torch.is_grad_enabled, _functorch_active, _forward_level, torch.get_num_threads
+MODES = *BACKWARD_MODES, dispatch_modes, jit_tracing
 
 
 def transforming() -> bool:
@@ -117,7 +115,12 @@ def is_view(tensor: Tensor) -> bool:
 
 
 def bare_apply(function: Any) -> Callable[..., Any]:
-    """An `autograd.Function`'s `apply`, without the slow part that only `torch.func` needs."""
+    """An `autograd.Function`'s `apply`, without the slow part that only `torch.func` needs.
+
+    The engine then also calls its `backward` directly, and not through two methods that find it.
+    """
+    if node := getattr(function, "_backward_cls", None):
+        node.apply = function.backward
     return getattr(super(torch.autograd.Function, function), "apply", function.apply)
 
 
@@ -134,7 +137,7 @@ def recording() -> bool:
         return False
     stacks = (
         _find("utils._python_dispatch._get_current_dispatch_mode_stack", lambda: [None]),
-        _find("overrides._get_current_function_mode_stack", lambda: [None]),
+        function_modes,
     )
     homes = [type(mode).__module__ for stack in stacks for mode in stack()]
     return any(home.startswith(("torch.fx", "torch._", "builtins")) for home in homes)
@@ -144,8 +147,7 @@ def intercepting() -> bool:
     """Whether a `TorchFunctionMode` is open, other than the one that sets the default device."""
     if not _function_modes():
         return False
-    modes = _find("overrides._get_current_function_mode_stack", lambda: [None])()
-    return any(type(mode).__name__ != "DeviceContext" for mode in modes)
+    return any(type(mode).__name__ != "DeviceContext" for mode in function_modes())
 
 
 _TorchDispatchMode: Any = _find("utils._python_dispatch.TorchDispatchMode", object)

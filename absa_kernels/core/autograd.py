@@ -13,6 +13,8 @@ from absa_kernels.core import memory, replay
 from absa_kernels.core.definition import Definition, gradients
 from absa_kernels.core.plan import Tensors
 
+Pass = Callable[..., Tensors]
+
 
 def save(op: Definition[Any], ctx: Any, x: Sequence[Any], outputs: Tensors) -> None:
     ctx.set_materialize_grads(False)
@@ -54,7 +56,20 @@ def differentiate(
 def function(op: Definition[Any]) -> Callable[..., Tensors]:
     """The op as an `autograd.Function` of `(*differentiable inputs, x, prepared)`."""
 
-    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, ...]:
+    def run_backward(ctx: Any, tensors: Tensors, grads: Tensors) -> tuple[Any, ...]:
+        found = differentiate(op, ctx, tensors, grads, op.run_backward, ctx.prepared.plan)
+        return *found, None, None
+
+    return as_function(type(op).__name__, *passes(op, run_backward))
+
+
+def passes(op: Definition[Any], run_backward: Callable[..., Tensors]) -> tuple[Pass, Pass]:
+    """The forward and backward of a Function whose last arguments are x and its `Prepared`.
+
+    Backward returns `run_backward(ctx, saved tensors, grads)`, or replays that.
+    """
+
+    def forward(ctx: Any, *arguments: Any) -> Tensors:
         x, prepared = arguments[-2:]
         ctx.prepared = prepared
         outputs = prepared.forward(x) if prepared.forward else (*op.run(prepared.plan, x, True),)
@@ -63,26 +78,30 @@ def function(op: Definition[Any]) -> Callable[..., Tensors]:
             ctx.lengths = [(i, x[i].tolist()) for i in prepared.lengths]
         return outputs
 
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-        given, replays = ctx.saved_tensors + grads, ctx.prepared.backwards
-        for index, values in ctx.lengths if ctx.prepared.lengths else ():
+    def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
+        given, prepared = ctx.saved_tensors + grads, ctx.prepared
+        for index, values in ctx.lengths if prepared.lengths else ():
             # They may share memory with a NumPy array, whose changes autograd cannot see.
             if given[index].tolist() != values:
                 given = *given[:index], given[index].new_tensor(values), *given[index + 1 :]
-        if replays is not None and (kind := replay.kind(given, ctx.needs_input_grad)):
+        replays = prepared.backwards
+        if replays is not None and (kind := replays.kind(given, ctx.needs_input_grad)):
             if replayed := replays.get(kind):
                 return replayed(given)
-            replays.count(kind, replay.record, partial(run_backward, ctx, len(grads)), given)
-        return run_backward(ctx, len(grads), given)
+            replays.count(kind, replay.record, partial(run, ctx, len(grads)), given)
+        return run(ctx, len(grads), given)
 
-    def run_backward(ctx: Any, outputs: int, given: Tensors) -> tuple[Any, ...]:
+    def run(ctx: Any, outputs: int, given: Tensors) -> Tensors:
         """`given` is the saved tensors, then a gradient for each of the outputs."""
-        plan, ctx.described = ctx.prepared.plan, ctx.prepared.described
-        tensors, grads = given[:-outputs], given[-outputs:]
-        return *differentiate(op, ctx, tensors, grads, op.run_backward, plan), None, None
+        ctx.described = ctx.prepared.described
+        return run_backward(ctx, given[:-outputs], given[-outputs:])
 
+    return forward, backward
+
+
+def as_function(name: str, forward: Pass, backward: Pass) -> Callable[..., Tensors]:
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    return internals.bare_apply(type(type(op).__name__, (torch.autograd.Function,), methods))
+    return internals.bare_apply(type(name, (torch.autograd.Function,), methods))
 
 
 def wants_gradient(tensors: Tensors) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from absa_kernels import backends
-from absa_kernels.core import autograd, memory, replay, tracing
+from absa_kernels.core import autograd, memory, replay, shortcut, tracing
 from absa_kernels.core.definition import Definition
 from absa_kernels.core.plan import Inputs, Tensors
 from absa_kernels.core.selection import Planner, Prepared
@@ -27,6 +27,7 @@ class Op(Definition[Inputs]):
         super().__init__(inputs)
         self.planner = Planner(self)
         self.replays = replay.Replays()
+        self.shortcuts = replay.Replays()  # of its public functions
         self.eager = autograd.function(self)
         self._traced = tracing.register(self, self.planner)
         OPS[self.name] = self
@@ -35,15 +36,13 @@ class Op(Definition[Inputs]):
         """`eager` stands in for the op's own `autograd.Function`."""
         eager = eager or self.eager
         if (kind := replay.kind(x)) and (prepared := self.replays.get(kind)):
-            if prepared.reads_values:
-                self.check_values(x)
-            backends.record("native")
-            if prepared.backwards is None:
-                return prepared.forward(x)[: self.results]
-            return eager(*x[: self.differentiable], x, prepared)[: self.results]
+            return self.repeat(prepared, eager, *x)[: self.results]
 
         tensors, forced, opaque = x[: self.tensors], backends.forced(), False
-        if (observed := tracing.is_observed()) or not (kind or memory.all_plain(tensors)):
+        observed = tracing.is_observed()
+        if not (kind or observed) and shortcut.is_recording():
+            return shortcut.call_op(self, eager, x)
+        if observed or not (kind or memory.all_plain(tensors)):
             if any(map(memory.is_wrapper, tensors)):
                 if mesh := memory.device_mesh(tensors):
                     return memory.call_replicated(self, x, mesh)
@@ -66,6 +65,16 @@ class Op(Definition[Inputs]):
             return eager(*checked[: self.differentiable], checked, prepared)[: self.results]
         return self.run(prepared.plan, checked, False)[: self.results]
 
+    def repeat(self, prepared: Any, eager: Callable[..., Tensors], *inputs: Any) -> Tensors:
+        """All the outputs of a call, of the kind for which `replays` has `prepared`."""
+        x = tuple.__new__(self.inputs, inputs)
+        if prepared.reads_values:
+            self.check_values(x)
+        backends.record("native")
+        if prepared.backwards is None:
+            return prepared.forward(x)
+        return eager(*x[: self.differentiable], x, prepared)
+
     def _record(
         self, x: Inputs, checked: Inputs, prepared: Prepared, training: bool
     ) -> Prepared | None:
@@ -80,7 +89,7 @@ class Op(Definition[Inputs]):
             return None
         return prepared._replace(
             forward=forward,
-            backwards=replay.Replays(at_once=True) if training else None,
+            backwards=replay.Backwards() if training else None,
             reads_values=not replay.record(self.check_values, x),
         )
 

@@ -6,6 +6,7 @@ come often enough, the function runs dry, with no kernel called, and leaves a li
 """
 
 import functools
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ _MOST_KINDS = 2048  # for each function
 # All that a function may do with a tensor. Anything else might depend on values, or be random.
 _READS = {"shape", "dtype", "device", "is_cpu", "is_cuda", "is_meta", "ndim", "dim", "size"}
 _READS |= {"numel", "__len__", "stride", "is_contiguous", "is_neg", "element_size"}
+_READS |= {"is_floating_point"}
 _ALLOCATIONS = {"new_empty", "empty_like", "new_empty_strided"}
 _STEPS = {"contiguous", "float", "to", "sum", "view", "expand", "transpose", "new_zeros"}
 _WRITES = {"copy_", "zero_"}
@@ -42,8 +44,10 @@ def kind(*values: Any) -> bytes | None:
 class Replays(dict[bytes | None, Any]):
     """What stands in for one function, by the `kind` of call."""
 
-    def __init__(self, at_once: bool = False, most: int | None = None) -> None:
-        self.at_once, self.most = at_once, most
+    at_once = False
+
+    def __init__(self, most: int | None = None) -> None:
+        self.most = most
         self.counts: dict[bytes, int] = {}
 
     def count(self, kind: bytes, make: Callable[..., Any], *arguments: Any) -> None:
@@ -59,80 +63,117 @@ class Replays(dict[bytes | None, Any]):
         self.counts.clear()
 
 
+class Backwards(Replays):
+    """Those of a replayed call's backward, which keeps the choices that forward made."""
+
+    at_once = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.kind = functools.partial(_compiled().describe, internals.BACKWARD_MODES)
+
+
 def record(function: Callable[[Any], Sequence[Any]], inputs: tuple[Any, ...]) -> Recording | None:
     """Stands in for `function` on inputs of this `kind`, or is None if it does more than can be.
 
     The inputs are flat, and the results are tensors or None. The function may have no other effect.
     """
-    # Each tensor gets an object of its own, so that one which is given twice need not be so again.
-    apart = [each.detach() if isinstance(each, Tensor) else each for each in inputs]
-    recorder = _Recorder(apart)
-    try:
-        with recorder, native.diverted(recorder.launch):
-            results = function(tuple.__new__(type(inputs), apart))
-        return functools.partial(recorder.play, (*recorder.steps,), recorder.operands(results))
-    except _Unrecordable:
-        return None
+    recorder = _DryRun(inputs)
+    with native.diverted(recorder.launch):
+        return recorder.record(function)
 
 
-class _Unrecordable(Exception):
+class Unrecordable(Exception):
     pass
 
 
-class _Recorder(TorchFunctionMode):
-    def __init__(self, inputs: Sequence[Any]) -> None:
-        compiled = calls.functions()
-        assert compiled, "no call has a kind without them"
-        self.play, self._launch = compiled.play, compiled.launch
+class Recorder(TorchFunctionMode):
+    """Lists what is done with some inputs. A subclass says which operators are steps."""
+
+    def __init__(self, inputs: tuple[Any, ...]) -> None:
+        # Each tensor gets an object of its own, so that one given twice need not be so again.
+        apart = [each.detach() if isinstance(each, Tensor) else each for each in inputs]
+        self.inputs = tuple.__new__(type(inputs), apart)
         self.steps: list[tuple[Callable[..., Any], tuple[Operand, ...]]] = []
         # By id, each with the tensor itself, which keeps that id taken.
-        self._known = {id(t): (i, t) for i, t in enumerate(inputs) if isinstance(t, Tensor)}
+        self.known = {id(t): (i, t) for i, t in enumerate(apart) if isinstance(t, Tensor)}
+
+    def record(self, function: Callable[[Any], Sequence[Any]]) -> Recording | None:
+        try:
+            with self:
+                results = function(self.inputs)
+            return functools.partial(_compiled().play, (*self.steps,), self.operands(results))
+        except Unrecordable:
+            return None
 
     def __torch_function__(
         self, function: Any, types: Any, arguments: Sequence[Any] = (), keywords: Any = None
     ) -> Any:
         name = (function.__self__ if function.__name__ == "__get__" else function).__name__
         keywords = keywords or {}
-        if name == "data_ptr":
-            return _HANDLES + self._operand(arguments[0])
         if name in _READS:
             return function(*arguments, **keywords)
-        if name not in _ALLOCATIONS | _STEPS | _WRITES or _has_tensor([*keywords.values()]):
-            raise _Unrecordable
-        operands, result = self.operands(arguments), function(*arguments, **keywords)
+        if has_tensor([*keywords.values()]):
+            raise Unrecordable
+        return self.call(
+            name, functools.partial(function, **keywords) if keywords else function, arguments
+        )
+
+    @abstractmethod
+    def call(self, name: str, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        """Adds any steps for an operator, and returns its result. It may be `Unrecordable`."""
+
+    def operands(self, values: Sequence[Any]) -> tuple[Operand, ...]:
+        if has_tensor([each for each in values if not isinstance(each, Tensor)]):
+            raise Unrecordable
+        return (*[self.operand(v) if isinstance(v, Tensor) else (v,) for v in values],)
+
+    def operand(self, tensor: Tensor) -> int:
+        if id(tensor) not in self.known:
+            raise Unrecordable
+        return self.known[id(tensor)][0]
+
+    def add(self, function: Any, operands: tuple[Operand, ...], result: object = None) -> int:
+        """Returns the operand that stands for the step's result."""
+        operand = ~len(self.steps)
+        self.steps.append((function, operands))
+        if isinstance(result, Tensor):
+            self.known[id(result)] = operand, result
+        return operand
+
+
+class _DryRun(Recorder):
+    def call(self, name: str, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        if name == "data_ptr":
+            return _HANDLES + self.operand(arguments[0])
+        if name not in _ALLOCATIONS | _STEPS | _WRITES:
+            raise Unrecordable
+        operands, result = self.operands(arguments), function(*arguments)
         if name in _ALLOCATIONS:
             layout = (*result.shape,), result.stride(), result.dtype
-            self._add(internals.empty_on_cpu, self.operands(layout), result)
+            self.add(internals.empty_on_cpu, self.operands(layout), result)
         elif name in _WRITES or result is not arguments[0]:
-            self._add(functools.partial(function, **keywords), operands, result)
+            self.add(function, operands, result)
         return result
 
     def launch(self, kernel: str, struct: bytes, pointers: dict[int, int]) -> None:
         """`pointers` are the struct's, by their offsets."""
         operands = self.operands([*native.entry(kernel), struct])
-        handles = {_HANDLES + operand: operand for operand, _ in self._known.values()}
+        handles = {_HANDLES + operand: operand for operand, _ in self.known.values()}
         for offset, address in pointers.items():
             if address not in handles:
-                raise _Unrecordable
+                raise Unrecordable
             operands += (offset,), handles[address]
-        self.steps.append((self._launch, operands))
-
-    def operands(self, values: Sequence[Any]) -> tuple[Operand, ...]:
-        if _has_tensor([each for each in values if not isinstance(each, Tensor)]):
-            raise _Unrecordable
-        return (*[self._operand(v) if isinstance(v, Tensor) else (v,) for v in values],)
-
-    def _operand(self, tensor: Tensor) -> int:
-        if id(tensor) not in self._known:
-            raise _Unrecordable
-        return self._known[id(tensor)][0]
-
-    def _add(self, function: Any, operands: tuple[Operand, ...], result: Tensor) -> None:
-        self._known[id(result)] = ~len(self.steps), result
-        self.steps.append((function, operands))
+        self.add(_compiled().launch, operands)
 
 
-def _has_tensor(value: Any) -> bool:
+def has_tensor(value: Any) -> bool:
     if isinstance(value, tuple | list):
-        return any(map(_has_tensor, value))
+        return any(map(has_tensor, value))
     return isinstance(value, Tensor)
+
+
+def _compiled() -> calls.Functions:
+    compiled = calls.functions()
+    assert compiled, "no call has a kind without them"
+    return compiled

@@ -41,7 +41,7 @@ class Prepared(NamedTuple):
     sent: tuple[int, ...]  # those of lengths that come on the CPU, for kernels that run elsewhere
     # The rest is for one `replay.kind` of call, once that has come often.
     forward: replay.Recording | None = None
-    backwards: replay.Replays | None = None  # None unless a backward may follow
+    backwards: replay.Backwards | None = None  # None unless a backward may follow
     reads_values: bool = True  # whether `Op.check_values` does
 
 

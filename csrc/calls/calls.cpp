@@ -20,34 +20,30 @@ bool read(Object* object, Tensor* tensor) { return torch.exchange->read(object, 
 // whether it could.
 class Key {
  public:
-  bool add_word(int64_t word) { return add_memory(&word, sizeof word); }
-
-  bool add_each(Object* tuple, bool (Key::*add)(Object*)) {
+  bool add_each(Object* tuple, bool (Key::*add_one)(Object*)) {
     const Size count = PyTuple_Size(tuple);
     for (Size i = 0; i < count; ++i)
-      if (!(this->*add)(PyTuple_GetItem(tuple, i))) return false;
+      if (!(this->*add_one)(PyTuple_GetItem(tuple, i))) return false;
     return count >= 0;
   }
 
   bool add_value(Object* value) {
-    if (value == _Py_NoneStruct) return add_word(0);
+    if (value == _Py_NoneStruct) return add('n');
+    if (value == _Py_FalseStruct) return add('0');
+    if (value == _Py_TrueStruct) return add('1');
     Object* type = type_of(value);
-    if (type == torch.tensor || type == torch.parameter) return add_word(1) && add_tensor(value);
-    if (!add_identity(type)) return false;
-    if (type == PyBool_Type) return add_identity(value);
-    if (type == PyLong_Type) return add_word(PyLong_AsLongLong(value)) && !PyErr_Occurred();
-    if (type == PyFloat_Type) {
-      const double number = PyFloat_AsDouble(value);
-      return add_memory(&number, sizeof number);
-    }
-    if (type == PyBytes_Type) return add_text(PyBytes_AsString(value), PyBytes_Size(value));
+    if (type == torch.tensor || type == torch.parameter) return add('t') && add_tensor(value);
+    if (type == PyLong_Type) return add('i') && add(PyLong_AsLongLong(value)) && !PyErr_Occurred();
+    if (type == PyFloat_Type) return add('f') && add(PyFloat_AsDouble(value));
+    if (type == PyBytes_Type)
+      return add('b') && add_text(PyBytes_AsString(value), PyBytes_Size(value));
     if (type == PyUnicode_Type) {
       Size size = 0;
       const char* text = PyUnicode_AsUTF8AndSize(value, &size);
-      return text && add_text(text, size);
+      return text && add('s') && add_text(text, size);
     }
-    return PyType_IsSubtype(type, PyTuple_Type) && add_word(PyTuple_Size(value)) &&
-           add_each(value, &Key::add_value);
+    return PyType_IsSubtype(type, PyTuple_Type) && add('(') && add(type) &&
+           add_each(value, &Key::add_value) && add(')');
   }
 
   bool add_result(Object* function) { return add_owned(Owned(PyObject_CallNoArgs(function))); }
@@ -58,7 +54,7 @@ class Key {
 
   bool add_address(Object* object) {
     Tensor tensor;
-    return read(object, &tensor) && add_identity(tensor.data + tensor.offset);
+    return read(object, &tensor) && add(tensor.data + tensor.offset);
   }
 
   // The identity of each item of a list, or of each key and value of a dict.
@@ -66,14 +62,13 @@ class Key {
     Object *type = type_of(holder), *key, *value;
     bool added = true;
     if (type == PyList_Type) {
-      for (Size i = PyList_Size(holder); i--;) added &= add_identity(PyList_GetItem(holder, i));
+      for (Size i = PyList_Size(holder); i--;) added &= add(PyList_GetItem(holder, i));
     } else if (PyType_IsSubtype(type, PyDict_Type)) {
-      for (Size at = 0; PyDict_Next(holder, &at, &key, &value);)
-        added &= add_identity(key) && add_identity(value);
+      for (Size at = 0; PyDict_Next(holder, &at, &key, &value);) added &= add(key) && add(value);
     } else {
       added = false;
     }
-    return added && add_word(0);
+    return added && add(Size{0});
   }
 
   // The bytes, or None unless they are `complete`. Only an interruption is raised: whatever else
@@ -91,17 +86,21 @@ class Key {
     Tensor tensor;
     if (!read(object, &tensor) || tensor.device_type != Tensor::kCpu || !tensor.data) return false;
     const Size bytes = tensor.rank * sizeof(int64_t);
-    if (!(add_word(tensor.dtype) && add_text(tensor.shape, bytes) &&
-          add_memory(tensor.strides, bytes) &&
+    if (!(add(tensor.dtype) && add_text(tensor.shape, bytes) && add_memory(tensor.strides, bytes) &&
           add_owned(Owned(PyObject_GetAttr(object, torch.requires_grad)))))
       return false;
     const Owned negated(PyObject_CallFunctionObjArgs(torch.is_neg, object, nullptr));
-    return negated && PyLong_AsLongLong(negated.get()) == 0;
+    return negated.get() == _Py_FalseStruct;
   }
 
   bool add_owned(Owned value) { return value && add_value(value.get()); }
-  bool add_identity(const void* address) { return add_memory(&address, sizeof address); }
-  bool add_text(const void* text, Size size) { return add_word(size) && add_memory(text, size); }
+  bool add_text(const void* text, Size size) { return add(size) && add_memory(text, size); }
+
+  // A number, an address, or the letter that says what follows.
+  template <class Word>
+  bool add(Word word) {
+    return add_memory(&word, sizeof word);
+  }
 
   bool add_memory(const void* memory, Size size) {
     if (size > Size{sizeof bytes_} - size_) return false;

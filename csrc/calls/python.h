@@ -20,7 +20,8 @@ struct Method {  // PyMethodDef
 
 #define ABSA_PYTHON(X)                                     \
   X(_Py_NoneStruct, Object)                                \
-  X(PyBool_Type, Object)                                   \
+  X(_Py_FalseStruct, Object)                               \
+  X(_Py_TrueStruct, Object)                                \
   X(PyBytes_Type, Object)                                  \
   X(PyDict_Type, Object)                                   \
   X(PyFloat_Type, Object)                                  \

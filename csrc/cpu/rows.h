@@ -16,10 +16,13 @@ using OutputRows = std::vector<float*>;
 // Scratch [rows, columns], with each row filled up to whole vectors.
 class ScratchMatrix {
  public:
+  ScratchMatrix() {}  // which leaves `small_` uninitialised
+  ScratchMatrix(const ScratchMatrix&) = delete;
+
   // All zero afterwards.
   void reset(int64_t rows, int64_t columns) {
     pitch_ = round_up(columns, kLanes);
-    data_ = buffer_.reserve(std::max<int64_t>(rows * pitch_, 128));  // so that it seldom grows
+    data_ = rows * pitch_ <= kSmall ? small_ : buffer_.reserve(rows * pitch_);
     std::fill_n(data_, rows * pitch_, 0.f);
   }
 
@@ -27,6 +30,9 @@ class ScratchMatrix {
   int64_t pitch() const { return pitch_; }
 
  private:
+  static constexpr int kSmall = 256;  // floats, which take less time to use than to allocate
+
+  alignas(64) float small_[kSmall];
   Buffer buffer_;
   float* data_ = nullptr;
   int64_t pitch_ = 0;

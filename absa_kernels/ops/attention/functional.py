@@ -1,11 +1,14 @@
 """The public attention functions: they flatten their arguments and call the op."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from absa_kernels.backends.internals import any_autocast, register_namedtuple
+from absa_kernels.core import replay, shortcut
+from absa_kernels.core.plan import Tensors
 from absa_kernels.core.precision import autocast
 from absa_kernels.layout.checks import ArgumentTypeError, Lengths, as_size, expect_tensor
 from absa_kernels.ops.attention import heads, tiled, unfused
@@ -94,8 +97,8 @@ def additive_attention(
         (torch.Size([2, 3, 16]), torch.Size([2]))
     """
     expect_tensor("score", score)
-    layout = lengths, mask, query_lengths, query_mask
-    return _attend([query, key, value, score, bias], layout, penalty, 1.0, max_length)
+    rest = score, bias, lengths, mask, query_lengths, query_mask
+    return _attend(query, key, value, rest, penalty, 1.0, max_length)
 
 
 def dot_attention(
@@ -143,34 +146,51 @@ def dot_attention(
         >>> weights[0, 0, 0]
         tensor([1., 0., 0.])
     """
-    if not isinstance(scale, (float, int, torch.SymFloat)):
-        scale = _as_scale(scale)
-    layout = lengths, mask, query_lengths, query_mask
-    return _attend([query, key, value, None, bias], layout, penalty, scale, max_length)
+    rest = None, bias, lengths, mask, query_lengths, query_mask
+    return _attend(query, key, value, rest, penalty, scale, max_length)
 
 
 def _attend(
-    floats: list[Any], layout: tuple[Any, ...], penalty: Any, scale: float, max_length: int | None
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    rest: tuple[Any, ...],
+    penalty: kinds.Penalty | None,
+    scale: float,
+    max_length: int | None,
 ) -> AttentionOutput:
-    """`floats` and `layout` are the first five of the op's inputs, and the next four."""
-    query, key, value = floats[:3]
-    if value is key:
-        floats[2] = None
-    else:
+    """`rest` is the op's inputs from `score` to `query_mask`."""
+    if not isinstance(value, Tensor) and value is not key:  # the op would take None for the keys
         expect_tensor("value", value)
-    if any_autocast():
-        floats = list(map(autocast, floats))
     terms = kinds.ABSENT if penalty is None else kinds.flatten(penalty)
-    x = Inputs._make((*floats, *layout, *terms, scale, as_size("max_length", max_length)))
+    given = query, key, None if value is key else value, *rest, *terms, scale, max_length
+    described = penalty is None or terms is not kinds.ABSENT
+    kind = replay.kind(given) if described and not any_autocast() else None
+    if kind and (replayed := attention_op.shortcuts.get(kind)):
+        return tuple.__new__(AttentionOutput, replayed(given))
+    results = _route(penalty, given)
+    if kind:
+        attention_op.shortcuts.count(kind, shortcut.record, partial(_route, penalty), given)
+    return AttentionOutput(*results)
+
+
+def _route(penalty: kinds.Penalty | None, given: tuple[Any, ...]) -> Tensors:
+    """Context, weights and penalty, from the op's inputs as the caller gave them."""
+    floats, (*layout, scale, max_length) = given[:5], given[5:]
+    if any_autocast():
+        floats = tuple(map(autocast, floats))
+    x = Inputs._make((*floats, *layout, _as_scale(scale), as_size("max_length", max_length)))
     if x.score is None and tiled.is_faster(x, penalty):
-        return AttentionOutput(*tiled.attend(x, penalty))
+        return tiled.attend(x, penalty)
     if penalty is not None and not x.kind:
-        return AttentionOutput(*unfused.attend(x, penalty))
-    context, weights, penalties = heads.attend(x) if has_heads(query) else attention_op(x)
-    return AttentionOutput(context, weights, None if penalty is None else penalties)
+        return unfused.attend(x, penalty)
+    context, weights, penalties = heads.attend(x) if has_heads(x.query) else attention_op(x)
+    return context, weights, None if penalty is None else penalties
 
 
-def _as_scale(scale: object) -> float:
+def _as_scale(scale: Any) -> Any:
+    if isinstance(scale, (float, int, torch.SymFloat)):
+        return scale
     if isinstance(scale, Tensor) or not hasattr(scale, "__float__"):
         raise ArgumentTypeError(
             f"scale must be a number, not {type(scale).__name__}; to learn it, scale the query"

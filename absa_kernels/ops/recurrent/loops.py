@@ -9,16 +9,15 @@ Importing this loads the CPU kernels.
 
 import functools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from absa_kernels.backends import internals
-from absa_kernels.core import autograd, replay
+from absa_kernels.core import autograd
 from absa_kernels.core.plan import Gradients, Names, Tensors, empty
-from absa_kernels.core.selection import Prepared
 from absa_kernels.ops.linear import op as linear
 from absa_kernels.ops.linear.native import absa_linear_backward
 from absa_kernels.ops.recurrent.inputs import Inputs
@@ -93,40 +92,35 @@ def call(op: Any, *arguments: Any) -> Tensors:
     loop = _loops.get(id(x.weight_hh))
     if loop is None or loop.stamp != stamp:
         loop = _loops[id(x.weight_hh)] = _Loop(weights, stamp)
-    return _step(*arguments[:-2], loop.link, (op, x, prepared, loop))
+    return _step(op)(*arguments[:-2], loop.link, loop, x, prepared)
 
 
 def _is_trained(weight: Tensor | None) -> bool:
     return weight is None or (type(weight) is nn.Parameter and weight.requires_grad)
 
 
-class _Step(torch.autograd.Function):
-    """It takes the weights too, and gives their gradients itself if those are differentiated."""
+@functools.cache
+def _step(op: Any) -> Callable[..., Tensors]:
+    """A Function of `(*differentiable inputs, link, loop, x, prepared)`.
 
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, ...]:
-        op, x, prepared, loop = arguments[-1]
-        ctx.call = op, prepared, loop
-        outputs = prepared.forward(x) if prepared.forward else (*op.run(prepared.plan, x, True),)
-        autograd.save(op, ctx, x, outputs)
-        return outputs
+    It takes the weights too, and gives their gradients itself if those are differentiated.
+    """
+    run_forward, run_backward = autograd.passes(op, functools.partial(_differentiate, op))
 
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-        op, prepared, loop = ctx.call
-        given, replays = ctx.saved_tensors + grads, prepared.backwards
-        run = functools.partial(_differentiate, op, prepared, ctx, len(grads))
-        if replays is not None and (kind := replay.kind(given, ctx.needs_input_grad, "looped")):
-            if not (replayed := replays.get(kind)):
-                replays.count(kind, replay.record, run, given)
-            run = replayed or run
-        *found, input, factors = run(given)
+    def forward(ctx: Any, *arguments: Any) -> Tensors:
+        ctx.loop = arguments[-3]
+        return run_forward(ctx, *arguments)
+
+    def backward(ctx: Any, *grads: Tensor | None) -> Tensors:
+        *found, input, factors = run_backward(ctx, *grads)
         if factors is not None:
-            loop.add(input, factors)
-        return *found, None, None
+            ctx.loop.add(input, factors)
+        return *found, None, None, None, None
+
+    return autograd.as_function("_Step", forward, backward)
 
 
-def _differentiate(op: Any, prepared: Prepared, ctx: Any, outputs: int, given: Tensors) -> Tensors:
+def _differentiate(op: Any, ctx: Any, tensors: Tensors, grads: Tensors) -> Tensors:
     """The inputs' gradients, then the input and the factors if the weights' were left out."""
     kept: list[Tensor | None] = [None, None]
 
@@ -136,10 +130,9 @@ def _differentiate(op: Any, prepared: Prepared, ctx: Any, outputs: int, given: T
         kept[:] = x.input, found["factors"]
         return found
 
-    ctx.described, tensors, grads = prepared.described, given[:-outputs], given[-outputs:]
     idle = all(grad is None for grad in grads)
     found = autograd.differentiate(
-        op, ctx, tensors, grads, op.run_backward if idle else run, prepared.plan
+        op, ctx, tensors, grads, op.run_backward if idle else run, ctx.prepared.plan
     )
     return *found, *kept
 
@@ -167,4 +160,4 @@ def _gradients(input: Tensor, d_output: Tensor, biased: bool) -> tuple[Tensor, T
     return d_weight, d_bias
 
 
-_step, _products = map(internals.bare_apply, (_Step, _Products))
+_products = internals.bare_apply(_Products)
