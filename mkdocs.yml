@@ -7,6 +7,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
+extra_css: [docs/site.css]
 
 markdown_extensions:
   - pymdownx.highlight
@@ -21,6 +22,8 @@ plugins:
           options:
             docstring_options: { warnings: false } # an inherited constructor has no annotations
             extensions: ["docs/hooks.py:Doctests"]
+            inherited_members: [forward]
+            merge_init_into_class: true
             members_order: alphabetical
             separate_signature: true
             show_bases: false

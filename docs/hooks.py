@@ -16,7 +16,7 @@ import absa.cli
 import absa_kernels.__main__
 
 ROOT = Path(__file__).parents[1]
-SOURCES = "*.md", "docs/**/*.md", "docs/*.png", "results/**/*.*", "examples/**/*.py"
+SOURCES = "*.md", "docs/**/*.md", "docs/*.png", "docs/*.css", "results/**/*.*", "examples/**/*.py"
 PROGRAMS = [
     (absa.cli.main, "absa", absa.cli._COMMANDS.split()),
     (absa_kernels.__main__.main, "python -m absa_kernels", ["info", "check"]),
