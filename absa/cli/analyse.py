@@ -8,7 +8,9 @@ with one such as "None" or "No comment", are left out.
 
 --categories takes up to 100 names, each with an optional ": description".
 Semicolons separate them if there are any. By default they are those of the
-labels, and without labels they are proposed.
+labels, and without labels they are proposed. Labels that lack a whole side are
+refused. So is a rare category or label that is spelt almost like a common one,
+unless a flag names it.
 
 --opinions has the columns review_number, id, text, aspect, label and
 probability. Many of its rows are wrong, and their probability tells which.

@@ -1,4 +1,4 @@
-"""Show what saved models attend to, the words that PSS mined, and how training went.
+"""Show what models attend to, the words that PSS mined, and how training went.
 
   absa explain runs/can --text "Lovely patio, rude staff" --detection
   absa explain runs/plain runs/can test.csv --mistakes --html mistakes.html
