@@ -1,8 +1,8 @@
 // Dropout whose mask is a hash of each element's position, so that backward need not store it.
 
 #include "../spans.h"
+#include "hash.h"
 #include "memory.h"
-#include "simd.h"
 #include "threads.h"
 
 namespace absa {
@@ -21,16 +21,6 @@ ABSA_STRUCT(Dropout, {
 namespace {
 
 constexpr int64_t kTask = 16384;  // elements
-
-using Signed = int32_t __attribute__((vector_size(4 * kLanes)));
-
-// `hashed` in absa_kernels/ops/dropout/functional.py.
-ABSA_INLINE Bits hashed(Bits x, uint32_t key, uint32_t second_key) {
-  x = (x + key) * 0x9e3779b1u;
-  x = ((x ^ x >> 16) + second_key) * 0x85ebca6bu;
-  x = (x ^ x >> 13) * 0xc2b2ae35u;
-  return x >> 8;
-}
 
 void drop_rows(const Dropout x, int64_t begin, int64_t end) {
   Bits lane;

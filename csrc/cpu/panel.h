@@ -92,6 +92,13 @@ struct StoreSums {
   ABSA_INLINE void operator()(int row, int vector, Vec sum) const { sums[row][vector] = sum; }
 };
 
+// A `finish` may have a fetch(), which is called for every four words. A burst of prefetches before
+// a product would wait for the cache's few miss buffers, and these cost nothing.
+template <class Finish, class = void>
+constexpr bool kFetches = false;
+template <class Finish>
+constexpr bool kFetches<Finish, std::void_t<decltype(&Finish::fetch)>> = true;
+
 // Multiplies rows, whose words are `Stride` apart, by the panel's first `Vectors`. Two FMA units
 // need more than eight accumulators in flight; a small tile gets them by splitting the depth.
 template <class Format, int Rows, int Vectors, int Stride, class Finish>
@@ -125,6 +132,7 @@ __attribute__((noinline)) void multiply_tile(const float* const* rows, const flo
 
   int64_t k = 0;
   for (; k + 4 <= words; k += 4) {
+    if constexpr (kFetches<Finish>) finish.fetch();
 #pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) add(i % kSplit, k + i);
   }

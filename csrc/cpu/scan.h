@@ -16,7 +16,6 @@ enum class Opcode : int64_t {
   kSub,
   kMul,
   kDiv,
-  kMulAdd,
   kMaximum,
   kMinimum,
   kLess,
@@ -40,6 +39,18 @@ enum class Opcode : int64_t {
   kTanh,
   kSigmoidSlope,
   kTanhSlope,
+  // Two of those in one pass: the second takes the result of the first, and any next operand.
+  kMulAdd,
+  kAddAdd,
+  kAddMul,
+  kSubMul,
+  kMulMul,
+  kMulSub,
+  kMulSigmoidSlope,
+  kMulTanhSlope,
+  kAddSigmoid,
+  kAddTanh,
+  // All others
   kSumLanes,   // out[g] = Σⱼ a[g, j] · b[g, j]
   kSumGroups,  // out[j] = Σ_g a[g, j] · b[g, j]
   kMax,        // out[g] = maxⱼ a[g, j]
@@ -54,6 +65,7 @@ enum Space : int64_t {
   kShared,    // everything
   kSequence,  // each sequence
   kToken,     // each token
+  kSaved,     // each token, in the one block that forward leaves for backward
   kChunk,     // each token of the steps that run between two products for the weights' gradients
   kPartial,   // each task, which adds up its part of a sum over all tokens
   kTile,      // each sequence of the tile, in scratch memory
@@ -63,10 +75,12 @@ enum Space : int64_t {
 
 struct Operand {
   Space space;
-  int64_t buffer;  // an index into the call's buffers; or, in scratch, the pitches of those before
+  int64_t buffer;  // an index into the call's buffers; or, in a block, the pitches of those before
   int64_t offset;
   int64_t pitch, group_stride, lane_stride;  // the last is 0 or 1
 };
+
+inline bool has_tokens(const Operand& x) { return x.space == kToken || x.space == kSaved; }
 
 struct Instruction {
   Opcode opcode;

@@ -180,7 +180,6 @@ void execute(const Instruction& instruction, const Operands& x, int64_t rows,
     ABSA_MAP(kSub, (Vec a, Vec b), a - b);
     ABSA_MAP(kMul, (Vec a, Vec b), a * b);
     ABSA_MAP(kDiv, (Vec a, Vec b), a / b);
-    ABSA_MAP(kMulAdd, (Vec a, Vec b, Vec c), a * b + c);
     ABSA_MAP(kMaximum, (Vec a, Vec b), larger(a, b));
     ABSA_MAP(kMinimum, (Vec a, Vec b), -larger(-a, -b));
     ABSA_MAP(kLess, (Vec a, Vec b), truth(a < b));
@@ -204,6 +203,16 @@ void execute(const Instruction& instruction, const Operands& x, int64_t rows,
     ABSA_MAP(kTanh, (Vec a), tanh(a));
     ABSA_MAP(kSigmoidSlope, (Vec d, Vec y), d * (1 - y) * y);
     ABSA_MAP(kTanhSlope, (Vec d, Vec y), d * (1 - y * y));
+    ABSA_MAP(kMulAdd, (Vec a, Vec b, Vec c), a * b + c);
+    ABSA_MAP(kAddAdd, (Vec a, Vec b, Vec c), a + b + c);
+    ABSA_MAP(kAddMul, (Vec a, Vec b, Vec c), (a + b) * c);
+    ABSA_MAP(kSubMul, (Vec a, Vec b, Vec c), (a - b) * c);
+    ABSA_MAP(kMulMul, (Vec a, Vec b, Vec c), a * b * c);
+    ABSA_MAP(kMulSub, (Vec a, Vec b, Vec c), a * b - c);
+    ABSA_MAP(kMulSigmoidSlope, (Vec a, Vec b, Vec c), a * b * (1 - c) * c);
+    ABSA_MAP(kMulTanhSlope, (Vec a, Vec b, Vec c), a * b * (1 - c * c));
+    ABSA_MAP(kAddSigmoid, (Vec a, Vec b), sigmoid(a + b));
+    ABSA_MAP(kAddTanh, (Vec a, Vec b), tanh(a + b));
     case Opcode::kSumLanes:
       return sum_lanes(extent, x);
     case Opcode::kSumGroups:

@@ -203,7 +203,7 @@ class Compiled:
         for each, level in zip(leaves, flat.levels, strict=True):
             if level != Level.SHARED and each.is_floating_point():
                 sources[id(each)] = each.requires_grad_(differentiates)
-        noise = self.plan.draw(_CHECKED_STEPS * batch, flat.states[0], generator)
+        noise = self.plan.draw(_CHECKED_STEPS * batch, flat.states[0], False, generator)
 
         with _unfused(_Drawn(noise, batch) if noise else None), stand_ins:
             input, state, context = flat.structure.unflatten(leaves)

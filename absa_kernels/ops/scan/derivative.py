@@ -1,13 +1,9 @@
-"""The derivative of a step, in the same primitives.
-
-Only products, reductions and the states are saved for it. All else is computed again, which takes
-less time than a trip to memory and back.
-"""
+"""The derivative of a step, in the same primitives."""
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from absa_kernels.ops.scan import graph
@@ -29,11 +25,27 @@ class Derivative(NamedTuple):
     d_states: tuple[Node, ...]
     d_given: dict[Node, list[Piece]]
     outers: list[Outer]
-    saved: list[Node]  # of the step
+
+    def roots(self) -> list[Node]:
+        """All that backward computes."""
+        pieces = [piece for each in self.d_given.values() for _, piece in each]
+        factors = [node for product, d in self.outers for node in (product.args[0], d)]
+        return [*self.d_states, *pieces, *factors]
+
+
+class _Shortcut(NamedTuple):
+    """The detail of the last of several nodes, whose joint derivative is simpler than theirs."""
+
+    x: Node
+    d_x: Callable[[Node, Node], Node]  # from the gradient of the result, and the result
+
+
+def _total(x: Node, n: int) -> Node:
+    return total(x, x.width // n, n, 1)
 
 
 def _mean(x: Node, n: int) -> Node:
-    return total(x, x.width // n, n, 1) * (1 / n)
+    return _total(x, n) * (1 / n)
 
 
 def _spread(x: Node, n: int) -> Node:
@@ -44,14 +56,20 @@ def elementary(node: Node) -> Node:
     """The same without `softmax` and `normalize`, which are whole only for PyTorch's sake."""
     if node.op == "softmax":
         (x,), n = node.args, node.detail
-        largest = apply("detach", Node("max", x.width // n, [x], n))
-        powers = apply("exp", x - _spread(largest, n))
-        return powers * _spread(apply("div", 1, total(powers, x.width // n, n, 1)), n)
+        powers = apply("exp", x - _spread(Node("max", x.width // n, [x], n), n))
+        scale = _spread(apply("div", 1, _total(powers, n)), n)
+        shortcut = _Shortcut(x, lambda d, y: (d - _spread(_total(d * y, n), n)) * y)
+        return Node("mul", x.width, [powers, scale], shortcut)
     if node.op == "normalize":
         (x,), (n, epsilon) = node.args, node.detail
         centred = x - _spread(_mean(x, n), n)
-        deviation = apply("sqrt", _mean(centred * centred, n) + epsilon)
-        return centred * _spread(apply("div", 1, deviation), n)
+        scale = _spread(apply("div", 1, apply("sqrt", _mean(centred * centred, n) + epsilon)), n)
+
+        def d_x(d: Node, y: Node) -> Node:
+            along = y * _spread(_total(d * y, n) * (-1 / n), n)
+            return (along + d - _spread(_mean(d, n), n)) * scale
+
+        return Node("mul", x.width, [centred, scale], _Shortcut(x, d_x))
     return node
 
 
@@ -137,6 +155,9 @@ def derive(step: Step, wanted: Collection[Node], reached: Sequence[bool]) -> Der
         if node not in active or not pieces[node]:
             continue
         d = assembled(pieces[node], node.width)
+        if isinstance(node.detail, _Shortcut):
+            pieces[node.detail.x].append((0, node.detail.d_x(d, node)))
+            continue
         if node.op == "product" and not active.isdisjoint(node.args[1:]):
             outers.append(Outer(node, d))
         for arg, found in zip(node.args, _RULES[node.op](d, node, *node.args), strict=False):
@@ -145,12 +166,8 @@ def derive(step: Step, wanted: Collection[Node], reached: Sequence[bool]) -> Der
 
     d_states = tuple(assembled(pieces[state], state.width) for state in step.states)
     d_given = {node: pieces[node] for node in step.given if node in wanted}
-    roots = [*d_states, *[piece for each in d_given.values() for _, piece in each]]
-    roots += [node for product, d in outers for node in (product.args[0], d)]
-    costly = {*step.states, *_costly(nodes)}
-    saved = [node for node in graph.ordered(roots, {*costly, *step.given}) if node in costly]
     d_outputs, d_updates = tuple(seeds[: len(reached)]), tuple(seeds[len(reached) :])
-    return Derivative(d_outputs, d_updates, d_states, d_given, outers, saved)
+    return Derivative(d_outputs, d_updates, d_states, d_given, outers)
 
 
 def assembled(pieces: Sequence[Piece], width: int) -> Node:
@@ -165,13 +182,3 @@ def assembled(pieces: Sequence[Piece], width: int) -> Node:
         ]
         parts.append(sum(terms[1:], terms[0]) if terms else graph.constant(0, end - start))
     return graph.join(parts)
-
-
-def _costly(nodes: Sequence[Node]) -> Iterator[Node]:
-    """Products, with whatever is added to them, and reductions."""
-    products: set[Node] = set()
-    for node in nodes:
-        if node.op == "product" or (node.op == "add" and not products.isdisjoint(node.args)):
-            products.add(node)
-        if node in products or node.op in ("sum", "max"):
-            yield node

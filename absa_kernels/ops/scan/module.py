@@ -207,7 +207,8 @@ class Recurrent(nn.Module):
             self._memory.compiled.clear()  # since an index that is built into the plan has changed
             return self._fused(call)
         packing = Packing(flat.steps, flat.batch, call.lengths, self.batch_first, self.reverse)
-        operands = Operands(flat.leaves, slots, call.resets, plan.draw(packing.tokens, like))
+        noise = plan.draw(packing.tokens, like, on_kernels)
+        operands = Operands(flat.leaves, slots, call.resets, noise)
         how = "fused, on 'native'" if on_kernels else "on 'torch', from its trace"
         if on_kernels and self._absa_kernels and not self.training:
             from absa_kernels.ops.scan import frozen

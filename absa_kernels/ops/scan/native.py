@@ -1,5 +1,6 @@
 """A step and its derivative on the CPU, through csrc/cpu/scan.cpp."""
 
+import functools
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,12 +13,13 @@ from absa_kernels.core import memory
 from absa_kernels.core.autograd import wants_gradient
 from absa_kernels.core.definition import gradients
 from absa_kernels.core.plan import Tensors, empty
-from absa_kernels.ops.scan import reference
+from absa_kernels.ops.scan import graph, reference
 from absa_kernels.ops.scan.derivative import Derivative, assembled, derive, elementary
 from absa_kernels.ops.scan.graph import Level, Node, Step
 from absa_kernels.ops.scan.packing import tiled
 from absa_kernels.ops.scan.pool import borrow
-from absa_kernels.ops.scan.program import Assembler, Code, Program, Space, integers
+from absa_kernels.ops.scan.program import Assembler, Code, Operand, Program, Space, integers
+from absa_kernels.ops.scan.saving import saved_for
 
 _TILE_ROWS = 48  # at most
 _CHUNK_TOKENS, _CHUNK_FLOATS = 384, 1 << 16  # the least of each between two weight gradients
@@ -26,6 +28,7 @@ _LARGE = 1 << 19  # weights that come from L3 even when they are split
 _PARTIAL_FLOATS = 1 << 16  # for each task, over which it spreads its sums
 _LEAST_WORK = 2e5  # multiply-adds for each thread, as in csrc/cpu/threads.h
 _LEAST_SHARE = 1 << 16  # the weights of a thread that meets the others at every step
+_PER_TOKEN = Space.TOKEN, Space.SAVED
 
 Flags = tuple[bool, ...]
 Sizes = tuple[int, ...]
@@ -53,35 +56,55 @@ class Tiling(NamedTuple):
 
 
 class Counts(NamedTuple):
-    weight_count: int
-    gradient_count: int
     chunk_steps: int
-    copies: int
-    partials: int
-    backwards: bool
+    gradient_count: int = 0
+    copies: int = 1
+    partials: int = 1
+    backwards: bool = False
 
 
 @native.kernel("Scan")
 def absa_scan(
     code: Code,
     weights: Tensor,
+    weight_count: int,
     frozen: Tensor | None,
     gradients: Tensor | None,
     buffers: Tensor,
+    saved: Tensor | None,
     tiling: Tiling,
     counts: Counts,
 ) -> None: ...
+
+
+@native.kernel("Uniform")
+def absa_uniform(count: int, key: int, second_key: int, output: Tensor) -> None: ...
+
+
+def uniform(rows: int, width: int, like: Tensor) -> Tensor:
+    """As `torch.rand`. It takes only two numbers from PyTorch's generator."""
+    if rows * width >= 2**32:
+        return torch.rand(rows, width, dtype=like.dtype, device=like.device)
+    output = borrow(rows, width, like)
+    absa_uniform(rows * width, *torch.randint(2**32, (2,), device="cpu").tolist(), output)
+    return output
 
 
 def addresses(tensors: Sequence[Tensor]) -> Tensor:
     return integers([each.data_ptr() for each in tensors])
 
 
+class Forward(NamedTuple):
+    program: Program
+    saved: dict[Node, Operand]
+    saved_width: int
+
+
 class Backward(NamedTuple):
     program: Program
-    gradients: Tensor  # the `WeightGradient`s of scan.cpp
+    gradients: Tensor  # the `WeightGradient`s of scan_call.h
     chunks: dict[Hashable, int]  # the width of each buffer that has a row for a chunk's tokens
-    partial: set[Node]  # the shared nodes whose gradient each task sums apart
+    partial: list[Node]  # the shared nodes whose gradients each task sums apart, side by side
     unreached: set[Node]  # the given nodes that only feed outputs without a gradient
 
 
@@ -97,7 +120,7 @@ class Kernel:
         self.weights = {node.args[1] for node in products}
         self.weight_floats = sum(weight.width for weight in self.weights)
         self.products: dict[Hashable, Node] = {node.args[1]: node for node in products}
-        self._forwards: dict[Flags | None, tuple[Program, list[Node]]] = {}
+        self._forwards: dict[Flags | None, Forward] = {}
         self._backwards: dict[tuple[Flags, Flags], Backward] = {}
 
     def __call__(self, sizes: Sizes, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -105,92 +128,84 @@ class Kernel:
         tensors = [*map(self._readable, self.step.sources, tensors)]
         if wants_gradient(tensors):
             return _apply(self, sizes, *tensors)
-        return self.forward(sizes, tensors, None)
+        return self.forward(sizes, tensors, None)[:-1]
 
     def products_in_order(self) -> list[Node]:
         """That in which `frozen` takes their weights."""
-        program = self._forward(None)[0]
+        program = self._forward(None).program
         return [self.products[program.buffers[buffer - 1]] for buffer, _ in program.weights]
 
     def frozen(self, sizes: Sizes, tensors: Tensors, table: Tensor | None) -> Sequence[Tensor]:
         """Without gradients, on a `table` of packed weights."""
         pairs = zip(self.step.sources, tensors, strict=True)
         tensors = [x if node in self.weights else self._readable(node, x) for node, x in pairs]
-        return self.forward(sizes, tensors, None, table)
+        return self.forward(sizes, tensors, None, table)[:-1]
 
     def _readable(self, node: Node, x: Tensor) -> Tensor:
         if node in self.weights and 1 in x.stride():
             return x
-        return x.float().contiguous()
+        return (x if x.dtype is torch.float32 else x.float()).contiguous()
 
     def forward(
         self, sizes: Sizes, tensors: Tensors, wanted: Flags | None, frozen: Tensor | None = None
-    ) -> list[Tensor]:
-        """The results, and then what backward needs for the `wanted` of the given nodes."""
+    ) -> Tensors:
+        """The results, and then any block that backward needs for the `wanted` of the given nodes."""
         step, like, tokens = self.step, tensors[-1], sum(sizes)
-        program, saved = self._forward(wanted)
+        program, _, saved_width = self._forward(wanted)
         buffers: Buffers = dict(zip(step.given, tensors, strict=False))
         made: Buffers = {
             ("output", i): empty((tokens, node.width), like) for i, node in enumerate(step.outputs)
         }
         for node, initial in zip(step.states, tensors[len(step.given) :], strict=True):
             made[node] = empty(initial.shape, like).copy_(initial)
-        made |= {("saved", node): borrow(tokens, node.width, like) for node in saved}
+        saved = borrow(tokens, saved_width, like) if saved_width else None
         tiling = Tiling.of(sizes, program, self.weight_floats)
-        _launch(program, buffers | made, tiling, len(sizes), frozen=frozen)
-        return [*made.values()]
+        _launch(program, buffers | made, saved, tiling, Counts(len(sizes)), frozen=frozen)
+        return [*made.values(), saved]
 
-    def backward(self, sizes: Sizes, tensors: Tensors, grads: Tensors, wanted: Flags) -> Tensors:
-        """`tensors` are the sources and then what was saved."""
-        step, like = self.step, tensors[len(self.step.given)]
+    def backward(
+        self, sizes: Sizes, tensors: Tensors, saved: Tensor | None, grads: Tensors, wanted: Flags
+    ) -> Tensors:
+        """The gradients of the sources."""
+        step, like = self.step, tensors[-1]
         d_outputs, d_last = grads[: len(step.outputs)], grads[len(step.outputs) :]
         plan = self._backward(wanted, tuple(each is not None for each in d_outputs))
         tiling = Tiling.of(sizes, plan.program, self.weight_floats)
+        counts = self._counts(plan, tiling, sizes)
+        given = dict(zip(step.given, tensors, strict=False))
 
-        buffers: Buffers = dict(zip(step.given, tensors, strict=False))
-        saved = zip(self._forward(wanted)[1], tensors[len(step.sources) :], strict=True)
-        buffers |= {("saved", node): each for node, each in saved}
-        buffers |= {("output", i): d.contiguous() for i, d in enumerate(d_outputs) if d is not None}
+        found = {}
         for node, d in zip(step.states, d_last, strict=True):
-            carried = buffers["gradient", node] = empty((len(like), node.width), like)
-            carried.zero_() if d is None else carried.copy_(d)
+            carried = empty((like.shape[0], node.width), like)
+            found[node] = carried.zero_() if d is None else carried.copy_(d)
+        for node in itertools.compress(step.given, wanted):
+            if node not in plan.partial:
+                found[node] = _gradient_buffer(node, given[node], counts.copies)
+        buffers: Buffers = {("gradient", node): each for node, each in found.items()}
+        buffers |= {("output", i): d.contiguous() for i, d in enumerate(d_outputs) if d is not None}
+        for name, width in plan.chunks.items():
+            buffers[name] = borrow(counts.chunk_steps * sizes[0], width, like)
+        if widths := [node.width for node in plan.partial]:
+            rows = tiling.tiles * tiling.members * counts.partials
+            buffers["partial"] = borrow(rows, sum(widths), like).zero_()
+
+        _launch(plan.program, buffers | given, saved, tiling, counts, gradients=plan.gradients)
+        for node, copies in found.items():
+            if node.level == Level.SHARED:
+                found[node] = (copies.sum(0) if counts.copies > 1 else copies).view_as(given[node])
+        if widths:
+            sums = buffers["partial"].sum(0, True).split_with_sizes(widths, 1)
+            found |= {n: d.view_as(given[n]) for n, d in zip(plan.partial, sums, strict=True)}
+        return [None if node in plan.unreached else found.get(node) for node in step.sources]
+
+    def _counts(self, plan: Backward, tiling: Tiling, sizes: Sizes) -> Counts:
         copies = tiling.tiles if tiling.tiles * self.weight_floats <= _MOST_COPIED else 1
         summed = 1 + sum(node.width for node in plan.partial)
         partials = min(len(sizes), 1 + _PARTIAL_FLOATS // summed)
-        for node in itertools.compress(step.given, wanted):
-            shape = buffers[node].shape
-            if node.level == Level.SHARED:
-                parts = tiling.tiles * tiling.members * partials if node in plan.partial else copies
-                sums = (
-                    borrow(parts, node.width, like) if parts > 1 else empty((1, node.width), like)
-                )
-                buffers["gradient", node] = sums.zero_()
-            elif node.level == Level.SEQUENCE:
-                buffers["gradient", node] = empty(shape, like).zero_()
-            elif node.op == "leaf":  # whose gradient the user may keep
-                buffers["gradient", node] = empty(shape, like)
-            else:
-                buffers["gradient", node] = borrow(sum(sizes), node.width, like)
         rows = max(_CHUNK_TOKENS, _CHUNK_FLOATS // max(sum(plan.chunks.values()), 1))
-        chunks = -(-len(sizes) * sizes[0] // (rows * copies)) if len(plan.gradients) else 1
-        steps = -(-len(sizes) // chunks)
-        buffers |= {name: borrow(steps * sizes[0], n, like) for name, n in plan.chunks.items()}
-
-        _launch(
-            plan.program,
-            buffers,
-            tiling,
-            steps,
-            gradients=plan.gradients,
-            copies=copies,
-            partials=partials,
-        )
-        for node in itertools.compress(step.given, wanted):
-            if node.level == Level.SHARED:
-                sums = buffers["gradient", node]
-                total = sums.sum(0) if len(sums) > 1 else sums
-                buffers["gradient", node] = total.view(buffers[node].shape)
-        return [None if n in plan.unreached else buffers.get(("gradient", n)) for n in step.sources]
+        outers = plan.gradients.shape[0]
+        chunks = -(-len(sizes) * sizes[0] // (rows * copies)) if outers else 1
+        return Counts(-(-len(sizes) // chunks), outers, copies, partials, backwards=True)
 
     def _derive(self, wanted: Flags, reached: Flags) -> Derivative:
         return derive(self.step, set(itertools.compress(self.step.given, wanted)), reached)
@@ -201,30 +216,31 @@ class Kernel:
             assembler.load(node, node, node.level)
         return assembler
 
-    def _forward(self, wanted: Flags | None) -> tuple[Program, list[Node]]:
+    def _forward(self, wanted: Flags | None) -> Forward:
         if wanted not in self._forwards:
-            step, code = self.step, self._assembler()
-            saved = (
-                [] if wanted is None else self._derive(wanted, (True,) * len(step.outputs)).saved
-            )
+            step, code, nodes = self.step, self._assembler(), []
+            if wanted is not None:
+                nodes = saved_for(step, self._derive(wanted, (True,) * len(step.outputs)).roots())
+            nodes.sort(key=lambda node: -(node.width & -node.width))  # so that they stay aligned
+            saved = {n: Operand(Space.SAVED, at, 0, n.width, 0, 1) for at, n in graph.placed(nodes)}
             for state, update in zip(step.states, step.updates, strict=True):
                 code.carry(update, code.load(state, state, Space.SEQUENCE))
-            for node in saved:
-                code.store(node, code.buffer(("saved", node), Space.TOKEN, node.width))
+            for node, place in saved.items():
+                code.store(node, place)
             for i, node in enumerate(step.outputs):
                 code.store(node, code.buffer(("output", i), Space.TOKEN, node.width))
-            self._forwards[wanted] = code.assemble(), saved
+            self._forwards[wanted] = Forward(code.assemble(), saved, sum(n.width for n in saved))
         return self._forwards[wanted]
 
     def _backward(self, wanted: Flags, reached: Flags) -> Backward:
         if (wanted, reached) not in self._backwards:
-            self._backwards[wanted, reached] = self._assemble(self._derive(wanted, reached))
+            derivative, saved = self._derive(wanted, reached), self._forward(wanted).saved
+            self._backwards[wanted, reached] = self._assemble(derivative, saved)
         return self._backwards[wanted, reached]
 
-    def _assemble(self, derivative: Derivative) -> Backward:
+    def _assemble(self, derivative: Derivative, saved: dict[Node, Operand]) -> Backward:
         code, places = self._assembler(), {}
-        for node in derivative.saved:
-            code.load(node, ("saved", node), Space.TOKEN)
+        code.homes |= saved
         for i, seed in enumerate(derivative.d_outputs):
             if seed:
                 code.load(seed, ("output", i), Space.TOKEN)
@@ -232,17 +248,21 @@ class Kernel:
         for state, seed, d_state in carried:
             code.carry(d_state, code.load(seed, ("gradient", state), Space.SEQUENCE))
 
-        partial = {n for n, d in derivative.d_given.items() if d and n.level == Level.SHARED}
+        partial = [n for n, d in derivative.d_given.items() if d and n.level == Level.SHARED]
+        if partial:
+            sums = code.buffer("partial", Space.PARTIAL, sum(node.width for node in partial))
+            places = {node: sums.at(start) for start, node in graph.placed(partial)}
         for node, pieces in derivative.d_given.items():
-            space = Space.PARTIAL if node in partial else node.level
-            place = places[node] = code.buffer(("gradient", node), space, node.width)
+            if node not in places:
+                places[node] = code.buffer(("gradient", node), node.level, node.width)
+            place = places[node]
             if node.level == Level.TOKEN:
                 code.store(assembled(pieces, node.width), place)
             for start, piece in pieces if node.level != Level.TOKEN else ():
                 code.accumulate(piece, place.at(start))
 
         chunks: dict[Hashable, int] = {}
-        lasting = {node: home for node, home in code.homes.items() if home.space == Space.TOKEN}
+        lasting = {node: home for node, home in code.homes.items() if home.space in _PER_TOKEN}
         lasting |= {node: place for node, place in code.stores if place.space == Space.TOKEN}
         table = []
         for product, d_output in derivative.outers:
@@ -261,26 +281,39 @@ class Kernel:
         return Backward(code.assemble(), integers(table), chunks, partial, unreached)
 
 
+def _gradient_buffer(node: Node, x: Tensor, copies: int) -> Tensor:
+    """It is borrowed unless it may reach the user, who may keep it."""
+    if node.level == Level.SEQUENCE:
+        return empty(x.shape, x).zero_()
+    if node.level == Level.TOKEN:
+        return empty(x.shape, x) if node.op == "leaf" else borrow(*x.shape, x)
+    is_whole = copies == 1 and (x.is_contiguous() or x.stride(0) == 1)
+    return (empty((1, node.width), x) if is_whole else borrow(copies, node.width, x)).zero_()
+
+
 def _launch(
     program: Program,
-    buffers: Mapping[Hashable, Tensor],
+    buffers: Mapping[Any, Tensor],
+    saved: Tensor | None,
     tiling: Tiling,
-    chunk_steps: int,
+    counts: Counts,
     frozen: Tensor | None = None,
     gradients: Tensor | None = None,
-    copies: int = 1,
-    partials: int = 1,
 ) -> None:
     tensors = [program.constants, *[buffers[name] for name in program.buffers]]
-    weights = []
-    for buffer, transposed in program.weights:
+    layouts = [(i, turned, tensors[i].shape, tensors[i].stride()) for i, turned in program.weights]
+    weights, table = _weights(*layouts), addresses(tensors)
+    absa_scan(program.code, weights, len(layouts), frozen, gradients, table, saved, tiling, counts)
+
+
+@functools.lru_cache(256)
+def _weights(*layouts: tuple[int, bool, Sizes, Sizes]) -> Tensor:
+    """The `Weight`s of scan_call.h."""
+    rows = []
+    for buffer, transposed, shape, strides in layouts:
         order = slice(None, None, -1 if transposed else 1)
-        weights.append([buffer, *tensors[buffer].shape[order], *tensors[buffer].stride()[order]])
-    outers = 0 if gradients is None else len(gradients)
-    counts = Counts(len(weights), outers, chunk_steps, copies, partials, gradients is not None)
-    absa_scan(
-        program.code, integers(weights), frozen, gradients, addresses(tensors), tiling, counts
-    )
+        rows.append([buffer, *shape[order], *strides[order]])
+    return integers(rows)
 
 
 class _Scan(torch.autograd.Function):
@@ -288,23 +321,22 @@ class _Scan(torch.autograd.Function):
     def forward(ctx: Any, kernel: Kernel, sizes: Sizes, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.kernel, ctx.sizes, ctx.described = kernel, sizes, memory.describe(tensors)
         ctx.wanted = ctx.needs_input_grad[2 : 2 + len(kernel.step.given)]
-        found, results = kernel.forward(sizes, tensors, ctx.wanted), len(kernel.step.results)
+        *results, saved = kernel.forward(sizes, tensors, ctx.wanted)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *found[results:])
-        return tuple(found[:results])
+        ctx.save_for_backward(*tensors, saved)
+        return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-        kernel, saved = ctx.kernel, ctx.saved_tensors
-        sources = saved[: len(kernel.step.sources)]
+        kernel, (*sources, saved) = ctx.kernel, ctx.saved_tensors
         if memory.describe(sources) != ctx.described:
             raise RuntimeError("a tensor changed its shape, dtype or device before backward")
         stock = torch.is_grad_enabled() or internals.transforming()  # twice over, or under vmap
-        if not stock and memory.all_plain((*saved, *grads)):
+        if not stock and memory.all_plain((*sources, saved, *grads)):
             # Hooks on saved tensors may give them back with other strides.
             tensors = [*map(kernel._readable, kernel.step.sources, sources)]
-            tensors += [each.contiguous() for each in saved[len(sources) :]]
-            return None, None, *kernel.backward(ctx.sizes, tensors, grads, ctx.wanted)
+            saved = None if saved is None else saved.contiguous()
+            return None, None, *kernel.backward(ctx.sizes, tensors, saved, grads, ctx.wanted)
         given = dict(enumerate(memory.materialised("a saved tensor", each) for each in sources))
         wanted = dict(itertools.compress(given.items(), ctx.needs_input_grad[2:]))
 

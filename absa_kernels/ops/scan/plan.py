@@ -38,9 +38,7 @@ class Stages:
 
     @functools.cached_property
     def kernel(self) -> Any:
-        from absa_kernels.ops.scan.native import Kernel  # which loads the library
-
-        return Kernel(self.step)
+        return _native().Kernel(self.step)
 
     @functools.cached_property
     def loop(self) -> reference.Loop:
@@ -78,9 +76,14 @@ class Plan:
             self._stages[tokens, resets] = Stages(hoist(step, tokens))
         return self._stages[tokens, resets]
 
-    def draw(self, tokens: int, like: Tensor, generator: Any = None) -> list[Tensor]:
+    def draw(self, tokens: int, like: Tensor, native: bool, generator: Any = None) -> list[Tensor]:
         options: Any = {"dtype": like.dtype, "device": like.device, "generator": generator}
-        return [_DRAWS[leaf.detail[0]](tokens, leaf.width, **options) for leaf in self.draws]
+        return [
+            _native().uniform(tokens, leaf.width, like)
+            if native and leaf.detail[0] == "uniform"
+            else _DRAWS[leaf.detail[0]](tokens, leaf.width, **options)
+            for leaf in self.draws
+        ]
 
     def run(self, x: Operands, packing: Packing, native: bool, frozen: Any = None) -> list[Tensor]:
         """The outputs, and then the last states. `frozen` is a `Frozen` of frozen.py."""
@@ -109,6 +112,12 @@ class Plan:
             return row.to(like) if row.is_floating_point() else row.to(like.device)
         tensor: Any = x.resets if kind == "resets" else x.arguments[number]
         return packing.pack(tensor) if leaf.level == Level.TOKEN else packing.sort(tensor)
+
+
+def _native() -> Any:
+    from absa_kernels.ops.scan import native  # which loads the library
+
+    return native
 
 
 def _runs_flat_out(rows: float, weights: int) -> bool:

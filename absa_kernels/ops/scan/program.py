@@ -1,7 +1,7 @@
 """Turns nodes into the instructions of csrc/cpu/scan.h, and gives each value a place.
 
-Slices and broadcasts become strides, the parts of a join are computed in place, and a product or a
-multiplication takes in the addition or the sum that follows it.
+Slices and broadcasts become strides. The parts of a join are computed in place, and so is a next
+state once the last one has been read.
 """
 
 import enum
@@ -13,16 +13,20 @@ import torch
 from torch import Tensor
 
 from absa_kernels.ops.scan import graph
+from absa_kernels.ops.scan.fusion import PAIRS, fuse
 from absa_kernels.ops.scan.graph import Node
 
 OPCODES = (
-    *("copy", "add", "sub", "mul", "div", "mul_add", "maximum", "minimum"),
+    *("copy", "add", "sub", "mul", "div", "maximum", "minimum"),
     *("less", "at_most", "equal", "where", "abs", "sign", "floor", "round"),
     *("sqrt", "exp", "expm1", "log", "log1p", "pow", "sin", "cos", "erf"),
     *("sigmoid", "tanh", "sigmoid_slope", "tanh_slope"),
+    *PAIRS,
     *("sum_lanes", "sum_groups", "max", "cumsum", "gather", "scatter", "product"),
 )
 _VIEWS = frozenset({"constant", "slice", "detach", "expand", "transposed"})
+_PRODUCTS = frozenset({"product", "product_add"})
+_ELEMENTWISE = frozenset(OPCODES[: OPCODES.index("sum_lanes")])
 _BLOCK_FLOATS = 2048  # of a stretch's widest value, so that a few such stay in L1
 _LINE = 16  # floats
 
@@ -33,10 +37,11 @@ class Space(enum.IntEnum):
     SHARED = 0
     SEQUENCE = 1
     TOKEN = 2
-    CHUNK = 3
-    PARTIAL = 4
-    TILE = 5
-    BLOCK = 6
+    SAVED = 3
+    CHUNK = 4
+    PARTIAL = 5
+    TILE = 6
+    BLOCK = 7
 
 
 class Operand(NamedTuple):
@@ -123,7 +128,7 @@ class Assembler:
 
     def assemble(self) -> Program:
         roots = [node for node, _ in self.stores + self.last_stores]
-        fused = _fused(roots, set(self.homes))
+        fused = fuse(roots, set(self.homes))
         nodes = graph.computed([fused[root] for root in roots], set(self.homes))
         copies: dict[Node, list[Operand]] = defaultdict(list)
         for node, place in self.stores:
@@ -133,14 +138,15 @@ class Assembler:
             for start, part in graph.placed(node.args if node.op == "join" else ()):
                 self._settle(part, self._result(node).at(start))
 
+        # What is only copied waits for any first products, so as not to need a stretch of its own.
+        first = next((n for n in nodes if n.op not in _VIEWS | _PRODUCTS), None)
+        uncomputed = [node for node in copies if node not in nodes]
         for node in nodes:
+            self._copy_out(copies, uncomputed if node is first else ())
             if node.op not in _VIEWS:
                 self._compute(node)
-            for place in copies.pop(node, ()):
-                self._map("copy", place, [node])
-        for node, places in copies.items():
-            for place in places:
-                self._map("copy", place, [node])
+            self._copy_out(copies, [node])
+        self._copy_out(copies, uncomputed)
         self._carry([(fused[node], place) for node, place in self.last_stores])
         return self._encode()
 
@@ -201,6 +207,11 @@ class Assembler:
         shape = min(shapes, default=Shape(1, 1, args[0].width))
         self._emit(op, shape, _whole(place, shape), *[self._walk(x, shape) for x in args])
 
+    def _copy_out(self, copies: dict[Node, list[Operand]], nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            for place in copies.pop(node, ()):
+                self._map("copy", place, [node])
+
     def _compute(self, node: Node) -> None:
         op, x, place = node.op, node.args[0], self._result(node)
         if op == "join":
@@ -221,7 +232,7 @@ class Assembler:
             shape = Shape(1, node.width if op == "scatter" else 1, len(node.detail))
             self._emit(op, shape, [place], [self._home(x)], detail=len(self.indices))
             self.indices += node.detail
-        elif op in ("product", "product_add"):
+        elif op in _PRODUCTS:
             self._product(node, place)
         else:
             self._map(op, place, node.args)
@@ -241,8 +252,26 @@ class Assembler:
             self._copied(node) if (home := self._home(node))[:2] in overwritten else home
             for node, _ in stores
         ]
+        shared = Counter(source[:2] for source in sources)
         for source, (node, place) in zip(sources, stores, strict=True):
-            self._emit("copy", Shape(1, 1, node.width), [place], [source])
+            whole = source.space == Space.TILE and source[2:] == place[2:]
+            if not (whole and shared[source[:2]] == 1 and self._move(source, place)):
+                self._emit("copy", Shape(1, 1, node.width), [place], [source])
+
+    def _move(self, register: Operand, place: Operand) -> bool:
+        """Puts the place for the register throughout, unless that overwrites what is yet read."""
+        first = next(i for i, each in enumerate(self.code) if each.operands[0][:2] == register[:2])
+        for i, (op, *_, operands) in enumerate(self.code[first:]):
+            for x in operands:
+                in_step = i == 0 and op in _ELEMENTWISE and x[2:] == operands[0][2:]
+                if x[:2] == place[:2] and not in_step:
+                    return False
+        for i, each in enumerate(self.code[first:], first):
+            moved = [
+                Operand(*place[:2], *x[2:]) if x[:2] == register[:2] else x for x in each.operands
+            ]
+            self.code[i] = each._replace(operands=moved)
+        return True
 
     def _encode(self) -> Program:
         stretches = _stretches(self.code)
@@ -283,24 +312,6 @@ def _reduced(home: Operand, outer: int, n: int, inner: int) -> list[Operand]:
     if inner == 1:
         return [home.at(0, 1)._replace(lane_stride=0)]
     return [home.at(i * inner) for i in range(outer)]
-
-
-def _fused(roots: Sequence[Node], known: set[Node]) -> dict[Node, Node]:
-    """Each node's replacement."""
-    nodes = graph.computed(roots, known)
-    uses = Counter([*roots, *[arg for node in nodes for arg in node.args]])
-    found = {node: node for node in known}
-    for node in nodes:
-        op, args, detail = node.op, [found[arg] for arg in node.args], node.detail
-        only_here = {found[x].op: found[x] for x in node.args if uses[x] == 1 and x not in known}
-        if op == "add" and (first := only_here.get("product") or only_here.get("mul")):
-            args.remove(first)
-            op = "product_add" if first.op == "product" else "mul_add"
-            args, detail = [*first.args, *args], first.detail
-        elif op == "sum" and "mul" in only_here:
-            args = [*only_here["mul"].args]
-        found[node] = Node(op, node.width, args, detail)
-    return found
 
 
 def _stretches(code: Sequence[Instruction]) -> list[int]:
