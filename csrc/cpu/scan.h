@@ -34,7 +34,9 @@ enum class Opcode : int64_t {
   kPow,
   kSin,
   kCos,
+  kAtan,
   kErf,
+  kFmod,
   kSigmoid,
   kTanh,
   kSigmoidSlope,
@@ -57,6 +59,9 @@ enum class Opcode : int64_t {
   kCumsum,     // along j, and from the end if `detail` is set
   kGather,     // out[j] = a[index[j]], with the index at `detail`
   kScatter,    // its transpose, onto `groups` floats
+  kRanks,      // out[g, :k] = the indices that sort a[g], with k and how at `detail`
+  kTake,       // out[g, j] = a[g, b[g, j]], for j below the k at `detail`
+  kPut,        // its transpose
   kProduct,    // out[g] = a[g] · weightᵀ + b + c[g], with the weight at `detail`
 };
 
@@ -100,6 +105,10 @@ struct Strided {
 struct Operands {
   Strided out, a, b, c;
 };
+
+// Runs an instruction that finds or follows indices, which floats hold.
+void execute_on_indices(const Instruction& instruction, const Operands& operands, int64_t rows,
+                        const int64_t* settings);
 
 // Runs any instruction but a product.
 void execute(const Instruction& instruction, const Operands& operands, int64_t rows,

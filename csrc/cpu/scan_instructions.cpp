@@ -198,6 +198,8 @@ void execute(const Instruction& instruction, const Operands& x, int64_t rows,
     ABSA_MAP(kPow, (Vec a, Vec b), by_lane([&](int i) { return std::pow(a[i], b[i]); }));
     ABSA_MAP(kSin, (Vec a), by_lane([&](int i) { return std::sin(a[i]); }));
     ABSA_MAP(kCos, (Vec a), by_lane([&](int i) { return std::cos(a[i]); }));
+    ABSA_MAP(kAtan, (Vec a), by_lane([&](int i) { return std::atan(a[i]); }));
+    ABSA_MAP(kFmod, (Vec a, Vec b), by_lane([&](int i) { return std::fmod(a[i], b[i]); }));
     ABSA_MAP(kErf, (Vec a), elementary::erf(a));
     ABSA_MAP(kSigmoid, (Vec a), sigmoid(a));
     ABSA_MAP(kTanh, (Vec a), tanh(a));
@@ -225,6 +227,10 @@ void execute(const Instruction& instruction, const Operands& x, int64_t rows,
       return gather(extent, x, indices + instruction.detail);
     case Opcode::kScatter:
       return scatter(extent, x, indices + instruction.detail);
+    case Opcode::kRanks:
+    case Opcode::kTake:
+    case Opcode::kPut:
+      return execute_on_indices(instruction, x, rows, indices + instruction.detail);
     case Opcode::kProduct:
       return;
   }

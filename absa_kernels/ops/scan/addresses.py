@@ -17,7 +17,7 @@ from absa_kernels.ops.scan.refusal import Unfusable
 
 _ROW = 1 << 40  # an entry is this times (its sequence + 1), or times 0 for all, plus an address
 _MOST_PARTS = 64  # of a join, beyond which a gather is made
-_MIXED = "it mixes the sequences of a batch, or treats them differently"
+MIXED = "it mixes the sequences of a batch, or treats them differently"
 
 
 class Addresses:
@@ -43,9 +43,9 @@ class Addresses:
         rows = torch.stack([twin.flatten() // _ROW for twin in twins]).amax(0)
         rows, order = rows.sort(stable=True)
         if len(rows) % self.batch or not len(rows):
-            raise Unfusable(_MIXED)
+            raise Unfusable(MIXED)
         if (rows.view(self.batch, -1) != torch.arange(1, self.batch + 1)[:, None]).any():
-            raise Unfusable(_MIXED)
+            raise Unfusable(MIXED)
         return order.view(self.batch, -1)
 
     def write(self, node: Node, order: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -59,7 +59,7 @@ class Addresses:
         rows, columns = entries // _ROW, entries % _ROW
         own = (rows == 0) | (rows == torch.arange(1, self.batch + 1)[:, None])
         if not own.all() or (columns != columns[0]).any():
-            raise Unfusable(_MIXED)
+            raise Unfusable(MIXED)
         # The same columns give the same node, so that a square is known for one.
         if (key := tuple(columns[0].tolist())) not in self.reads:
             self.reads[key] = self._node(columns[0])

@@ -7,7 +7,7 @@ of the caller's modes, hooks and checkpoints, and it draws none of the caller's 
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -18,79 +18,22 @@ from torch.overrides import TorchFunctionMode
 from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.backends.internals import tree_flatten, tree_leaves, tree_map
+from absa_kernels.ops.scan.flat import Flat, row_shape
 from absa_kernels.ops.scan.graph import Level
 from absa_kernels.ops.scan.loop import Call, loop, step
 from absa_kernels.ops.scan.packing import Packing
 from absa_kernels.ops.scan.plan import Operands, Plan
 from absa_kernels.ops.scan.refusal import Line, Unfusable, definition_of
 from absa_kernels.ops.scan.rules import DRAWS, RANDOM
-from absa_kernels.ops.scan.tracing import Trace, Tracer
+from absa_kernels.ops.scan.tracing import Composites, Trace, Tracer
 from absa_kernels.ops.scan.transcript import DEPENDS, Transcript, generalised
-from absa_kernels.ops.scan.watching import SCALARS, Watch
+from absa_kernels.ops.scan.watching import Watch
 
 Result = TypeVar("Result")
 
 _CHECKED_STEPS = 3
 _TOLERANCES = {torch.float64: 1e-6, torch.float32: 2e-3}  # relative; rounding grows with each step
 _HALF_TOLERANCE = 0.1
-
-
-class Flat:
-    """A call's input, state and context as one list."""
-
-    def __init__(self, call: Call) -> None:
-        self.call, self.steps, self.batch = call, call.steps, call.batch
-        self.leaves, self.structure = tree_flatten(call[:3])
-        inputs, states = len(tree_leaves(call.input)), len(tree_leaves(call.state))
-        self.levels = [Level.TOKEN] * inputs + [Level.STEP] * states
-        self.levels += [
-            Level.SEQUENCE
-            if isinstance(x, Tensor) and x.shape[:1] == (self.batch,)
-            else Level.SHARED
-            for x in self.leaves[inputs + states :]
-        ]
-        self.states = self.leaves[inputs : inputs + states]
-        shared = [x for x, level in self.pairs() if level == Level.SHARED]
-        self.shared = [x for x in shared if isinstance(x, Tensor)]
-        self.settings = [x for x in shared if not isinstance(x, Tensor)]
-
-    def pairs(self) -> Iterator[tuple[Any, Level]]:
-        return zip(self.leaves, self.levels, strict=True)
-
-    def kind(self) -> Hashable:
-        """All that a trace depends on, which the length and the size of the batch are not."""
-
-        def described(x: Any, level: Level) -> Any:
-            if not isinstance(x, Tensor):
-                return (type(x), x) if isinstance(x, SCALARS) else id(x)
-            own = (x.shape, x.stride()) if level == Level.SHARED else _row_shape(x, level)
-            return level, own, x.dtype, x.device
-
-        first: dict[int, int] = {}
-        same = [first.setdefault(id(x), i) for i, x in enumerate(self.shared)]
-        return torch.is_grad_enabled(), *same, *itertools.starmap(described, self.pairs())
-
-    def probe(self, steps: int, batch: int) -> list[Any]:
-        """Leaves of that size, time first. They are copies of real tokens, so no padding."""
-        call = self.call
-        lengths = torch.full((self.batch,), self.steps) if call.lengths is None else call.lengths
-        real = lengths.nonzero().flatten()
-        rows = real[torch.arange(batch) % len(real)]
-        time = torch.arange(steps)[:, None] % lengths[rows]
-
-        def taken(x: Any, level: Level) -> Any:
-            if level == Level.SHARED:
-                return x
-            index = (
-                rows if level != Level.TOKEN else (rows, time) if call.batch_first else (time, rows)
-            )
-            return x.detach()[index].contiguous()
-
-        return [*itertools.starmap(taken, self.pairs())]
-
-    def first_step(self, batch: int) -> list[Any]:
-        pairs = zip(self.probe(1, batch), self.levels, strict=True)
-        return [x[0] if level == Level.TOKEN else x for x, level in pairs]
 
 
 class Compiled:
@@ -105,7 +48,7 @@ class Compiled:
         self.size_line: Line | None = None  # one that may read the size of the batch
         watch = Watch(cell, *flat.settings)
         self.reason = self._isolated(lambda: self._compile(watch, flat))
-        self.guard = watch.guard()
+        self.guard = watch.inventory.guard()
 
     def refusal(self, flat: Flat, tensors: Sequence[Tensor]) -> str:
         """Why this call must run as a loop. A cell may branch on the size of its batch."""
@@ -137,7 +80,7 @@ class Compiled:
         tensors = [*flat.shared, *self.cell.parameters(), *self.cell.buffers()]
         sizes = [n for each in tensors for n in each.shape]
         for x, level in flat.pairs():
-            sizes += _row_shape(x, level) if level != Level.SHARED else ()
+            sizes += row_shape(x, level) if level != Level.SHARED else ()
         primes = (n for n in itertools.count(7) if all(n % k for k in range(2, n)))
         batches = (n for n in primes if all(size % n for size in sizes if size))
         (first, calls), (second, others) = (
@@ -148,7 +91,7 @@ class Compiled:
         if first.structure() != second.structure():
             raise Unfusable(DEPENDS)
         self.plan = Plan(first)
-        self._check(flat, [*flat.shared, *watch.tensors()], calls.batch)
+        self._check(flat, [*flat.shared, *watch.inventory.tensors()], calls.batch)
 
     def _step(self, flat: Flat, leaves: Sequence[Any], watch: Watch, calls: Transcript) -> Any:
         x, state, context = flat.structure.unflatten(leaves)
@@ -171,7 +114,7 @@ class Compiled:
 
         def locate(tensor: Tensor) -> int:
             original = stand_ins.originals.get(tensor, tensor)
-            own = [*flat.shared, *watch.tensors()]
+            own = [*flat.shared, *watch.inventory.tensors()]
             if (number := next((i for i, t in enumerate(own) if t is original), None)) is None:
                 raise Unfusable("it uses a tensor that comes from where no trace can follow")
             return number
@@ -181,8 +124,8 @@ class Compiled:
         for number, level in enumerate(flat.levels):
             if level != Level.SHARED:
                 tracer.argument(number, leaves[number], level)
-        calls = Transcript(lambda: [*leaves, *flat.shared, *watch.tensors()], batch)
-        with _unfused(tracer), stand_ins:
+        calls = Transcript(lambda: [*leaves, *flat.shared, *watch.inventory.tensors()], batch)
+        with _unfused(tracer), Composites(tracer), stand_ins:
             results = self._step(flat, leaves, watch, calls)
         (outputs, updates), self.results = map(tree_leaves, results), tree_flatten((*results,))[1]
         trace = tracer.finish(outputs, updates)
@@ -217,10 +160,6 @@ class Compiled:
             weights = [torch.rand(y.shape, generator=generator, device=y.device) for y in expected]
             d_expected, d_found = (_gradients(ys, weights, wanted) for ys in (expected, found))
             _compare(d_expected, d_found, "gradients")
-
-
-def _row_shape(x: Tensor, level: Level) -> tuple[int, ...]:
-    return x.shape[2 if level == Level.TOKEN else 1 :]
 
 
 def _gradients(results: Any, weights: Any, wanted: Sequence[Tensor]) -> Sequence[Tensor]:

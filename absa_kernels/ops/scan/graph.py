@@ -17,6 +17,9 @@ value is 0 or 1. Besides the elementwise ops, whose arguments all have one width
     normalize    x                n and epsilon: to a mean of 0 and a variance of 1
     product      x, weight, bias  the groups: [groups, depth] to [groups, units]. Bias is optional
     lookup       ids, table       the options of `embedding`
+    ranks        x                a `Ranking`: [groups, n] to the indices [groups, k]
+    take         x, indices       (n, k): [groups, n] to [groups, k]; `put` is its transpose
+    integer      any              an `IntegerCall`
     cast         integers
     detach       x
 """
@@ -40,6 +43,22 @@ class Level(enum.IntEnum):
     STEP = 3  # or also from the state
 
 
+class Ranking(NamedTuple):
+    n: int
+    k: int
+    descending: bool
+    stable: bool = True  # as `sort` and `argmax` are. Otherwise it breaks ties as `topk` does
+    sorted: bool = True
+
+
+class IntegerCall(NamedTuple):
+    """An elementwise function that gives integers. Each `...` stands for an argument's tensor."""
+
+    function: Callable[..., torch.Tensor]
+    args: tuple[Any, ...]
+    named: dict[str, Any]
+
+
 class Node:
     __slots__ = ("args", "detail", "integer", "level", "op", "truth", "width")
 
@@ -48,7 +67,8 @@ class Node:
     ) -> None:
         self.op, self.width, self.args, self.detail = op, width, tuple(args), detail
         self.level: Level = max((arg.level for arg in self.args), default=Level.SHARED)
-        self.integer: bool = op in MOVES and self.args[0].integer  # so no float can hold it
+        # Whether no float can hold it. Counts and indices are small, and are kept in floats.
+        self.integer: bool = op == "integer" or (op in MOVES and self.args[0].integer)
         self.truth: bool = op in COMPARISONS or (op in MOVES and all(x.truth for x in self.args))
 
     def __add__(self, other: "Node | float") -> "Node":

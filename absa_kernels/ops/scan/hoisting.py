@@ -24,7 +24,7 @@ def hoist(step: Step, tokens: Tokens) -> Step:
     """The step, given the nodes that are computed before the loop."""
 
     def leaves(node: Node) -> bool:
-        if node.op == "leaf" or any(arg.integer for arg in node.args):
+        if node.op in ("leaf", "integer") or any(arg.integer for arg in node.args):
             return True
         if node.level == Level.TOKEN and tokens != Tokens.ALL:
             return tokens == Tokens.PRODUCTS and node.op == "product"

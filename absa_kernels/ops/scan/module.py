@@ -177,7 +177,7 @@ class Recurrent(nn.Module):
 
     def _fused(self, call: Call) -> tuple[Any, Any] | str:
         """The results, or the reason why the loop must give them."""
-        from absa_kernels.ops.scan.compiler import Flat  # which is too large for every import
+        from absa_kernels.ops.scan.flat import Flat  # the compiler is too large for every import
         from absa_kernels.ops.scan.packing import Packing
         from absa_kernels.ops.scan.plan import Operands
 

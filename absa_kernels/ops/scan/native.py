@@ -149,7 +149,7 @@ class Kernel:
     def forward(
         self, sizes: Sizes, tensors: Tensors, wanted: Flags | None, frozen: Tensor | None = None
     ) -> Tensors:
-        """The results, and then any block that backward needs for the `wanted` of the given nodes."""
+        """The results, and then what is saved for the gradients of the `wanted` given nodes."""
         step, like, tokens = self.step, tensors[-1], sum(sizes)
         program, _, saved_width = self._forward(wanted)
         buffers: Buffers = dict(zip(step.given, tensors, strict=False))

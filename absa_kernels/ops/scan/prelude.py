@@ -11,6 +11,8 @@ from torch import Tensor
 
 from absa_kernels.backends.internals import tree_leaves, tree_map
 
+_TRANSPOSE = torch.ops.aten.t.default
+
 
 class _Slot:
     def __init__(self, number: int) -> None:
@@ -35,6 +37,7 @@ class Prelude:
         self.literals: list[Tensor | None] = []  # by slot
         self.sources: dict[int, int] = {}  # the number of one of the cell's tensors, by slot
         self.calls: list[_Call] = []
+        self.transposes: dict[int, int] = {}  # the slot that each is the transpose of
         self.assumed: dict[int, Tensor] = {}  # indices whose values are built into the graph
 
     def literal(self, tensor: Tensor | None) -> int:
@@ -51,13 +54,24 @@ class Prelude:
         args, named = tree_map(
             lambda each: _Slot(slot(each)) if isinstance(each, Tensor) else each, (args, named)
         )
+        if op is _TRANSPOSE and not detached and args[0].number in self.transposes:
+            original = self.transposes[args[0].number]  # as for each weight of `linear`
+            return range(original, original + 1)
         first = len(self.literals)
+        if op is _TRANSPOSE and not detached:
+            self.transposes[first] = args[0].number
         self.literals += [None] * len(tree_leaves(result))
         self.calls.append(_Call(op, args, named, range(first, len(self.literals)), detached))
         return self.calls[-1].results
 
     def assume(self, slot: int, values: Tensor) -> None:
         self.assumed[slot] = values
+
+    def prune(self, needed: set[int]) -> None:
+        """Drops each transpose that neither a call nor the graph reads."""
+        values = tree_leaves([(each.args, each.named) for each in self.calls])
+        read = {*needed, *self.assumed, *[x.number for x in values if type(x) is _Slot]}
+        self.calls = [c for c in self.calls if c.op is not _TRANSPOSE or c.results[0] in read]
 
     def run(self, tensors: Sequence[Tensor]) -> list[Any]:
         """The tensor in each slot."""

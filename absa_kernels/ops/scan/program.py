@@ -19,10 +19,11 @@ from absa_kernels.ops.scan.graph import Node
 OPCODES = (
     *("copy", "add", "sub", "mul", "div", "maximum", "minimum"),
     *("less", "at_most", "equal", "where", "abs", "sign", "floor", "round"),
-    *("sqrt", "exp", "expm1", "log", "log1p", "pow", "sin", "cos", "erf"),
+    *("sqrt", "exp", "expm1", "log", "log1p", "pow", "sin", "cos", "atan", "erf", "fmod"),
     *("sigmoid", "tanh", "sigmoid_slope", "tanh_slope"),
     *PAIRS,
-    *("sum_lanes", "sum_groups", "max", "cumsum", "gather", "scatter", "product"),
+    *("sum_lanes", "sum_groups", "max", "cumsum", "gather", "scatter"),
+    *("ranks", "take", "put", "product"),
 )
 _VIEWS = frozenset({"constant", "slice", "detach", "expand", "transposed"})
 _PRODUCTS = frozenset({"product", "product_add"})
@@ -232,10 +233,20 @@ class Assembler:
             shape = Shape(1, node.width if op == "scatter" else 1, len(node.detail))
             self._emit(op, shape, [place], [self._home(x)], detail=len(self.indices))
             self.indices += node.detail
+        elif op in ("ranks", "take", "put"):
+            self._by_indices(node, place)
         elif op in _PRODUCTS:
             self._product(node, place)
         else:
             self._map(op, place, node.args)
+
+    def _by_indices(self, node: Node, place: Operand) -> None:
+        n, k = node.detail[:2]
+        groups = node.width // (n if node.op == "put" else k)
+        walks = [self._walk(x, Shape(1, groups, x.width // groups)) for x in node.args]
+        result = [place.at(0, node.width // groups)]
+        self._emit(node.op, Shape(1, groups, n), result, *walks, detail=len(self.indices))
+        self.indices += node.detail[1:]
 
     def _product(self, node: Node, place: Operand) -> None:
         (x, weight, *rest), groups = node.args, node.detail

@@ -21,6 +21,7 @@ from absa_kernels.ops.scan.graph import Level, Node, Step
 Product = Callable[..., Tensor]  # of a node, its input, its weight and any bias
 
 _COMPARISONS = {"less": operator.lt, "at_most": operator.le, "equal": operator.eq}
+_AS_THEY_ARE = graph.MOVES | {"lookup", "integer"}  # whose arguments need not be floats
 _DTYPE, _PRODUCT, _FOR_TOKENS = range(3)  # the first slots
 
 
@@ -28,9 +29,9 @@ def _in_runs(x: Tensor, n: int, function: Callable[[Tensor], Tensor]) -> Tensor:
     return function(x) if x.shape[1] == n else function(x.unflatten(1, (-1, n))).flatten(1)
 
 
-def _join(node: Node, *parts: Tensor) -> Tensor:
-    rows = max(map(len, parts))
-    return torch.cat([x if len(x) == rows else x.expand(rows, -1) for x in parts], 1)
+def _same_rows(*tensors: Tensor) -> list[Tensor]:
+    rows = functools.reduce(torch.sym_max, [x.shape[0] for x in tensors])
+    return [x.expand(rows, -1) if x.shape[0] == 1 else x for x in tensors]
 
 
 def _expand(node: Node, x: Tensor) -> Tensor:
@@ -51,6 +52,34 @@ def _product(node: Node, product: Product, x: Tensor, *parameters: Tensor) -> Te
     return _in_runs(x, x.shape[1] // node.detail, lambda runs: product(node, runs, *parameters))
 
 
+def _ranks(node: Node, x: Tensor) -> Tensor:
+    n, k, descending, stable, ordered = node.detail
+    runs = x.unflatten(1, (-1, n))
+    if not stable:
+        index = runs.topk(k, -1, descending, ordered).indices
+    else:
+        index = (
+            runs.argmax(-1) if k == 1 else runs.argsort(dim=-1, descending=descending, stable=True)
+        )
+    return index.flatten(1).to(x.dtype)
+
+
+def _take(node: Node, x: Tensor, index: Tensor) -> Tensor:
+    (n, k), (x, index) = node.detail, _same_rows(x, index)
+    return x.unflatten(1, (-1, n)).gather(2, index.long().unflatten(1, (-1, k))).flatten(1)
+
+
+def _put(node: Node, x: Tensor, index: Tensor) -> Tensor:
+    n, k = node.detail
+    x, index = (each.unflatten(1, (-1, k)) for each in _same_rows(x, index))
+    return x.new_zeros(*x.shape[:2], n).scatter_add(2, index.long(), x).flatten(1)
+
+
+def _integer(node: Node, *tensors: Tensor) -> Tensor:
+    (function, args, named), given = node.detail, iter(tensors)
+    return function(*[next(given) if each is ... else each for each in args], **named)
+
+
 @functools.cache
 def _index(columns: tuple[int, ...], device: torch.device) -> Tensor:
     """Kept for good, since a CUDA graph may hold its address."""
@@ -60,7 +89,7 @@ def _index(columns: tuple[int, ...], device: torch.device) -> Tensor:
 
 _ALONG_ROWS: dict[str, Callable[..., Tensor]] = {  # of the node and its arguments
     "slice": lambda node, x: x.narrow(1, node.detail, node.width),
-    "join": _join,
+    "join": lambda node, *parts: torch.cat(_same_rows(*parts), 1),
     "gather": lambda node, x: x.index_select(1, _index(node.detail, x.device)),
     "expand": _expand,
     "sum": _sum,
@@ -68,6 +97,10 @@ _ALONG_ROWS: dict[str, Callable[..., Tensor]] = {  # of the node and its argumen
     "cumsum": lambda node, x: _in_runs(x, node.detail[0], lambda runs: runs.cumsum(-1)),
     "softmax": lambda node, x: _in_runs(x, node.detail, lambda runs: runs.softmax(-1)),
     "normalize": _normalize,
+    "ranks": _ranks,
+    "take": _take,
+    "put": _put,
+    "integer": _integer,
     "lookup": lambda node, ids, table: F.embedding(ids, table, *node.detail).flatten(1),
 }
 
@@ -145,7 +178,7 @@ class Evaluator:
             factors = self._read(args[0], node), self._slot(args[1]), *biases
             return self._emit(functools.partial(_product, node), _PRODUCT, *factors)
         if op in _ALONG_ROWS:
-            slots = [self._read(arg, node, op not in (*graph.MOVES, "lookup")) for arg in args]
+            slots = [self._read(arg, node, op not in _AS_THEY_ARE) for arg in args]
             return self._emit(functools.partial(_ALONG_ROWS[op], node), *slots)
         if op in _COMPARISONS and any(arg.integer for arg in args):  # which stay exact
             slots = [

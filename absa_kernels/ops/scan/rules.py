@@ -94,11 +94,21 @@ def _norm(x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, **
     return x.abs().sum(dim, keepdim) if ord == 1 else NotImplemented
 
 
-def _first_max(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, None]:
-    """Of equal values, only the first gets a gradient."""
-    best = x.detach().amax(dim, True)
-    hits = where((x == best) | (x != x), torch.ones_like(x), 0)
-    return where(hits * hits.cumsum(dim) == 1, x, 0).sum(dim, keepdim), None
+def _chosen(x: Tensor, choose: Any, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    index = choose(x, dim, True)
+    values = x.gather(dim, index)
+    return (values, index) if keepdim else (values.squeeze(dim), index.squeeze(dim))
+
+
+def _remainder(a: Tensor, b: Any) -> Tensor:
+    rest = a.fmod(b)
+    return where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+def _diagonal_matrix(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:
+    if (offset, dim1, dim2) != (0, -2, -1):
+        return NotImplemented
+    return where(torch.eye(x.shape[-1], dtype=torch.bool, device=x.device), x[..., None], 0)
 
 
 def _logsumexp(x: Tensor, dim: list[int], keepdim: bool = False) -> Tensor:
@@ -255,6 +265,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "addcmul": lambda x, a, b, value=1: x + _scaled(a * b, value),
     "addcdiv": lambda x, a, b, value=1: x + _scaled(a / b, value),
     "lerp": lambda a, b, weight: a + weight * (b - a),
+    "remainder": _remainder,
     "ceil": lambda x: -(-x).floor(),
     "trunc": _trunc,
     "frac": lambda x: x - _trunc(x),
@@ -315,8 +326,10 @@ RULES: dict[str, Callable[..., Any]] = {
     ),
     "linalg_vector_norm": _norm,
     "amin": lambda x, dim=(), keepdim=False: -(-x).amax(dim, keepdim),
-    "max": lambda x, *rest: _first_max(x, *rest) if rest else x.amax(),
-    "min": lambda x, *rest: (-_first_max(-x, *rest)[0], None) if rest else x.amin(),
+    "max": lambda x, *rest: _chosen(x, torch.argmax, *rest) if rest else x.amax(),
+    "min": lambda x, *rest: _chosen(x, torch.argmin, *rest) if rest else x.amin(),
+    "argmin": lambda x, *rest: (-x).argmax(*rest),
+    "diag_embed": _diagonal_matrix,
     "cumprod": _cumprod,
     "prod": _product,
     "tril": lambda x, diagonal=0: _triangle(x, torch.tril, diagonal),

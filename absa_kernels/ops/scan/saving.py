@@ -14,7 +14,7 @@ from absa_kernels.ops.scan.graph import Node, Step
 
 Network = dict[Hashable, dict[Hashable, float]]  # what each edge can still carry
 
-_COSTLY = frozenset({"product", "sum", "max"})
+_COSTLY = frozenset({"product", "sum", "max", "ranks"})
 # For each number. A view has to be copied, and an activation then need not be computed again.
 _PRICE = 8
 _PRICES = dict.fromkeys(["slice", "detach"], 9) | dict.fromkeys(["sigmoid", "tanh", "exp"], 7)

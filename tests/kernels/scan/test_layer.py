@@ -57,7 +57,7 @@ def test_two_directions_equal_the_built_in_layer():
 def test_nan_in_padding_reaches_nothing(fused, reverse, recwarn):
     def step(cell, x, h):
         h = (h @ cell.w + x / x.norm(dim=1, keepdim=True)).tanh()
-        return (h if fused else h.sort().values), h
+        return (h if fused else h.cummax(1).values), h
 
     cell, (x, (h, _)), lengths = Cell(step, w=(8, 8)), example(hidden=8), [5, 0, 3]
     options = {"lengths": lengths, "resets": torch.rand(5, 3) < 0.3}

@@ -178,11 +178,16 @@ UNFUSABLE = {  # with a word of the reason
         "batch of 4",
     ),
     "batch norm": (lambda c, x, h: h + c.norm(x), "in place"),
-    "an unknown function": (lambda c, x, h: h + x.sort(1).values, "aten.sort"),
-    "an index": (lambda c, x, h: h + x.max(1, True).indices, "no trace can follow"),
+    "an unknown function": (lambda c, x, h: h + x.cummax(1).values, "aten.cummax"),
+    "an index": (lambda c, x, h: h + x.gather(1, (h[:, :5] > 0).sum(1, True)), "out of range"),
+    "a repeated index": (
+        lambda c, x, h: h.scatter(1, h.view(-1, 2, 3).argmax(2), x),
+        "may repeat",
+    ),
+    "a sequence's number": (lambda c, x, h: h + torch.arange(len(h))[:, None], "mixes"),
     "its own derivative": (lambda c, x, h: Surrogate.apply(h + x + c.w), "autograd.Function"),
     "a selection": (lambda c, x, h: h + c.w[c.w > 0].sum(), "shape depends on values"),
-    "integers": (lambda c, x, h: h + x.long(), "rounds floats"),
+    "integers": (lambda c, x, h: x + h.long(), "rounds floats"),
     "another dtype": (lambda c, x, h: h + x.half(), "float16"),
 }
 

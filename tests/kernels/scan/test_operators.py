@@ -73,6 +73,17 @@ OPERATORS = {  # of a state and an input, each [B, 12]
     "products": lambda h, x: h.cumprod(1) + heads(h).prod(2).repeat(1, 1, 2).flatten(1),
     "triangles": lambda h, x: (h.view(-1, 3, 4).tril() + x.view(-1, 3, 4).triu(1)).flatten(1),
     "inverses": lambda h, x: (h / 2).atanh() + (h / 4 + 0.5).logit() + F.hardshrink(h).nan_to_num(),
+    "remainders": lambda h, x: h.fmod(0.75) + h % (x + 2) + h.remainder(-0.5) + h.atan(),
+    "diagonals": lambda h, x: torch.diag_embed(h[:, :3]).flatten(1),
+    "arg extremes": lambda h, x: h * h.argmax(1, True) + x * h.min(1, True).indices,
+    "sorts": lambda h, x: (
+        h.sort(stable=True)[0] * x.gather(1, h.argsort(descending=True, stable=True))
+    ),
+    "top": lambda h, x: torch.cat([h.topk(3)[0], x.gather(1, h.topk(5, 1, False)[1])], 1),
+    "scatters": lambda h, x: (
+        h.scatter(1, x.topk(4)[1], h[:, 2:]) + x.scatter_add(1, heads(h).argmax(3).flatten(1), h)
+    ),
+    "one hot": lambda h, x: heads(h) * F.one_hot(heads(x).argmax(-1), 3),
     "in place": written,
 }
 
@@ -145,6 +156,45 @@ def test_integers_stay_exact():
     x = torch.randint(5, (3, 4)), 2**40 + torch.randint(3, (3, 4))
     cell = Cell(step, table=nn.Embedding(5, 6, padding_idx=0))
     assert_fused(cell, x, torch.randn(4, 6), stamps)
+
+
+@pytest.mark.parametrize(
+    ("n", "k"), [(1, 1), (9, 1), (9, 9), (40, 7), (200, 1), (200, 3), (200, 60)]
+)
+def test_equal_values_are_ranked_as_pytorch_ranks_them(target, n, k):
+    def ranks(h):
+        tops = [
+            h.topk(k, 1, largest, ordered)[1]
+            for largest in (True, False)
+            for ordered in (True, False)
+        ]
+        return *tops, h.argsort(stable=True), h.argmax(1), h.argmin(1)
+
+    h = quarters(6, n)
+    h[:2, ::3] = math.nan
+    layer = ak.Recurrent(Cell(lambda cell, x, h: (ranks(h), h)))
+    found = [each[0] for each in layer(h[None], h)[0]]
+    assert "loop" not in layer.explain()
+    torch.testing.assert_close(found, [*ranks(h.to(found[0].device))])
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda cell, ids, h: h * F.one_hot(ids, 4),
+        lambda cell, ids, h: h * h.gather(1, ids[:, None]),
+        lambda cell, ids, h: h + cell.table[ids * 5],
+    ],
+)
+@pytest.mark.parametrize("wrong", [-1, 4])
+def test_an_id_that_is_out_of_range_raises(read, wrong):
+    layer = ak.Recurrent(Cell(lambda *given: (read(*given),) * 2, table=(4, 4)))
+    ids, h = torch.zeros(6, 3, dtype=torch.int64), torch.randn(3, 4)
+    ids[5, 1] = wrong
+    layer(ids, h, lengths=[6, 5, 6])
+    assert "loop" not in layer.explain()
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
+        layer(ids, h)
 
 
 FUNCTIONS = "exp expm1 log log1p erf sqrt tanh sigmoid floor round sign abs relu"
