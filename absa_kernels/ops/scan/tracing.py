@@ -92,6 +92,9 @@ class Tracer(internals.DispatchMode):
         if name == "detach" and args[0] is made:  # as each factory function does with its result
             self.twins[result := op(made)] = self.twins[made]
             return result
+        if name == "detach" and args[0] in self.twins.numberings:  # likewise
+            self.twins.numberings.add(result := op(*args))
+            return result
         if name in DRAWS:
             return self._draw(DRAWS[name], args[0], named)
         if internals.mutates(op):
@@ -120,10 +123,8 @@ class Tracer(internals.DispatchMode):
         elif name in ("expand", "repeat") and twins.batch_dim(result) is not None:
             twins.protect(result, "a weight")
             twins.set(result, twins.in_rows(op(twins.of(args[0]), *args[1:])))
-        elif (name == "arange" and result.tolist() == [*range(self.batch)]) or (
-            name == "detach" and args[0] in twins.numberings
-        ):
-            twins.numberings[result] = None
+        elif name == "arange" and result.tolist() == [*range(self.batch)]:
+            twins.numberings.add(result)
         else:
             twins.share(op, args, named, result, self._is_detached())
             if name == "scalar_tensor" and not (is_integer(result) and abs(result) > 2**24):

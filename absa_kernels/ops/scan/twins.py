@@ -29,7 +29,7 @@ class Twins(dict[Tensor, Tensor]):
         self.leaves: list[Node] = []
         self.slots: dict[Tensor, int] = {}  # of the shared tensors, in the prelude
         self.shared: dict[Tensor, Tensor] = {}  # their twins, which are in no sequence
-        self.numberings: dict[Tensor, None] = {}  # each `arange` of the batch
+        self.numberings: set[Tensor] = set()  # each `arange` of the batch
         self.read_only: dict[int, str] = {}  # what each storage is, by its address
 
     def of(self, value: Any) -> Tensor:

@@ -81,7 +81,8 @@ OPERATORS = {  # of a state and an input, each [B, 12]
     ),
     "top": lambda h, x: torch.cat([h.topk(3)[0], x.gather(1, h.topk(5, 1, False)[1])], 1),
     "scatters": lambda h, x: (
-        h.scatter(1, x.topk(4)[1], h[:, 2:]) + x.scatter_add(1, heads(h).argmax(3).flatten(1), h)
+        h.scatter(1, x.topk(4)[1], h[:, 8:])
+        + x.scatter_add(1, heads(h).argmax(3).flatten(1), h[:, :4])
     ),
     "one hot": lambda h, x: heads(h) * F.one_hot(heads(x).argmax(-1), 3),
     "in place": written,
