@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from torch import nn
 
-from absa_kernels.adoption import checkpoints, marks
+from absa_kernels.adoption import marks
 from absa_kernels.adoption.kinds import RECURRENT, Kind, kind_of, looks_like_a_cell
 from absa_kernels.migration import upgrade_layer
 from absa_kernels.ops.recurrent.base import is_fused, make_stock
@@ -153,4 +153,3 @@ def _notice_loaded(module: Any) -> None:
 
 
 marks.follow(nn.Module, "__setstate__", _notice_loaded)
-checkpoints.follow()

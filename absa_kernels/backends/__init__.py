@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import torch
 
 from absa_kernels.__about__ import __version__
-from absa_kernels.backends import internals
+from absa_kernels.backends import checkpoints, internals
 from absa_kernels.backends.status import Status
 
 
@@ -97,6 +97,8 @@ def use_backend(name: str | None) -> Iterator[set[str]]:
     """
     if name is not None:
         check_name("back end", name)
+    if not torch.compiler.is_compiling():
+        checkpoints.follow(_current_routes)
     ran: set[str] = set()
     before = _choice.name, _choice.records
     _choice.name, _choice.records = name or _choice.name, (*_choice.records, ran)
@@ -107,12 +109,17 @@ def use_backend(name: str | None) -> Iterator[set[str]]:
 
 
 def watchers() -> int:
-    """The number of dispatch modes that calls are routed for."""
+    """The number of dispatch modes that calls are routed for. Each route starts by asking this."""
+    checkpoints.follow(_current_routes)
     return internals.dispatch_modes() - _choice.unheeded
 
 
+def _current_routes() -> checkpoints.Routes:
+    return functools.partial(_routed_as, forced(), internals.dispatch_modes() - _choice.unheeded)
+
+
 @contextlib.contextmanager
-def routed_as(name: str | None, count: int) -> Iterator[None]:
+def _routed_as(name: str | None, count: int) -> Iterator[None]:
     """Inside, `forced` and `watchers` start from these."""
     before = _choice.name, _choice.unheeded
     _choice.name, _choice.unheeded = name, internals.dispatch_modes() - count

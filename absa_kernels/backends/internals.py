@@ -7,6 +7,7 @@ the feature that needs the name raises an error that says so.
 
 import copy
 import functools
+import importlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -92,7 +93,11 @@ def inside_function() -> bool:
 
 def checkpoint_frame() -> Any:
     """Each checkpoint that is not reentrant makes one, from the function that recomputes it."""
+    importlib.import_module("torch.utils.checkpoint")
     return _find("utils.checkpoint._CheckpointFrame")
+
+
+RECOMPUTE = "recompute_fn"  # the attribute in which it keeps that function
 
 
 def sparse_parts(tensor: Tensor) -> tuple[Tensor, Tensor]:
