@@ -126,6 +126,7 @@ class _Clock:
         self.seconds: dict[str, float] = defaultdict(float)
         self.nodes: set[Any] = set()  # of autograd's graph, which have been given to a layer
         self.handles: list[Any] = []
+        self.last_node = OUTSIDE, -1  # its label, and the backward pass that it ran in
 
     @contextlib.contextmanager
     def running(self) -> Iterator[dict[str, float]]:
@@ -147,6 +148,18 @@ class _Clock:
     def _leave(self, module: nn.Module, arguments: Any, output: Any) -> None:
         self._switch(None, output)
 
+    def _enter_node(self, label: str) -> None:
+        """Since the last node, autograd has been adding that one's gradients to earlier ones."""
+        last, backward_pass = self.last_node
+        if backward_pass == internals.backward_pass():
+            self.seconds[last] += (now := time.perf_counter()) - self.since
+            self.since = now
+        self._switch(label)
+
+    def _leave_node(self, label: str) -> None:
+        self._switch(None)
+        self.last_node = label, internals.backward_pass()
+
     def _switch(self, label: str | None, results: Any = ()) -> None:
         """Starts on a label, or with None ends the last. That one has made `results`."""
         self.seconds[current := self.stack[-1]] += time.perf_counter() - self.since
@@ -159,8 +172,8 @@ class _Clock:
         while nodes:
             if (node := nodes.pop()) is not None and node not in self.nodes:
                 self.nodes.add(node)
-                self.handles.append(node.register_prehook(lambda *_: self._switch(label)))
-                self.handles.append(node.register_hook(lambda *_: self._switch(None)))
+                self.handles.append(node.register_prehook(lambda *_: self._enter_node(label)))
+                self.handles.append(node.register_hook(lambda *_: self._leave_node(label)))
                 nodes += [earlier for earlier, _ in node.next_functions]
 
 

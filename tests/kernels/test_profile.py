@@ -51,6 +51,17 @@ def test_each_kind_is_charged_for_its_forward_and_backward(clock):
     assert str(found).splitlines()[1].split()[::3] == ["linear", "55%", "36%"]
 
 
+def test_the_time_between_a_layers_steps_of_backward_is_its_own(clock):
+    class Own(nn.Linear):
+        def forward(self, x):
+            (hidden := x * self.bias).register_hook(lambda _: clock.spend(5))
+            return hidden.sin()
+
+    model = Own(2, 2)
+    found = ak.profile(model, lambda: model(torch.ones(2)).sum().backward() or clock.spend(1))
+    assert {row.kind: row.before for row in found.rows} == {"linear": 5, "outside the model": 1}
+
+
 @pytest.mark.parametrize("adopt", [ak.revert, ak.convert, ak.freeze])
 def test_the_model_is_left_as_it_was_even_after_an_error(adopt):
     model = adopt(nn.Sequential(nn.Linear(128, 128), nn.GRU(128, 2)))
