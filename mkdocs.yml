@@ -71,6 +71,7 @@ nav:
           - results/speed/attention.md
           - Dense layers: results/speed/dense.md
           - Tiny calls: results/speed/calls.md
+          - One token: results/speed/one_token.md
           - Scaling: results/speed/scaling.md
       - results/speed/training.md
       - results/precision.md

@@ -20,7 +20,13 @@ _GELUS = {"none": Nonlinearity.GELU, "tanh": Nonlinearity.TANH_GELU}
 
 
 def call_dropout(module: Any, input: Any) -> Tensor | None:
-    if not (module.training and is_real(input) and input.dtype in FLOATS):
+    if not module.training:  # which PyTorch takes several microseconds to find out
+        return (
+            input
+            if is_eager(input) and 0 <= module.p <= 1 and not internals.intercepting()
+            else None
+        )
+    if not (is_real(input) and input.dtype in FLOATS):
         return None
     if input.numel() < FEWEST_DROPPED or not is_ordinary(input, draws=True):
         return None
@@ -67,7 +73,9 @@ def call_tanh_gelu(module: Any, input: Any) -> Tensor | None:
 
 
 def call_embedding(module: Any, input: Any) -> Tensor | None:
-    own = is_eager(input) and internals.own_parameters(module, "weight", "weight")
+    if not (torch.is_grad_enabled() and is_eager(input)):
+        return None
+    own = internals.own_parameters(module, "weight", "weight")
     if not (own and autograd.wants_gradient((table := own[0],))):
         return None
     if module.sparse or module.scale_grad_by_freq or module.max_norm is not None:

@@ -48,8 +48,8 @@ def opened(blocks: Sequence[watching.Block]) -> Iterator[None]:
 def _multihead(stock: Function) -> Function:
     def forward(self: nn.MultiheadAttention, *arguments: Any, **keywords: Any) -> Any:
         if watching.blocks_of(self):
-            call = multihead.Call(*arguments, **keywords)
-            if not multihead.serves(self, call):
+            call, weights = multihead.Call(*arguments, **keywords), multihead.Weights.of(self)
+            if not multihead.serves(self, call, weights):
                 stock(self, *arguments, **keywords)  # which says what is wrong
                 raise NotImplementedError(
                     "only the fast path of nn.MultiheadAttention takes these arguments, so they "
@@ -61,7 +61,7 @@ def _multihead(stock: Function) -> Function:
                 project = (
                     functools.partial(attention.project, self) if converted else multihead.linear
                 )
-                return multihead.attend(self, *call, project=project, run=run)
+                return multihead.attend(self, call, weights, project, run)
         return stock(self, *arguments, **keywords)
 
     return forward

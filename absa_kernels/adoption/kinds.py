@@ -12,7 +12,9 @@ from torch import nn
 
 from absa_kernels.adoption import (
     attention,
+    convolution,
     elementwise,
+    encoder_layer,
     feed_forward,
     huggingface,
     marks,
@@ -104,10 +106,20 @@ class TransformerLayer(Kind):
         super().__init__("transformer layer", feed_forward.call_block, *names)
 
     def teach(self, module: nn.Module) -> None:
-        if hasattr(stock := self.stock(module), internals.FEED_FORWARD):
-            marks.divert(stock, self.call, internals.FEED_FORWARD)
+        if not hasattr(stock := self.stock(module), internals.FEED_FORWARD):
+            return
+        marks.divert(stock, self.call, internals.FEED_FORWARD)
         if stock is nn.TransformerEncoderLayer:
-            marks.divert(stock, attention.call_encoder_layer)
+            marks.divert(stock, encoder_layer.call_encoder_layer)
+
+
+class Depthwise(Kind):
+    def __init__(self) -> None:
+        super().__init__("convolution", convolution.call_depthwise, "torch.nn.modules.conv.Conv1d")
+
+    def includes(self, module: nn.Module) -> bool:
+        """Not a subclass, which may convolve in its own way."""
+        return type(module) is nn.Conv1d and convolution.is_long_depthwise(module)
 
 
 class HuggingFaceAttention(Kind):
@@ -234,6 +246,7 @@ KINDS = (
     Multihead("attention", attention.call_multihead, f"{_TORCH}.MultiheadAttention"),
     TransformerLayer(),
     HuggingFaceAttention(),
+    Depthwise(),
     Kind("dropout", elementwise.call_dropout, "torch.nn.modules.dropout.Dropout"),
     Kind("embedding", elementwise.call_embedding, "torch.nn.modules.sparse.Embedding"),
     Kind("activation", elementwise.call_gelu, f"{_TORCH}.GELU"),

@@ -22,6 +22,11 @@ def is_real(input: Any) -> bool:
     return type(input) in memory.PLAIN and not internals.recording()
 
 
+def is_unwatched() -> bool:
+    """Whether no tracer, mode or forced back end asks for the stock layer's very operators."""
+    return not (is_observed() or internals.intercepting()) and backends.allows_native()
+
+
 def is_forced() -> bool:
     return (backends.forced() or backends.default()) == "native"
 
@@ -34,7 +39,7 @@ def is_ordinary(*tensors: Any, draws: bool = False) -> bool:
     """
     if internals.transforming() or not native.isa():
         return False
-    if not draws and (is_observed() or internals.intercepting() or not backends.allows_native()):
+    if not draws and not is_unwatched():
         return False
     for tensor in tensors:
         if tensor is not None and (
@@ -42,6 +47,11 @@ def is_ordinary(*tensors: Any, draws: bool = False) -> bool:
         ):
             return False
     return memory.all_plain(tensors)
+
+
+def is_bare(module: Any) -> bool:
+    """Whether calling it would do nothing but run its class's `forward`."""
+    return not ("forward" in vars(module) or internals.does_more_than_forward(module))
 
 
 def is_matrix(weight: Any) -> bool:

@@ -30,6 +30,12 @@ class Factor(NamedTuple):
     bias: Any
 
 
+class _Replay(NamedTuple):
+    stands: Callable[[Any], bool]  # whether the layer's weights are still those that were packed
+    recording: replay.Recording
+    operands: list[Any]  # which follow the input
+
+
 class _Matrices(dict[str, Any]):
     """A frozen layer's entry in `STACKS`: its `Packed` weights, while it lives."""
 
@@ -69,48 +75,55 @@ def packed(module: Any, factor: Factor) -> Any:
     return matrix
 
 
+def repeat(
+    module: Any, part: str, input: Tensor, weight: Any, bias: Any, activation: int = 0
+) -> Tensor | None:
+    """The output of a `product` like many before it, and None for any other."""
+    if not ((matrices := STACKS.get(id(module))) and matrices.replays):
+        return None
+    found = matrices.replays.get(_kind(part, input, weight, bias, activation))
+    if not (found and found.stands(module)):
+        return None
+    try:
+        (output,) = found.recording((input, *found.operands))
+    except native.Stale:
+        return None
+    backends.record("native")
+    return output
+
+
 def product(module: Any, factor: Factor, input: Tensor, activation: int = 0) -> Tensor | None:
     """`F.linear` on a frozen layer's packed weights, or None if those are not to serve the call.
 
     An `activation` may follow only if no gradient is wanted. A kind of call that needs nothing but
-    the kernel is replayed.
+    the kernel is recorded for `repeat`.
     """
-    if not _is_wanted(module, input, factor.weight):
+    _, part, weight, bias = factor
+    if not _is_wanted(module, input, weight):
         return None
-    modes = internals.any_autocast(), internals.intercepting()
-    kind = replay.kind(input, factor, int(activation), *modes)
-    matrices = STACKS.get(id(module))
-    replayed = matrices and matrices.replays.get(kind)
-    if replayed and (output := replayed(module, input)) is not None:
-        return output
     output = _checked_product(module, factor, input, activation)
-    bare = output is not None and not output.requires_grad and input.dtype is torch.float32
-    if kind and bare and (matrices := STACKS.get(id(module))):
-        matrices.replays.count(kind, _record, module, matrices[factor.part], input, activation)
+    if output is None or output.requires_grad or input.dtype is not torch.float32:
+        return output
+    kind, matrices = _kind(part, input, weight, bias, activation), STACKS.get(id(module))
+    if kind and matrices:
+        matrices.replays.count(kind, _record, module, matrices[part], input, activation)
     return output
 
 
-def _record(module: Any, matrix: Any, input: Tensor, activation: int) -> Callable[..., Any] | None:
+def _kind(part: str, input: Tensor, weight: Any, bias: Any, activation: int) -> bytes | None:
+    modes = internals.any_autocast(), internals.intercepting()
+    return replay.kind(part, input, weight, bias, int(activation), *modes)
+
+
+def _record(module: Any, matrix: Any, input: Tensor, activation: int) -> _Replay | None:
     leaves, structure = internals.tree_flatten(matrix._replace(stamp=None))
     stands = memory.watch(internals.weights_holders(module), module)
 
     def run(given: Any) -> tuple[Tensor]:
         return (structure.unflatten(given[1:]).linear(given[0].contiguous(), True, activation),)
 
-    if not (recording := replay.record(run, (input, *leaves))):
-        return None
-
-    def replayed(module: Any, input: Tensor) -> Tensor | None:
-        if not stands(module):
-            return None
-        try:
-            (output,) = recording((input, *leaves))
-        except native.Stale:
-            return None
-        backends.record("native")
-        return output
-
-    return replayed
+    recording = replay.record(run, (input, *leaves))
+    return _Replay(stands, recording, leaves) if recording else None
 
 
 def _checked_product(module: Any, factor: Factor, input: Tensor, activation: int) -> Tensor | None:

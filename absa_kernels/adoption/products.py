@@ -9,7 +9,7 @@ from torch import Tensor
 from absa_kernels.adoption import packing
 from absa_kernels.adoption.operands import FLOATS, is_eager, is_forced, is_matrix, is_ordinary
 from absa_kernels.backends import internals
-from absa_kernels.core import autograd
+from absa_kernels.core import autograd, memory
 from absa_kernels.ops.linear import choice
 from absa_kernels.ops.linear.gradient import bfloat16_linear
 from absa_kernels.ops.linear.op import linear
@@ -21,6 +21,8 @@ def call_linear(module: Any, input: Any) -> Tensor | None:
         return None
     if not (own := internals.own_parameters(module, "weight", "bias")):
         return float_product(input, module.weight, module.bias)
+    if is_small(module, input, own[0], 0):
+        return F.linear(input, *own)
     if module._absa_kernels and (output := frozen_product(module, input, *own)) is not None:
         return output
     return float_product(input, *own)
@@ -31,7 +33,7 @@ def call_conv1d(module: Any, x: Any) -> Tensor | None:
     if not (is_eager(x) and (own := internals.own_parameters(module, "weight", "bias"))):
         return None
     weight, bias = own
-    if not is_matrix(weight):
+    if is_small(module, x, weight, 1) or not is_matrix(weight):
         return None
     if module._absa_kernels and (output := frozen_product(module, x, weight.T, bias)) is not None:
         return output
@@ -44,6 +46,8 @@ def call_conv1d(module: Any, x: Any) -> Tensor | None:
 
 def frozen_product(module: Any, input: Tensor, weight: Any, bias: Any, activation: int = 0) -> Any:
     """`packing.product` for a linear layer."""
+    if (output := packing.repeat(module, "weight", input, weight, bias, activation)) is not None:
+        return output
     factor = packing.Factor("weight", "weight", weight, bias)
     return packing.product(module, factor, input, activation)
 
@@ -58,8 +62,18 @@ def float_product(input: Tensor, weight: Any, bias: Any) -> Tensor:
     return F.linear(input, weight, bias)
 
 
+def is_small(module: Any, input: Tensor, weight: Any, outputs: int) -> bool:
+    """A quick test, which is all that such a call pays for. `outputs` is an axis of the weight."""
+    if (frozen := module._absa_kernels) and frozen["dtype"] is not torch.float32:
+        return False
+    if type(weight) not in memory.PLAIN or len(shape := weight.shape) != 2:
+        return False
+    values = input.numel()  # on one row, BLAS is as fast at any size
+    small = values * shape[outputs] < choice.LEAST_WORK or values == shape[1 - outputs]
+    return small and not is_forced()
+
+
 def _is_worth_trying(input: Tensor, columns: int) -> bool:
-    """A quick test, which is all that a small call pays for."""
     return input.numel() * columns >= choice.LEAST_WORK or is_forced()
 
 

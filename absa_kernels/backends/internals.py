@@ -253,23 +253,38 @@ _FORWARD_HOOKS = [
 GLOBAL_HOOKS = _FORWARD_HOOKS + [
     _find(f"nn.modules.module._global_backward_{name}", True) for name in ("hooks", "pre_hooks")
 ]
+FAST_ATTENTION = _find("_native_multi_head_attention", False)
+FAST_ENCODER = _find("_transformer_encoder_layer_fwd", False)
 FEED_FORWARD = "_ff_block"  # the method of PyTorch's transformer layers
 
 
+_ATTENTION_BLOCK = _find("nn.TransformerEncoderLayer._sa_block", False)
+
+
+def has_stock_attention_block(layer: Any) -> bool:
+    """People replace this method of an encoder layer, to get at the weights of its attention."""
+    return (
+        "_sa_block" not in vars(layer)
+        and getattr(type(layer), "_sa_block", None) is _ATTENTION_BLOCK
+    )
+
+
+def has_own_hook(module: Any) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def does_more_than_forward(module: Any) -> bool:
+    """Whether a call of it has hooks, of either pass, or is compiled."""
+    backward = module._backward_hooks or module._backward_pre_hooks
+    forward = module._forward_hooks or module._forward_pre_hooks
+    return bool(forward or backward or module._compiled_call_impl or any(GLOBAL_HOOKS))
+
+
 def is_hooked(module: Any) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks or any(_FORWARD_HOOKS))
+    return has_own_hook(module) or any(_FORWARD_HOOKS)
 
 
-def unfused_layer(layer: Any, attend: Callable[[Tensor], Tensor] | None = None) -> Any:
-    """A twin of an `nn.TransformerEncoderLayer` whose `forward` is PyTorch's slow path.
-
-    `attend` stands in for its self-attention.
-    """
-    twin = shallow_copy(layer)
-    vars(twin).update(activation_relu_or_gelu=0, _absa_kernels=None, _ff_block=layer._ff_block)
-    if attend:
-        vars(twin)["_sa_block"] = lambda x, *masks, **_: layer.dropout1(attend(x))
-    return twin
+children: Callable[[Any], dict[str, Any]] = operator.attrgetter("_modules")
 
 
 class ScriptableRNN(nn.RNNBase):

@@ -13,7 +13,7 @@ from absa_kernels.backends import native
 
 # In multiply-adds, the work that repays a call: at all, where PyTorch's BLAS leaves AVX-512 unused,
 # and where it has all the instructions that the kernels have.
-LEAST_WORK, _WITH_AVX512, _WITH_AVX2 = 1 << 20, 1 << 23, 1 << 26
+LEAST_WORK, _WITH_AVX512, _WITH_AVX2 = 1 << 19, 1 << 23, 1 << 26
 _LARGE = 1 << 18  # weights. BLAS packs them in every call, which only many rows make up for
 
 

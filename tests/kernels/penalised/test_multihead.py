@@ -119,7 +119,7 @@ def test_a_transformer_gives_each_sentence_what_it_gets_alone(mode):
 def test_a_wrong_call_gets_pytorchs_error(wrong):
     layer = nn.MultiheadAttention(8, 2)
     call = dict.fromkeys(["query", "key", "value"], torch.zeros(5, 3, 8)) | wrong
-    assert multihead.attend(layer, **call) is None
+    assert not multihead.serves(layer, multihead.Call(**call), multihead.Weights.of(layer))
     with pytest.raises((AssertionError, RuntimeError)) as stock:
         layer(**call)
     with pytest.raises(stock.type) as ours, ak.penalised(layer, ak.Entropy()):

@@ -1,0 +1,49 @@
+"""A long depthwise convolution is converted, and does what PyTorch's does."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import absa_kernels as ak
+from absa_kernels.adoption.converting import is_converted
+from tests.kernels.dropin.converted import reloaded
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+
+def derivatives(layer, x):
+    output = layer(x := x.detach().requires_grad_())
+    found = torch.autograd.grad(output.sin().sum(), [x, *layer.parameters()], create_graph=True)
+    second = torch.autograd.grad(found[0].square().sum(), x) if x.numel() else ()
+    return output, output.is_contiguous(), found, second
+
+
+@pytest.mark.parametrize(("taps", "padding"), [(15, 7), (31, "same"), (16, 15)])
+@pytest.mark.parametrize("shape", [(2, 40, 6), (1, 3, 6), (40, 6), (0, 40, 6)], ids=str)
+@pytest.mark.parametrize("bias", [False, True])
+def test_it_has_stocks_outputs_and_gradients(taps, padding, shape, bias):
+    stock = nn.Conv1d(6, 6, taps, padding=padding, groups=6, bias=bias)
+    layer, x = ak.convert(copy.deepcopy(stock)), torch.randn(shape).mT
+    assert is_converted(layer)
+    assert_close(derivatives(layer, x), derivatives(stock, x))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"groups": 2}, {"stride": 2}, {"dilation": 2}, {"padding": 0}, {"padding_mode": "reflect"}],
+    ids=str,
+)
+def test_any_other_is_left_alone(options):
+    layer = nn.Conv1d(6, 6, 31, **({"padding": 15, "groups": 6} | options))
+    assert not is_converted(ak.convert(nn.Sequential(layer, nn.GELU()))[0])
+
+
+def test_tracers_and_wrong_inputs_get_pytorchs_layer():
+    layer, x = ak.convert(nn.Conv1d(6, 6, 15, padding=7, groups=6)), torch.randn(2, 6, 20)
+    assert_close(reloaded(torch.jit.script(layer))(x), layer(x))
+    assert "conv2d" not in str(torch.export.export(layer, (x,)).graph)
+    with pytest.raises(RuntimeError, match="to have 6 channels"):
+        layer(x[:, :5])
