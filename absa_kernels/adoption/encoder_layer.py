@@ -16,7 +16,7 @@ from absa_kernels.core import memory
 from absa_kernels.layout.spans import real_rows
 from absa_kernels.ops.sdpa.functional import scaled_dot_product_attention
 
-_PARTS = {
+_PARTS: dict[str, set[type]] = {
     "self_attn": {nn.MultiheadAttention},
     "activation": {nn.ReLU, nn.GELU},
     **{name: {nn.Linear} for name in ("linear1", "linear2")},

@@ -31,9 +31,10 @@ def encoder_layer(layer: Any, src: Tensor, hides: Any, padding: Any) -> Tensor |
     module, first, second = parts["self_attn"], parts["norm1"], parts["norm2"]
     if not (layer.activation_relu_or_gelu and first.eps == second.eps and internals.FAST_ENCODER):
         return None
-    weights, others = multihead.Weights.of(module), []
+    weights = multihead.Weights.of(module)
     if not multihead.has_fast_path(module, multihead.Call(src, src, src), weights):
         return None
+    others: list[Any] = []
     for part in first, second, parts["linear1"], parts["linear2"]:
         others += internals.own_parameters(part, "weight", "bias") or (None,)
     if not memory.PLAIN.issuperset(map(type, (*weights, *others))) or wants_gradient(others):

@@ -115,11 +115,11 @@ def watchers() -> int:
 
 
 def _current_routes() -> checkpoints.Routes:
-    return functools.partial(_routed_as, forced(), internals.dispatch_modes() - _choice.unheeded)
+    return functools.partial(routed_as, forced(), internals.dispatch_modes() - _choice.unheeded)
 
 
 @contextlib.contextmanager
-def _routed_as(name: str | None, count: int) -> Iterator[None]:
+def routed_as(name: str | None, count: int) -> Iterator[None]:
     """Inside, `forced` and `watchers` start from these."""
     before = _choice.name, _choice.unheeded
     _choice.name, _choice.unheeded = name, internals.dispatch_modes() - count
