@@ -15,7 +15,7 @@ namespace absa {
 inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr uintptr_t kHuge = 2 << 20;
-  if (!data || bytes < int64_t{4 * kHuge}) return;
+  if (!data || bytes < int64_t{2 * kHuge}) return;
   const uintptr_t first = (reinterpret_cast<uintptr_t>(data) + kHuge - 1) / kHuge * kHuge;
   const uintptr_t end = (reinterpret_cast<uintptr_t>(data) + bytes) / kHuge * kHuge;
   madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);

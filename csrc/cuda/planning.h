@@ -103,8 +103,8 @@ inline void deal(Plan& plan, int teams) {
   if (problem.pass == Pass::kBackward) plan.workspace += ceil_div(sums, 4);
 }
 
-// The cost model of docs/cuda.md. Blocks on one multiprocessor share its throughput but overlap
-// their waiting.
+// The clock cycles of one step, from assumed constants. Blocks on one multiprocessor share its
+// throughput but overlap their waiting.
 inline int64_t estimate_clocks(const Plan& plan) {
   constexpr int kCell = 600, kPart = 10, kPeer = 15, kCluster = 250, kGlobal = 1000;  // latencies
   constexpr int kMultiplies = 128, kTensorMultiplies = 1024;                          // per clock
