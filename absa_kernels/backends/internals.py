@@ -161,6 +161,20 @@ outside_compiler = _find("_disable_dynamo", lambda function: function)  # a deco
 FUNCTION_APPLY = torch.autograd.Function.apply.__code__
 
 
+def needs_one_graph() -> bool:
+    """Whether `torch.compile` was given `fullgraph`. The compiler runs this as it traces."""
+    translator = _find("_dynamo.symbolic_convert.InstructionTranslator.current_tx", lambda: None)()
+    return getattr(translator, "one_graph", False)
+
+
+needs_one_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def example_size(size: Any) -> int:
+    """What a symbolic size is in the example that is traced. Asking adds no guard."""
+    return size if isinstance(size, int) else size.node.hint
+
+
 class DispatchMode(_TorchDispatchMode):
     """One that does not import the compiler, which takes seconds."""
 

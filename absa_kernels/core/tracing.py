@@ -27,6 +27,7 @@ _SCHEMA_TYPES = {
     int | None: "SymInt?",
     float: "float",
     bool: "bool",
+    str: "str",
 }
 
 

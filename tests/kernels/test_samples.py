@@ -55,7 +55,7 @@ EVERY_OP = {
     name: set() for name in ("attention", "penalty", "dense", "gate", "lstm", "gru", "sdpa")
 }
 DECLARED = {  # the ops of each back end, with the inputs that it lacks
-    "native": EVERY_OP,
+    "native": EVERY_OP | {"scan": set()},
     "triton": EVERY_OP | {"lstm": {"weight_hr"}, "gru": {"weight_hr"}},
     "cuda": {"lstm": {"weight_hr"}, "gru": {"weight_hr"}},
 }

@@ -7,29 +7,24 @@ of the caller's modes, hooks and checkpoints, and it draws none of the caller's 
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
-from absa_kernels import backends
-from absa_kernels.backends import internals
-from absa_kernels.backends.internals import tree_flatten, tree_leaves, tree_map
+from absa_kernels.backends.internals import tree_flatten, tree_leaves
 from absa_kernels.ops.scan.flat import Flat, row_shape
 from absa_kernels.ops.scan.graph import Level
 from absa_kernels.ops.scan.loop import Call, loop, step
 from absa_kernels.ops.scan.packing import Packing
 from absa_kernels.ops.scan.plan import Operands, Plan
 from absa_kernels.ops.scan.refusal import Line, Unfusable, definition_of
-from absa_kernels.ops.scan.rules import DRAWS, RANDOM
+from absa_kernels.ops.scan.stand_ins import Drawn, StandIns, unfused
 from absa_kernels.ops.scan.tracing import Composites, Trace, Tracer
 from absa_kernels.ops.scan.transcript import DEPENDS, Transcript, generalised
 from absa_kernels.ops.scan.watching import Watch
-
-Result = TypeVar("Result")
 
 _CHECKED_STEPS = 3
 _TOLERANCES = {torch.float64: 1e-6, torch.float32: 2e-3}  # relative; rounding grows with each step
@@ -45,6 +40,7 @@ class Compiled:
         self.plan: Plan | None = None
         self.reason = ""  # why there is none
         self.batches: dict[int, str] = {}  # those that were checked, with any reason to refuse
+        self.dtypes: dict[Hashable, list[torch.dtype] | str] = {}  # under autocast, likewise
         self.size_line: Line | None = None  # one that may read the size of the batch
         watch = Watch(cell, *flat.settings)
         self.reason = self._isolated(lambda: self._compile(watch, flat))
@@ -53,8 +49,29 @@ class Compiled:
     def refusal(self, flat: Flat, tensors: Sequence[Tensor]) -> str:
         """Why this call must run as a loop. A cell may branch on the size of its batch."""
         if not self.reason and flat.batch not in self.batches:
-            self.batches[flat.batch] = self._isolated(lambda: self._rehearse(flat, tensors))
+            reason = f"{DEPENDS}, as a batch of {flat.batch} shows"
+            self.batches[flat.batch] = self._isolated(lambda: self._rehearse(flat, tensors, reason))
         return self.reason or self.batches[flat.batch]
+
+    def autocast_dtypes(self, flat: Flat, tensors: Sequence[Tensor]) -> list[torch.dtype] | str:
+        """Those of the loop's results under the CPU's autocast, or why the plan cannot stand in."""
+        dtype, steps = torch.get_autocast_dtype("cpu"), min(flat.steps, _CHECKED_STEPS)
+        key = dtype, steps, flat.batch, flat.call.lengths is None, flat.kind()
+
+        def find() -> None:
+            input, state, context = flat.structure.unflatten(flat.probe(steps, flat.batch))
+            lengths = None if flat.call.lengths is None else torch.full((flat.batch,), steps)
+            with torch.autocast("cpu", dtype):
+                self._rehearse(flat, tensors, "what it does depends on autocast")
+                with self._aside(flat, steps):
+                    results = loop(
+                        self.cell, Call(input, state, context, steps, flat.batch, lengths)
+                    )
+            self.dtypes[key] = [each.dtype for each in tree_leaves(results)]
+
+        if key not in self.dtypes and (reason := self._isolated(find)):
+            self.dtypes[key] = reason
+        return self.dtypes[key]
 
     def _isolated(self, work: Callable[[], None]) -> str:
         """The reason why it failed, if it did."""
@@ -100,17 +117,25 @@ class Compiled:
         calls.note(results)
         return results
 
-    def _rehearse(self, flat: Flat, tensors: Sequence[Tensor]) -> None:
+    def _rehearse(self, flat: Flat, tensors: Sequence[Tensor], otherwise: str) -> None:
         """Takes one step at the call's own size, which must make the calls that were traced."""
-        assert self.plan
         leaves, watch = flat.first_step(flat.batch), Watch(self.cell, *flat.settings)
-        calls = Transcript(lambda: [*leaves, *tensors], flat.batch, self.calls)
-        noise = [flat.states[0].new_full((flat.batch, n.width), 0.5) for n in self.plan.draws]
-        with _unfused(_Drawn(noise, flat.batch) if noise else None), _StandIns(fixed=False):
+        calls = Transcript(lambda: [*leaves, *tensors], flat.batch, self.calls, otherwise)
+        with self._aside(flat, 1):
             self._step(flat, leaves, watch, calls)
 
+    @contextlib.contextmanager
+    def _aside(self, flat: Flat, steps: int) -> Iterator[None]:
+        """For some steps whose values do not matter."""
+        assert self.plan
+        noise = [
+            flat.states[0].new_full((steps * flat.batch, n.width), 0.5) for n in self.plan.draws
+        ]
+        with unfused(Drawn(noise, flat.batch) if noise else None), StandIns(fixed=False):
+            yield
+
     def _trace(self, watch: Watch, flat: Flat, batch: int) -> tuple[Trace, Transcript]:
-        stand_ins = _StandIns(fixed=False)
+        stand_ins = StandIns(fixed=False)
 
         def locate(tensor: Tensor) -> int:
             original = stand_ins.originals.get(tensor, tensor)
@@ -125,7 +150,7 @@ class Compiled:
             if level != Level.SHARED:
                 tracer.argument(number, leaves[number], level)
         calls = Transcript(lambda: [*leaves, *flat.shared, *watch.inventory.tensors()], batch)
-        with _unfused(tracer), Composites(tracer), stand_ins:
+        with unfused(tracer), Composites(tracer), stand_ins:
             results = self._step(flat, leaves, watch, calls)
         (outputs, updates), self.results = map(tree_leaves, results), tree_flatten((*results,))[1]
         trace = tracer.finish(outputs, updates)
@@ -140,7 +165,7 @@ class Compiled:
         assert self.plan
         differentiates = self.differentiates
         generator = torch.Generator(flat.states[0].device).manual_seed(0)
-        stand_ins, leaves = _StandIns(fixed=True), flat.probe(_CHECKED_STEPS, batch)
+        stand_ins, leaves = StandIns(fixed=True), flat.probe(_CHECKED_STEPS, batch)
         own = [stand_ins.add(each, differentiates and each.requires_grad) for each in tensors]
         sources = {id(each): each for each in own}
         for each, level in zip(leaves, flat.levels, strict=True):
@@ -148,7 +173,7 @@ class Compiled:
                 sources[id(each)] = each.requires_grad_(differentiates)
         noise = self.plan.draw(_CHECKED_STEPS * batch, flat.states[0], False, generator)
 
-        with _unfused(_Drawn(noise, batch) if noise else None), stand_ins:
+        with unfused(Drawn(noise, batch) if noise else None), stand_ins:
             input, state, context = flat.structure.unflatten(leaves)
             call = Call(input, state, context, _CHECKED_STEPS, batch)
             expected = tree_leaves(loop(self.cell, call))
@@ -183,58 +208,3 @@ def _compare(expected: Sequence[Tensor], found: Sequence[Tensor], what: str) -> 
     least = 1e-2 * max(sizes) + 1e-5  # since a small result may be one that cancels
     if any(error > tolerance * max(size, least) for error, size in zip(errors, sizes, strict=True)):
         raise Unfusable(f"its fused {what} differ from those of its loop")
-
-
-@contextlib.contextmanager
-def _unfused(mode: Any) -> Iterator[None]:
-    """Inside, this package's own layers run their definitions, where the `mode` sees them."""
-    with mode or contextlib.nullcontext(), backends.routed_as("torch", 0):
-        yield
-
-
-class _StandIns(TorchFunctionMode):
-    """Puts an alias in the place of each tensor that has a gradient, so that no hook of it runs."""
-
-    def __init__(self, fixed: bool) -> None:
-        self.aliases: dict[Tensor, Tensor] = {}
-        self.originals: dict[Tensor, Tensor] = {}
-        self.fixed = fixed  # whether all are added first, or else as they are met
-
-    def add(self, tensor: Tensor, requires_grad: bool) -> Tensor:
-        if tensor not in self.aliases:
-            with internals.without_dispatch_modes():
-                alias = tensor.clone() if tensor.is_inference() else tensor.detach()
-            self.aliases[tensor] = alias.requires_grad_(requires_grad)
-            self.originals[alias] = tensor
-        return self.aliases[tensor]
-
-    def _replaced(self, value: Any) -> Any:
-        if not isinstance(value, Tensor):
-            return value
-        if not self.fixed and value.requires_grad:
-            return self.add(value, False)
-        return self.aliases.get(value, value)
-
-    def __torch_function__(
-        self, function: Any, types: Any, arguments: Any = (), named: Any = None
-    ) -> Any:
-        arguments, named = tree_map(self._replaced, (arguments, named or {}))
-        return function(*arguments, **named)
-
-
-class _Drawn(internals.DispatchMode):
-    """Gives a loop the random numbers that a plan takes."""
-
-    def __init__(self, noise: Sequence[Tensor], batch: int) -> None:
-        super().__init__()
-        self.draws = itertools.chain(*zip(*[each.split(batch) for each in noise], strict=True))
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), named: Any = None) -> Any:
-        name, named = op.overloadpacket.__name__, named or {}
-        if name in DRAWS:
-            return next(self.draws).reshape(getattr(args[0], "shape", args[0])).clone()
-        if name not in RANDOM:
-            return op(*args, **named)
-        with self:
-            found = RANDOM[name](*args, **named)
-        return args[0].copy_(found) if internals.mutates(op) else found

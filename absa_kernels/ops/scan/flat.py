@@ -12,6 +12,8 @@ from absa_kernels.ops.scan.graph import Level
 from absa_kernels.ops.scan.guard import SCALARS
 from absa_kernels.ops.scan.loop import Call
 
+_NO_STATE = "its state is not float tensors with the batch first, such as zeros"
+
 
 class Flat:
     """A call's input, state and context as one list."""
@@ -34,6 +36,13 @@ class Flat:
 
     def pairs(self) -> Iterator[tuple[Any, Level]]:
         return zip(self.leaves, self.levels, strict=True)
+
+    def refusal(self) -> str | None:
+        fits = [
+            isinstance(x, Tensor) and x.is_floating_point() and x.shape[:1] == (self.batch,)
+            for x in self.states
+        ]
+        return None if fits and all(fits) else _NO_STATE
 
     def kind(self) -> Hashable:
         """All that a trace depends on, which the length and the size of the batch are not."""

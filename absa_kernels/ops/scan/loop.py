@@ -50,13 +50,9 @@ def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:
     inputs = [each.movedim(time, 0) for each in tensors]
     real = None
     if call.lengths is not None and batch:
-        # A sequence's last token stands in for its padding, whose NaN would reach the gradients.
-        # An empty sequence borrows the tokens of the longest.
         lengths = call.lengths.to(inputs[0].device)
-        position = torch.arange(steps, device=lengths.device)[:, None]
-        sequence = torch.arange(batch, device=lengths.device).where(lengths > 0, lengths.argmax())
-        real, last = position < lengths, position.minimum(lengths[sequence] - 1)
-        inputs = [_where(last >= 0, each[last, sequence], None) for each in inputs]
+        real = torch.arange(steps, device=lengths.device)[:, None] < lengths
+        inputs = [without_padding(each, lengths) for each in inputs]
 
     tokens, outputs = [*zip(*[each.unbind() for each in inputs], strict=True)], [None] * steps
     for t in reversed(range(steps)) if call.reverse else range(steps):
@@ -67,6 +63,17 @@ def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:
         if real is not None:
             outputs[t], state = _chosen(real[t], outputs[t], None), _chosen(real[t], state, before)
     return tree_map(lambda *each: _stacked(each, time), *outputs), state
+
+
+def without_padding(input: Tensor, lengths: Tensor) -> Tensor:
+    """A sequence's last token stands in for its padding, whose NaN would reach the gradients.
+
+    The input is `[L, B, ...]`. An empty sequence borrows the tokens of the longest.
+    """
+    position, own = (torch.arange(n, device=lengths.device) for n in input.shape[:2])
+    sequence = own.where(lengths > 0, lengths.argmax())
+    last = position[:, None].minimum(lengths[sequence] - 1)
+    return _where(last >= 0, input[last, sequence], None)
 
 
 def _stacked(steps: Any, dim: int) -> Tensor | None:

@@ -9,13 +9,16 @@ from torch import Tensor, nn
 
 from absa_kernels import backends
 from absa_kernels.backends import internals, native
-from absa_kernels.backends.internals import tree_leaves
+from absa_kernels.backends.internals import tree_leaves, tree_map
 from absa_kernels.core import memory, tracing
-from absa_kernels.core.precision import autocasting
+from absa_kernels.core.precision import autocasting, widen
 from absa_kernels.layout import checks
 from absa_kernels.layout.checks import ArgumentTypeError, ArgumentValueError, Lengths
 from absa_kernels.layout.spans import check_lengths
+from absa_kernels.ops.scan import op as op  # which exported programs need registered
+from absa_kernels.ops.scan.flat import Flat
 from absa_kernels.ops.scan.loop import Call, loop
+from absa_kernels.ops.scan.packing import Packing
 
 _MOST_KINDS = 256  # of call, for each layer
 _MOST_VERSIONS = 4  # of the cell for each kind, such as its two modes
@@ -107,7 +110,9 @@ class Recurrent(nn.Module):
         call = self._checked(input, state, context, lengths, resets)
         if not torch.compiler.is_compiling():
             return self._run(call)
-        if torch.compiler.is_exporting():
+        if not torch.compiler.is_dynamo_compiling():
+            return self._export(call) if torch.compiler.is_exporting() else loop(self.cell, call)
+        if torch.compiler.is_exporting() or internals.needs_one_graph():
             return loop(self.cell, call)
         return internals.outside_compiler(Recurrent._run)(self, call)
 
@@ -152,7 +157,7 @@ class Recurrent(nn.Module):
             lengths = checks.as_lengths("lengths", lengths, batch)
         checks.expect("resets", resets, inputs[0].shape[:2], inputs[0], torch.bool)
         if resets is not None and self.reverse:  # a cut before a token comes after it
-            resets = torch.cat([resets.narrow(time, 1, steps - 1), resets.narrow(time, 0, 1)], time)
+            resets = resets.roll(-1, time)
             after = torch.arange(1, steps + 1, device=resets.device).unsqueeze(1 - time)
             ends = steps if lengths is None else lengths.to(resets.device).unsqueeze(time)
             resets = resets & (after < ends)
@@ -175,22 +180,43 @@ class Recurrent(nn.Module):
             warnings.warn(message, RuntimeWarning, stacklevel=5)
         return results
 
+    def _export(self, call: Call) -> tuple[Any, Any]:
+        from absa_kernels.ops.scan.exporting import exported
+
+        if not backends.allows_native() or internals.any_autocast():
+            return loop(self.cell, call)
+        if not isinstance(outcome := exported(self.cell, call), str):
+            return outcome
+        message = (
+            f"absa_kernels unrolls {type(self.cell).__name__} in this program, because {outcome}"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=5)
+        return loop(self.cell, call)
+
     def _fused(self, call: Call) -> tuple[Any, Any] | str:
         """The results, or the reason why the loop must give them."""
-        from absa_kernels.ops.scan.flat import Flat  # the compiler is too large for every import
-        from absa_kernels.ops.scan.packing import Packing
-        from absa_kernels.ops.scan.plan import Operands
-
         flat = Flat(call)
         if not _are_plain([*flat.leaves, call.resets]):
             return "an argument is not a plain tensor"
         if not flat.batch or (call.lengths is not None and not call.lengths.any()):
             return "the batch has no tokens"
-        if not (flat.states and all(_is_state(each, flat.batch) for each in flat.states)):
-            return _Refusal("its state is not float tensors with the batch first, such as zeros")
-        like = flat.states[0]
-        if autocasting(like):
+        if reason := flat.refusal():
+            return _Refusal(reason)
+        if not autocasting(flat.states[0]):
+            return self._planned(flat)
+        if not flat.states[0].is_cpu:
             return _Refusal("autocast is on")
+        wide = tree_map(lambda x: widen(x) if isinstance(x, Tensor) else x, call[:3])
+        with torch.autocast("cpu", enabled=False):
+            return self._planned(Flat(Call(*wide, *call[3:])), narrow=flat)
+
+    def _planned(self, flat: Flat, narrow: Flat | None = None) -> tuple[Any, Any] | str:
+        """Under autocast it runs in float32, and gives the dtypes that the `narrow` call would."""
+        from absa_kernels.ops.scan.plan import (
+            Operands,
+        )  # the compiler is too large to import always
+
+        call, like = flat.call, flat.states[0]
         on_kernels = like.is_cpu and like.dtype == torch.float32 and backends.allows_native()
         on_kernels = on_kernels and native.status().available
         if (known := self._compiled(flat, on_kernels)) is None:
@@ -200,12 +226,17 @@ class Recurrent(nn.Module):
             return "a weight is not a plain tensor"
         if reason := compiled.refusal(flat, tensors):
             return _Refusal(reason)
+        dtypes = narrow and compiled.autocast_dtypes(
+            narrow, [*narrow.shared, *tensors[len(flat.shared) :]]
+        )
+        if isinstance(dtypes, str):
+            return _Refusal(dtypes)
 
         plan = compiled.plan
         slots = plan.prelude.run(tensors)
         if not plan.prelude.holds(slots):
             self._memory.compiled.clear()  # since an index that is built into the plan has changed
-            return self._fused(call)
+            return self._planned(flat, narrow)
         packing = Packing(flat.steps, flat.batch, call.lengths, self.batch_first, self.reverse)
         noise = plan.draw(packing.tokens, like, on_kernels)
         operands = Operands(flat.leaves, slots, call.resets, noise)
@@ -219,9 +250,9 @@ class Recurrent(nn.Module):
             results = plan.run(operands, packing, on_kernels)
         self._memory.last = plan.stages(on_kernels, packing, call.resets is not None), how
         backends.record("native" if on_kernels else "torch")
-        return compiled.results.unflatten(results)
+        return compiled.results.unflatten([*map(Tensor.to, results, dtypes)] if dtypes else results)
 
-    def _compiled(self, flat: Any, on_kernels: bool) -> tuple[Any, list[Tensor]] | None:
+    def _compiled(self, flat: Flat, on_kernels: bool) -> tuple[Any, list[Tensor]] | None:
         """What is known of the cell as it now is, and its tensors."""
         from absa_kernels.ops.scan.compiler import Compiled
 
@@ -253,7 +284,3 @@ def _mode_reason() -> str | None:
 
 def _are_plain(values: Iterable[Any]) -> bool:
     return memory.all_plain([each for each in values if isinstance(each, Tensor) and each.numel()])
-
-
-def _is_state(value: Any, batch: int) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point() and value.shape[:1] == (batch,)

@@ -11,56 +11,20 @@ from torch import Tensor
 from absa_kernels.backends import internals, native
 from absa_kernels.core import memory
 from absa_kernels.core.autograd import wants_gradient
-from absa_kernels.core.definition import gradients
+from absa_kernels.core.definition import Unfused, gradients
 from absa_kernels.core.plan import Tensors, empty
-from absa_kernels.ops.scan import graph, reference
+from absa_kernels.ops.scan import graph, op, reference, text
 from absa_kernels.ops.scan.derivative import Derivative, assembled, derive, elementary
 from absa_kernels.ops.scan.graph import Level, Node, Step
-from absa_kernels.ops.scan.packing import tiled
 from absa_kernels.ops.scan.pool import borrow
 from absa_kernels.ops.scan.program import Assembler, Code, Operand, Program, Space, integers
 from absa_kernels.ops.scan.saving import saved_for
+from absa_kernels.ops.scan.schedule import Counts, Sizes, Tiling
 
-_TILE_ROWS = 48  # at most
-_CHUNK_TOKENS, _CHUNK_FLOATS = 384, 1 << 16  # the least of each between two weight gradients
-_MOST_COPIED = 1 << 20  # floats, if each tile is to sum the weights' gradients by itself
-_LARGE = 1 << 19  # weights that come from L3 even when they are split
-_PARTIAL_FLOATS = 1 << 16  # for each task, over which it spreads its sums
-_LEAST_WORK = 2e5  # multiply-adds for each thread, as in csrc/cpu/threads.h
-_LEAST_SHARE = 1 << 16  # the weights of a thread that meets the others at every step
 _PER_TOKEN = Space.TOKEN, Space.SAVED
 
 Flags = tuple[bool, ...]
-Sizes = tuple[int, ...]
 Buffers = dict[Hashable, Tensor]
-
-
-class Tiling(NamedTuple):
-    steps: int
-    tiles: int
-    members: int  # the threads that share the one tile, or 1
-    offsets: Tensor
-    bounds: Tensor
-
-    @classmethod
-    def of(cls, sizes: Sizes, program: Program, weights: int) -> "Tiling":
-        batch = sizes[0]
-        threads = min(torch.get_num_threads(), 1 + int(program.work * sum(sizes) / _LEAST_WORK))
-        members = min(threads, weights // _LEAST_SHARE)
-        # A product on few rows waits for its weights, so it is better to split those.
-        few = 4 if weights <= _LARGE else 12
-        if members > 1 and batch < few * members and batch <= _TILE_ROWS:
-            return cls(len(sizes), 1, members, *tiled(sizes, 1))
-        offsets, bounds = tiled(sizes, min(threads * -(-batch // (threads * _TILE_ROWS)), batch))
-        return cls(len(sizes), len(bounds) - 1, 1, offsets, bounds)
-
-
-class Counts(NamedTuple):
-    chunk_steps: int
-    gradient_count: int = 0
-    copies: int = 1
-    partials: int = 1
-    backwards: bool = False
 
 
 @native.kernel("Scan")
@@ -171,7 +135,9 @@ class Kernel:
         d_outputs, d_last = grads[: len(step.outputs)], grads[len(step.outputs) :]
         plan = self._backward(wanted, tuple(each is not None for each in d_outputs))
         tiling = Tiling.of(sizes, plan.program, self.weight_floats)
-        counts = self._counts(plan, tiling, sizes)
+        widths = [node.width for node in plan.partial]
+        loads = plan.gradients.shape[0], sum(plan.chunks.values()), sum(widths)
+        counts = Counts.of_backward(sizes, tiling, self.weight_floats, *loads)
         given = dict(zip(step.given, tensors, strict=False))
 
         found = {}
@@ -185,7 +151,7 @@ class Kernel:
         buffers |= {("output", i): d.contiguous() for i, d in enumerate(d_outputs) if d is not None}
         for name, width in plan.chunks.items():
             buffers[name] = borrow(counts.chunk_steps * sizes[0], width, like)
-        if widths := [node.width for node in plan.partial]:
+        if widths:
             rows = tiling.tiles * tiling.members * counts.partials
             buffers["partial"] = borrow(rows, sum(widths), like).zero_()
 
@@ -197,15 +163,6 @@ class Kernel:
             sums = buffers["partial"].sum(0, True).split_with_sizes(widths, 1)
             found |= {n: d.view_as(given[n]) for n, d in zip(plan.partial, sums, strict=True)}
         return [None if node in plan.unreached else found.get(node) for node in step.sources]
-
-    def _counts(self, plan: Backward, tiling: Tiling, sizes: Sizes) -> Counts:
-        copies = tiling.tiles if tiling.tiles * self.weight_floats <= _MOST_COPIED else 1
-        summed = 1 + sum(node.width for node in plan.partial)
-        partials = min(len(sizes), 1 + _PARTIAL_FLOATS // summed)
-        rows = max(_CHUNK_TOKENS, _CHUNK_FLOATS // max(sum(plan.chunks.values()), 1))
-        outers = plan.gradients.shape[0]
-        chunks = -(-len(sizes) * sizes[0] // (rows * copies)) if outers else 1
-        return Counts(-(-len(sizes) // chunks), outers, copies, partials, backwards=True)
 
     def _derive(self, wanted: Flags, reached: Flags) -> Derivative:
         return derive(self.step, set(itertools.compress(self.step.given, wanted)), reached)
@@ -347,3 +304,17 @@ class _Scan(torch.autograd.Function):
 
 
 _apply = internals.bare_apply(_Scan)
+
+
+class Plan(Unfused[op.Inputs]):
+    """That of the `scan` op. Backward runs forward again, so it needs no workspace."""
+
+    fused = True
+
+    def __init__(self, x: op.Inputs) -> None:
+        super().__init__(functools.partial(op.run, _kernel(x.step)))
+
+
+@functools.lru_cache(256)
+def _kernel(step: str) -> Kernel:
+    return Kernel(text.loads(step))

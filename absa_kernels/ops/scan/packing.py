@@ -1,11 +1,22 @@
 """A padded batch as a loop takes it: the longest sequence first, and the tokens step after step."""
 
-import bisect
-import functools
-import itertools
+from typing import Protocol
 
 import torch
 from torch import Tensor
+
+
+class Rows(Protocol):
+    """Lays a call's tensors out as `[rows, width]`."""
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """A row for each token."""
+
+    def sort(self, tensor: Tensor) -> Tensor:
+        """A row for each sequence."""
+
+    def for_tokens(self, rows: Tensor) -> Tensor:
+        """Each token's row of a sorted tensor."""
 
 
 class Packing:
@@ -33,7 +44,6 @@ class Packing:
         self.tokens = sum(self.sizes)
 
     def pack(self, padded: Tensor) -> Tensor:
-        """`[tokens, width]`."""
         if self.order is not None:
             rows = padded.reshape(self.steps * self.batch, -1)
             return rows.index_select(0, self.index.to(rows.device))
@@ -52,7 +62,6 @@ class Packing:
         return (padded.transpose(0, 1) if self.batch_first else padded).contiguous()
 
     def sort(self, tensor: Tensor) -> Tensor:
-        """`[batch, width]`."""
         rows = tensor.reshape(self.batch, -1)
         return rows if self.order is None else rows.index_select(0, self.order.to(rows.device))
 
@@ -62,18 +71,6 @@ class Packing:
         return rows.reshape(self.batch, *shape)
 
     def for_tokens(self, rows: Tensor) -> Tensor:
-        """Each token's row of a sorted tensor."""
         if self.order is None:
             return rows.repeat(self.steps, 1)
         return rows.index_select(0, self.running.nonzero()[:, 1].to(rows.device))
-
-
-@functools.lru_cache(256)
-def tiled(sizes: tuple[int, ...], tiles: int) -> tuple[Tensor, Tensor]:
-    """The first token of each step, and the first rank of each of some tiles with equal work."""
-    rising = sizes[::-1]
-    lengths = (len(sizes) - bisect.bisect_right(rising, rank) for rank in range(sizes[0]))
-    before = [0, *itertools.accumulate(lengths)]
-    bounds = sorted({bisect.bisect_left(before, before[-1] * i / tiles) for i in range(tiles + 1)})
-    tables = [0, *itertools.accumulate(sizes)], bounds
-    return torch.tensor(tables[0], device="cpu"), torch.tensor(tables[1], device="cpu")

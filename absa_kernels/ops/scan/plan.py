@@ -12,7 +12,7 @@ from absa_kernels.ops.linear.op import linear
 from absa_kernels.ops.scan import graph, reference
 from absa_kernels.ops.scan.graph import Level, Node, Step
 from absa_kernels.ops.scan.hoisting import Tokens, hoist, with_resets
-from absa_kernels.ops.scan.packing import Packing
+from absa_kernels.ops.scan.packing import Packing, Rows
 from absa_kernels.ops.scan.tracing import Trace
 
 _DRAWS = {"uniform": torch.rand, "normal": torch.randn}
@@ -71,6 +71,9 @@ class Plan:
         if native:
             rows = packing.tokens / len(packing.sizes) / torch.get_num_threads()
             tokens = Tokens.NOTHING if _runs_flat_out(rows, self.weight_floats) else Tokens.PRODUCTS
+        return self.hoisted(tokens, resets)
+
+    def hoisted(self, tokens: Tokens, resets: bool) -> Stages:
         if (tokens, resets) not in self._stages:
             step = with_resets(self.step, self.resets) if resets else self.step
             self._stages[tokens, resets] = Stages(hoist(step, tokens))
@@ -88,12 +91,7 @@ class Plan:
     def run(self, x: Operands, packing: Packing, native: bool, frozen: Any = None) -> list[Tensor]:
         """The outputs, and then the last states. `frozen` is a `Frozen` of frozen.py."""
         stages = self.stages(native, packing, x.resets is not None)
-        step, values = stages.step, dict(zip(self.draws, x.noise, strict=True))
-        values |= {n: self._value(n, x, packing) for n in stages.leaves if n not in values}
-        product = frozen.product if frozen else lambda _, *factors: linear(*factors)
-        states = [values[node] for node in step.states]
-        known = [*[values[n] for n in stages.leaves], *stages.before.constants(states[0])]
-        tensors = [*stages.before(known, states[0].dtype, product, packing.for_tokens), *states]
+        step, tensors = stages.step, self.sources(stages, x, packing, frozen)
         if frozen:
             rows = frozen.scan(stages.kernel, packing.sizes, tensors)
         else:
@@ -103,7 +101,18 @@ class Plan:
             for i, (each, (shape, dtype)) in enumerate(zip(rows, self.trace.results, strict=True))
         ]
 
-    def _value(self, leaf: Node, x: Operands, packing: Packing) -> Tensor:
+    def sources(
+        self, stages: Stages, x: Operands, packing: Rows, frozen: Any = None
+    ) -> list[Tensor]:
+        """Runs what comes before the loop, and gives the tensors that the loop takes."""
+        values = dict(zip(self.draws, x.noise, strict=True))
+        values |= {n: self._value(n, x, packing) for n in stages.leaves if n not in values}
+        product = frozen.product if frozen else lambda _, *factors: linear(*factors)
+        states = [values[node] for node in stages.step.states]
+        known = [*[values[n] for n in stages.leaves], *stages.before.constants(states[0])]
+        return [*stages.before(known, states[0].dtype, product, packing.for_tokens), *states]
+
+    def _value(self, leaf: Node, x: Operands, packing: Rows) -> Tensor:
         kind, number = leaf.detail
         if kind == "weight":
             return x.slots[number]

@@ -15,6 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from absa_kernels.backends import internals
 from absa_kernels.ops.scan import graph
 from absa_kernels.ops.scan.graph import Level, Node, Step
 
@@ -30,7 +31,7 @@ def _in_runs(x: Tensor, n: int, function: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 def _same_rows(*tensors: Tensor) -> list[Tensor]:
-    rows = functools.reduce(torch.sym_max, [x.shape[0] for x in tensors])
+    rows = next((x.shape[0] for x in tensors if x.shape[0] != 1), 1)
     return [x.expand(rows, -1) if x.shape[0] == 1 else x for x in tensors]
 
 
@@ -80,6 +81,12 @@ def _integer(node: Node, *tensors: Tensor) -> Tensor:
     return function(*[next(given) if each is ... else each for each in args], **named)
 
 
+def _gather(node: Node, x: Tensor) -> Tensor:
+    if internals.recording():  # whose tensors must not be kept
+        return x.index_select(1, torch.tensor(node.detail, device=x.device))
+    return x.index_select(1, _index(node.detail, x.device))
+
+
 @functools.cache
 def _index(columns: tuple[int, ...], device: torch.device) -> Tensor:
     """Kept for good, since a CUDA graph may hold its address."""
@@ -90,7 +97,7 @@ def _index(columns: tuple[int, ...], device: torch.device) -> Tensor:
 _ALONG_ROWS: dict[str, Callable[..., Tensor]] = {  # of the node and its arguments
     "slice": lambda node, x: x.narrow(1, node.detail, node.width),
     "join": lambda node, *parts: torch.cat(_same_rows(*parts), 1),
-    "gather": lambda node, x: x.index_select(1, _index(node.detail, x.device)),
+    "gather": _gather,
     "expand": _expand,
     "sum": _sum,
     "max": lambda node, x: _in_runs(x, node.detail, lambda runs: runs.amax(-1, True)),

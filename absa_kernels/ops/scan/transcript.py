@@ -16,6 +16,7 @@ from absa_kernels.ops.scan.refusal import Unfusable, name_of
 Entry = list[Any]  # a flat list of what went into a call, or of what came out
 
 DEPENDS = "what it does depends on the size of the batch"
+_HALVES = torch.bfloat16, torch.float16
 _QUESTIONS = {"shape", "size", "__len__", "numel", "dim", "ndim", "dtype", "device", "stride"}
 
 
@@ -26,13 +27,15 @@ class PerSequence(NamedTuple):
 
 
 class Transcript(TorchFunctionMode):
-    """Notes a step's calls. Given those that it `expects`, it stops before any other is made.
+    """Notes a step's calls. Given those that it `expects`, it refuses any other for the `reason`.
 
     A tensor goes by its place in `known()`, or by the order in which it was made.
     """
 
-    def __init__(self, known: Any, batch: int, expects: Sequence[Entry] | None = None) -> None:
-        self.known, self.batch, self.expects = known, batch, expects
+    def __init__(
+        self, known: Any, batch: int, expects: Sequence[Entry] | None = None, reason: str = ""
+    ) -> None:
+        self.known, self.batch, self.expects, self.reason = known, batch, expects, reason
         self.entries: list[Entry] = []
         self.made: dict[Tensor, int] = {}
 
@@ -55,7 +58,7 @@ class Transcript(TorchFunctionMode):
         if self.expects is not None:
             expected = self.expects[len(self.entries) - 1 : len(self.entries)]
             if [[self._sized(x) for x in each] for each in expected] != [entry]:
-                raise Unfusable(f"{DEPENDS}, as a batch of {self.batch} shows")
+                raise Unfusable(self.reason)
 
     def _name(self, tensor: Tensor) -> str:
         if tensor in self.made:
@@ -84,6 +87,10 @@ def generalised(first: Transcript, second: Transcript) -> list[Entry]:
 def _flat(value: Any) -> Iterator[Any]:
     if isinstance(value, dict):
         value = [*value.items()]
+    elif (
+        isinstance(value, torch.dtype) and value in _HALVES and torch.is_autocast_enabled("cpu")
+    ):  # which was traced in float32
+        value = torch.float32
     elif isinstance(value, slice):
         value = ["slice", value.start, value.stop, value.step]
     elif hasattr(type(value), "__array_interface__"):

@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from absa_kernels.ops.scan import native, plan
+from absa_kernels.ops.scan import plan, schedule
 from tests.kernels.scan.common import assert_fused
 
 WIDTHS = 1, 2, 3, 6, 8, 12, 16, 20, 34
@@ -123,11 +123,11 @@ def test_a_random_cell(target, monkeypatch, threads, seed, operations, data):
     }
     # Small cells then take every schedule that large ones do.
     threads(data.draw(st.integers(1, 3)))
-    monkeypatch.setattr(native, "_LEAST_WORK", 1)
-    monkeypatch.setattr(native, "_LEAST_SHARE", data.draw(st.sampled_from([1, 1 << 30])))
-    monkeypatch.setattr(native, "_CHUNK_FLOATS", 1)
-    monkeypatch.setattr(native, "_CHUNK_TOKENS", data.draw(st.sampled_from([1, 9, 512])))
-    monkeypatch.setattr(native, "_MOST_COPIED", data.draw(st.sampled_from([0, 1 << 30])))
+    monkeypatch.setattr(schedule, "_LEAST_WORK", 1)
+    monkeypatch.setattr(schedule, "_LEAST_SHARE", data.draw(st.sampled_from([1, 1 << 30])))
+    monkeypatch.setattr(schedule, "_CHUNK_FLOATS", 1)
+    monkeypatch.setattr(schedule, "_CHUNK_TOKENS", data.draw(st.sampled_from([1, 9, 512])))
+    monkeypatch.setattr(schedule, "_MOST_COPIED", data.draw(st.sampled_from([0, 1 << 30])))
     stays = data.draw(st.booleans())
     monkeypatch.setattr(plan, "_runs_flat_out", lambda rows, weights: stays)
 
