@@ -78,7 +78,8 @@ def _example(call: Call) -> Flat | None:
         return [invented(x, shapes[i]) if i in shapes else x for i, x in enumerate(leaves)]
 
     with ThreadPoolExecutor(1) as pool:  # whose thread is not being traced
-        return Flat(Call(*structure.unflatten(pool.submit(invent).result()), 1, batch))
+        input, state, context = structure.unflatten(pool.submit(invent).result())
+    return Flat(Call(input, state, context, 1, batch))
 
 
 def _scanned(plan: Plan, call: Call, tensors: list[Tensor]) -> list[Tensor]:

@@ -172,7 +172,7 @@ class Lowering:
 
     def _indexed(self, name: str, op: Any, args: Any, named: Any) -> Tensor:
         twins, (x, *rest) = self.twins, args
-        indices = rest[0] if name == "index" else [None] * (rest[0] % x.dim()) + [rest[1]]
+        indices: Any = rest[0] if name == "index" else [None] * (rest[0] % x.dim()) + [rest[1]]
         *before, index = indices
         if index in twins and index.dtype not in MASKS:
             if name == "gather":

@@ -206,9 +206,10 @@ class Recurrent(nn.Module):
             return self._planned(flat)
         if not flat.states[0].is_cpu:
             return _Refusal("autocast is on")
-        wide = tree_map(lambda x: widen(x) if isinstance(x, Tensor) else x, call[:3])
+        input, state, context = tree_map(lambda x: widen(x) if torch.is_tensor(x) else x, call[:3])
+        wide = Flat(call._replace(input=input, state=state, context=context))
         with torch.autocast("cpu", enabled=False):
-            return self._planned(Flat(Call(*wide, *call[3:])), narrow=flat)
+            return self._planned(wide, narrow=flat)
 
     def _planned(self, flat: Flat, narrow: Flat | None = None) -> tuple[Any, Any] | str:
         """Under autocast it runs in float32, and gives the dtypes that the `narrow` call would."""

@@ -50,7 +50,8 @@ def uniform(rows: int, width: int, like: Tensor) -> Tensor:
     if rows * width >= 2**32:
         return torch.rand(rows, width, dtype=like.dtype, device=like.device)
     output = borrow(rows, width, like)
-    absa_uniform(rows * width, *torch.randint(2**32, (2,), device="cpu").tolist(), output)
+    key, second_key = torch.randint(2**32, (2,), device="cpu").tolist()
+    absa_uniform(rows * width, key, second_key, output)
     return output
 
 
@@ -243,7 +244,7 @@ def _gradient_buffer(node: Node, x: Tensor, copies: int) -> Tensor:
     if node.level == Level.SEQUENCE:
         return empty(x.shape, x).zero_()
     if node.level == Level.TOKEN:
-        return empty(x.shape, x) if node.op == "leaf" else borrow(*x.shape, x)
+        return empty(x.shape, x) if node.op == "leaf" else borrow(len(x), node.width, x)
     is_whole = copies == 1 and (x.is_contiguous() or x.stride(0) == 1)
     return (empty((1, node.width), x) if is_whole else borrow(copies, node.width, x)).zero_()
 

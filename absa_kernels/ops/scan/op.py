@@ -95,10 +95,8 @@ def run(loop: Loop, x: Inputs) -> Sequence[Tensor]:
         if node.op == "product":
             tensors[node.args[1]] = tensors[node.args[1]].reshape(node.width // node.detail, -1)
 
-    rows = loop(packing.sizes, [tensors[node] for node in step.sources])
-    outputs, last = (
-        torch.cat(each, 1) for each in (rows[: len(step.outputs)], rows[len(step.outputs) :])
-    )
+    rows, count = [*loop(packing.sizes, [tensors[n] for n in step.sources])], len(step.outputs)
+    outputs, last = torch.cat(rows[:count], 1), torch.cat(rows[count:], 1)
     return packing.unpack(outputs, outputs.shape[1:]), packing.unsort(last, last.shape[1:])
 
 

@@ -35,6 +35,10 @@ def _same_rows(*tensors: Tensor) -> list[Tensor]:
     return [x.expand(rows, -1) if x.shape[0] == 1 else x for x in tensors]
 
 
+def _join(node: Node, *parts: Tensor) -> Tensor:
+    return torch.cat(_same_rows(*parts), 1)
+
+
 def _expand(node: Node, x: Tensor) -> Tensor:
     outer, n, inner = node.detail
     return x.reshape(-1, outer, 1, inner).expand(-1, -1, n, -1).flatten(1)
@@ -96,7 +100,7 @@ def _index(columns: tuple[int, ...], device: torch.device) -> Tensor:
 
 _ALONG_ROWS: dict[str, Callable[..., Tensor]] = {  # of the node and its arguments
     "slice": lambda node, x: x.narrow(1, node.detail, node.width),
-    "join": lambda node, *parts: torch.cat(_same_rows(*parts), 1),
+    "join": _join,
     "gather": _gather,
     "expand": _expand,
     "sum": _sum,
