@@ -16,7 +16,7 @@ from absa.report.tally import KINDS, MENTIONS, SIDES, Group, Tally
 # A review repeats its opinions, and its complaints most, so n sentences count as n ** (1 - this).
 # The values are from OATS, and nothing measures them on other reviews.
 _REPEATING = np.array([0.1, 0.2, 0.1])  # by kind
-_ERRORS = 2, 1.5  # the standard errors from which a shift is sure, and likely
+_SURE = 2  # the standard errors from which a shift is named
 _AS_LONG = 1.3  # labelled reviews are taken to be whole if their length is within this factor
 
 
@@ -77,11 +77,11 @@ class Findings:
             self.all = _counted(tally.all, map(tally.spelled, tally.descriptions))
             return
         self._whole, self.basis = _estimate(tally, self.audit)
-        self._shifts = [likeness.shift(tally, self.audit, errors) for errors in _ERRORS]
-        self.cautions += _cautions(self._shifts[0])
+        self._shift = likeness.Shift.of(tally, self.audit)
+        self.cautions += _cautions(self._shift.part * (self._shift.errors > _SURE))
         ends = shares.interval(self._whole, tally.all.written)
-        self._most = shares.shifted(self._whole, ends, *self._shifts)[2] * tally.all.written
-        self.all = self._figures(tally.all, self._whole.value, ends)
+        self._counts = shares.rounded(tally.all.written * self._shifted(self._whole.value, ends))
+        self.all = self._figures(tally.all, self._counts)
 
     def group(self, name: str) -> Figures:
         group, everyone = self.tally.groups[name], self.tally.all
@@ -91,13 +91,16 @@ class Findings:
             return self.all
         value = shares.scaled(self._whole.value, group.mean, everyone.mean)
         ends = shares.in_group(self._whole, value, max(group.written, 1))
-        return self._figures(group, value, ends)
+        return self._figures(group, group.written * self._shifted(value, ends))
 
-    def _figures(self, group: Group, values: np.ndarray, ends: np.ndarray) -> Figures:
+    def _shifted(self, values: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        return shares.shifted(self._whole._replace(value=values), ends, self._shift)
+
+    def _figures(self, group: Group, estimated: np.ndarray) -> Figures:
+        """`estimated` counts the group's written reviews, then gives the interval's ends."""
         assert self.audit is not None
-        shifted = shares.shifted(self._whole._replace(value=values), ends, *self._shifts)
-        counts = np.dstack([*shifted]) * group.written  # a blank says nothing
-        counts[..., 2] = counts[..., 2].clip(max=self._most).clip(counts[..., 0])  # of all reviews
+        value, low, high = estimated
+        counts = np.dstack([value, low, high.clip(max=self._counts[2]).clip(value)])
         found, categories = {}, map(self.tally.spelled, self.audit.categories)
         for category, own in zip(categories, counts, strict=True):
             for kind, count in compress(

@@ -1,5 +1,7 @@
 """Whether the reviews are like the labelled ones, so that an audit says something of them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from absa.evaluation.audit import Audit
@@ -7,6 +9,7 @@ from absa.report.tally import SIDES, Tally
 
 FEWEST, _FEWEST_LABELLED = 20, 8  # reviews
 _LONGER = 2.5
+_CHANCE = 1.25  # standard errors
 
 
 def doubt(tally: Tally, audit: Audit) -> str | None:
@@ -22,14 +25,19 @@ def doubt(tally: Tally, audit: Audit) -> str | None:
     return how and f"These reviews are unlike the labelled ones: {how}. Label some of them."
 
 
-def shift(tally: Tally, audit: Audit, errors: float) -> np.ndarray:
-    """`[KINDS]` the part of the reviews' chances by which they exceed the labelled reviews'.
+class Shift(NamedTuple):
+    """How the reviews' chances differ from the labelled reviews'. Each field is `[KINDS]`."""
 
-    It is 0 within so many standard `errors`, and shrinks towards that.
-    """
-    own, mean, error = _tones(tally, audit)
-    real = (1 - (errors * error / (abs(own - mean) + 1e-9)) ** 4).clip(0)
-    return real * (own - mean) / (own + 1e-9)
+    part: np.ndarray  # of their chances. It is 0 within `_CHANCE`, and shrinks towards that
+    errors: np.ndarray  # its size in standard errors
+    sharpness: np.ndarray  # the variance of a sentence's chances over that of its opinions' count
+
+    @classmethod
+    def of(cls, tally: Tally, audit: Audit) -> "Shift":
+        own, mean, error = _tones(tally, audit)
+        errors = abs(own - mean) / (error + 1e-9)
+        part = (1 - (errors / _CHANCE).clip(1) ** -4) * (own - mean) / (own + 1e-9)
+        return cls(part, errors, (audit.tone[1] @ tally.kinds) ** 2 / (mean + 1e-9))
 
 
 def _tones(tally: Tally, audit: Audit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,12 +8,12 @@
    two estimates.
 3. The interval is Jeffreys's, which stays sound where no labelled review has the opinion. Labelled
    reviews are worth more by the variance that the model explains, which is pooled too. The number
-   of reported reviews widens it.
+   of reported reviews widens it, and its ends are whole numbers of them.
 4. A model sees only a part of a shift in how much people praise or complain. What it may hide is
    the part that is seen, times the variance left unexplained over the variance explained.
 
 The factors for shifts and groups were chosen on tuning reviews that were drawn to differ. Under a
-shift, 83% to 98% of the intervals cover there. Of those of groups 96% to 98% do, but only 80% to
+shift, 88% to 96% of the intervals cover there. Of those of groups 96% to 98% do, but only 80% to
 92% where one category alone changed in one group.
 
 Every array is `[C, K]`, for the categories and the kinds of finding.
@@ -24,6 +24,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absa.evaluation.audit import Moments
+from absa.report.likeness import Shift
 
 _HALF_TRUST = 90  # labelled reviews, at which a category's own correction has half of the say
 _BORROWED = 0.12  # the most that the other categories add to the worth of its labelled reviews
@@ -31,8 +32,8 @@ _MOST_EXPLAINED, _LEAST_SEEN = 0.9, 0.05
 _HALF_CASES = (
     8  # labelled opinions, at which a category's own accuracy counts as much as its side's
 )
-_SIDE_SEEN = 0.1  # the least that shows of a change in a whole side
-_MOVED, _AHEAD, _BEHIND = 0.2, 0.8, 0.3  # parts of what a shift may hide
+_SIDE_SEEN = 0.1, 0.9  # the least and the most that shows of a change in a whole side
+_MOVED, _AHEAD, _BEHIND = 0.2, 1.2, 0.15  # parts of what a shift may hide
 _USUAL = 0.1  # how far groups differ unnoticed, in standard deviations among reviews
 
 
@@ -104,22 +105,27 @@ def in_group(whole: Estimate, value: np.ndarray, reviews: int) -> np.ndarray:
     return np.stack([value - below, value + above]).clip(0, 1)
 
 
-def shifted(
-    estimate: Estimate, ends: np.ndarray, sure: np.ndarray, likely: np.ndarray
-) -> np.ndarray:
-    """`[3, C, K]` the value and the `ends`, allowing for a relative shift since the labels.
+def shifted(estimate: Estimate, ends: np.ndarray, shift: Shift) -> np.ndarray:
+    """`[3, C, K]` the value and the `ends`, allowing for a `shift` since the labels.
 
-    A model sees only a part of a shift. The value follows one that is `sure`, and the interval
-    widens for one that is `likely`. Both are `[K]`.
+    A model sees only a part of a shift. It confuses categories more than sides, so that part lies
+    between the variance that it explains of each category and of the whole side.
     """
     value, variance = estimate.value, estimate.value * (1 - estimate.value)
-    unseen = variance * (1 / _by_side(estimate.explained, variance).clip(_SIDE_SEEN) - 1)
-    moved = np.maximum(value + _MOVED * sure * unseen, 0.3 * value)
+    seen = np.sqrt(_by_side(estimate.explained, variance) * shift.sharpness).clip(*_SIDE_SEEN)
+    hidden = shift.part * variance * (1 / seen - 1)
+    moved = np.maximum(value + _MOVED * hidden, 0.3 * value)
     below, above = (
-        np.hypot(end - value, likely * unseen * np.where(way * likely > 0, _AHEAD, _BEHIND))
+        np.hypot(end - value, hidden * np.where(way * hidden > 0, _AHEAD, _BEHIND))
         for way, end in zip((-1, 1), ends, strict=True)
     )
     return np.stack([moved, moved - below, moved + above]).clip(0, 1)
+
+
+def rounded(counts: np.ndarray) -> np.ndarray:
+    """A count of reviews and its interval's ends. The truth is a whole number, and so are those."""
+    value, low, high = counts
+    return np.stack([value, np.minimum(low.round(), value), np.maximum(high.round(), value)])
 
 
 def _by_side(explained: np.ndarray, variance: np.ndarray) -> np.ndarray:
