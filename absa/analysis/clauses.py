@@ -5,10 +5,12 @@ import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
 
-from absa.data.lexicon import marks
+from absa.data.lexicon import marks, says_nothing
+from absa.data.scores import scored
 from absa.data.tokens import tokenize
 
 LONGEST = 300  # characters in a clause, which any encoder reads whole
+NOTHING = ""  # the clause of an answer such as "n/a", which has no opinion
 
 _CONTRASTS = (
     "but|however|although|though|whereas|yet|except|and the|"
@@ -33,18 +35,33 @@ _BULLETS = " \t-+*•·"
 
 
 def clauses(sentence: str) -> list[str]:
-    """An item of a list of pros or cons is a clause, which is told its heading's verdict."""
+    """An item of a list of pros or cons is a clause, which is told its heading's verdict.
+
+    A written score has a clause of its own, in which a word takes its place.
+    """
     if listed := LIST.fullmatch(sentence):
         verdict = "Great" if listed["good"] else "Disappointing"
-        found = [f"{verdict}: {item.lstrip(_BULLETS)}" for item in listed["items"].splitlines()]
+        items = (item.lstrip(_BULLETS) for item in listed["items"].splitlines())
+        found = [NOTHING if says_nothing(item) else f"{verdict}: {item}" for item in items]
+    elif says_nothing(sentence):
+        found = [NOTHING]
     else:
-        found = [""]
-        for piece in _pieces(sentence):
-            if _stands_alone(found[-1]) and _stands_alone(piece):
-                found.append("")
-            found[-1] += piece
+        worded = [
+            f"{sentence[start : score.start]}{score.word}{sentence[score.end : end]}"
+            for start, end, score in scored(sentence)
+        ]
+        found = [clause for phrase in worded or [sentence] for clause in _joined(phrase)]
     short = (textwrap.wrap(each, LONGEST) if len(each) > LONGEST else [each] for each in found)
     return [each.strip() for own in short for each in own] or [""]
+
+
+def _joined(sentence: str) -> list[str]:
+    found = [""]
+    for piece in _pieces(sentence):
+        if _stands_alone(found[-1]) and _stands_alone(piece):
+            found.append("")
+        found[-1] += piece
+    return found
 
 
 def _pieces(sentence: str) -> Iterator[str]:

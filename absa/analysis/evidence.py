@@ -3,7 +3,6 @@
 Shapes: S texts of K clauses in all, C categories, D the width of both models' vectors.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,9 +13,13 @@ from absa.analysis import seeds
 from absa.analysis.clauses import clauses
 from absa.analysis.encoders import Encode, Features
 from absa.analysis.reviews import Review
+from absa.analysis.stars import Stars, stars_of
+from absa.data.lexicon import COMPLAINT, PRAISE, marks
+from absa.data.tokens import words
 
 _STRONGEST = 1.2
-_RATED = 5  # reviews with one rating before it counts half
+_MOOD = 6  # its column of the tone, which the stars' follow
+_CANDID = 0.4  # what is left of the doubt that stars cast on an opinion, if it is in plain words
 
 
 class Evidence(NamedTuple):
@@ -24,12 +27,16 @@ class Evidence(NamedTuple):
     owners: Tensor  # [K] the text that each clause is part of
     vectors: Tensor  # [K, D] less the reviews' mean
     topics: Tensor  # [K, C, 7] as `Topics` gives them
-    tone: Tensor  # [K, 8] as `Tone` gives it, then the mood and the stars
+    tone: Tensor  # [K, 10] as `Tone` gives it, then `in_context`
 
     @property
     def moods(self) -> Tensor:
         """`[S]` that of each text's review."""
-        return torch.zeros(self.texts).index_put((self.owners,), self.tone[:, -2])
+        return torch.zeros(self.texts).index_put((self.owners,), self.tone[:, _MOOD])
+
+    def unrated(self) -> "Evidence":
+        """As if the reviews had no stars."""
+        return self._replace(tone=self.tone * (torch.arange(self.tone.shape[1]) <= _MOOD))
 
 
 class _Axes(NamedTuple):
@@ -87,30 +94,37 @@ class Clauses(NamedTuple):
 
 
 class Context:
-    """A review's *mood* is its clauses' mean sentiment, and its stars stand for their usual mood.
+    """A review's *mood*, which is its clauses' mean sentiment, and what its stars say."""
 
-    So any scale of ratings serves, and a column that says nothing of sentiment changes nothing.
-    """
-
-    def __init__(self, tone: Tone, sample: Sequence[Review], read: Clauses, rated: bool) -> None:
+    def __init__(self, tone: Tone, sample: Sequence[Review], read: Clauses) -> None:
         self.tone = tone
-        moods, by_rating = self._moods(read, len(sample)), defaultdict(list)
-        for review, mood in zip(sample, moods.tolist(), strict=True):
-            if rated and review.rating is not None:
-                by_rating[review.rating].append(mood)
-        self.usual: dict[str | None, float] = {  # the mood of each rating
-            rating: sum(own) / (len(own) + _RATED) for rating, own in by_rating.items()
-        }
-        self.stars: dict[str | None, float] = {  # and how far it is from that of all the reviews
-            rating: (sum(own) - len(own) * moods.mean().item()) / (len(own) + _RATED)
-            for rating, own in by_rating.items()
-        }
+        ratings, moods = (review.rating for review in sample), self._moods(read, len(sample))
+        self.stars = stars_of(zip(ratings, moods.tolist(), strict=True))
 
     def __call__(self, reviews: Sequence[Review], read: Clauses) -> Tensor:
-        """`[reviews, 2]`"""
-        stars = torch.tensor([self.stars.get(review.rating, 0.0) for review in reviews])
-        return torch.stack([self._moods(read, len(reviews)), stars], 1)
+        """`[reviews, 4]` the mood, the stars' lead, and whether they are the most or the fewest."""
+        stars = (self.stars.get(review.rating, Stars()) for review in reviews)
+        own = torch.tensor([(lead, end > 0, end < 0) for lead, end in stars])
+        return torch.column_stack([self._moods(read, len(reviews)), own])
 
     def _moods(self, read: Clauses, count: int) -> Tensor:
         total = torch.zeros(count).index_add(0, read.owners, self.tone.sentiment(read.features))
         return total / (read.owners.bincount(minlength=count) + 1)
+
+
+def in_context(read: Clauses, context: Tensor, is_english: bool) -> Tensor:
+    """`[K, 4]` from the `Context` of each clause's text.
+
+    What sounds like a complaint in a five-star review is seldom one, unless it has a word of
+    complaint. The same goes for praise in a one-star review. Those words are English, so other
+    languages get the mean of the two.
+    """
+    own = context[read.owners]
+    if not is_english:
+        own[:, 2:] *= (1 + _CANDID) / 2
+        return own
+    for row in own[:, 2:].any(1).nonzero()[:, 0].tolist():
+        against = COMPLAINT if own[row, 2] else PRAISE
+        if any(mark == against for _, mark in marks(words(read.texts[row]))):
+            own[row, 2:] *= _CANDID
+    return own

@@ -15,17 +15,17 @@ from absa.analysis.evidence import Evidence
 from absa.report.tally import COMPLAINTS, PRAISE
 
 # A weight for each column of the evidence, by maximum likelihood on reviews of foods, courses and
-# restaurants. Those have no stars, whose weights are set below the mood's.
+# restaurants. Those have no stars, so the last three weights of each tone are set by hand.
 TOPICS = (0.0, -0.28, 2.45, 0.17, -0.11, 1.74, 2.48)
 EMBEDDER_TONES = {
-    COMPLAINTS: (-3.64, -1.15, -0.75, 0.22, 0.67, 0.21, -1.29, -0.7),
-    None: (-4.72, 0.05, -0.84, -0.16, 1.15, -0.06, -0.37, 0.0),
-    PRAISE: (-3.62, 0.83, -0.18, 0.39, 0.16, 0.58, 0.45, 0.3),
+    COMPLAINTS: (-3.64, -1.15, -0.75, 0.22, 0.67, 0.21, -1.29, -0.7, -3.0, 0.4),
+    None: (-4.72, 0.05, -0.84, -0.16, 1.15, -0.06, -0.37, 0.0, 0.0, 0.0),
+    PRAISE: (-3.62, 0.83, -0.18, 0.39, 0.16, 0.58, 0.45, 0.3, 0.2, -3.0),
 }
 CLASSIFIER_TONES = {  # a classifier is as sure of a plain statement as of an opinion
-    COMPLAINTS: (-4.28, -0.59, -0.07, -0.28, 0.83, 0.0, -1.31, -0.7),
-    None: (-5.15, -0.41, -0.43, 0.11, 0.88, 0.0, -0.11, 0.0),
-    PRAISE: (-3.36, 0.36, -0.09, 0.67, 0.49, 0.0, 0.28, 0.3),
+    COMPLAINTS: (-4.28, -0.59, -0.07, -0.28, 0.83, 0.0, -1.31, -0.7, -3.0, 0.4),
+    None: (-5.15, -0.41, -0.43, 0.11, 0.88, 0.0, -0.11, 0.0, 0.0, 0.0),
+    PRAISE: (-3.36, 0.36, -0.09, 0.67, 0.49, 0.0, 0.28, 0.3, 0.2, -3.0),
 }
 # The standard deviations of the prior, for each weight of `Head.changes`.
 _SPREADS = {
@@ -41,7 +41,7 @@ _FOLDS = 10
 
 
 def prior_of(sides: Sequence[str | None], classifies: bool) -> Tensor:
-    """`[8, L]` the weights of the tone. `sides` says which labels are praise or complaints."""
+    """`[10, L]` the weights of the tone. `sides` says which labels are praise or complaints."""
     tones = CLASSIFIER_TONES if classifies else EMBEDDER_TONES
     prior = torch.tensor([tones[side] for side in sides]).T
     prior[0] -= torch.tensor([sides.count(side) for side in sides]).log()

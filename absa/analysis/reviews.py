@@ -1,6 +1,5 @@
 """Reviews as sentences and clauses, with their language and their star ratings."""
 
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,6 +7,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from absa.analysis.clauses import LIST, LONGEST
+from absa.data.lexicon import says_nothing
 from absa.data.pretrained import without_surrogates
 from absa.errors import InputError
 from absa.inference.passages import language_code, sentence_spans, without_markup
@@ -20,7 +20,6 @@ RATINGS = ("rating", "stars", "star_rating", "review_rating", "review_score", "s
 
 _LETTERS = 12  # the fewest from which a language is told
 _DETECTED = 300  # texts that stand for a file's language
-_NO_ANSWER = re.compile(r"\W*(none|nothing( to add)?|nil|n/?a|no comments?)\W*", re.IGNORECASE)
 
 
 class Review(NamedTuple):
@@ -56,7 +55,7 @@ def read_reviews(
         name, texts = "the list", list(source)
         if by or rating:
             raise InputError(f"a list of texts has no column {by or rating!r}")
-    code = code or _language([each.text for each in texts])
+    code = code or _language([each.text for each in texts if not says_nothing(each.text)])
     rated = (own for own in ratings if any(_rating(each, own) for each in texts))
     column, reviews = next(rated, None), []
     for number, own in groupby(
@@ -64,7 +63,7 @@ def read_reviews(
     ):
         parts = [part for _, part in own]
         cut = [sentence for part in parts for sentence in sentences(part.text, code)]
-        cut = [] if _NO_ANSWER.fullmatch(" ".join(cut)[:100]) else cut
+        cut = [] if all(map(says_nothing, cut)) else cut
         group = columns_of(parts[0]).get(by or "")
         reviews.append(Review(cut, number, parts[0].id, group, _rating(parts[0], column or "")))
     if not (kept := [review for review in reviews if review.sentences]):

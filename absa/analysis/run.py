@@ -10,6 +10,7 @@ import torch
 from absa.analysis.encoders import Encoders, names_for
 from absa.analysis.labelled import Known, Labelled
 from absa.analysis.reviews import Reviews, read_reviews
+from absa.analysis.stars import Stars
 from absa.analysis.study import Study
 from absa.distributed.torchrun import check_device
 from absa.errors import InputError
@@ -26,10 +27,11 @@ from absa.report.tally import COMPLAINTS, PRAISE, Opinion, Reading, Tally, sides
 Texts = Any  # a path, a Reader, a data frame, or strings or Sentence records
 Categories = Iterable[str] | Mapping[str, str]
 
-OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability")
+OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability", "certainty")
 _MOST_CATEGORIES = 100
 _COUNTED = 0.3  # the chance at which counts are about right, in angry reviews too
-_HAPPY, _UNHAPPY = 0.3, -0.2  # moods
+_UNHAPPY = -0.2  # a mood
+_CERTAINTIES = {"likely": 0.6, "uncertain": 0.35, "unlikely": 0.0}  # from these chances
 _TRUST = 2.5  # a head has already weighed each category's labels against its prior
 
 
@@ -176,17 +178,17 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
     known = Known(labelled, study.categories)
     counted = known.reviews if len(reviews.each) - len(known.reviews) >= FEWEST else {}
     unheard, whole = 0, bool(labelled and labelled.are_reviews)
-    for review, texts, chances, mood in study.answers(whole):
+    for review, texts, chances, audited, mood in study.answers(whole):
         readings, id = [], review.id or str(review.number)
-        least, rated = study.thresholds(chances), study.context.usual.get(review.rating, 0.0)
-        for text, own in zip(texts, chances, strict=True):
+        least, stars = study.thresholds(chances), study.context.stars.get(review.rating, Stars())
+        for text, own, measured in zip(texts, chances, audited, strict=True):
             start, opinions = [review.number, review.id, text], study.opinions(text, own, least)
             for category, label, chance, _ in opinions:
-                yield [*start, category, label, round(chance, 4)]
+                yield [*start, category, label, round(chance, 4), _certainty(chance)]
             if not opinions:
-                yield [*start, None, None, None]
-            opinions = list(_counted(opinions, tally.sides, rated))
-            readings.append(Reading(text, id, opinions, own, known.of(review, text)))
+                yield [*start, None, None, None, None]
+            opinions = list(_counted(opinions, tally.sides, stars))
+            readings.append(Reading(text, id, opinions, measured, known.of(review, text)))
         tally.add(readings, review.group, counted.get(review.number))
         sides = {tally.sides.get(each.label) for own in readings for each in own.opinions}
         unheard += mood < _UNHAPPY and COMPLAINTS not in sides
@@ -198,15 +200,19 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
         progress.say(tally.notes[-1])
 
 
+def _certainty(chance: float) -> str:
+    return next(word for word, least in _CERTAINTIES.items() if chance >= least)
+
+
 def _counted(
-    opinions: Sequence[Opinion], sides: Mapping[str, str], rated: float
+    opinions: Sequence[Opinion], sides: Mapping[str, str], stars: Stars
 ) -> Iterator[Opinion]:
     """Those that a share counts where nothing corrects it. The faint ones would add up.
 
     A chance covers two guesses, the category and its label, and a confidence only one. It is far
-    lower for an opinion that goes against the mood of the review's stars, which is `rated`.
+    lower for an opinion that goes against the review's stars.
     """
-    against = COMPLAINTS if rated > _HAPPY else PRAISE if rated < _UNHAPPY else ""
+    against = {1: COMPLAINTS, -1: PRAISE}.get(stars.end, "")
     for each in opinions:
         if each.confidence > _COUNTED:
             power = 3 if sides.get(each.label) == against else 0.5
@@ -216,7 +222,9 @@ def _counted(
 def _notes(request: Request, reviews: Reviews, study: Study) -> Iterator[str]:
     names = " and ".join(os.path.basename(name.rstrip("/")) for name in study.models)
     student = ", through a student that learnt from them" if study.has_student else ""
-    stars = ", with the help of the star ratings" if len(study.context.stars) > 1 else ""
+    stars = (
+        ", with the help of the star ratings" if any(map(any, study.context.stars.values())) else ""
+    )
     yield f"The opinions are model-labelled, by {names}{student}{stars}."
     if not (study.labelled or request.categories):
         yield "The categories were proposed from the reviews' own words."

@@ -5,6 +5,8 @@ It is in English. The models for other languages put a translation near its orig
 
 import re
 
+from absa.data.cues import FAMILIES
+
 # A category's prototype is the mean of these, with its name and with its description.
 TEMPLATES = (
     "{}",
@@ -103,51 +105,6 @@ COMPLAINTS, PRAISE, NO_OPINION = (
     re.split("(?<=[.!]) ", " ".join(own.split())) for own in (_COMPLAINTS, _PRAISE, _NO_OPINION)
 )
 
-# What reviews are often about: a category's names, things under it, and words said only of it.
-_FAMILIES = """
-price cost value pricing: fees bill money discount: expensive cheap overpriced afford
-service staff support: waiter waitress manager employees receptionist attitude: rude friendly polite
-food meal cuisine: dish pizza pasta soup meat fish salad dessert breakfast menu: delicious bland
-drinks beverages: wine beer cocktails coffee bar:
-ambience atmosphere: decor interior music patio noise crowd lighting: cosy cozy noisy loud cramped
-location: neighbourhood area view parking: central located
-cleanliness hygiene: dirt toilets housekeeping: clean dirty filthy spotless stained
-room accommodation: bed bathroom shower:
-facilities amenities: pool gym spa wifi lift elevator:
-comfort: seat legroom: uncomfortable
-waiting speed punctuality: wait queue delay: late slow waited
-booking reservation: appointment cancellation:
-delivery shipping: shipment courier driver arrival: arrived shipped
-packaging: box package wrapping container: dented leaked crushed
-availability stock: stores supply: locally discontinued
-quality: taste flavour texture freshness ingredients workmanship: fresh stale bland flimsy
-taste flavour: smell sweetness: delicious tasty bland sweet salty bitter
-returns: refund replacement exchange:
-durability reliability: defect warranty: broke sturdy lasted
-variety selection options: choice size:
-size fit: weight length: small large tight
-design appearance: colour style shape:
-battery: charger charging:
-screen display: brightness resolution:
-camera: photos:
-sound audio: speakers volume microphone:
-software app: updates bugs features ads account: crashes
-usability interface: setup installation instructions keyboard: intuitive
-performance: processor memory connection: slow fast laggy
-teacher instructor faculty: professor lecturer tutor mentor: teaching taught
-assignments exercises assessment: homework quiz exam project:
-grades grading: marks feedback:
-presentation lectures: videos slides explanations:
-material resources: readings notes examples:
-content curriculum: topics theory:
-workload: pace hours effort duration: demanding rushed
-doctor care: nurse treatment:
-story plot: characters ending acting writing:
-salary pay: benefits bonus:
-management: boss colleagues:
-safety security: danger:
-"""
-FAMILIES = [[part.split() for part in line.split(":")] for line in _FAMILIES.strip().splitlines()]
 ASPECTS = sorted({word for names, members, _ in FAMILIES for word in (*names, *members)})
 
 # A category with such a name takes the opinions that are about nothing in particular.

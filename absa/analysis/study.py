@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from absa.analysis.clauses import clauses
+from absa.analysis.clauses import NOTHING, clauses
 from absa.analysis.encoders import Encode, Encoders, Remembered
-from absa.analysis.evidence import Clauses, Context, Evidence, Tone
+from absa.analysis.evidence import Clauses, Context, Evidence, Tone, in_context
 from absa.analysis.head import Head, held_out, prior_of
 from absa.analysis.labelled import Labelled
 from absa.analysis.proposal import propose
@@ -37,6 +37,7 @@ class Answer(NamedTuple):
     review: Review
     texts: Sequence[str]  # its sentences, or all of it if the labels are on whole reviews
     chances: np.ndarray  # [texts, C, L]
+    audited: np.ndarray  # the same, but without the stars if the labelled texts have none
     mood: float
 
 
@@ -60,7 +61,7 @@ class Study:
         read = Clauses.of([review.sentences for review in sample], self.encode)
 
         self.tone, self.centre = Tone(encoders.encode), read.features.vectors.mean(0)
-        self.context = Context(self.tone, sample, read, not labelled or labelled.are_located)
+        self.context = Context(self.tone, sample, read)
         self.categories = labelled.described(categories) if labelled else dict(categories)
         if not self.categories:
             opinions = self.tone.opinion(read.features)
@@ -104,9 +105,13 @@ class Study:
             homes = [review for review, own in zip(chunk, texts, strict=True) for _ in own]
             evidence = self._evidence([text for own in texts for text in own], homes)
             sizes = [*map(len, texts)]
-            chances, moods = self._chances(evidence).split(sizes), evidence.moods.split(sizes)
-            for review, own, part, mood in zip(chunk, texts, chances, moods, strict=True):
-                yield Answer(review, [" ".join(text) for text in own], part.numpy(), float(mood[0]))
+            chances = audited = self._chances(evidence)
+            if self.labelled and not self.labelled.are_located:
+                audited = self._chances(evidence.unrated())
+            parts = (each.split(sizes) for each in (chances, audited, evidence.moods))
+            for review, own, *both, moods in zip(chunk, texts, *parts, strict=True):
+                mood = float(moods[moods.abs().argmax()])  # a text that says nothing has none
+                yield Answer(review, [*map(" ".join, own)], both[0].numpy(), both[1].numpy(), mood)
 
     def thresholds(self, chances: np.ndarray) -> np.ndarray:
         """`[C, L]` the chance from which an opinion is listed, in a review of these `chances`.
@@ -137,15 +142,18 @@ class Study:
     def _evidence(self, texts: Sequence[Sequence[str]], homes: Sequence[Review]) -> Evidence:
         """Each text is some of the sentences of its home."""
         encode = Remembered(self.encode)
-        read, context = Clauses.of(texts, encode), torch.zeros(len(texts), 2)
+        read, context = Clauses.of(texts, encode), torch.zeros(len(texts), 4)
         if not self.labelled or self.labelled.has_context:
             reviews = list({id(home): home for home in homes}.values())
             places = {id(review): place for place, review in enumerate(reviews)}
             whole = Clauses.of([review.sentences for review in reviews], encode)
             context = self.context(reviews, whole)[[places[id(home)] for home in homes]]
-        tone = torch.cat([self.tone(read.features), context[read.owners]], 1)
+        context = in_context(read, context, self.topics.is_english)
+        tone = torch.cat([self.tone(read.features), context], 1)
         topics = self.topics(read.texts, read.features.meaning)
-        return Evidence(len(texts), read.owners, read.features.vectors - self.centre, topics, tone)
+        by_clause = read.owners, read.features.vectors - self.centre, topics, tone
+        says = torch.tensor([text != NOTHING for text in read.texts])
+        return Evidence(len(texts), *(each[says] for each in by_clause))
 
     def _student(self, encoders: Encoders, sample: Sequence[Review]) -> Encode:
         """It never learns a labelled review, which it would then read better than the others."""

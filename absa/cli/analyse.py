@@ -12,8 +12,9 @@ labels, and without labels they are proposed. Labels that lack a whole side are
 refused. So is a rare category or label that is spelt almost like a common one,
 unless a flag names it.
 
---opinions has the columns review_number, id, text, aspect, label and
-probability. Many of its rows are wrong, and their probability tells which.
+--opinions has the columns review_number, id, text, aspect, label,
+probability and certainty. The last says the probability in a word: likely from
+0.6, uncertain from 0.35, and unlikely below that.
 
 An embedder must be pooled by its mean. A sentiment model is such an embedder,
 or a classifier whose labels are negative and positive, or 1 to 5 stars.

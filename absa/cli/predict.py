@@ -29,7 +29,10 @@ The output is UTF-8, in the input's order. It has these keys or columns:
   text, aspect     the sentence, and the category or the term
   span             the term's offsets; in CSV, start and end
   label            the likeliest label
-  probabilities    each label's; in CSV, p_positive and so on
+  probability      where the model finds categories, the chance that the text
+                   has this category with this label
+  probabilities    each label's, if the text does speak of the aspect; in CSV,
+                   p_positive and so on
   gold             the file's label, if it has one
   attended         with --attended, up to three words, the strongest first
   sentence_start,  where reviews are cut, the offsets of text in its review,
@@ -72,7 +75,7 @@ from absa.errors import InputError
 from absa.inference import passages, streaming
 from absa.inference.classifier import Classifier
 from absa.inference.questions import Question
-from absa.inference.rows import Format, own_columns
+from absa.inference.rows import Format, table_columns
 from absa.inference.serving import PRECISIONS, is_built_in, served
 from absa.io.escaping import BOM, csv_header
 from absa.io.files import log
@@ -130,7 +133,7 @@ def run(arguments: Namespace) -> None:
     question = applying.question(classifier, arguments, arguments.threshold)
     request = _request(arguments, classifier, question, typed)
     task, added = classifier.architecture.task, request.added_columns()
-    format = Format(added, [*own_columns(classifier.schema.labels, task), *added] if is_csv else ())
+    format = Format(added, table_columns(classifier.schema.labels, task, added) if is_csv else ())
     # Reading ahead would hold back the answers to a pipe, and small chunks are nearly all Python.
     overlaps = os.path.isfile(path) and path != "-" and size >= _OVERLAPPED_CHUNK
     overlaps = overlaps and device.type == "cpu" and is_built_in(classifier.module)

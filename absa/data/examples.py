@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from absa.data.lexicon import says_nothing
 from absa.data.tasks import TASKS, Task
 from absa.data.tokens import Token, Tokenizer
 from absa.errors import InputError
@@ -19,6 +20,11 @@ class Example(NamedTuple):
     sentence: Sentence
     aspects: tuple[Aspect, ...]
     tokens: Sequence[Token]
+
+    @property
+    def speaks(self) -> bool:
+        """Whether a category may be found in it, as none is in a blank or in "n/a"."""
+        return len(self.tokens) > 0 and not says_nothing(self.sentence.text)
 
 
 class SoftLabels(NamedTuple):

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from absa.data.cues import STEM
 from absa.data.datasets import ranges, starts_of
 from absa.data.examples import Example
 from absa.data.lexicon import is_telling, marks
@@ -71,6 +72,12 @@ def numbering(grams: Sequence[str]) -> Callable[[str], list[int]]:
     """A function from a token's text to the ids of its known n-grams."""
     ids = {gram: i for i, gram in enumerate(grams)}
     return lru_cache(1 << 15)(lambda text: [ids[g] for g in grams_of(text) if g in ids])
+
+
+def cueing(cues: Sequence[Sequence[str]]) -> Callable[[str], list[bool]]:
+    """A function from a token's text to whether it is among each category's `cues`."""
+    sets = list(map(frozenset, cues))
+    return lru_cache(1 << 15)(lambda text: [text.split("\t")[0][:STEM] in own for own in sets])
 
 
 def pool(
@@ -141,6 +148,12 @@ class Features:
         unknown = telling * (self._sizes[self._texts] < _KNOWN * grams)
         unknown, telling, marked = (np.bincount(self.owners, x) for x in (unknown, telling, marked))
         return torch.from_numpy(1 - unknown / telling.clip(1) * (marked == 0)).float()
+
+    def by_token(self, values: Callable[[str], Sequence[float]]) -> Tensor:
+        """`[N, W]` the `values` of each token's text."""
+        return torch.from_numpy(
+            np.array(list(map(values, self._distinct)), np.float32)[self._texts]
+        )
 
     def by_sentence(self, values: Tensor, mode: str) -> Tensor:
         """The "sum" or "max" of each sentence's tokens' `values`, from `[N, W]` to `[B, W]`."""

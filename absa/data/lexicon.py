@@ -5,6 +5,7 @@ A few hundred labelled rows hold few words of opinion. A linear model that also 
 ones new marks.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 PRAISE, COMPLAINT = MARKS = "<praise>", "<complaint>"  # longer than any n-gram
@@ -75,6 +76,30 @@ la les un une de du est y o pero el los las es e ma il di che que en het een maa
 και و 和 与 的 了 是 と の は が を
 """
 _JOINING = frozenset(_JOINING_WORDS.split())
+# What people answer when they have nothing to say, perhaps after the question.
+_QUESTIONS = "cons?|pros?|(?:dis)?like[sd]|negatives|positives|complaints|problems|issues|comments?"
+_NOTHINGS = (
+    r"no|none|nope|nothing|nil|null|nan|nah|n\W?a|not (?:applicable|really|sure)|see above|idk|"
+    "no (?:further |other |more |additional )?(?:comments?|answer|feedback|opinion|idea|remarks?|"
+    "suggestions?|response|review)|(?:i )?(?:do not know|don.?t know|have nothing|"
+    r"can(?:.?t|not) think of any(?:thing)?)|nein|nichts|keine?(?: angaben?| kommentar)?|k\. ?a|"
+    r"non|rien(?: à \w+)?|ras|aucune?|nada|ningun[oa]|sin comentarios|niente|nessuno|geen|нет|无"
+)
+_PADDING = (
+    "really|else|much|more|given|provided|whatsoever|at all|so far|in particular|comes to mind|"
+    "to (?:add|say|report|mention|note|improve|change)|at this time|at the moment|"
+    "(?:that )?i can think of|thanks|thank you"
+)
+_NO_ANSWER = re.compile(
+    rf"\W*(?:(?:{_QUESTIONS})\W*[:?-]\W*)?(?:(?:{_NOTHINGS})\b(?:\W+(?:{_PADDING}))*\W*){{1,2}}",
+    re.IGNORECASE,
+)
+_FILLER = re.compile(r"[\s.,?_/\\*–—-]+")
+
+
+def says_nothing(text: str) -> bool:
+    """Whether a whole text is an answer such as "n/a", "No comment." or "Cons: none"."""
+    return len(text) < 50 and bool(_NO_ANSWER.fullmatch(text) or _FILLER.fullmatch(text))
 
 
 def is_telling(word: str) -> bool:

@@ -127,7 +127,7 @@ def observe(module: nn.Module, data: Dataset) -> Observed:
                 attention[name] += values.tolist()
     if logits:
         detection = np.concatenate(logits)
-        detection[[not example.tokens for example in data.examples]] = -np.inf  # as in prediction
+        detection[[not example.speaks for example in data.examples]] = -np.inf  # as in prediction
     if isinstance(data, TaggedTerms) and getattr(module, "tagger", None) is not None:
         terms = term_counts(data, decode(data.sentences, tag(module, data.sentences)), predicted)
     return Observed(data, predicted, detection, terms, attention, as_found)

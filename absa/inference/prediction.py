@@ -14,7 +14,7 @@ from absa.data.schema import Schema
 from absa.data.tagging import SentenceDataset, decode
 from absa.data.tokens import LazyTokens, Token
 from absa.errors import InputError
-from absa.evaluation.audit import Audit
+from absa.evaluation.audit import Audit, calibrated
 from absa.evaluation.scoring import infer, tag
 from absa.models.architecture import Architecture
 from absa.models.blend import Blend, Blended, Mixed
@@ -24,8 +24,10 @@ from absa.models.transformer import remembering
 from absa.readers.records import Aspect, Sentence, Span
 
 Row = dict[str, Any]
+Places = tuple[list[int], list[int]]  # each aspect's example in its batch, and its rank there
 
 _TOGETHER = 1000  # sentences whose states an encoder keeps from finding terms to classifying them
+_LEAD = 0.01  # a logit
 _ROWS = 1000  # encoded at once. Each term of a long text is a row of up to a thousand tokens
 
 
@@ -39,7 +41,9 @@ class Prediction:
         aspect: The category, or the term.
         span: The term's offsets in `text`, or None for a category.
         label: The likeliest label.
-        probabilities: Each label's probability.
+        probability: For a category that the model found, the chance that the text has it with
+            this label. It is None for other aspects.
+        probabilities: Each label's probability, given that the text has an opinion of the aspect.
         gold: The label that the input gave the aspect, if any.
         tokens: The tokens that the model read, each with `word`, `start` and `end`.
         attention: A weight for each token, or None from a model without attention.
@@ -55,6 +59,7 @@ class Prediction:
     aspect: str
     span: Span | None
     label: str
+    probability: float | None = None
     probabilities: dict[str, float]
     gold: str | None
     tokens: list[Token] = field(repr=False)
@@ -62,7 +67,8 @@ class Prediction:
 
     def _record(self) -> dict[str, Any]:
         """A line of predictions.jsonl."""
-        return {k: v for k, v in vars(self).items() if k not in ("tokens", "attention")}
+        left_out = "probability", "tokens", "attention"
+        return {k: v for k, v in vars(self).items() if k not in left_out}
 
 
 @dataclass(eq=False, repr=False)
@@ -166,8 +172,11 @@ def _answers(model: Model, data: Dataset, cut: float, explained: bool) -> Iterat
         if explained and output.attention is not None:
             attention = output.attention.float().cpu().numpy()
         likeliest, rows = chances.argmax(1).tolist(), [list[Row]() for _ in examples]
-        for owner, rank, own, best in zip(owners, ranks, chances.tolist(), likeliest, strict=True):
+        found = _as_found(model, output, kept, (owners, ranks))
+        every = zip(owners, ranks, chances.tolist(), likeliest, found, strict=True)
+        for owner, rank, given, best, pair in every:
             sentence, aspects, tokens = examples[owner]
+            own, chance = pair if pair and not sentence.aspects else (given, None)
             name, span = task.locate(aspects[rank], sentence.text)
             row: Row = {
                 "id": sentence.id,
@@ -175,6 +184,7 @@ def _answers(model: Model, data: Dataset, cut: float, explained: bool) -> Iterat
                 "aspect": name,
                 "span": span,
                 "label": labels[best],
+                "probability": chance,
                 "probabilities": dict(zip(labels, own, strict=True)),
                 "gold": aspects[rank].label,
             }
@@ -184,12 +194,38 @@ def _answers(model: Model, data: Dataset, cut: float, explained: bool) -> Iterat
                 row["attention"] = None if attention is None else attention[where].tolist()
             rows[owner].append(row)
         pairs = _pair_chances(output, (owners, ranks), chances)
-        for place, (sentence, _, tokens) in enumerate(examples):
+        for place, (sentence, *_) in enumerate(examples):
             looked = pairs is not None and not sentence.aspects
-            yield Answer(rows[place], pairs[place] * (len(tokens) > 0) if looked else None)
+            yield Answer(rows[place], pairs[place] * examples[place].speaks if looked else None)
 
 
-def _pair_chances(output: Output, found: tuple[list[int], list[int]], labels: np.ndarray) -> Any:
+def _as_found(
+    model: Model, output: Output, kept: np.ndarray, places: Places
+) -> list[tuple[list[float], float] | None]:
+    """The labels' probabilities for each `kept` aspect, if it was found, and its pair's chance.
+
+    A blend's threshold and its favour for rare labels choose the answer, and are no part of these.
+    A label that only the favour has chosen is drawn level with the likeliest.
+    """
+    if output.detection is None or not kept.any():
+        return [None] * kept.sum()
+    best = output.logits.argmax(1, keepdim=True)
+    logits = (output.as_given if isinstance(output, Mixed) else output.logits).float()
+    lead = (logits.argmax(1, keepdim=True) != best) * _LEAD
+    levelled = logits.scatter(1, best, logits.amax(1, keepdim=True) + lead)
+    labels, levelled, best = (
+        each.cpu().numpy()[kept] for each in (logits.softmax(1), levelled.softmax(1), best)
+    )
+    mentions = (output.detection.float() + (model.blend.cut if model.blend else 0)).sigmoid()
+    # A found category's rank is its number. A sentence may name more aspects than there are those.
+    categories = np.minimum(places[1], mentions.shape[1] - 1)
+    pairs = labels * mentions.cpu().numpy()[places[0], categories, None]
+    pairs = calibrated(pairs, model.audit.calibration) if model.audit else pairs
+    chances = np.take_along_axis(np.minimum(pairs, levelled), best, 1)[:, 0].astype(float).round(4)
+    return list(zip(levelled.tolist(), chances.tolist(), strict=True))
+
+
+def _pair_chances(output: Output, found: Places, labels: np.ndarray) -> Any:
     """`[B, C, L]` for the sentences that name no category, or None from a model that finds none.
 
     A network alone labels only the categories that it has `found`, so the others have no chance.
@@ -221,6 +257,6 @@ def _answered(
         kept = np.array([bool(example.sentence.aspects) for example in examples])[owners]
         # A sentence that names no aspect was asked about each category, in their order.
         found = (output.detection > cut).cpu().numpy()
-        found &= np.array([[len(example.tokens) > 0] for example in examples])
+        found &= np.array([[example.speaks] for example in examples])
         kept[~kept] = found[owners[~kept], ranks[~kept]]
     return kept, owners[kept].tolist(), ranks[kept].tolist()

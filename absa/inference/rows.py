@@ -11,13 +11,15 @@ from absa.io.escaping import csv_lines, json_line
 from absa.readers.records import Aspect, Sentence
 
 ATTENDED, MENTIONED, TEXT_START = "attended", "mentioned", "text_start"
+PROBABILITY = "probability"
 _MOST_ATTENDED = 3
 _LONG, _MARGIN = 5_000, 200  # characters
 
 
-def own_columns(labels: Sequence[str], task: Task) -> list[str]:
-    chances = (f"p_{name}" for name in labels)
-    return ["id", "text", "aspect", *task.offsets, "label", *chances, "gold"]
+def table_columns(labels: Sequence[str], task: Task, added: Sequence[str] = ()) -> list[str]:
+    """A row's own, then those `added`. Only `PROBABILITY` is put forward, beside its label."""
+    first = "id", "text", "aspect", *task.offsets, "label", *[PROBABILITY] * (PROBABILITY in added)
+    return list(dict.fromkeys([*first, *(f"p_{name}" for name in labels), "gold", *added]))
 
 
 def attended(text: str, tokens: Sequence[Token], weights: list[float] | None) -> list[str]:
@@ -50,6 +52,7 @@ def unanswered(sentence: Sentence, aspect: Aspect | None = None) -> Row:
         "aspect": aspect and aspect.category,
         "span": None,
         "label": None,
+        PROBABILITY: None,
         "probabilities": None,
         "gold": aspect and aspect.label,
     }

@@ -12,11 +12,12 @@ from absa.inference.reviews import NUMBER, columns_of
 from absa.inference.rows import (
     ATTENDED,
     MENTIONED,
+    PROBABILITY,
     TEXT_START,
     Format,
     attended,
     excerpted,
-    own_columns,
+    table_columns,
     unanswered,
 )
 from absa.models.selection import check_kind
@@ -57,10 +58,11 @@ class Request:
     def added_columns(self) -> list[str]:
         """Those that follow a row's own, in order."""
         task, named = self.model.architecture.task, self.question.categories
-        first = [ATTENDED] * self.attended + [*passages.OFFSETS] * self.splits
+        first = [PROBABILITY] * (self.question.finds and self.model.architecture.detects)
+        first += [ATTENDED] * self.attended + [*passages.OFFSETS] * self.splits
         last = [TEXT_START] if task.has_spans else [MENTIONED] if named else []
         last += [NUMBER, *evidence.COLUMNS * self.is_audited]
-        own = [*own_columns(self.model.schema.labels, task), "span", "probabilities", MENTIONED]
+        own = [*table_columns(self.model.schema.labels, task), "span", "probabilities", MENTIONED]
         taken = set(map(plain, [*own, *first, *last])) - {"id", "text"}
         if clashes := [name for name in self.keep if plain(name) in taken]:
             problem = f"predictions have their own {clashes[0]!r}"
@@ -144,6 +146,8 @@ def rows_of(
         mentioned, first = next(mentions) if mentions else None, len(rows)
         columns = {name: x for name, x in columns_of(sentence).items() if name in added}
         for row in answer.rows or [unanswered(sentence)]:
+            if PROBABILITY not in added:
+                del row[PROBABILITY]
             if explained:
                 tokens, weights = row.pop("tokens", ()), row.pop("attention", None)
                 row[ATTENDED] = attended(sentence.text, tokens, weights)

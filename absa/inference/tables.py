@@ -5,7 +5,7 @@ from typing import Any
 from absa.data.tasks import Task
 from absa.inference import reviews, streaming
 from absa.inference.reviews import REVIEW_ID
-from absa.inference.rows import flat, own_columns
+from absa.inference.rows import flat, table_columns
 from absa.readers import frames
 from absa.readers.reader import Reader
 
@@ -26,7 +26,7 @@ def predict(request: streaming.Request, reader: Reader) -> Any:
         rows = reviews.checking_categories(rows, question.knows, str(reader), "split=True")
     passages = reviews.numbered(rows, question.knows)
     texts = reviews.joined(passages) if replaced else passages
-    names = [*own_columns(model.schema.labels, model.architecture.task), *added]
+    names = table_columns(model.schema.labels, model.architecture.task, added)
     columns: dict[str, list[Any]] = {name: [] for name in names}
     for chunk in request.chunks(texts, str(reader), streaming.CHUNK):
         for row in map(flat, streaming.rows_of(model, question, added, chunk)):

@@ -3,8 +3,9 @@
 An LSTM cannot learn much from a few hundred rows, and a linear model can. This one reads the TF-IDF
 of each word's runs of 2 to 5 characters, so it understands other forms of a word, and words without
 a vector. With vectors it also reads their sum and their extremes, and how near a sentence comes to
-each category's name. Without them it reads the lexicon's marks. A blend's attention mixes the
-network's with each word's part in the linear answer, in the same shares as their logits.
+each category's name. Without them it reads the lexicon's marks. Cues point to the usual
+categories, and a written score settles a label. A blend's attention mixes the network's with each
+word's part in the linear answer, in the same shares as their logits.
 
 Shapes: B sentences, N tokens, A aspects, C categories, L labels, G n-grams, D the vectors' width.
 """
@@ -20,9 +21,15 @@ from torch import Tensor, nn
 
 from absa.data.batches import CategoryBatch
 from absa.data.examples import Example
-from absa.data.features import Features, numbering
+from absa.data.features import Features, cueing, numbering
+from absa.data.scores import scored
+from absa.data.tokens import words as words_in
 from absa.models.layers import WordVectors
 from absa.models.output import Output
+
+CUE = 0.3  # what a cue adds to its category's score, before the labels correct that
+_USUAL_LENGTH = 14  # tokens
+_SCORED = 1.5  # and what a written score adds to its label's, which outweighs any other word
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +37,7 @@ class Mixed(Output):
     """It has the network's attention until it is `explained`, since the rest takes time."""
 
     chances: Tensor  # [B, C, L] of each pair, from the linear model, which alone is cross-validated
+    as_given: Tensor  # [A, L] the logits without the gain that found categories' rare labels get
     as_found: Tensor  # [A, L] the logits that the aspects would have, had the model found them
     explain: Callable[["Mixed"], "Mixed"]
 
@@ -69,6 +77,9 @@ class Blend:
     temperature: float = 1.0  # the factor that makes logits of the linear model's scores of labels
     label_bias: Sequence[float] = (0.0,)  # [L] what a found category's rare labels gain
     wary: bool = False  # whether words that it does not know make it less sure of a label
+    cues: Sequence[Sequence[str]] = ()  # each category's stems, if it finds categories by them
+    cut: float = 0.0  # the threshold, as a logit, that has been taken off the bias of `detection`
+    sides: Sequence[int] = ()  # [L] as `Score.side`, if it reads written scores
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -76,6 +87,10 @@ class Blend:
     @cached_property
     def number(self) -> Callable[[str], list[int]]:
         return numbering(self.grams)
+
+    @cached_property
+    def cue(self) -> Callable[[str], list[bool]]:
+        return cueing(self.cues or [()] * len(self.rates))
 
     def read(self, network: nn.Module, examples: Sequence[Example], words: Tensor) -> Features:
         words, places = words.unique(return_inverse=True)
@@ -91,12 +106,38 @@ class Blend:
         """`[B, C]` the cosine of each category's name with the sentence's nearest word."""
         return features.by_sentence(F.normalize(features.vectors) @ self.names.T, "max")
 
-    def calibration_features(self, scores: Tensor, similarity: Tensor) -> Tensor:
-        """`[B, C, 7]` what decides whether a category is mentioned, with a constant last."""
-        own, opinion, rates = scores[:, :-1], scores[:, -1:], self.rates
+    def cued(self, features: Features) -> Tensor:
+        """`[B, C]` 1 where a sentence has a cue to a category."""
+        return features.by_sentence(features.by_token(self.cue), "max")
+
+    def written(self, examples: Sequence[Example]) -> Tensor:
+        """`[B, C, L]` what the labels gain by written scores.
+
+        A score is for the categories of its phrase, or for any if it is alone and that has none.
+        """
+        gains = torch.zeros(len(examples), len(self.rates), len(self.sides) or 1)
+        for row, example in enumerate(examples if self.sides else ()):
+            phrases = scored(text := example.sentence.text)
+            for start, end, score in phrases:
+                named = torch.tensor(list(map(self.cue, ["", *words_in(text[start:end])]))).any(0)
+                named |= len(phrases) == 1 and not named.any()
+                gains[row, named] = _SCORED * (torch.tensor(self.sides) == score.side)
+        return gains
+
+    def calibration_features(self, scores: Tensor, features: Features) -> Tensor:
+        """`[B, C, 11]` what decides whether a category is mentioned, or without `cues` the first 7.
+
+        The last says that a short sentence has little room for a second category.
+        """
+        cued, similarity = self.cued(features), self.similarity(features)
+        own, opinion, rates = scores[:, :-1] + CUE * cued, scores[:, -1:], self.rates
         scaled = own + rates, own / (rates * (1 - rates) + 0.01).sqrt(), rates.clamp(min=1e-4).log()
         rival = (own + rates).amax(1, keepdim=True)
-        every = *scaled, opinion, rival, similarity - self.mean_similarity, torch.ones(())
+        every = [*scaled, opinion, rival, similarity - self.mean_similarity, torch.ones(())]
+        if self.cues:
+            length = (torch.from_numpy(features.lengths)[:, None] / _USUAL_LENGTH).log()
+            others = cued.amax(1, keepdim=True) - cued
+            every += cued, others, length, length * (own + rates < rival)
         return torch.stack(torch.broadcast_tensors(*every), 2)
 
     def logits(
@@ -105,8 +146,8 @@ class Blend:
         """The linear model's own, of detection `[B, C]` and labels `[B, C, L]`, and its input."""
         features = self.read(network, examples, batch.words)
         mentions, labels = self.scores(features)
-        found = self.calibration_features(mentions, self.similarity(features)) @ self.calibration
-        return found, labels, features
+        found = self.calibration_features(mentions, features) @ self.calibration
+        return found, labels + self.written(examples), features
 
     def answer(self, network: nn.Module, batch: CategoryBatch) -> Output:
         device, host = batch.words.device, batch.to("cpu")
@@ -122,15 +163,20 @@ class Blend:
 
         mix = partial(detection.mix, found.to(device))
         output = network(replace(batch, mix=mix))
-        logits = polarity.mix(labels[host.owners, host.categories].to(device), output.logits)
+        asked = host.owners, host.categories
+        linear = labels[asked].to(device)
+        logits = polarity.mix(linear, output.logits)
+        is_scored = self.written(batch.examples)[asked].any(1, keepdim=True).to(device)
+        logits = logits.where(~is_scored, self.temperature * linear)  # no network reads a score
         as_found = logits + logits.new_tensor(self.label_bias)
         if self.wary:  # the label may rest on just those words, and the rest is only the usual one
             known = features.familiarity()[host.owners, None].clamp(min=0.1).to(device)
+            known = known.where(~is_scored, 1.0)
             logits, as_found = known * logits, known * as_found
-        logits = logits.where(batch.mentioned.any(1)[batch.owners, None], as_found)
         mixed = None if output.detection is None else mix(output.detection)
-        own = vars(output) | {"logits": logits, "detection": mixed}
-        return Mixed(**own, chances=self.chances(found, labels), as_found=as_found, explain=explain)
+        chosen = logits.where(batch.mentioned.any(1)[batch.owners, None], as_found)
+        own = vars(output) | {"logits": chosen, "detection": mixed, "explain": explain}
+        return Mixed(**own, chances=self.chances(found, labels), as_given=logits, as_found=as_found)
 
     def chances(self, found: Tensor, labels: Tensor) -> Tensor:
         """`[B, C, L]` from the linear model's `logits`."""
@@ -148,7 +194,7 @@ class Blend:
         categories = asked.index_put(slots, batch.categories)[features.owners]  # [N, K]
         answers = asked.index_put(slots, logits.argmax(1).cpu())[features.owners]
         judging = judging.flatten(1).gather(1, categories * logits.shape[1] + answers)
-        naming = _shares(naming[:, :-1], features)
+        naming = _shares(naming[:, :-1] + CUE * features.by_token(self.cue), features)
         both = (naming.gather(1, categories) + _shares(judging, features)) / 2
         return (both * batch.aspect_mask[features.owners]).T, naming.T
 

@@ -25,7 +25,7 @@ BLANK = "(blank)"
 MAX_GROUPS = 20_000
 
 _SURE = 0.7  # the probability of its label, at which an opinion may be quoted
-_LIKELY = 0.3  # and the chance of its category with that label
+_LIKELY = 0.5  # and the chance of its category with that label
 _TOGETHER = 256  # sentences
 _WORDED = 1000  # reviews
 _DATE = re.compile(r"(\d{4})[-/](0[1-9]|1[0-2])[-/]\d\d(?:[T ]\d\d?:.*)?")

@@ -22,15 +22,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from absa.data.cues import cues_of
 from absa.data.datasets import CategoryDataset
 from absa.data.examples import Example
 from absa.data.features import Features, grams_in, numbering, tf_idf, vocabulary
-from absa.data.lexicon import MARKS
+from absa.data.lexicon import MARKS, PRAISE, marks
 from absa.data.schema import name_words
+from absa.data.tokens import words_of
 from absa.evaluation.audit import Audit, audit_of, review_keys
 from absa.evaluation.pairs import Pairs
 from absa.evaluation.scoring import Observed, infer
-from absa.models.blend import Blend, Mixture, centred, pretrained
+from absa.models.blend import CUE, Blend, Mixture, centred, pretrained
 
 Answer = tuple[Example, Tensor, Tensor]  # logits of detection [C], and of its aspects [K, L]
 
@@ -43,6 +45,7 @@ _DETECTION_RIDGE, _POLARITY_RIDGE = 1.0, 0.7
 _BIAS, _CATEGORY_BIAS = 0.1, 0.3  # how freely the intercepts move, beside rows of length 1
 _HALF_TRUST = 100  # the dev sentences at which the network gets half of the share that they suggest
 _MOST_RARITY = 7.0
+_APART = 0.4  # the labels' mean marks, from -1 to 1, where those tell praise from complaints
 _MOST_INVENTED = 0.3  # of the held-out sentences without an opinion; new ones fare a little worse
 
 
@@ -83,9 +86,10 @@ def fit_blend(
     """
     learnt = CategoryDataset(_sample(examples, seed), dev.schema)
     blend, features, grams = _unfitted(network, learnt, vectors)
-    mentions, polarities = _fit_weights(blend, features.share * grams, features.dense, learnt)
+    mentions, polarities = _fit_weights(blend, features.share * grams, features, learnt)
+    polarities = polarities + blend.written(learnt.examples)
     labels = polarities[_owners(learnt), torch.from_numpy(learnt.categories)]
-    inputs = blend.calibration_features(mentions, blend.similarity(features))
+    inputs = blend.calibration_features(mentions, features)
     blend.calibration = _logistic(inputs, learnt)
     blend.temperature = temperature = _temperature(labels, learnt)
 
@@ -110,7 +114,7 @@ def fit_blend(
     # The threshold moves into the bias, so that a half is that of any model.
     cut = _threshold(Pairs.of(every, _likeliest(logits, every)), found.numpy())
     label_bias = _label_bias(every, logits, found > cut)
-    blend.detection = list(detection._replace(bias=detection.bias - cut))
+    blend.detection, blend.cut = list(detection._replace(bias=detection.bias - cut)), cut
     blend.polarity = list(polarity._replace(linear=polarity.linear * temperature))
     blend.wary, audit = not vectors.shape[1], None
     if detected:  # if the network finds no categories, neither does its blend
@@ -160,19 +164,51 @@ def _unfitted(
         grams, idf, seen, mean, features.centre, names, unset, rates, unset, unset, unset, (), ()
     )
     blend.mean_similarity = blend.similarity(features).mean(0)
+    blend.cues, blend.sides = cues_of(schema.categories), _sides(data)
     return blend, features, matrix.astype(np.float32)
 
 
+def _sides(data: CategoryDataset) -> list[int]:
+    """1 for the label that praises and -1 for the one that complains, by name or else by marks."""
+    labels = data.schema.labels
+    if not any(sides := [(name == "positive") - (name == "negative") for name in labels]):
+        signs = (
+            [1 if m == PRAISE else -1 for _, m in marks(words_of(e.tokens))] for e in data.examples
+        )
+        tones = np.sign(list(map(sum, signs)))[_owners(data).numpy()]
+        means = [
+            tones[data.labels == at].sum() / ((data.labels == at).sum() + 1)
+            for at in range(len(labels))
+        ]
+        if np.ptp(means) < _APART:
+            return []
+        sides[np.argmax(means)], sides[np.argmin(means)] = 1, -1
+    return sides
+
+
 def _fit_weights(
-    blend: Blend, grams: Any, dense: Tensor, data: CategoryDataset
+    blend: Blend, grams: Any, features: Features, data: CategoryDataset
 ) -> tuple[Tensor, Tensor]:
-    """Sets the weights and biases, and returns the data's `Blend.scores`, cross-validated."""
+    """Sets the weights and biases, and returns the data's `Blend.scores`, cross-validated.
+
+    The marks of praise and complaint say whether there is an opinion and which, but not what it is
+    about. Where a rare category has met only complaints, any complaint would otherwise bring it up.
+    """
     from sklearn.metrics.pairwise import linear_kernel
 
+    dense, count, is_mark = features.dense, len(blend.rates), np.isin(blend.grams, MARKS)
+    marked = torch.from_numpy(grams[:, is_mark].toarray())
     similar = torch.from_numpy(linear_kernel(grams)).addmm_(dense, dense.T)
     folds = torch.from_numpy(folds_of(data.examples))
     targets = torch.from_numpy(np.c_[data.mentioned, ~_is_free(data)]).float()
-    detection = _ridge(similar + _BIAS, targets - targets.mean(0), _DETECTION_RIDGE, folds)
+    targets -= targets.mean(0)
+    targets[:, :-1] -= CUE * (cued := blend.cued(features))
+    offsets = F.pad(-CUE * cued.mean(0), (0, 1))
+    parts = (similar.addmm(marked, -marked.T), slice(count)), (similar, slice(count, None))
+    each = (
+        _ridge(x + _BIAS, (targets - offsets)[:, at], _DETECTION_RIDGE, folds) for x, at in parts
+    )
+    detection = [torch.cat(own, 1) for own in zip(*each, strict=True)]
 
     # A category's labels have weights that all categories share, plus weights of its own.
     owners, categories = _owners(data), torch.from_numpy(data.categories)
@@ -188,14 +224,19 @@ def _fit_weights(
         own.index_put_((owners, categories), shared, accumulate=True)
         priors = rates + _BIAS * shared.sum(0) + _CATEGORY_BIAS * own.sum(0)
         duals = torch.cat([dual, (own + own.sum(1, keepdim=True)).flatten(1)], 1)
-        return duals, torch.cat([_BIAS * dual.sum(0), priors.flatten()])
+        return duals, torch.cat([offsets + _BIAS * dual.sum(0), priors.flatten()])
+
+    def of_grams(duals: Tensor) -> np.ndarray:
+        weights = grams.T @ duals.numpy()
+        weights[is_mark, :count] = 0
+        return weights
 
     *crossed, (duals, blend.biases) = map(model, detection, polarity)
-    blend.weights = torch.cat([torch.from_numpy(grams.T @ duals.numpy()), dense.T @ duals])
+    blend.weights = torch.cat([torch.from_numpy(of_grams(duals)), dense.T @ duals])
     scores = torch.empty_like(duals)
     for fold, (duals, biases) in enumerate(crossed):
         if (held := folds == fold).any():
-            own = torch.from_numpy(_as_new(grams, held.numpy()) @ (grams.T @ duals.numpy()))
+            own = torch.from_numpy(_as_new(grams, held.numpy()) @ of_grams(duals))
             scores[held] = own + dense[held] @ (dense.T @ duals) + biases
     return blend.by_task(scores)
 

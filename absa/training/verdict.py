@@ -13,7 +13,7 @@ from absa.models.architecture import Architecture
 from absa.training.blending import folds_of
 
 _ENOUGH_DEV = 200  # sentences; on fewer, F1 is uncertain by 0.06 or more
-_LEAST_RECALL, _ENOUGH_ASPECTS = 0.25, 10
+_LEAST_RECALL, _ENOUGH_ASPECTS = 1 / 3, 10
 
 
 def judge(

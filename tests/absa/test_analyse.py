@@ -28,6 +28,7 @@ from absa.analysis.encoders import (
 )
 from absa.analysis.labelled import Labelled
 from absa.analysis.reviews import read_reviews, sentences
+from absa.analysis.stars import stars_of
 from absa.io.progress import Progress
 from tests.absa import tiny
 from tests.absa.applying import HOSTILE, output, refusal, write_csv
@@ -259,6 +260,53 @@ def test_stars_settle_a_sentence_that_the_sentiment_model_cannot(lexicon):
     assert chance() > 1.2 * chance(rating="")
 
 
+@pytest.mark.parametrize("labels", [None, flat(invent(20, seed=1))])
+def test_a_file_of_five_stars_doubts_a_complaint_most_without_a_plain_word(
+    lexicon, monkeypatch, labels
+):
+    monkeypatch.setitem(ODDS, "die", -6)
+    own = ["The pizza was tasty."] * 30 + ["The pizza was to die for.", "The pizza was bland."]
+    write_csv("rated.csv", ["text", "stars"], *([text, 5] for text in own))
+
+    def odds(rating):
+        rows = absa.analyse("rated.csv", labels, ["food"], rating=rating, language="en").opinions
+        chances = np.array([row["probability"] for row in rows if row["label"] == "negative"])
+        return chances / (1 - chances)
+
+    idiom, plain = odds("") / odds(None)
+    assert idiom > 3 * plain > 6
+
+
+@pytest.mark.parametrize(
+    ("moods", "ends"),
+    [
+        ({"5": 0.5}, [1]),
+        ({"1": -0.5}, [-1]),
+        ({"1.0 out of 5 stars": -0.5, "4.0 out of 5 stars": 0.3}, [-1, 0]),
+        ({"★☆☆☆☆": -0.5, "★★★★★": 0.5}, [-1, 1]),
+        ({"2": -0.5, "5": -0.2, "9,5": 0.5}, [-1, 0, 1]),
+        ({"1": 0.5, "5": -0.5}, [0, 0]),  # a grade whose best is 1
+        ({"1": 0.5}, [0]),  # a flag for "recommended"
+        ({"0": 0.3, "5": 0.3}, [0, 0]),  # votes
+        ({"good": 0.5, "bad": -0.5}, [0, 0]),
+    ],
+)
+def test_the_ends_of_a_scale_count_where_the_reviews_bear_them_out(moods, ends):
+    assert [own.end for own in stars_of([*moods.items()] * 10).values()] == ends
+
+
+def test_each_listed_opinion_says_in_a_word_how_certain_it_is(lexicon, monkeypatch):
+    answering(monkeypatch, [[0.9], [0.45], [0.25]])
+    found = absa.analyse(texts(invent(1)), categories=["food"]).opinions
+    assert [row["certainty"] for row in found] == ["likely", "uncertain", "unlikely"]
+
+
+def test_a_sentence_that_says_nothing_has_no_opinion(lexicon, monkeypatch):
+    monkeypatch.setitem(ODDS, "nothing", -60)
+    found = absa.analyse(["The staff was rude. Cons: none. N/A"], categories=["overall", "service"])
+    assert {row["text"] for row in found.opinions if row["label"]} == {"The staff was rude."}
+
+
 def test_labels_on_whole_reviews_are_measured_on_whole_reviews(lexicon):
     labelled = invent(40, seed=1)
     aspects = ([aspect for each in review for aspect in each.aspects] for review in labelled)
@@ -398,6 +446,10 @@ def test_a_sentence_is_cut_where_its_opinion_may_turn(sentence, count):
     assert len(clauses(sentence)) == count
 
 
+def test_a_written_score_is_read_as_a_word_in_a_clause_of_its_own():
+    assert clauses("Food 9/10 service 1 out of 5") == ["Food excellent", "service terrible"]
+
+
 def test_pros_and_cons_keep_their_headings():
     found = sentences(
         "So so.\n**Pros:**\r\n- soup\r\nCons\n* staff. Really\n* price\nWe left.", "en"
@@ -411,9 +463,9 @@ def test_pros_and_cons_keep_their_headings():
 
 
 def test_an_answer_that_says_nothing_is_no_review():
-    own = "None", " no comment. ", "N/A", "None of it worked."
+    own = "None", " no comment. ", "N/A", "None of it worked.", "-", "Nope. Nothing to add!"
     found = read_reviews(list(map(absa.Sentence, own)), language="en")
-    assert ([review.number for review in found.each], found.blank) == ([4], 3)
+    assert ([review.number for review in found.each], found.blank) == ([4], 5)
 
 
 def test_a_complaint_is_not_quoted_against_its_stars(lexicon, monkeypatch):
@@ -422,7 +474,7 @@ def test_a_complaint_is_not_quoted_against_its_stars(lexicon, monkeypatch):
     write_csv("rated.csv", ["text", "stars"], *rows)
     pages = [absa.analyse("rated.csv", categories=["food"], rating=x).page() for x in (None, "")]
     assert [" was odd" in page for page in pages] == [False, True]
-    assert "star ratings" not in pages[0]
+    assert ["star ratings" in page for page in pages] == [True, False]
 
 
 def test_unhappy_reviews_that_fit_no_category_are_counted(lexicon, monkeypatch):

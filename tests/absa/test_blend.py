@@ -5,6 +5,7 @@ import pickle
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,28 @@ def test_a_complaint_is_understood_in_words_that_no_labelled_row_has(content, as
     texts = [f"The staff were {own}." for own in ("rude", "not attentive", "attentive")]
     found = content.predict(texts, aspects=aspects)
     assert [each.label for (each,) in found] == ["negative", "negative", "positive"]
+
+
+@pytest.mark.parametrize("labels", [("negative", "positive"), ("b", "a")])
+def test_a_rare_category_that_has_met_only_complaints_takes_no_other_complaint(labels):
+    said = [("food", f"The food was {own}", 1) for own in ("tasty", "great", "lovely")] * 12
+    said += [("food", "The food was bland", 0), ("service", "The waiter was kind", 1)] * 3
+    said += [("price", f"It was not {own} at that cost", 0) for own in ("good", "fair")] * 3
+    data = [
+        Sentence(f"{text} {day}.", [Aspect(category=name, label=labels[side])])
+        for day, (name, text, side) in enumerate(said)
+    ]
+    model, (bad, good) = absa.train("m-can-2ro", data, **QUICK), labels
+    assert pairs(model, "The food was not good.") == [("food", bad)]
+    assert pairs(model, "Way too expensive.") == [("price", bad)]
+    assert pairs(model, "Food 2/10, service 9/10") == [("food", bad), ("service", good)]
+    assert model.predict(["n/a", "No comment."], threshold=0.001) == [[], []]
+
+
+def test_a_written_score_outweighs_the_network_and_the_vectors(trained):
+    sure = replace(trained, blend=replace(trained.blend, polarity=[0.0, 1.0, 0.0, 1.0]))
+    found = sure.predict(["food: 1 out of 5", "food: 5 out of 5"], aspects="food")
+    assert [own.label for (own,) in found] == ["negative", "positive"]
 
 
 def test_a_word_that_nothing_knows_leaves_the_model_less_sure(content):

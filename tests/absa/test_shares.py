@@ -122,7 +122,7 @@ def test_a_small_shift_is_named_and_its_side_reaches_further():
     assert (len(same.cautions), len(found.cautions)) == (0, 1)
     value, (low, high) = found.all.share("a", COMPLAINTS)
     usual = same.all.share("a", COMPLAINTS)
-    assert high - value > 1.3 * (usual.most - usual.value)
+    assert high - value > 2 * (usual.most - usual.value)
     assert value - low == pytest.approx(usual.value - usual.interval[0], rel=0.2)
     assert "have more complaints than the labelled ones" in page(found, "")
 
@@ -383,13 +383,39 @@ def test_the_audit_is_saved_and_pickled_and_holds_only_numbers(model, tmp_path):
     assert not re.search("[a-df-z]", json.dumps([*stored.values()][2:]))
 
 
-def test_a_rare_label_gains_where_the_category_is_found_and_not_where_it_is_named(model):
-    text = ["The staff was there so very always."]
-    ((found,),), ((named,),) = model.predict(text), model.predict(text, aspects="staff")
-    odds = [p.probabilities["negative"] / p.probabilities["positive"] for p in (found, named)]
-    assert np.log(odds[0] / odds[1]) == pytest.approx(model.blend.label_bias[0], abs=1e-4)
+def test_a_rare_label_is_favoured_where_the_category_is_found_but_made_no_surer(model):
+    texts = [f"The staff was there {own}." for own in ("so very always", "friendly")]
+    favouring = replace(model, blend=replace(model.blend, label_bias=[99.0, 0.0]))
+    for text in texts:
+        ((found,),), ((named,),) = favouring.predict([text]), model.predict([text], aspects="staff")
+        chance = named.probabilities["negative"]
+        assert (found.label, named.probability) == ("negative", None)
+        assert found.probabilities["negative"] == pytest.approx(max(chance, 0.5), abs=0.01)
+        assert found.probability <= found.probabilities["negative"] + 1e-4
+    assert found.probability < 0.2
     assert model.blend.label_bias[0] > model.blend.label_bias[1] == 0
     assert model.predict(["The staff were rude."])[0][0].label == "negative"
+
+
+def test_the_probability_of_a_found_opinion_is_how_often_it_is_right(model):
+    found = model.predict([each.text for each in NEW])
+    rows = [
+        (own.probability, Aspect(category=own.aspect, label=own.label) in sentence.aspects)
+        for sentence, every in zip(NEW, found, strict=True)
+        for own in every
+    ]
+    for half in np.array_split(sorted(rows), 2):
+        assert half[:, 0].mean() == pytest.approx(half[:, 1].mean(), abs=0.08)
+
+
+@pytest.mark.parametrize("rate", [0.5, 1.7])
+def test_intervals_cover_after_a_shift(rate):
+    draw, covers = np.random.default_rng(0), []
+    for _ in range(15):
+        truth, chances = simulated(draw, 100, RATES * [rate, 1])
+        found = tallied(audited(*simulated(draw, 300)), chances)
+        covers += [x[0] <= true <= x[1] for (_, x), true in cells(found.all, truth) if x]
+    assert (len(covers) > 60, np.mean(covers) >= 0.88) == (True, True)
 
 
 def test_the_verdict_names_a_label_that_is_seldom_found():

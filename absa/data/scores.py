@@ -1,0 +1,106 @@
+"""Scores that are written into a text, such as "Service: 2/10" or "food one star".
+
+Neither a pretrained encoder nor a few labels tell a low number from a high one. A date, a count and
+a fraction look like a score, so the words on both sides of it must allow one.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from absa.data.cues import FAMILIES
+
+_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_WORDS = "|".join(_NUMBERS)
+_SCORE = re.compile(
+    rf"""(?<![\w/$€£#])(?<!\d[.,:-])(?P<value>(?:[1-9]\d?|0|100)(?:[.,]\d)?|{_WORDS})
+    (?: \ ?(?P<slash>/)\ ?(?P<scale>5|10|100)(?:\.0)?
+      | (?:\ stars?)?\ (?:out\ of|outta|von|sur|su|sobre|van|(?P<of>of|de))
+        \ (?P<named>5|10|100|five|ten)(?:\.0)?
+      | (?=[ -]?(?:stars?|sterne?|étoiles?|estrellas?|stell[ae])\b)
+    )(?P<stars>[ -]?(?:stars?|sterne?n?|étoiles?|estrellas?|stell[ae]))?(?![\w/%°"]|[.,:-]\d)
+    | (?P<full>[★⭐\ufe0f]{{1,20}})(?P<empty>☆{{0,9}})""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_HINT = re.compile(r"[/★⭐]|\b(?:5|10|100|five|ten|st[ae][rl]\w*|étoile\w*|estrella\w*)\b", re.I)
+# After these it is a date, a place in a series, a score that was not given, or an amount of harm.
+_NOT_AFTER = re.compile(
+    r"\b(?:on|since|until|till|from|to|by|of|for|before|after|between|dated?|due|am|le|el|"
+    r"(?:mon|tues|wednes|thurs|fri|satur|sun)?day|week|part|lesson|chapter|page|size|aged?s?|"
+    r"arrived|bought|booked|came|delivered|ordered|purchased|received|shipped|stayed|visit(?:ed)?|"
+    r"edit|updated?|completed|finished|got|ate|used|not|n.t(?: \w+){0,3}|than|"
+    r"pain|difficulty|noise|spic[ey]|spiciness|heat)(?: level| was| is| only| a| the)*[ :(]*$",
+    re.IGNORECASE,
+)
+# Before any other word it counts something, as in "9 out of 10 times".
+_MAY_FOLLOW = re.compile(
+    r"\s*(?:$|[^\w\s]|(?-i:[A-Z])|\w+:? ?\d|(?:points|for|overall|would|will|won|do|don|never|not|"
+    r"and|but|though|because|as|at|from|on|in|if|i|is|it|this|rating|review|highly|very|"
+    r"und|aber|für|et|mais|pour|y|pero|para)\b)",
+    re.IGNORECASE,
+)
+_THINGS = {"experience", "place", "product"}.union(*(names for names, *_ in FAMILIES))
+_THINGS -= {"price", "cost", "size", "speed"}  # "1/10 size" is a fraction
+_RATED = re.compile(rf" (?:{'|'.join(_THINGS)}) ?(?:$|[^\w\s])", re.IGNORECASE)
+_JOINT = re.compile(r"[,;|\n]|[.!] |\s(?=(?:and|but)\s)")
+_LOW, _HIGH = 0.5, 0.7  # of the scale; between them a score is neutral
+
+
+class Score(NamedTuple):
+    start: int
+    end: int
+    part: float  # of its scale
+
+    @property
+    def side(self) -> int:
+        """1 for praise, -1 for a complaint and 0 for neither."""
+        return (self.part >= _HIGH) - (self.part <= _LOW)
+
+    @property
+    def word(self) -> str:
+        """The same in English."""
+        return (
+            ("terrible", "poor")[self.part > 0.3],
+            "average",
+            ("good", "excellent")[self.part > 0.8],
+        )[self.side + 1]
+
+
+def scored(text: str) -> list[tuple[int, int, Score]]:
+    """Each score, after the start and the end of the phrase that it judges. They tile the text."""
+    if not (found := list(_scores(text)) if _HINT.search(text) else []):
+        return []
+    leads = not any(map(str.isalpha, text[: found[0].start]))  # as in "9/10 food 2/10 service"
+
+    def cut(one: Score, other: Score) -> int:
+        joint = _JOINT.search(text, one.end, other.start)
+        return joint.end() if joint else other.start if leads else one.end
+
+    cuts = [0, *(cut(*pair) for pair in pairwise(found)), len(text)]
+    return [(*span, score) for span, score in zip(pairwise(cuts), found, strict=True)]
+
+
+def _scores(text: str) -> Iterator[Score]:
+    for found in _SCORE.finditer(text):
+        if found["full"]:
+            value = len(found["full"].replace("\ufe0f", ""))
+            scale = value + len(found["empty"]) if found["empty"] else 5
+            if (found["empty"] or value > 1 or text.endswith(": ", 0, found.start())) and value:
+                yield Score(*found.span(), min(value / scale, 1))  # one alone may only adorn
+        elif _is_score(found, text):
+            part = _number(found["value"]) / _number(found["scale"] or found["named"] or "5")
+            if part <= 1:
+                yield Score(*found.span(), part)
+
+
+def _is_score(found: re.Match[str], text: str) -> bool:
+    start, end = found.span()
+    if (found["of"] and not found["stars"]) or _NOT_AFTER.search(text, max(start - 40, 0), start):
+        return False
+    return bool(_MAY_FOLLOW.match(text, end) or (found["slash"] and _RATED.match(text, end)))
+
+
+def _number(written: str) -> float:
+    word = written.lower()
+    return _NUMBERS.index(word) if word in _NUMBERS else float(word.replace(",", "."))
