@@ -261,20 +261,16 @@ def test_stars_settle_a_sentence_that_the_sentiment_model_cannot(lexicon):
 
 
 @pytest.mark.parametrize("labels", [None, flat(invent(20, seed=1))])
-def test_a_file_of_five_stars_doubts_a_complaint_most_without_a_plain_word(
-    lexicon, monkeypatch, labels
-):
+def test_in_a_file_of_five_stars_only_a_plain_complaint_counts(lexicon, monkeypatch, labels):
     monkeypatch.setitem(ODDS, "die", -6)
     own = ["The pizza was tasty."] * 30 + ["The pizza was to die for.", "The pizza was bland."]
     write_csv("rated.csv", ["text", "stars"], *([text, 5] for text in own))
 
-    def odds(rating):
+    def complaints(rating):
         rows = absa.analyse("rated.csv", labels, ["food"], rating=rating, language="en").opinions
-        chances = np.array([row["probability"] for row in rows if row["label"] == "negative"])
-        return chances / (1 - chances)
+        return {row["text"] for row in rows if row["label"] == "negative"}
 
-    idiom, plain = odds("") / odds(None)
-    assert idiom > 3 * plain > 6
+    assert (complaints(""), complaints(None)) == ({*own[-2:]}, {own[-1]})
 
 
 @pytest.mark.parametrize(
