@@ -192,6 +192,7 @@ def composite(op: Any) -> Callable[..., Any] | None:
 
 
 ALL_TRUE = "_is_all_true"  # the operator by which a distribution checks its arguments
+all_true: Callable[[Tensor], Tensor] = _find(ALL_TRUE)
 
 
 def mutates(op: Any) -> bool:

@@ -10,6 +10,7 @@ from torch import Tensor
 from absa_kernels.ops.scan import graph
 from absa_kernels.ops.scan.addresses import Addresses
 from absa_kernels.ops.scan.graph import Level, Node, Ranking
+from absa_kernels.ops.scan.ranges import Ranges
 from absa_kernels.ops.scan.refusal import Unfusable
 
 _MOST_RANKED = 4096  # as in csrc/cpu/scan_indices.cpp
@@ -17,7 +18,7 @@ _MOST_RANKED = 4096  # as in csrc/cpu/scan_indices.cpp
 
 class Arithmetic:
     def __init__(self, addresses: Addresses, dtype: torch.dtype) -> None:
-        self.addresses = addresses
+        self.addresses, self.ranges = addresses, Ranges()
         self.exact = 2 / torch.finfo(dtype).eps  # floats hold every index up to this
 
     def elementwise(self, op: str, twins: Sequence[Tensor], shape: torch.Size) -> Tensor:
@@ -85,9 +86,20 @@ class Arithmetic:
 
     # Indices
 
-    def are_given(self, ids: Tensor) -> bool:
-        """Whether they follow from integer arguments, and so not from the state."""
-        return self._aligned([ids], ids.shape)[1][0].integer
+    def node(self, twin: Tensor) -> Node:
+        return self._aligned([twin], twin.shape)[1][0]
+
+    def is_within(self, twin: Tensor, low: float, high: float) -> bool:
+        least, greatest = self.ranges[self.node(twin)]
+        return low <= least and greatest <= high
+
+    def is_exact(self, twin: Tensor, dtype: torch.dtype) -> bool:
+        """Whether the graph computes the same integers as PyTorch does in that dtype."""
+        low, high = (
+            max(torch.iinfo(dtype).min, -self.exact),
+            min(torch.iinfo(dtype).max, self.exact),
+        )
+        return self.node(twin).integer or self.is_within(twin, low, high)
 
     def lookup(self, ids: Tensor, table: Node, width: int, padding: Any, wraps: bool) -> Tensor:
         order, entries = self._runs(ids[..., None])
@@ -127,7 +139,7 @@ class Arithmetic:
             raise Unfusable("it indexes more values than its dtype can number")
         if ids.integer:
             return _floats(_checked(ids, n, wraps))
-        if _bound(ids) > n:
+        if self.ranges[ids][0] < 0 or self.ranges[ids][1] >= n:
             raise Unfusable("it indexes by computed values that may be out of range")
         return ids
 
@@ -160,9 +172,3 @@ def _in_range(ids: Tensor, n: int, wraps: bool) -> Tensor:
     """Raises if one is not. With `wraps`, those below zero count from the end."""
     numbers = torch.arange(n, device=ids.device)
     return numbers[ids] if wraps else numbers.index_select(0, ids.flatten()).view(ids.shape)
-
-
-def _bound(ids: Node) -> float:
-    if ids.op == "ranks":
-        return ids.detail.n
-    return max(map(_bound, ids.args)) if ids.op in graph.MOVES | {"detach"} else math.inf

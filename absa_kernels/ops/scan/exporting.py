@@ -51,8 +51,9 @@ def exported(cell: nn.Module, call: Call) -> tuple[Any, Any] | str:
     if reason := compiled.refusal(example, tensors):
         return reason
     assert compiled.plan
-    if compiled.plan.prelude.assumed or not compiled.plan.step.outputs:
-        return "it indexes by a tensor, or has no output"
+    trace = compiled.plan.trace
+    if trace.prelude.assumed or trace.failures or not trace.outputs:
+        return "it indexes by a tensor, tests its values or has no output"
     if not isinstance(call.batch, int):  # so that the program guards any branch on that size
         first = tree_map(lambda x: x.select(int(call.batch_first), 0), call.input)
         step(cell, first, call.state, *call.context)

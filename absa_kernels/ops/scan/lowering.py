@@ -30,14 +30,11 @@ _VIEWS = _names(
 )
 _COPIES = _names("clone cat stack flip roll repeat")
 _INDEXING = _names("index index_select gather")
-_MOVES = _VIEWS | _COPIES | _INDEXING | {"detach"}
 _RANKINGS = _names("argmax topk sort")
 # These may take integer arguments to integers, and then run before the loop as they are.
 _ON_INTEGERS = _names(
     "_to_copy add sub rsub mul neg abs div floor_divide fmod remainder clamp clamp_min clamp_max"
 )
-# These may give integers from truth values and indices. Those are small, so floats hold them.
-_COUNTING = _ON_INTEGERS | _RANKINGS | _names("sum cumsum where masked_fill max min argmin")
 
 
 class Lowering:
@@ -49,7 +46,6 @@ class Lowering:
 
     def __call__(self, op: Any, args: Any, named: Any, result: Any, detached: bool) -> None:
         name, results = op.overloadpacket.__name__, tree_leaves(result)
-        nodes, first = self.twins.addresses.nodes, len(self.twins.addresses.nodes)
         if name in _VIEWS and op is not torch.ops.aten.view.dtype:
             twins = tree_leaves(op(self.twins[args[0]], *args[1:], **named))
         else:
@@ -58,9 +54,10 @@ class Lowering:
         for tensor, twin in zip(results, twins, strict=True):
             if twin is None:
                 continue
-            counts = name in _COUNTING and tensor.dtype in (torch.int32, torch.int64)
-            exact = (name in _MOVES or counts) and not any(map(_loses_digits, nodes[first:]))
-            self.twins.expect_dtype(tensor, integers=exact)
+            self.twins.expect_dtype(tensor, integers=True)
+            computed = is_integer(tensor) and tensor.numel() and name not in _VIEWS
+            if computed and not self.arithmetic.is_exact(twin, tensor.dtype):
+                raise Unfusable("it computes integers that may be too large for a float")
             if (name == "detach" or detached) and tensor.numel() and not is_integer(tensor):
                 twin = like(tensor, self.arithmetic.elementwise("detach", [twin], tensor.shape))
             if name == "detach" or (detached and name in _VIEWS):
@@ -69,11 +66,16 @@ class Lowering:
 
     def _computed(self, name: str, op: Any, args: Any, named: Any, result: Tensor) -> list[Any]:
         x, twins = args[0], self.twins
+        if name.startswith("bitwise") and result.dtype != torch.bool:
+            raise Unfusable(f"there is no primitive for {op} on integers")
         if (
             name in _ON_INTEGERS
             and (twin := self._on_integers(op, args, named, result)) is not None
         ):
             return [twin]
+        wraps = name == "remainder" and type(args[1]) is int  # as `take_along_dim` does its indices
+        if wraps and self.arithmetic.is_within(twins[x], 0, args[1] - 1):
+            return [twins[x]]
         if name in RULES:
             with self.tracer:
                 found = RULES[name](*args, **named)
@@ -210,7 +212,7 @@ class Lowering:
     def _lookup(
         self, table: Tensor, ids: Tensor, padding: Sequence[int], wraps: bool = False
     ) -> Tensor:
-        if self.arithmetic.are_given(self.twins[ids]):
+        if self.arithmetic.node(self.twins[ids]).integer:
             node = self.twins.shared_leaf("weight", table)
             return self.arithmetic.lookup(self.twins[ids], node, table.shape[1], padding, wraps)
         with self.tracer:  # inside the loop, only a product reads a weight
@@ -223,9 +225,3 @@ class Lowering:
 
 def one_hot(ids: Tensor, n: int, dtype: torch.dtype) -> Tensor:
     return ids.new_zeros((*ids.shape, n), dtype=dtype).scatter(-1, ids[..., None], 1)
-
-
-def _loses_digits(node: Node) -> bool:
-    """Whether it is, or directly takes, a float that was made of an integer argument."""
-    operands = node.args[:1] if node.op in ("take", "put") else node.args  # an index is in range
-    return any(each.op == "cast" for each in (node, *operands))

@@ -19,6 +19,7 @@ from absa_kernels.ops.scan import op as op  # which exported programs need regis
 from absa_kernels.ops.scan.flat import Flat
 from absa_kernels.ops.scan.loop import Call, loop
 from absa_kernels.ops.scan.packing import Packing
+from absa_kernels.ops.scan.refusal import Unfusable
 
 _MOST_KINDS = 256  # of call, for each layer
 _MOST_VERSIONS = 4  # of the cell for each kind, such as its two modes
@@ -169,7 +170,11 @@ class Recurrent(nn.Module):
             if call.lengths is not None:
                 call = call._replace(lengths=call.lengths.cpu())
                 check_lengths("lengths", call.lengths, (call.batch, call.steps))
-            if not isinstance(outcome := self._fused(call), str):
+            try:
+                outcome = self._fused(call)
+            except Unfusable as failure:  # of this call alone
+                outcome = str(failure)
+            if not isinstance(outcome, str):
                 return outcome
             reason = outcome
         self._memory.last, results = reason, loop(self.cell, call)  # whose own error comes first

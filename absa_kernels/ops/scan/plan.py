@@ -13,6 +13,7 @@ from absa_kernels.ops.scan import graph, reference
 from absa_kernels.ops.scan.graph import Level, Node, Step
 from absa_kernels.ops.scan.hoisting import Tokens, hoist, with_resets
 from absa_kernels.ops.scan.packing import Packing, Rows
+from absa_kernels.ops.scan.refusal import Unfusable
 from absa_kernels.ops.scan.tracing import Trace
 
 _DRAWS = {"uniform": torch.rand, "normal": torch.randn}
@@ -59,7 +60,7 @@ class Plan:
         self.trace, self.prelude = trace, trace.prelude
         states = tuple(leaf for leaf in trace.leaves if leaf.level == Level.STEP)
         given = tuple(leaf for leaf in trace.leaves if leaf.level != Level.STEP)
-        self.step = Step(given, states, tuple(trace.outputs), tuple(trace.updates))
+        self.step = Step(given, states, (*trace.outputs, *trace.failures), tuple(trace.updates))
         self.draws = [leaf for leaf in given if leaf.detail[0] in _DRAWS]
         self.resets = graph.leaf("resets", 0, 1, Level.TOKEN, torch.bool)
         products = [node for node in self.step.nodes() if node.op == "product"]
@@ -89,17 +90,22 @@ class Plan:
         ]
 
     def run(self, x: Operands, packing: Packing, native: bool, frozen: Any = None) -> list[Tensor]:
-        """The outputs, and then the last states. `frozen` is a `Frozen` of frozen.py."""
+        """The outputs, and then the last states. `frozen` is a `Frozen` of frozen.py.
+
+        Raises `Unfusable` if the step tests its values, and they fail.
+        """
         stages = self.stages(native, packing, x.resets is not None)
         step, tensors = stages.step, self.sources(stages, x, packing, frozen)
         if frozen:
             rows = frozen.scan(stages.kernel, packing.sizes, tensors)
         else:
             rows = (stages.kernel if native else stages.loop)(packing.sizes, tensors)
-        return [
-            (packing.unpack if i < len(step.outputs) else packing.unsort)(each, shape).to(dtype)
-            for i, (each, (shape, dtype)) in enumerate(zip(rows, self.trace.results, strict=True))
-        ]
+        outputs, last = rows[: len(self.trace.outputs)], rows[len(step.outputs) :]
+        if self.trace.failures and rows[len(outputs)].any():
+            raise Unfusable("a test of its values fails")
+        layouts = [packing.unpack] * len(outputs) + [packing.unsort] * len(last)
+        parts = zip(layouts, [*outputs, *last], self.trace.results, strict=True)
+        return [layout(each, shape).to(dtype) for layout, each, (shape, dtype) in parts]
 
     def sources(
         self, stages: Stages, x: Operands, packing: Rows, frozen: Any = None

@@ -38,7 +38,7 @@ class Prelude:
         self.sources: dict[int, int] = {}  # the number of one of the cell's tensors, by slot
         self.calls: list[_Call] = []
         self.transposes: dict[int, int] = {}  # the slot that each is the transpose of
-        self.assumed: dict[int, Tensor] = {}  # indices whose values are built into the graph
+        self.assumed: dict[int, Tensor] = {}  # indices and tests that are built into the graph
 
     def literal(self, tensor: Tensor | None) -> int:
         self.literals.append(tensor)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, where
 
+from absa_kernels.backends import internals
 from absa_kernels.ops.scan.refusal import Unfusable
 
 Dims = list[int] | None
@@ -91,6 +92,8 @@ def _variance(x: Tensor, dim: Dims = None, correction: Any = None, keepdim: bool
 def _norm(x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, **_: Any) -> Any:
     if ord == 2:
         return _root((x * x).sum(dim, keepdim))
+    if ord == math.inf:
+        return x.abs().amax(dim or (), keepdim)
     return x.abs().sum(dim, keepdim) if ord == 1 else NotImplemented
 
 
@@ -167,6 +170,24 @@ def _lstm_gates(x: Tensor, h: Tensor, c: Tensor, x_bias: Any = None, h_bias: Any
     return o.sigmoid() * c.tanh(), c, None
 
 
+def _lstm_layer(x: Tensor, *rest: Any) -> Any:
+    """`nn.LSTM` on the one token that a decoder gives it."""
+    x_weight, h_weight, x_bias, h_bias, h, c, *options = rest
+    if len(x) != 1:
+        return NotImplemented
+    biases = (x_bias, h_bias) if options[5] else ()
+    h, c, _ = _lstm_gates(x[0] @ x_weight.T, h @ h_weight.T, c, *biases)
+    return h[None], h, c, None
+
+
+def _put(x: Tensor, indices: Any, values: Tensor, accumulate: bool = False) -> Any:
+    """`x[mask] = value`."""
+    mask = indices[0]
+    if accumulate or values.dim() or len(indices) > 1 or mask.dtype != torch.bool:
+        return NotImplemented
+    return where(mask[(..., *[None] * (x.dim() - mask.dim()))], values, x)
+
+
 def _gru_gates(x: Tensor, h: Tensor, old: Tensor, x_bias: Any = None, h_bias: Any = None) -> Any:
     xs, hs = _affine(x, None, x_bias).chunk(3, 1), _affine(h, None, h_bias).chunk(3, 1)
     new = (xs[2] + (xs[0] + hs[0]).sigmoid() * hs[2]).tanh()
@@ -240,13 +261,21 @@ def _bilinear(a: Tensor, weight: Tensor, b: Tensor, *dims: Any) -> Any:
 def _convolution(x: Tensor, weight: Tensor, bias: Any, *options: Any) -> Any:
     """A product with the windows, if there are few enough for that to beat PyTorch's own."""
     strides, paddings, dilations, transposed, _, groups = options
-    if transposed or groups != 1 or x[0].numel() * weight[0, 0].numel() > _MOST_WINDOWS:
+    if (
+        transposed
+        or groups not in (1, len(weight))
+        or x[0].numel() * weight[0, 0].numel() > _MOST_WINDOWS
+    ):
         return NotImplemented
     dims = range(2, x.dim())
     x = _pad(x, [paddings[(d - 2) % len(paddings)] for d in reversed(dims) for _ in range(2)])
     for d in dims:
         stride, dilation = (each[(d - 2) % len(each)] for each in (strides, dilations))
         x = x.unfold(d, dilation * (weight.shape[d] - 1) + 1, stride)[..., ::dilation]
+    if groups > 1:  # each output has channels of its own
+        x = x.unflatten(1, (groups, -1)).movedim(2, x.dim() - len(dims)).flatten(-1 - len(dims))
+        taps = weight.flatten(1)[(slice(None), *[None] * len(dims))]
+        return _affine((x * taps).sum(-1), None, bias, len(dims))
     windows = x.movedim(1, dims[-1]).flatten(dims[-1])
     return torch.nn.functional.linear(windows, weight.flatten(1), bias).movedim(-1, 1)
 
@@ -264,6 +293,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "addcmul": lambda x, a, b, value=1: x + _scaled(a * b, value),
     "addcdiv": lambda x, a, b, value=1: x + _scaled(a / b, value),
+    "mse_loss": lambda a, b, reduction=1: NotImplemented if reduction else (a - b) ** 2,
     "lerp": lambda a, b, weight: a + weight * (b - a),
     "remainder": _remainder,
     "ceil": lambda x: -(-x).floor(),
@@ -295,6 +325,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "any": lambda x, dim=(), keepdim=False: x.bool().amax(dim, keepdim),
     "all": lambda x, dim=(), keepdim=False: ~(x == 0).amax(dim, keepdim),
     "masked_fill": lambda x, mask, value: where(mask, value, x),
+    "index_put": _put,
     # Activations
     "clamp": _clamp,
     "clamp_min": _clamp,
@@ -353,6 +384,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "convolution": _convolution,
     "baddbmm": lambda c, a, b, **factors: _add_product(c, a @ b, **factors),
     "_scaled_dot_product_flash_attention_for_cpu": _attention,
+    "mkldnn_rnn_layer": _lstm_layer,
     "_thnn_fused_lstm_cell": _lstm_gates,
     "_thnn_fused_gru_cell": _gru_gates,
 }
@@ -368,6 +400,20 @@ def _normal(mean: Any, std: Any = 1, size: Any = None, **options: Any) -> Tensor
     return (torch.randn_like(mean + std) * std + mean).detach()
 
 
+def _exponential(x: Tensor, rate: float = 1) -> Tensor:
+    return (-torch.rand_like(x)).log1p().clamp(max=-1e-30) / -rate
+
+
+def _multinomial(weights: Tensor, count: int, replacement: bool = False) -> Tensor:
+    """The first of some exponential clocks to ring."""
+    if count != 1:
+        raise Unfusable("it draws several samples from one distribution")
+    weights = weights.detach()
+    if not internals.all_true((weights >= 0) & (weights < math.inf) & (weights.sum(-1, True) > 0)):
+        raise Unfusable("a test of its values fails")
+    return (weights / _exponential(weights)).argmax(-1, True)
+
+
 def _dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     kept = torch.rand_like(x) >= (0 if train is False else p)
     return x * kept * (1 if train is False or p == 1 else 1 / (1 - p)), kept
@@ -379,7 +425,8 @@ RANDOM: dict[str, Callable[..., Any]] = {
     "bernoulli_": lambda x, p=0.5: _bernoulli(x, p),
     "uniform_": lambda x, low=0, high=1: torch.rand_like(x) * (high - low) + low,
     "normal_": lambda x, mean=0, std=1: torch.randn_like(x) * std + mean,
-    "exponential_": lambda x, rate=1: (-torch.rand_like(x)).log1p().clamp(max=-1e-30) / -rate,
+    "exponential_": _exponential,
+    "multinomial": _multinomial,
     "normal": _normal,
     "native_dropout": _dropout,
 }

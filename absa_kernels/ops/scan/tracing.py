@@ -29,9 +29,14 @@ class Trace(NamedTuple):
     outputs: list[Node]
     updates: list[Node]
     results: list[tuple[tuple[int, ...], torch.dtype]]  # each one's shape in a sequence, and dtype
+    failures: list[Node]  # the number of the step's tests that fail, if it makes any
 
     def structure(self) -> list[Any]:
-        return [graph.structure(self.outputs + self.updates), self.results, self.prelude.text()]
+        return [
+            graph.structure(self.outputs + self.updates + self.failures),
+            self.results,
+            self.prelude.text(),
+        ]
 
 
 class Tracer(internals.DispatchMode):
@@ -43,6 +48,8 @@ class Tracer(internals.DispatchMode):
         self.twins = Twins(batch, dtype, locate)
         self.lower = Lowering(self.twins, self)
         self.just_made: Any = None  # the last operator's result, if it was filled or drawn
+        self.failures: list[Node] = []  # each is 1 where a test of the step fails
+        self.verdicts: set[Tensor] = set()  # of those tests, which Python may read
         self.refusal: Unfusable | None = None  # kept, since the cell may catch it
 
     def argument(self, number: int, tensor: Tensor, level: Level) -> None:
@@ -62,9 +69,10 @@ class Tracer(internals.DispatchMode):
             twins.expect_dtype(each, integers=not node.integer)
         kinds = [(tuple(each.shape[1:]), each.dtype) for each in results]
         twins.prelude.prune({n.detail[1] for n in twins.leaves if n.level == Level.SHARED})
-        return Trace(
-            twins.prelude, twins.leaves, nodes[: len(outputs)], nodes[len(outputs) :], kinds
-        )
+        failures = [graph.total(each, 1, each.width, 1) for each in self.failures]
+        failures = [sum(failures[1:], failures[0])] if failures else []
+        given, carried = nodes[: len(outputs)], nodes[len(outputs) :]
+        return Trace(twins.prelude, twins.leaves, given, carried, kinds, failures)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), named: Any = None) -> Any:
         try:
@@ -76,7 +84,9 @@ class Tracer(internals.DispatchMode):
     def _call(self, op: Any, args: Any, named: dict[str, Any]) -> Any:
         name = op.overloadpacket.__name__
         if name == internals.ALL_TRUE:
-            raise Unfusable("it tests values, as a distribution does without validate_args=False")
+            return self._demand(op, args[0])
+        if name in _READS and args[0] in self.verdicts:
+            return op(*args)
         if name in _READS:
             raise Unfusable("it reads the values of a tensor into Python")
         if composite := internals.composite(op):  # which a rule's own calls still are
@@ -112,12 +122,17 @@ class Tracer(internals.DispatchMode):
     def _note(self, name: str, op: Any, args: Any, named: dict[str, Any], result: Any) -> None:
         """An operator that has run, and that is neither random nor in place."""
         twins, fill = self.twins, name.removeprefix("new_").removesuffix("_like")
+        value = args[-1] if _FILLS.get(fill) is None else _FILLS[fill]
         if fill in _FILLS and twins.batch_dim(result) is not None:
-            value = args[-1] if _FILLS[fill] is None else _FILLS[fill]
             twin = twins.of(value).expand(result.shape)
-            twins.expect_dtype(result)
+            twins.expect_dtype(result, integers=type(value) is int and 0 <= value < 128)
             twins.set(result, twin if value in twins else twins.in_rows(twin))
             self.just_made = None if isinstance(value, Tensor) else result
+        elif fill in _FILLS and name.startswith("new_"):  # which reads only its tensor's kind
+            options = {"dtype": result.dtype, "device": result.device}
+            twins.share(
+                torch.ops.aten.full.default, ([*result.shape], value), options, result, False
+            )
         elif any(t in twins for t in tree_leaves((args, named)) if isinstance(t, Tensor)):
             self.lower(op, args, named, result, self._is_detached())
         elif name in ("expand", "repeat") and twins.batch_dim(result) is not None:
@@ -130,6 +145,19 @@ class Tracer(internals.DispatchMode):
             if name == "scalar_tensor" and not (is_integer(result) and abs(result) > 2**24):
                 twins.protect(result, "a literal tensor")
                 twins.shared[result] = twins.of(result.item())
+
+    def _demand(self, op: Any, valid: Tensor) -> Tensor:
+        """A test such as a distribution makes of its arguments. It is taken to pass."""
+        if not (verdict := op(valid)):
+            raise Unfusable("a test of its values fails")
+        if valid in self.twins:
+            self.failures.append(
+                graph.apply("equal", self.lower.arithmetic.node(self.twins[valid]), 0)
+            )
+        else:
+            self.twins.prelude.assume(self.twins.slot(valid), valid.clone())
+        self.verdicts.add(verdict)
+        return verdict
 
     def _draw(self, kind: str, shape: Any, named: dict[str, Any]) -> Tensor:
         options = {key: named[key] for key in ("dtype", "device") if named.get(key)}

@@ -91,6 +91,23 @@ def test_noise_is_new_for_each_token_and_backward_sees_the_same(noise):
     torch.testing.assert_close(torch.autograd.grad(output.sum(), x)[0], output)
 
 
+def test_distributions_are_sampled_and_still_test_their_arguments():
+    def step(cell, x, h):
+        choice = torch.distributions.OneHotCategorical(x[:, 1:]).sample()
+        return (torch.distributions.Normal(h, x[:, :1]).rsample(), choice), h
+
+    layer, x = ak.Recurrent(Cell(step)), torch.tensor([0.5, 0.2, 0, 0.8]).repeat(200, 50, 1)
+    (normal, choice), _ = layer(x, h := torch.ones(50, 2))
+    assert "fused" in layer.explain()
+    assert [normal.mean(), normal.std()] == pytest.approx([1, 0.5], abs=0.02)
+    assert choice.mean((0, 1)).tolist() == pytest.approx([0.2, 0, 0.8], abs=0.02)
+    x[150, 7, 0] = -1
+    with pytest.raises(ValueError, match="Expected parameter scale"):
+        layer(x, h)
+    layer(x, h, lengths=[150] * 50)
+    assert "fused" in layer.explain()
+
+
 def test_zoneout_keeps_its_share_of_units():
     layer, (x, (h, _)) = ak.Recurrent(ak.Zoneout(nn.GRUCell(8, 20), 0.3)), example(60, 10)
     output = layer(x, h)[0]

@@ -179,7 +179,7 @@ UNFUSABLE = {  # with a word of the reason
     ),
     "batch norm": (lambda c, x, h: h + c.norm(x), "in place"),
     "an unknown function": (lambda c, x, h: h + x.cummax(1).values, "aten.cummax"),
-    "an index": (lambda c, x, h: h + x.gather(1, (h[:, :5] > 0).sum(1, True)), "out of range"),
+    "an index": (lambda c, x, h: h + x.gather(1, (h > 99).sum(1, True)), "out of range"),
     "a repeated index": (
         lambda c, x, h: h.scatter(1, h.view(-1, 2, 3).argmax(2), x),
         "may repeat",
@@ -188,6 +188,8 @@ UNFUSABLE = {  # with a word of the reason
     "its own derivative": (lambda c, x, h: Surrogate.apply(h + x + c.w), "autograd.Function"),
     "a selection": (lambda c, x, h: h + c.w[c.w > 0].sum(), "shape depends on values"),
     "integers": (lambda c, x, h: x + h.long(), "rounds floats"),
+    "a large count": (lambda c, x, h: h + (h > 99).sum(1, True) * 2**24 % 7, "too large"),
+    "bits": (lambda c, x, h: h + (h.argmax(1, True) & 1), "bitwise_and"),
     "another dtype": (lambda c, x, h: h + x.half(), "float16"),
 }
 

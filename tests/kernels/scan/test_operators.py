@@ -85,6 +85,12 @@ OPERATORS = {  # of a state and an input, each [B, 12]
         + x.scatter_add(1, heads(h).argmax(3).flatten(1), h[:, :4])
     ),
     "one hot": lambda h, x: heads(h) * F.one_hot(heads(x).argmax(-1), 3),
+    "along indices": lambda h, x: (
+        h.take_along_dim(x.argsort(stable=True), 1) * (h.argmax(1, True) % 5)
+    ),
+    "shared fills": lambda h, x: h * h.new_full((12,), 2) + h.norm(math.inf, 1, True),
+    "losses": lambda h, x: F.mse_loss(h, x, reduction="none"),
+    "masked in place": lambda h, x: h.clone().index_put_([x > 0], h.new_ones(())),
     "in place": written,
 }
 
@@ -127,6 +133,16 @@ LAYERS = {
     "bilinear": (lambda c, h: c.w(h[:, :5], h), lambda: nn.Bilinear(5, 12, 12)),
     "conv1d": (lambda c, h: c.w(h.view(-1, 2, 6)), lambda: nn.Conv1d(2, 2, 3, 1, 2, 2)),
     "conv2d": (lambda c, h: c.w(h.view(-1, 2, 2, 3)), lambda: nn.Conv2d(2, 3, (2, 3), 2, 1)),
+    "depthwise": (lambda c, h: c.w(h.view(-1, 3, 4)), lambda: nn.Conv1d(3, 3, 3, 1, 1, groups=3)),
+    "grouped": (lambda c, h: c.w(h.view(-1, 2, 2, 3)), lambda: nn.Conv2d(2, 2, 3, 1, 1, groups=2)),
+    "LSTM": (
+        lambda c, h: c.w(h[:, None], (h.repeat(2, 1, 1),) * 2)[0],
+        lambda: nn.LSTM(12, 12, 2, batch_first=True),
+    ),
+    "LSTM, no bias": (
+        lambda c, h: c.w(h[None], (h[None],) * 2)[1][1][0],
+        lambda: nn.LSTM(12, 12, bias=False),
+    ),
     "prelu": (lambda c, h: c.w(h), lambda: nn.PReLU(12)),
     "RNNCell": (lambda c, h: c.w(h, h), lambda: nn.RNNCell(12, 12)),
     "GRUCell": (lambda c, h: c.w(h, h), lambda: nn.GRUCell(12, 12)),
