@@ -14,10 +14,11 @@ from absa_kernels.adoption.operands import is_eager, is_ordinary
 from absa_kernels.backends import internals, native
 
 _LEAST_TAPS = 15
+_LEAST_CHANNELS = 32  # those kernels work on 8 or 16 at a time
 
 
 def is_long_depthwise(module: Any) -> bool:
-    depthwise = module.groups == module.in_channels == module.out_channels > 1
+    depthwise = module.groups == module.in_channels == module.out_channels >= _LEAST_CHANNELS
     return depthwise and module.kernel_size[0] >= _LEAST_TAPS and _padding(module) is not None
 
 

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from absa_kernels import backends
-from absa_kernels.adoption.operands import FLOATS, is_eager, is_ordinary, is_real
+from absa_kernels.adoption.operands import FLOATS, is_eager, is_matrix, is_ordinary, is_real
 from absa_kernels.backends import internals
 from absa_kernels.core import autograd
 from absa_kernels.ops.activation.op import Inputs, Nonlinearity, activation_op
 from absa_kernels.ops.dropout.functional import FEWEST_DROPPED, dropout
 
 _FEWEST_ACTIVATED = 1 << 16  # elements; on fewer, PyTorch takes less time than our call does
-_LARGE_TABLE = 1 << 23  # from this size glibc maps fresh pages for every gradient
+_LARGE_TABLE = 1 << 22  # weights; the zeros of a smaller one's gradient cost little
 _GELUS = {"none": Nonlinearity.GELU, "tanh": Nonlinearity.TANH_GELU}
 
 
@@ -76,18 +76,20 @@ def call_embedding(module: Any, input: Any) -> Tensor | None:
     if not (torch.is_grad_enabled() and is_eager(input)):
         return None
     own = internals.own_parameters(module, "weight", "weight")
-    if not (own and autograd.wants_gradient((table := own[0],))):
-        return None
     if module.sparse or module.scale_grad_by_freq or module.max_norm is not None:
         return None
-    if table.dtype is not torch.float32 or table.dim() != 2 or table.numel() < _LARGE_TABLE:
-        return None
-    if not is_ordinary(input, table):
+    if not (own and is_matrix(table := own[0]) and is_large_table(table) and is_ordinary(input)):
         return None
     from absa_kernels.ops.linear.lookup import look_up  # which loads the kernels
 
     backends.record("native")
     return look_up(input, table, module.padding_idx)
+
+
+def is_large_table(matrix: Tensor) -> bool:
+    """Whether lookups in it are to go through ours, which is for the sake of their gradient."""
+    large = matrix.numel() >= _LARGE_TABLE and matrix.dtype is torch.float32
+    return large and autograd.wants_gradient((matrix,)) and is_ordinary(matrix)
 
 
 def _in_its_layout(function: Callable[[Tensor], Tensor], input: Tensor) -> Tensor | None:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from absa_kernels.adoption import packing
+from absa_kernels.adoption.elementwise import is_large_table
 from absa_kernels.adoption.operands import FLOATS, is_eager, is_forced, is_matrix, is_ordinary
 from absa_kernels.backends import internals
 from absa_kernels.core import autograd, memory
@@ -25,7 +26,7 @@ def call_linear(module: Any, input: Any) -> Tensor | None:
         return F.linear(input, *own)
     if module._absa_kernels and (output := frozen_product(module, input, *own)) is not None:
         return output
-    return float_product(input, *own)
+    return float_product(input, _as_tied(own[0]), own[1])
 
 
 def call_conv1d(module: Any, x: Any) -> Tensor | None:
@@ -60,6 +61,14 @@ def float_product(input: Tensor, weight: Any, bias: Any) -> Tensor:
         if internals.any_autocast() and _trains_in_bfloat16(input, weight, bias):
             return bfloat16_linear(input, weight, bias)
     return F.linear(input, weight, bias)
+
+
+def _as_tied(weight: Any) -> Any:
+    if not (is_matrix(weight) and is_large_table(weight)) or internals.any_autocast():
+        return weight
+    from absa_kernels.ops.linear.lookup import tied  # which loads the kernels
+
+    return tied(weight)
 
 
 def is_small(module: Any, input: Tensor, weight: Any, outputs: int) -> bool:

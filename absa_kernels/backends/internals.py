@@ -85,6 +85,11 @@ after_pass: Any = _find("_C._current_graph_task_id", False) and _find(
 _forward_grad_enabled = _find("_C._is_fwd_grad_enabled", lambda: True)
 
 
+def run_last(node: Any) -> None:
+    """Has a backward pass leave this node until no other is ready, if PyTorch can."""
+    getattr(node, "_set_sequence_nr", bool)(0)
+
+
 def inside_function() -> bool:
     """Whether this is the `forward` of an `autograd.Function`, in which nothing is recorded."""
     recording = torch.is_grad_enabled() or _forward_grad_enabled()

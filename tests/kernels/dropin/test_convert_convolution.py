@@ -22,10 +22,10 @@ def derivatives(layer, x):
 
 
 @pytest.mark.parametrize(("taps", "padding"), [(15, 7), (31, "same"), (16, 15)])
-@pytest.mark.parametrize("shape", [(2, 40, 6), (1, 3, 6), (40, 6), (0, 40, 6)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 40, 33), (1, 3, 33), (40, 33), (0, 40, 33)], ids=str)
 @pytest.mark.parametrize("bias", [False, True])
 def test_it_has_stocks_outputs_and_gradients(taps, padding, shape, bias):
-    stock = nn.Conv1d(6, 6, taps, padding=padding, groups=6, bias=bias)
+    stock = nn.Conv1d(33, 33, taps, padding=padding, groups=33, bias=bias)
     layer, x = ak.convert(copy.deepcopy(stock)), torch.randn(shape).mT
     assert is_converted(layer)
     assert_close(derivatives(layer, x), derivatives(stock, x))
@@ -33,17 +33,17 @@ def test_it_has_stocks_outputs_and_gradients(taps, padding, shape, bias):
 
 @pytest.mark.parametrize(
     "options",
-    [{"groups": 2}, {"stride": 2}, {"dilation": 2}, {"padding": 0}, {"padding_mode": "reflect"}],
+    [{"groups": 3}, {"stride": 2}, {"dilation": 2}, {"padding": 0}, {"padding_mode": "reflect"}],
     ids=str,
 )
 def test_any_other_is_left_alone(options):
-    layer = nn.Conv1d(6, 6, 31, **({"padding": 15, "groups": 6} | options))
+    layer = nn.Conv1d(33, 33, 31, **({"padding": 15, "groups": 33} | options))
     assert not is_converted(ak.convert(nn.Sequential(layer, nn.GELU()))[0])
 
 
 def test_tracers_and_wrong_inputs_get_pytorchs_layer():
-    layer, x = ak.convert(nn.Conv1d(6, 6, 15, padding=7, groups=6)), torch.randn(2, 6, 20)
+    layer, x = ak.convert(nn.Conv1d(33, 33, 15, padding=7, groups=33)), torch.randn(2, 33, 20)
     assert_close(reloaded(torch.jit.script(layer))(x), layer(x))
     assert "conv2d" not in str(torch.export.export(layer, (x,)).graph)
-    with pytest.raises(RuntimeError, match="to have 6 channels"):
+    with pytest.raises(RuntimeError, match="to have 33 channels"):
         layer(x[:, :5])
