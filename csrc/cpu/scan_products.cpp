@@ -55,12 +55,16 @@ ABSA_INLINE void for_panels(const Product& p, int64_t units, Body body) {
   }
 }
 
-void multiply_frozen(const Product& p, int64_t group, const Matrix& matrix, int64_t units) {
+void multiply_frozen(const Product& p, int64_t group, const Matrix& matrix, int64_t units,
+                     Lookahead& lookahead) {
+  constexpr int kFetches = 8;  // before each tile, since these products take no `finish`
   for (int64_t r = 0; r < p.rows; ++r) {
     matrix.encode(p.x.a.at(r, group), p.encoded + r * matrix.pitch());
   }
   for_panels(p, units, [&](int64_t panel, int64_t columns, int64_t) ABSA_INLINE_LAMBDA {
     for_tiles(0, p.rows, [&](int64_t row, int64_t count) ABSA_INLINE_LAMBDA {
+      Stream tokens = lookahead.take(kFetches, p.encoded);
+      for (int i = 0; i < kFetches; ++i) tokens.fetch();
       Pair sums[kTileRows];
       matrix.multiply(0, panel, p.encoded + row * matrix.pitch(), count, sums);
       finish_of(p.x, row, group, panel * kPanel, columns).from(sums, count);
@@ -126,7 +130,7 @@ Stream Lookahead::take(int64_t fetches, const float* idle) {
 void multiply_panels(const Product& product, const Panels& panels, Lookahead& lookahead) {
   const Matrix* const frozen = panels.frozen(product.weight);
   for (int64_t g = 0; g < product.groups; ++g) {
-    frozen ? multiply_frozen(product, g, *frozen, panels.weight(product.weight).units)
+    frozen ? multiply_frozen(product, g, *frozen, panels.weight(product.weight).units, lookahead)
            : multiply_floats(product, g, panels, lookahead);
   }
 }

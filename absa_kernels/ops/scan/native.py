@@ -1,5 +1,6 @@
 """A step and its derivative on the CPU, through csrc/cpu/scan.cpp."""
 
+import array
 import functools
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
@@ -56,7 +57,7 @@ def uniform(rows: int, width: int, like: Tensor) -> Tensor:
 
 
 def addresses(tensors: Sequence[Tensor]) -> Tensor:
-    return integers([each.data_ptr() for each in tensors])
+    return torch.frombuffer(array.array("q", map(Tensor.data_ptr, tensors)), dtype=torch.int64)
 
 
 class Forward(NamedTuple):
@@ -159,7 +160,9 @@ class Kernel:
         _launch(plan.program, buffers | given, saved, tiling, counts, gradients=plan.gradients)
         for node, copies in found.items():
             if node.level == Level.SHARED:
-                found[node] = (copies.sum(0) if counts.copies > 1 else copies).view_as(given[node])
+                if counts.copies > 1:
+                    copies = torch.sum(copies, 0, True, out=_weight_buffer(given[node]))
+                found[node] = copies.view_as(given[node])
         if widths:
             sums = buffers["partial"].sum(0, True).split_with_sizes(widths, 1)
             found |= {n: d.view_as(given[n]) for n, d in zip(plan.partial, sums, strict=True)}
@@ -245,8 +248,13 @@ def _gradient_buffer(node: Node, x: Tensor, copies: int) -> Tensor:
         return empty(x.shape, x).zero_()
     if node.level == Level.TOKEN:
         return empty(x.shape, x) if node.op == "leaf" else borrow(len(x), node.width, x)
-    is_whole = copies == 1 and (x.is_contiguous() or x.stride(0) == 1)
-    return (empty((1, node.width), x) if is_whole else borrow(copies, node.width, x)).zero_()
+    return (borrow(copies, node.width, x) if copies > 1 else _weight_buffer(x)).zero_()
+
+
+def _weight_buffer(x: Tensor) -> Tensor:
+    """The gradient of some columns of a weight is only copied into that of the whole."""
+    is_whole = x.is_contiguous() or x.stride(0) == 1
+    return empty((1, x.numel()), x) if is_whole else borrow(1, x.numel(), x)
 
 
 def _launch(

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from absa_kernels.backends.native import isa
 from absa_kernels.ops.scan.program import Program
 
 _TILE_ROWS = 48  # at most
 _CHUNK_TOKENS, _CHUNK_FLOATS = 384, 1 << 16  # the least of each between two weight gradients
-_MOST_COPIED = 1 << 20  # floats, if each tile is to sum the weights' gradients by itself
+# Floats, if each tile is to sum the weights' gradients by itself: at all, and on few tokens.
+_MOST_COPIED, _CHEAPLY_COPIED = 1 << 22, 1 << 20
 _LARGE = 1 << 19  # weights that come from L3 even when they are split
 _PARTIAL_FLOATS = 1 << 16  # for each task, over which it spreads its sums
 _LEAST_WORK = 2e5  # multiply-adds for each thread, as in csrc/cpu/threads.h
@@ -34,7 +36,7 @@ class Tiling(NamedTuple):
         threads = min(torch.get_num_threads(), 1 + int(program.work * sum(sizes) / _LEAST_WORK))
         members = min(threads, weights // _LEAST_SHARE)
         # A product on few rows waits for its weights, so it is better to split those.
-        few = 4 if weights <= _LARGE else 12
+        few = 4 if weights <= _LARGE else 12 if isa() == "avx512" else 8
         if members > 1 and batch < few * members and batch <= _TILE_ROWS:
             return cls(len(sizes), 1, members, *_tiled(sizes, 1))
         offsets, bounds = _tiled(sizes, min(threads * -(-batch // (threads * _TILE_ROWS)), batch))
@@ -53,7 +55,9 @@ class Counts(NamedTuple):
         cls, sizes: Sizes, tiling: Tiling, weights: int, products: int, chunked: int, summed: int
     ) -> "Counts":
         """Each token leaves `chunked` floats for the `products`, and adds to `summed` others."""
-        copies = tiling.tiles if tiling.tiles * weights <= _MOST_COPIED else 1
+        copied = tiling.tiles * weights
+        repaid = copied <= _CHEAPLY_COPIED or sum(sizes) >= tiling.tiles * _CHUNK_TOKENS
+        copies = tiling.tiles if repaid and copied <= _MOST_COPIED else 1
         partials = min(len(sizes), 1 + _PARTIAL_FLOATS // (1 + summed))
         rows = max(_CHUNK_TOKENS, _CHUNK_FLOATS // max(chunked, 1))
         chunks = -(-len(sizes) * sizes[0] // (rows * copies)) if products else 1
