@@ -90,9 +90,8 @@ def _note_dense(key: int) -> None:
 
 def _sparse(ids: Tensor, rows: Tensor, shape: torch.Size, padding: int | None) -> Tensor:
     rows = rows.clone()  # which another tensor's hook may change before they are added
-    if padding is not None:
-        rows.masked_fill_((ids == padding % shape[0])[:, None], 0)
-    return torch.sparse_coo_tensor(ids[None].long(), rows, shape, check_invariants=False)
+    skipped = -1 if padding is None else padding % shape[0]
+    return torch.ops.aten.embedding_sparse_backward(rows, ids, shape[0], skipped, False)
 
 
 def _is_plain(rows: Tensor) -> bool:
