@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from absa.data.lexicon import marks, says_nothing
-from absa.data.scores import scored
+from absa.data.scores import Score, scored
 from absa.data.tokens import tokenize
 
 LONGEST = 300  # characters in a clause, which any encoder reads whole
@@ -46,13 +46,15 @@ def clauses(sentence: str) -> list[str]:
     elif says_nothing(sentence):
         found = [NOTHING]
     else:
-        worded = [
-            f"{sentence[start : score.start]}{score.word}{sentence[score.end : end]}"
-            for start, end, score in scored(sentence)
-        ]
+        worded = [_worded(sentence, *each) for each in scored(sentence)]
         found = [clause for phrase in worded or [sentence] for clause in _joined(phrase)]
     short = (textwrap.wrap(each, LONGEST) if len(each) > LONGEST else [each] for each in found)
     return [each.strip() for own in short for each in own] or [""]
+
+
+def _worded(sentence: str, start: int, end: int, score: Score) -> str:
+    before, after = sentence[start : score.start], sentence[score.end : end]
+    return f"{before.rstrip()} {score.word}{' ' * after[:1].isalnum()}{after}"
 
 
 def _joined(sentence: str) -> list[str]:

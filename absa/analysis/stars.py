@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 _HALF_TRUST = 5  # reviews with one rating
-_SCALES = 5, 10, 100
+_STRAY = 0.1  # of the reviews
 _END = 0.15  # the part of a scale that is its top, or its bottom
 _APART = 0.15  # the least between the moods of a scale's two halves
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
@@ -32,7 +32,7 @@ def stars_of(rated: Iterable[tuple[str | None, float]]) -> dict[str | None, Star
         if rating is not None:
             moods[rating].append(mood)
     usual = fmean([mood for own in moods.values() for mood in own] or [0])
-    places = _places(list(moods))
+    places = _places({rating: len(own) for rating, own in moods.items()})
     places = places if _rises(places, moods) else {}
 
     def stars(rating: str, own: Sequence[float]) -> Stars:
@@ -44,17 +44,22 @@ def stars_of(rated: Iterable[tuple[str | None, float]]) -> dict[str | None, Star
     return {rating: stars(rating, own) for rating, own in moods.items()}
 
 
-def _places(ratings: Sequence[str]) -> dict[str, float]:
-    """From 0 to 1, for those such as "4", "4.0 out of 5 stars" or "★★★★☆"."""
-    numbers = {
-        rating: own
-        for rating in ratings
-        if (own := [float(x.replace(",", ".")) for x in _NUMBER.findall(rating)])
-        or (own := [len(_FULL.findall(rating))]) != [0]
-    }
-    most = max(map(max, numbers.values()), default=0)
-    top = next((scale for scale in _SCALES if most <= scale), None)
-    return {rating: (own[0] - 1) / (top - 1) for rating, own in numbers.items()} if top else {}
+def _places(counts: Mapping[str, int]) -> dict[str, float]:
+    """From 0 to 1, for ratings such as "4", "4.0 out of 5 stars" or "★★★★☆".
+
+    A stray one, such as a slip or 99 for no answer, sets no scale and has no place.
+    """
+    numbers = {rating: own for rating in counts if (own := _numbers(rating))}
+    most = {rating: max(own) for rating, own in numbers.items()}
+    over_five = sum(counts[rating] for rating, own in most.items() if 5 < own <= 10)
+    top = 10 if over_five > _STRAY * sum(counts.values()) else 5
+    top = 100 if sum(10 < own <= 100 for own in most.values()) > 2 else top
+    return {rating: (own[0] - 1) / (top - 1) for rating, own in numbers.items() if own[0] <= top}
+
+
+def _numbers(rating: str) -> list[float]:
+    written = [float(each.replace(",", ".")) for each in _NUMBER.findall(rating)]
+    return written or ([count] if (count := len(_FULL.findall(rating))) else [])
 
 
 def _rises(places: Mapping[str, float], moods: Mapping[str, Sequence[float]]) -> bool:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 PRAISE, COMPLAINT = MARKS = "<praise>", "<complaint>"  # longer than any n-gram
+SIGNS = {PRAISE: 1, COMPLAINT: -1}
 
 _PRAISE = """
 accessible accommodating accurate addictive admire adorable adore affordable amaze appealing

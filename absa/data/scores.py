@@ -1,4 +1,4 @@
-"""Scores that are written into a text, such as "Service: 2/10" or "food one star".
+"""Scores that are written into a text, such as "Service: 2/10", "food one star" or "staff 👎".
 
 Neither a pretrained encoder nor a few labels tell a low number from a high one. A date, a count and
 a fraction look like a score, so the words on both sides of it must allow one.
@@ -13,6 +13,8 @@ from absa.data.cues import FAMILIES
 
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _WORDS = "|".join(_NUMBERS)
+_GLAD = "👍👌👏🙌💯😀😃😄😁😊🙂☺😍🥰🤩😋🤤❤💕💖"
+_CROSS = "👎😡😠🤬😤🤮🤢💩😞😔😟🙁☹😣😖😫😩😒🙄😕😢💔"
 _SCORE = re.compile(
     rf"""(?<![\w/$€£#])(?<!\d[.,:-])(?P<value>(?:[1-9]\d?|0|100)(?:[.,]\d)?|{_WORDS})
     (?: \ ?(?P<slash>/)\ ?(?P<scale>5|10|100)(?:\.0)?
@@ -20,10 +22,13 @@ _SCORE = re.compile(
         \ (?P<named>5|10|100|five|ten)(?:\.0)?
       | (?=[ -]?(?:stars?|sterne?|étoiles?|estrellas?|stell[ae])\b)
     )(?P<stars>[ -]?(?:stars?|sterne?n?|étoiles?|estrellas?|stell[ae]))?(?![\w/%°"]|[.,:-]\d)
-    | (?P<full>[★⭐\ufe0f]{{1,20}})(?P<empty>☆{{0,9}})""",
+    | (?P<full>[★⭐][★⭐\ufe0f]{{0,19}})(?P<empty>☆{{0,9}})
+    | (?P<face>[{_GLAD}{_CROSS}])(?:\ ?[{_GLAD}{_CROSS}\ufe0f🏻-🏿])*""",
     re.IGNORECASE | re.VERBOSE,
 )
-_HINT = re.compile(r"[/★⭐]|\b(?:5|10|100|five|ten|st[ae][rl]\w*|étoile\w*|estrella\w*)\b", re.I)
+_HINT = re.compile(
+    r"[/★⭐]|[☹-❤👌-🥰]|\b(?:5|10|five|ten\b|st[ae][rl]|étoile|estrella)", re.IGNORECASE
+)
 # After these it is a date, a place in a series, a score that was not given, or an amount of harm.
 _NOT_AFTER = re.compile(
     r"\b(?:on|since|until|till|from|to|by|of|for|before|after|between|dated?|due|am|le|el|"
@@ -43,6 +48,9 @@ _MAY_FOLLOW = re.compile(
 _THINGS = {"experience", "place", "product"}.union(*(names for names, *_ in FAMILIES))
 _THINGS -= {"price", "cost", "size", "speed"}  # "1/10 size" is a fraction
 _RATED = re.compile(rf" (?:{'|'.join(_THINGS)}) ?(?:$|[^\w\s])", re.IGNORECASE)
+_GRADED = re.compile(r"(?!1 |one )\w+[ -]star (?!for\b|rating|review)\w", re.I)  # a 2 star hotel
+_WOULD = re.compile(r"(?:\b(?:would|could)|['’]d)\b[^,.;]*$", re.IGNORECASE)
+_UNLESS = re.compile(r"\W*(?:if|but|except|had|were)\b(?! i (?:could|was able))", re.IGNORECASE)
 _JOINT = re.compile(r"[,;|\n]|[.!] |\s(?=(?:and|but)\s)")
 _LOW, _HIGH = 0.5, 0.7  # of the scale; between them a score is neutral
 
@@ -83,22 +91,32 @@ def scored(text: str) -> list[tuple[int, int, Score]]:
 
 def _scores(text: str) -> Iterator[Score]:
     for found in _SCORE.finditer(text):
-        if found["full"]:
+        if found["face"]:
+            yield Score(*found.span(), float(found["face"] in _GLAD))
+        elif found["full"]:
             value = len(found["full"].replace("\ufe0f", ""))
             scale = value + len(found["empty"]) if found["empty"] else 5
-            if (found["empty"] or value > 1 or text.endswith(": ", 0, found.start())) and value:
-                yield Score(*found.span(), min(value / scale, 1))  # one alone may only adorn
+            if found["empty"] or value > 1 or text.endswith(": ", 0, found.start()):  # or it adorns
+                yield Score(*found.span(), min(value / scale, 1))
         elif _is_score(found, text):
             part = _number(found["value"]) / _number(found["scale"] or found["named"] or "5")
             if part <= 1:
-                yield Score(*found.span(), part)
+                yield Score(*found.span(), min(part, _LOW) if _is_withheld(found, text) else part)
 
 
 def _is_score(found: re.Match[str], text: str) -> bool:
     start, end = found.span()
     if (found["of"] and not found["stars"]) or _NOT_AFTER.search(text, max(start - 40, 0), start):
         return False
+    if _GRADED.match(text, start):
+        return False
     return bool(_MAY_FOLLOW.match(text, end) or (found["slash"] and _RATED.match(text, end)))
+
+
+def _is_withheld(found: re.Match[str], text: str) -> bool:
+    """As in "It would be five stars if it were faster", which is a complaint."""
+    start, end = found.span()
+    return bool(_WOULD.search(text, max(start - 50, 0), start) and _UNLESS.match(text, end))
 
 
 def _number(written: str) -> float:

@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from absa.data.batches import CategoryBatch
 from absa.data.examples import Example
 from absa.data.features import Features, cueing, numbering
+from absa.data.lexicon import SIGNS, marks
 from absa.data.scores import scored
 from absa.data.tokens import words as words_in
 from absa.models.layers import WordVectors
@@ -114,12 +115,16 @@ class Blend:
         """`[B, C, L]` what the labels gain by written scores.
 
         A score is for the categories of its phrase, or for any if it is alone and that has none.
+        It gives way to a word of the other side, as in "Great food, slow service 😡".
         """
         gains = torch.zeros(len(examples), len(self.rates), len(self.sides) or 1)
         for row, example in enumerate(examples if self.sides else ()):
             phrases = scored(text := example.sentence.text)
             for start, end, score in phrases:
-                named = torch.tensor(list(map(self.cue, ["", *words_in(text[start:end])]))).any(0)
+                own = words_in(text[start:end])
+                if any(SIGNS[mark] == -score.side for _, mark in marks(own)):
+                    continue
+                named = torch.tensor(list(map(self.cue, ["", *own]))).any(0)
                 named |= len(phrases) == 1 and not named.any()
                 gains[row, named] = _SCORED * (torch.tensor(self.sides) == score.side)
         return gains

@@ -26,7 +26,7 @@ from absa.data.cues import cues_of
 from absa.data.datasets import CategoryDataset
 from absa.data.examples import Example
 from absa.data.features import Features, grams_in, numbering, tf_idf, vocabulary
-from absa.data.lexicon import MARKS, PRAISE, marks
+from absa.data.lexicon import MARKS, SIGNS, marks
 from absa.data.schema import name_words
 from absa.data.tokens import words_of
 from absa.evaluation.audit import Audit, audit_of, review_keys
@@ -171,18 +171,14 @@ def _unfitted(
 def _sides(data: CategoryDataset) -> list[int]:
     """1 for the label that praises and -1 for the one that complains, by name or else by marks."""
     labels = data.schema.labels
-    if not any(sides := [(name == "positive") - (name == "negative") for name in labels]):
-        signs = (
-            [1 if m == PRAISE else -1 for _, m in marks(words_of(e.tokens))] for e in data.examples
-        )
-        tones = np.sign(list(map(sum, signs)))[_owners(data).numpy()]
-        means = [
-            tones[data.labels == at].sum() / ((data.labels == at).sum() + 1)
-            for at in range(len(labels))
-        ]
-        if np.ptp(means) < _APART:
-            return []
-        sides[np.argmax(means)], sides[np.argmin(means)] = 1, -1
+    if any(sides := [(name == "positive") - (name == "negative") for name in labels]):
+        return sides
+    sums = [sum(SIGNS[mark] for _, mark in marks(words_of(e.tokens))) for e in data.examples]
+    has = data.labels[:, None] == np.arange(len(labels))
+    means = np.sign(sums)[_owners(data).numpy()] @ has / (has.sum(0) + 1)
+    if np.ptp(means) < _APART:
+        return []
+    sides[means.argmax()], sides[means.argmin()] = 1, -1
     return sides
 
 

@@ -284,6 +284,8 @@ def test_in_a_file_of_five_stars_only_a_plain_complaint_counts(lexicon, monkeypa
         ({"1": 0.5, "5": -0.5}, [0, 0]),  # a grade whose best is 1
         ({"1": 0.5}, [0]),  # a flag for "recommended"
         ({"0": 0.3, "5": 0.3}, [0, 0]),  # votes
+        ({"5": 0.5, "55": 0.5, "99": 0.0}, [1, 0, 0]),  # a slip, and a code for no answer
+        ({"12": -0.5, "60": 0.2, "95": 0.5}, [-1, 0, 1]),
         ({"good": 0.5, "bad": -0.5}, [0, 0]),
     ],
 )

@@ -101,6 +101,7 @@ def test_a_rare_category_that_has_met_only_complaints_takes_no_other_complaint(l
     assert pairs(model, "The food was not good.") == [("food", bad)]
     assert pairs(model, "Way too expensive.") == [("price", bad)]
     assert pairs(model, "Food 2/10, service 9/10") == [("food", bad), ("service", good)]
+    assert pairs(model, "The food 🤮") == [("food", bad)]
     assert model.predict(["n/a", "No comment."], threshold=0.001) == [[], []]
 
 

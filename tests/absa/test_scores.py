@@ -25,6 +25,9 @@ from absa.data.scores import scored
         ("Essen: 2 von 10", [-1]),
         ("Food ★★★★★ Staff ★★☆☆☆", [1, -1]),
         ("Staff: ⭐", [-1]),
+        ("Food 👍🏽 staff😡😡", [1, -1]),
+        ("Would be 5 stars if the soup were hot.", [-1]),
+        ("I would give it 10/10 if I could.", [1]),
     ],
 )
 def test_a_score_praises_or_complains_by_its_number(text, sides):
@@ -52,6 +55,7 @@ def test_a_score_praises_or_complains_by_its_number(text, sides):
         "It costs $4/5.",
         "I am one of five.",
         "Lovely ⭐",
+        "Wonderful 2 star Michelin food.",
     ],
 )
 def test_a_date_a_fraction_or_a_count_is_no_score(text):
@@ -59,7 +63,7 @@ def test_a_date_a_fraction_or_a_count_is_no_score(text):
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(["food ", "2", "/", "10", " ", ",", " out of 5", "★", "☆", "."])))
+@given(st.lists(st.sampled_from(["food ", "2", "/", "10", " ", ",", " out of 5", "★", "☆", "👎"])))
 def test_the_phrases_of_scores_tile_the_text(parts):
     found = scored(text := "".join(parts))
     assert "".join(text[start:end] for start, end, _ in found) == text * bool(found)
