@@ -163,7 +163,16 @@ def intercepting() -> bool:
 _TorchDispatchMode: Any = _find("utils._python_dispatch.TorchDispatchMode", object)
 without_dispatch_modes = _find("utils._python_dispatch._disable_current_modes")
 outside_compiler = _find("_disable_dynamo", lambda function: function)  # a decorator
-FUNCTION_APPLY = torch.autograd.Function.apply.__code__
+_FUNCTION_APPLY = getattr(torch.autograd.Function.apply, "__code__", None)  # in C from torch 2.16
+
+
+def applies_function(called: Any) -> bool:
+    """Whether a code object or a built-in function is the `apply` of an `autograd.Function`."""
+    if _FUNCTION_APPLY:
+        return called is _FUNCTION_APPLY
+    owner = getattr(called, "__self__", None)
+    is_function = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
+    return is_function and called.__name__ == "apply"
 
 
 def needs_one_graph() -> bool:

@@ -65,6 +65,8 @@ class Watch:
         raise self.refusal
 
     def _notice(self, frame: FrameType, event: str, function: Any) -> None:
+        if event in ("call", "c_call") and internals.applies_function(function or frame.f_code):
+            self.refuse("it uses an autograd.Function, a backward hook or a checkpoint")
         if event == "call" and frame.f_code not in self.codes:
             self._enter(frame)
         elif event == "c_call" and self.codes.get(frame.f_code) and not _is_pure(function):
@@ -72,8 +74,6 @@ class Watch:
 
     def _enter(self, frame: FrameType) -> None:
         code, package = frame.f_code, package_of(frame)
-        if code is internals.FUNCTION_APPLY:
-            self.refuse("it uses an autograd.Function, a backward hook or a checkpoint")
         for_user = frame.f_back and self.codes.get(frame.f_back.f_code)
         if package in sys.stdlib_module_names and not for_user:
             return
