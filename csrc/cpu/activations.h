@@ -17,8 +17,8 @@ struct Power {
 ABSA_INLINE Power power_of_two(Vec x, float factor) {
   // Adding 1.5·2²³ rounds to an integer n, and leaves n + 127, the exponent of 2ⁿ, in the low bits.
   constexpr float kRound = 12582912.f + 127;
-  const Vec shifted = x * factor + kRound;
-  const Vec f = x * factor - (shifted - kRound);
+  const Vec shifted = fused(x, factor, splat(kRound));
+  const Vec f = fused(x, factor, -(shifted - kRound));
   // A minimax fit to (2^f − 1) / f on |f| ≤ ½, with a relative error of 1.1e-8, in a form whose
   // chain of dependent operations is short.
   const Vec f2 = f * f;

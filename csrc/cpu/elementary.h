@@ -43,7 +43,7 @@ ABSA_INLINE Vec log(Vec x) {
 // The second term gives back what rounding 1 + x lost.
 ABSA_INLINE Vec log1p(Vec x) {
   const Vec u = 1 + x;
-  return log(u) + ((u > 0) & (u < kInfinity) ? (x - (u - 1)) / u : Vec{});
+  return log(u) + (((u > 0) & (u < kInfinity)) ? (x - (u - 1)) / u : Vec{});
 }
 
 // Taylor's series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun.

@@ -118,14 +118,16 @@ __attribute__((noinline)) void multiply_tile(const float* const* rows, const flo
     }
 #pragma GCC unroll 2
     for (int p = 0; p < Format::kPlanes; ++p) {
-      const Vec left = Format::weight_plane(load(panel + k * kPanel), p);
-      const Vec right = Format::weight_plane(load(panel + k * kPanel + (Vectors - 1) * kLanes), p);
+      const float* const weights = p ? opaque(panel + k * kPanel) : panel + k * kPanel;
+      const Vec left = Format::weight_plane(load(weights), p);
+      const Vec right = Format::weight_plane(load(weights + (Vectors - 1) * kLanes), p);
 #pragma GCC unroll 8
       for (int r = 0; r < Rows; ++r) {
         const Vec word = broadcast(row[r] + p * pitch + k * Stride);
         Vec(&sums)[Vectors] = partial[split][r];
         sums[0] = Format::multiply_add(sums[0], word, left);
         if constexpr (Vectors == 2) sums[1] = Format::multiply_add(sums[1], word, right);
+        for (Vec& sum : sums) settle(sum);
       }
     }
   };

@@ -122,7 +122,7 @@ void sum_groups(Extent extent, const Operands x) {
   }
 }
 
-ABSA_INLINE Vec larger(Vec a, Vec b) { return (a > b) | (a != a) ? a : b; }  // which keeps NaN
+ABSA_INLINE Vec larger(Vec a, Vec b) { return ((a > b) | (a != a)) ? a : b; }  // which keeps NaN
 
 void largest(Extent extent, const Operands x) {
   extent.for_runs([&](int64_t r, int64_t g) {

@@ -10,6 +10,11 @@ constexpr float kLowest = std::numeric_limits<float>::lowest();
 
 ABSA_INLINE Vec larger(Vec a, Vec b) { return a > b ? a : b; }
 
+// Clang would make this a masked store, which takes AMD's cores five times as long.
+ABSA_INLINE void overwrite(float* to, Ints where, Vec x) {
+  store(to, where ? x : in_register(load(to)));
+}
+
 ABSA_INLINE Bits lane_numbers() {
   Bits lanes;
   for (int i = 0; i < kLanes; ++i) lanes[i] = i;
@@ -267,7 +272,7 @@ void Head::mask(Block logits) const {
     const int64_t first = queries.begin + column;
     for (int64_t key = std::max(first + 1, tile.keys.begin); key < tile.keys.end; ++key) {
       float* const to = logits[key - tile.keys.begin] + column;
-      store(to, (Ints)lane_numbers() < int32_t(key - first) ? splat(kMasked) : load(to));
+      overwrite(to, (Ints)lane_numbers() < int32_t(key - first), splat(kMasked));
     }
   });
 }
@@ -282,7 +287,7 @@ void Head::drop(Block block) const {
     const Bits own = load<Bits>(hashes_ + column);
     for (int64_t i = 0; i < count; ++i) {
       const Ints draw = (Ints)(mixed(own ^ (Bits)broadcast(key_hashes + i)) >> 8);
-      store(block[i] + column, draw < dropped ? Vec{} : load(block[i] + column));
+      overwrite(block[i] + column, draw < dropped, Vec{});
     }
   });
 }

@@ -6,6 +6,9 @@ namespace {
 template <class Format, int Rows, int Vectors>
 ABSA_INLINE void multiply_in_registers(int64_t words, Left left, Block right, Target target) {
   Vec sums[Rows][Vectors] = {};
+  int64_t offsets[Rows];
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; ++r) offsets[r] = r ? opaque(r * left.row_step) : 0;
 #pragma GCC unroll 2
   for (; words > 0; --words, left.data += left.depth_step, right.data += right.pitch) {
 #pragma GCC unroll 2
@@ -17,7 +20,7 @@ ABSA_INLINE void multiply_in_registers(int64_t words, Left left, Block right, Ta
       }
 #pragma GCC unroll 8
       for (int r = 0; r < Rows; ++r) {
-        const Vec word = Format::row_plane(broadcast(left.data + r * left.row_step), p);
+        const Vec word = Format::row_plane(broadcast(left.data + offsets[r]), p);
 #pragma GCC unroll 8
         for (int v = 0; v < Vectors; ++v) {
           sums[r][v] = Format::multiply_add(sums[r][v], word, columns[v]);

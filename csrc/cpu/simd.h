@@ -63,6 +63,33 @@ ABSA_INLINE Vec in_register(Vec x) {
   return x;
 }
 
+// Likewise for an address or an offset. Clang would derive it from another, or keep what it read
+// there before, where a tile has neither the time nor a register to spare.
+template <class Scalar>
+ABSA_INLINE Scalar opaque(Scalar x) {
+#if defined(__clang__)
+  asm volatile("" : "+r"(x));
+#endif
+  return x;
+}
+
+// Finishes a sum before what follows. Clang would load the operands of later sums first, and spill
+// an accumulator to make room for them.
+ABSA_INLINE void settle([[maybe_unused]] Vec& sum) {
+#if defined(__clang__) && defined(__SSE2__) && !defined(ABSA_LANES)
+  asm volatile("" : "+v"(sum));
+#endif
+}
+
+// a · b + c. Clang fuses the two by itself only if nothing else uses the product.
+ABSA_INLINE Vec fused(Vec a, float b, Vec c) {
+#if __clang_major__ >= 17 && (defined(__FMA__) || defined(__aarch64__))
+  return __builtin_elementwise_fma(a, splat(b), c);
+#else
+  return a * b + c;
+#endif
+}
+
 ABSA_INLINE Vec magnitude(Vec x) { return (Vec)((Bits)x & 0x7fffffff); }
 
 // These keep NaN. Given constants, GCC would pick blends over min and max.
