@@ -6,6 +6,8 @@ and the package runs without it.
 
 ABSA_KERNELS_NATIVE=0 skips the CPU libraries, and =1 makes a failure to build them fatal.
 ABSA_KERNELS_CUDA does the same for the CUDA library, whose GPUs TORCH_CUDA_ARCH_LIST can choose.
+To build for another platform, name it in _PYTHON_HOST_PLATFORM and its compiler in CXX, as
+csrc/wheels/build.py does.
 """
 
 import os
@@ -15,7 +17,7 @@ import runpy
 import shlex
 import shutil
 import subprocess
-import sys
+import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +27,10 @@ from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
 PACKAGE = Path("absa_kernels", "lib")
+
+TARGET = sysconfig.get_platform()  # such as linux-x86_64, macosx-11.0-arm64 or win-amd64
+LINUX, WINDOWS = "linux" in TARGET, TARGET.startswith("win")
+SUFFIX = ".dll" if WINDOWS else ".so"
 
 INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
     "x86_64": {"baseline": [], "avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512bw", "-mfma"]},
@@ -62,19 +68,30 @@ class Library:
     obstacle: str | None = None  # why there is no point in trying
 
 
+def words(variable: str) -> list[str]:
+    text = os.environ.get(variable, "")
+    return shlex.split(text.replace(os.sep, "/"))  # Windows' backslashes are not escapes
+
+
 def cpu_libraries() -> list[Library]:
     """The compiled call path, and the kernels.
 
     Those get a library for each instruction set, so that no inline function is shared between two.
     """
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    machine = TARGET.rpartition("-")[2]
+    if machine == "universal2":  # python.org's for macOS, which runs as one of the two
+        machine = platform.machine()
+    machine = MACHINE_ALIASES.get(machine, machine)
+    compiler = words("CXX") or ["c++"]
     flags = ["-std=c++17", "-O3", "-fPIC", "-fvisibility=hidden", "-ffp-contract=fast"]
-    flags += ["-fno-math-errno", "-Wall", "-Wextra", *shlex.split(os.environ.get("CXXFLAGS", ""))]
-    link = [*compiler, "-shared", *shlex.split(os.environ.get("LDFLAGS", ""))]
-    if sys.platform == "linux":
+    if WINDOWS and not words("CXX"):  # MSVC has no vector types, and MinGW's gcc misaligns them
+        zig, triple = runpy.run_path(str(ROOT / "csrc/wheels/zig.py")), f"{machine}-windows-gnu"
+        compiler, flags = zig["compiler"](triple), flags + zig["flags"](triple)
+    flags += ["-fno-math-errno", "-Wall", "-Wextra", *words("CXXFLAGS")]
+    link = [*compiler, "-shared", *words("LDFLAGS")]
+    if LINUX:
         link += ["-Wl,-Bsymbolic", "-Wl,--no-as-needed", "-ldl"]
-    machine = platform.machine().lower()
-    sets = INSTRUCTION_SETS.get(MACHINE_ALIASES.get(machine, machine), {"baseline": []})
+    sets = INSTRUCTION_SETS.get(machine, {"baseline": []})
 
     def library(name: str, folder: str, extra: list[str]) -> Library:
         sources = sorted((ROOT / "csrc" / folder).glob("*.cpp"))
@@ -88,6 +105,9 @@ def cpu_libraries() -> list[Library]:
 def cuda_library() -> Library:
     """Has its own static runtime, so it needs only a driver, whichever CUDA PyTorch uses."""
     library = Library("cuda", "ABSA_KERNELS_CUDA", sorted((ROOT / "csrc" / "cuda").glob("*.cu")))
+    if not LINUX:
+        library.obstacle = "it is built only for Linux"
+        return library
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
     places = [*([f"{home}/bin/nvcc"] if home else []), "nvcc", "/usr/local/cuda/bin/nvcc"]
     nvcc = next(filter(None, map(shutil.which, places)), None)
@@ -134,7 +154,8 @@ def ninja_file(library: Library) -> str:
         return str(file).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
 
     def command(words: list[str]) -> str:
-        return shlex.join(words).replace("$", "$$")
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return join(words).replace("$", "$$")
 
     objects = {source: f"{source.name}.o" for source in library.sources}
     lines = [
@@ -145,22 +166,22 @@ def ninja_file(library: Library) -> str:
         "rule link",
         f"  command = {command(library.link)} $in -o $out",
         *[f"build {target}: compile {path(source)}" for source, target in objects.items()],
-        f"build {library.name}.so: link {' '.join(objects.values())}",
+        f"build {library.name}{SUFFIX}: link {' '.join(objects.values())}",
     ]
     return "\n".join(lines) + "\n"
 
 
 def build(library: Library, folder: Path) -> str | None:
-    """Builds `folder/<name>.so`, or returns the reason why not."""
+    """Builds the library in `folder`, or returns the reason why not."""
     if os.environ.get(library.switch) == "0":
-        return f"the build was skipped with {library.switch}=0"
+        return f"this build skipped it ({library.switch}=0): install from source to have it"
     if library.obstacle:
         return library.obstacle
     for program in library.compile[0], "ninja":
         if not shutil.which(program):
             return f"{program} was not found when absa-kernels was installed"
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "build.ninja").write_text(ninja_file(library))
+    (folder / "build.ninja").write_text(ninja_file(library), encoding="utf-8")
     ninja = subprocess.run(["ninja"], cwd=folder, capture_output=True, text=True, errors="replace")
     output = ninja.stdout + ninja.stderr
     print(output, end="")
@@ -182,7 +203,7 @@ class BuildLibraries(build_ext):
             folder = Path(self.build_temp, library.name)
             failure = build(library, folder)
             if failure is None:
-                shutil.copy(folder / f"{library.name}.so", destination)
+                shutil.copy(folder / f"{library.name}{SUFFIX}", destination)
             elif os.environ.get(library.switch) == "1":
                 raise SystemExit(f"{library.name} is required by {library.switch}=1, but {failure}")
             else:

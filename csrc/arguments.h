@@ -4,7 +4,11 @@
 
 #include <cstdint>
 
+#if defined(_WIN32)
+#define ABSA_EXPORT extern "C" __declspec(dllexport)
+#else
 #define ABSA_EXPORT extern "C" __attribute__((visibility("default")))
+#endif
 
 #define ABSA_DECLARATION(name, text) \
   ABSA_EXPORT inline __attribute__((used)) const char* absa_declaration_##name() { return text; }

@@ -6,7 +6,6 @@ The widest that the processor runs is used, unless ABSA_KERNELS_ISA names anothe
 import contextlib
 import ctypes
 import functools
-import platform
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -21,7 +20,8 @@ Signature = TypeVar("Signature", bound=Callable[..., None])
 
 PRECISIONS = torch.float32, torch.bfloat16, torch.int8, torch.int16  # as in csrc/cpu/matrix.h
 
-_PORTABLE = "neon" if platform.machine().lower() in ("aarch64", "arm64") else "baseline"
+# By what was built, since Windows on Arm calls itself ARM64 even to a Python for x86-64.
+_PORTABLE = "neon" if any(library.FOLDER.glob("cpu_neon.*")) else "baseline"
 _OPTIONAL = ("avx2", "avx512")  # narrowest first
 
 _chosen = variable("ABSA_KERNELS_ISA")

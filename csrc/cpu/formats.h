@@ -175,16 +175,19 @@ struct Int16Dots : Int16 {
     return sum;
   }
 };
-#elif defined(__aarch64__) && defined(__linux__)
+#elif defined(__ARM_FEATURE_DOTPROD) || (defined(__aarch64__) && defined(__linux__))
 #define ABSA_INTEGER_DOTS
+#if defined(__ARM_FEATURE_DOTPROD)  // as on all of Apple's processors
+#define ABSA_SDOT "sdot"
+#else
+#define ABSA_SDOT ".arch armv8.2-a+dotprod\n\tsdot"
+#endif
 struct Int8Dots : WholeWords<Int8> {
   static constexpr float kRowShift = 128;  // sdot takes signed bytes on both sides
 
   static ABSA_INLINE Vec row_plane(Vec words, int) { return (Vec)((Bits)words ^ 0x80808080); }
   static ABSA_INLINE Vec multiply_add(Vec sum, Vec row, Vec weights) {
-    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum)
-        : "w"(row), "w"(weights));
+    asm(ABSA_SDOT " %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(row), "w"(weights));
     return sum;
   }
 };

@@ -1,7 +1,9 @@
 // Scratch memory, and what an entry point does when there is none.
 #pragma once
 
+#if defined(__linux__)
 #include <sys/mman.h>
+#endif
 
 #include <cstdint>
 #include <memory>

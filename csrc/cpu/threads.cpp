@@ -1,39 +1,13 @@
 #include "threads.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sched.h>
-
 #include <new>
+#include <thread>
 
+#include "openmp.h"
 #include "simd.h"
 
 namespace absa {
 namespace {
-
-// The OpenMP runtime that PyTorch loaded, through the entry points that GNU's, LLVM's and Intel's
-// all export. Linking with -fopenmp would bring the compiler's own, and two runtimes fight over the
-// cores.
-struct OpenMP {
-  using Parallel = void(void (*body)(void*), void* data, unsigned threads, unsigned flags);
-  Parallel* parallel = reinterpret_cast<Parallel*>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
-  int (*thread)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_thread_num"));
-  int (*pause)(int) = reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
-};
-
-const OpenMP& openmp() {
-  static const OpenMP runtime;
-  return runtime;
-}
-
-// A forked child inherits GNU OpenMP's pool without its threads, and would wait for them for ever.
-// So the pool is dissolved before a fork, and each process starts another when it next needs one.
-void dissolve_pool() {
-  constexpr int kSoft = 1;  // omp_pause_soft, which keeps the thread count
-  if (openmp().pause) openmp().pause(kSoft);
-}
-
-[[maybe_unused]] const int kForkHandler = pthread_atfork(dissolve_pool, nullptr, nullptr);
 
 struct Region {
   const std::function<void(int)>& body;
@@ -59,13 +33,13 @@ void relax() {
 
 }  // namespace
 
-bool has_threads() { return openmp().parallel && openmp().thread; }
+bool has_threads() { return openmp::found(); }
 
 void parallel(int threads, const std::function<void(int)>& body) {
   Region region{body};
   if (threads > 1 && has_threads()) {
-    const auto enter = [](void* data) { static_cast<Region*>(data)->run(openmp().thread()); };
-    openmp().parallel(enter, &region, threads, 0);
+    const auto enter = [](void* data, int thread) { static_cast<Region*>(data)->run(thread); };
+    openmp::parallel(threads, enter, &region);
   } else {
     region.run(0);
   }
@@ -85,7 +59,7 @@ void Rounds::wait(int64_t round) const {
   // After 200 µs, the thread with the last task probably wants this core.
   constexpr int kPatience = 100;
   for (int64_t tries = 0; !finishes_soon(round); ++tries) {
-    if (tries >= kPatience) sched_yield();
+    if (tries >= kPatience) std::this_thread::yield();
   }
 }
 

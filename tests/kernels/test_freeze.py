@@ -302,6 +302,7 @@ def test_threads_share_a_module(threads):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
 def test_a_forked_process_can_use_threads(threads):
     threads(2)
     layer = ak.freeze(nn.LSTM(20, 200))

@@ -145,6 +145,7 @@ def test_an_averaged_model():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
 def test_a_write_by_another_process():
     stock = nn.LSTM(20, 9).share_memory()
     layer = ak.freeze(copy.copy(stock))
