@@ -1,6 +1,7 @@
 """`python -m absa_kernels`: what this installation can run, and whether it runs it right."""
 
 import argparse
+import io
 import json
 import sys
 from functools import partial
@@ -74,6 +75,8 @@ def main(argv: list[str] | None = None) -> int:
     command.set_defaults(run=run_check)
 
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every code page has µ and ×
     return arguments.run(arguments)
 
 

@@ -5,14 +5,13 @@ That module's docstring is the command's help, so it is wrapped for a terminal o
 
 import argparse
 import gc
-import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
-from absa.cli.streams import stand_in_for_closed
+from absa.cli import streams
 from absa.errors import InputError
 from absa.io.escaping import visible
 from absa_kernels import __version__
@@ -58,9 +57,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    stand_in_for_closed()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # an ASCII terminal must not end a run
+    streams.prepare()
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         arguments.run(arguments)
@@ -68,10 +65,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("absa: interrupted", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # `absa models | head`; Python would complain again on exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except (InputError, OSError) as error:  # or standard output on a full disk
+        if streams.is_broken_pipe(error):  # `absa models | head`; Python would complain on exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         print("absa: error:", visible(error), file=sys.stderr)
         return 2
     finally:

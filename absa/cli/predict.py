@@ -67,7 +67,7 @@ from rich.console import Console
 
 from absa.cli import applying, reading
 from absa.cli.flags import add_device, add_output, output_format
-from absa.cli.streams import output
+from absa.cli.streams import END_OF_INPUT, output
 from absa.distributed import torchrun
 from absa.distributed.sharding import Shards
 from absa.distributed.threads import overlapped
@@ -144,7 +144,7 @@ def run(arguments: Namespace) -> None:
 
     console = Progress(not arguments.quiet).console
     if typed:
-        console.print("Type one review a line; Ctrl-D ends.")
+        console.print(f"Type one review a line; {END_OF_INPUT} ends.")
     out = arguments.out
     header = BOM * bool(out) + csv_header(format.columns) if is_csv else ""
     inputs = [] if arguments.text else [path]

@@ -1,5 +1,6 @@
-"""A command's output, and standard streams that the shell has closed, as `>&-` does."""
+"""A command's output, and standard streams that are closed, as by `>&-`, or are Windows'."""
 
+import errno
 import io
 import os
 import sys
@@ -14,6 +15,8 @@ from rich.table import Column, Table
 from absa.errors import InputError
 from absa.io.escaping import visible
 from absa.io.folder import check_apart, writing
+
+END_OF_INPUT = "Ctrl-Z then Enter" if sys.platform == "win32" else "Ctrl-D"
 
 
 def output(
@@ -52,8 +55,21 @@ class _Closed(io.TextIOBase):
     buffer = property(write)
 
 
-def stand_in_for_closed() -> None:
-    """Python leaves None for a closed stream, which every use of it would trip over."""
+def prepare() -> None:
+    """Makes the standard streams safe to use, whatever the shell has done with them."""
+    # Python leaves None for a closed stream.
     sys.stdin = sys.stdin or _Closed("standard input")
     sys.stdout = sys.stdout or _Closed("standard output")
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    # Windows gives a file or a pipe the local code page, which lacks most scripts.
+    encoding = "utf-8" if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ else None
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # an ASCII terminal must not end a run
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def is_broken_pipe(error: Exception) -> bool:
+    """Windows calls a write to a pipe that has lost its reader an invalid argument."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)

@@ -310,5 +310,5 @@ def _parse(text: str, path: Path, line: int = 1) -> dict[str, Any]:
 
 def _write(path: Path, values: Iterable[Any], indent: int | None = None) -> None:
     # A lone surrogate has no UTF-8, but its backslash escape is valid JSON.
-    with open(path, "w", encoding="utf-8", errors="backslashreplace") as file:
+    with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         file.writelines(json.dumps(v, ensure_ascii=False, indent=indent) + "\n" for v in values)

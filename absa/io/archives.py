@@ -1,11 +1,12 @@
 """Streaming the bytes of a file, of standard input, or of what an archive holds."""
 
 import os
+import stat
 import sys
 import tempfile
 import zipfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -47,19 +48,20 @@ def read_blocks(path: PathLike, *, bar: str | None = None) -> Generator[bytes, N
         raise InputError("standard input is closed")
     with accessing(name), ExitStack() as stack:
         file: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(whole, "rb"))
-        if bar and file.seekable() and (console := Console(stderr=True)).is_terminal:
+        seekable = _is_seekable(file)
+        if bar and seekable and (console := Console(stderr=True)).is_terminal:
             size = os.fstat(file.fileno()).st_size
             shown = wrap_file(file, size, description=bar, console=console, transient=True)
             file = stack.enter_context(shown)
         # Take what a pipe has, without waiting for a full block.
-        first, read = (file.read, file.read) if file.seekable() else (file.readline, file.read1)
+        first, read = (file.read, file.read) if seekable else (file.readline, file.read1)
         head = first(BLOCK)
         blocks: Iterator[bytes] = chain([head], iter(partial(read, BLOCK), b""))
         signature = next(filter(head.startswith, _PACKED | _UNREADABLE), None)
         if signature in _UNREADABLE:
             raise InputError(f"{name} is {_UNREADABLE[signature]}")
         if signature:
-            file = file if file.seekable() else stack.enter_context(spooled(blocks))
+            file = file if seekable else stack.enter_context(spooled(blocks))
             blocks = _unpacked(file, _PACKED[signature], name, member)
         elif member:
             raise InputError(f"cannot read {name}: it lies under a file that is not a zip archive")
@@ -89,6 +91,13 @@ def unpacking(problem: str) -> Iterator[None]:
         raise
     except BaseException as error:  # a panic in Rust is no Exception
         raise InputError(f"{problem} ({' '.join(str(error).split())[:200]})") from None
+
+
+def _is_seekable(file: IO[bytes]) -> bool:
+    """On Windows a pipe claims to be."""
+    with suppress(OSError):  # a stream in memory has no descriptor
+        return stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+    return file.seekable()
 
 
 def _unpacked(file: Any, kind: str, name: str, member: str | None) -> Iterator[bytes]:

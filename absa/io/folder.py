@@ -9,6 +9,7 @@ import os
 import shutil
 import stat
 import sys
+import time
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,8 @@ from absa.io.files import PathLike, accessing
 
 _COMMITTED = ".saved"
 _REMOVED = ".removed"  # the suffix of an empty file that stands for its namesake's removal
+_IN_USE = 5, 32  # Windows' codes for "access is denied" and "used by another process"
+_PAUSES = 0.01, 0.03, 0.1, 0.3, 1  # seconds
 
 
 def find(folder: Path, name: str) -> Path | None:
@@ -63,7 +66,7 @@ def replacing(folder: Path, names: Collection[str], overwrite: bool) -> Iterator
                     (scratch / (name + _REMOVED)).touch()
             _finish(folder)  # an earlier save, if one was cut short
             check_writable(folder, names, overwrite)
-            scratch.rename(folder / _COMMITTED)
+            _rename(scratch, folder / _COMMITTED)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         _finish(folder)
@@ -78,7 +81,7 @@ def atomic(path: Path, scratch: Path | None = None) -> Iterator[Path]:
         try:
             yield scratch
             _settle(scratch, path)
-            scratch.replace(path)
+            _rename(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
 
@@ -99,20 +102,23 @@ def writing(path: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Ite
         check_free()
         # A file that is there already may be the input, or all that is left of an earlier run.
         partial = next(p for p in numbered(Path(f"{target}.partial")) if not os.path.lexists(p))
-        with open(partial, "xb") as file:
-            try:
+        file = open(partial, "xb")  # noqa: SIM115
+        try:
+            with file:  # Windows neither renames nor removes a file that is open
                 _copy_permissions(target, partial)
                 yield file
                 check_free()  # another program may have made it meanwhile
                 file.flush()
                 os.fsync(file.fileno())
-            except BaseException as error:
-                if not file.tell():
+            with accessing(path, "replace"):
+                _rename(partial, target)
+        except BaseException as error:
+            with suppress(OSError):
+                if not partial.stat().st_size:
                     partial.unlink()
-                elif isinstance(error, InputError):
-                    raise InputError(f"{error}; the output so far is in {partial}") from None
-                raise
-        partial.replace(target)
+            if isinstance(error, InputError) and partial.exists():
+                raise InputError(f"{error}; the output so far is in {partial}") from None
+            raise
 
 
 @contextmanager
@@ -135,9 +141,11 @@ def locked(lock: Path, target: Path, *, wait: bool = False) -> Iterator[None]:
     try:
         yield
     finally:
-        with held, suppress(OSError):  # Windows cannot remove a file that is open
+        with held, suppress(OSError):
             lock.unlink()
         with suppress(OSError):
+            if sys.platform == "win32":  # which removes it only now that nobody has it open
+                lock.unlink(missing_ok=True)
             for folder in made:
                 folder.rmdir()
 
@@ -162,12 +170,25 @@ def numbered(path: Path) -> Iterator[Path]:
     yield from (path.with_suffix(f".{number}{path.suffix}") for number in count(2))
 
 
+def _rename(old: Path, new: Path) -> None:
+    """Windows refuses while either file is open, as a virus scanner has it for a moment."""
+    for pause in _PAUSES:
+        try:
+            old.replace(new)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE:
+                raise
+        time.sleep(pause)
+    raise PermissionError(f"{new.name} is open in another program, or read-only")
+
+
 def _copy_permissions(old: Path, new: Path) -> None:
     """Whoever could read the `old` file, if there is one, can read the `new`, and nobody else."""
-    if not old.is_file():
+    if sys.platform == "win32" or not old.is_file():  # there a file takes its folder's
         return
     was = old.stat()
-    for owner in (-1, was.st_uid) if hasattr(os, "chown") else ():
+    for owner in -1, was.st_uid:
         with suppress(OSError):  # only root gives a file away
             os.chown(new, owner, was.st_gid)
     with suppress(OSError):  # some file systems have no permissions
@@ -193,5 +214,5 @@ def _finish(folder: Path) -> None:
             (folder / path.stem).unlink(missing_ok=True)
             path.unlink()
         else:
-            path.replace(folder / path.name)
+            _rename(path, folder / path.name)
     committed.rmdir()

@@ -23,6 +23,7 @@ COMMANDS = {  # each is followed by the output, and then the input
     "explain multi --html": "out.html",
 }
 each_command = pytest.mark.parametrize(("command", "out"), COMMANDS.items())
+posix_only = pytest.mark.skipif(os.name != "posix", reason="Windows has no permission bits")
 
 
 def mode(path):
@@ -63,6 +64,7 @@ def test_standard_output_is_not_appended_to_the_input(capsys):
         assert "standard output is also the input" in refusal(capsys, "predict", "multi", "in.csv")
 
 
+@posix_only
 @each_command
 @pytest.mark.parametrize("permissions", [0o600, 0o664, 0o400])
 def test_a_file_is_replaced_when_asked_and_keeps_its_permissions(capsys, command, out, permissions):
@@ -76,6 +78,7 @@ def test_a_file_is_replaced_when_asked_and_keeps_its_permissions(capsys, command
     assert "food" in Path("real").read_text("utf-8")
 
 
+@posix_only
 def test_private_files_stay_private_however_they_are_saved():
     for path in Path("multi").iterdir():
         path.chmod(0o600)
