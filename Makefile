@@ -1,16 +1,17 @@
-# Every target sets up .venv first.
+# Every target but `wheels` sets up .venv first.
 
 PYTHON ?= python3
 # The torch that development is pinned to. The package itself takes 2.11 or later.
 TORCH ?= torch==2.13.0
 
 BIN := .venv/bin
-CSRC := $(shell find csrc -type f)
+TOOLS := build/tools
+CSRC := $(shell find csrc -type f -not -path 'csrc/wheels/*')
 CXX_FILES := $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-slow sanitize portability lint docs format bench clean
+.PHONY: demo test test-slow sanitize portability lint docs format bench wheels test-wheels clean
 
 demo: .venv/installed
 	$(BIN)/absa demo
@@ -51,6 +52,19 @@ bench: .venv/installed
 	$(BIN)/pip install --quiet onnx onnxruntime openvino
 	$(BIN)/pytest benchmarks/
 
+# Into dist/. ONLY="linux windows" chooses among the platforms of csrc/wheels/build.py.
+wheels: $(TOOLS)/installed
+	rm -f dist/*.whl
+	$(TOOLS)/bin/python csrc/wheels/build.py $(if $(ONLY),--only $(ONLY))
+	$(TOOLS)/bin/python csrc/wheels/audit.py dist/*.whl
+	$(TOOLS)/bin/twine check --strict dist/*.whl
+
+# The op suite on the Windows wheel's library under Wine, and on the AArch64 wheel's under qemu.
+# Needs Debian's wine, qemu-user and libc6-arm64-cross.
+test-wheels: .venv/installed wheels
+	ABSA_TEST_BUILDS=wine,armwheel $(BIN)/pytest -q tests/kernels \
+		-k "native-wine or native-armwheel"
+
 clean:
 	rm -rf .venv build dist site absa_kernels/lib *.egg-info
 
@@ -61,4 +75,9 @@ clean:
 
 .venv/installed: .venv/created pyproject.toml setup.py $(CSRC)
 	$(BIN)/pip install --quiet -e ".[test,lint,docs,encoders,examples]"
+	touch $@
+
+$(TOOLS)/installed: csrc/wheels/requirements.txt
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install --quiet -r $<
 	touch $@

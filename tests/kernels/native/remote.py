@@ -1,6 +1,7 @@
 """Runs the `native` back end's kernels in another process, built in another way.
 
-ABSA_TEST_BUILDS=qemu,clang adds those builds to the `target` fixture.
+ABSA_TEST_BUILDS=qemu,clang adds those builds to the `target` fixture. Two of them, `wine` and
+`armwheel`, are the very libraries that `make wheels` has left in dist/.
 
 A request is the kernel's name, its argument structure, the number of buffers, and for each buffer
 its contents and the fields that point to it. A field is two numbers: the buffer that holds it, or
@@ -17,6 +18,7 @@ import os
 import subprocess
 import tempfile
 import weakref
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -24,7 +26,7 @@ from unittest import mock
 import torch
 from torch.utils._pytree import tree_leaves
 
-from absa_kernels.backends import native
+from absa_kernels.backends import checksum, native
 from absa_kernels.core import replay
 from absa_kernels.core.packed import table
 from absa_kernels.ops.recurrent import frozen
@@ -33,15 +35,21 @@ from absa_kernels.ops.scan import native as scan
 from tests.kernels.memory import extent
 
 HERE = Path(__file__).parent
-SOURCES = [HERE / "server.cpp", *sorted((HERE.parents[2] / "csrc" / "cpu").glob("*.cpp"))]
+ROOT = HERE.parents[2]
+SERVER, OPENMP = HERE / "server.cpp", HERE / "openmp.cpp"
+ZIG = "build/tools/bin/python -m ziglang c++ -O1 -s -target"
+QEMU = "qemu-aarch64 -L /usr/aarch64-linux-gnu"
 
 BUILDS = {  # the compiler with its flags, and what runs its output
     "asan": ("g++ -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all", ""),
     "tsan": ("g++ -O1 -g1 -fsanitize=thread", "setarch -R"),
     "clang": ("clang++ -O3 -march=native -Wall -Wextra -Werror", ""),
     "lanes16": ("g++ -O2 -DABSA_LANES=16 -Wno-psabi", ""),  # AVX-512's width and tiles
-    "qemu": ("aarch64-linux-gnu-g++ -O3", "qemu-aarch64 -L /usr/aarch64-linux-gnu"),  # NEON
+    "qemu": ("aarch64-linux-gnu-g++ -O3", QEMU),  # NEON
+    "armwheel": (f"{ZIG} aarch64-linux-gnu.2.28", QEMU),
+    "wine": (f"{ZIG} x86_64-windows-gnu", "wine"),
 }
+WHEELS = {"armwheel": ("aarch64", "cpu_neon.so"), "wine": ("win_amd64", "cpu_avx2.dll")}
 REQUESTED = list(filter(None, os.environ.get("ABSA_TEST_BUILDS", "").split(",")))
 
 
@@ -130,18 +138,32 @@ def _server(build):
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
 
-    def compile_one(source):
-        target = f"{folder.name}/{source.stem}.o"
-        subprocess.run([*compiler, "-c", source, "-o", target], check=True)
-        return target
+    def make(name, *arguments):
+        subprocess.run([*compiler, *arguments, "-o", f"{folder.name}/{name}"], cwd=ROOT, check=True)
+        return f"{folder.name}/{name}"
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        objects = list(pool.map(compile_one, SOURCES))
-    program = f"{folder.name}/server"
-    subprocess.run([*compiler, *objects, "-rdynamic", "-ldl", "-o", program], check=True)
+    if build in WHEELS:
+        kernels, library = [], [_unpack(*WHEELS[build], folder.name)]
+    else:
+        sources, library = sorted(ROOT.glob("csrc/cpu/*.cpp")), []
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            kernels = list(pool.map(lambda path: make(f"{path.stem}.o", "-c", path), sources))
+    if build == "wine":
+        make("libomp.dll", "-shared", OPENMP)
+        program = make("server.exe", SERVER)
+    else:
+        program = make("server", SERVER, OPENMP, *kernels, "-rdynamic", "-ldl")
     return subprocess.Popen(
-        [*runner, program],
+        [*runner, program, *library],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"TSAN_OPTIONS": "halt_on_error=1"},
+        env=os.environ | {"TSAN_OPTIONS": "halt_on_error=1", "WINEDEBUG": "-all"},
     )
+
+
+def _unpack(platform, library, folder):
+    (path,) = ROOT.glob(f"dist/*{platform}.whl")
+    with zipfile.ZipFile(path) as wheel:
+        built = wheel.read(f"absa_kernels/lib/{checksum.FILE}").decode()
+        assert built == checksum.of_sources(), "csrc/ has changed: run `make wheels` again"
+        return wheel.extract(f"absa_kernels/lib/{library}", folder)

@@ -1,28 +1,30 @@
 // Runs kernel calls that arrive on standard input, so that the Python suite can test builds that
 // Python cannot load: another architecture's, or a sanitizer's. See remote.py for the format.
 
-#include <dlfcn.h>
-
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
-#include <thread>
 #include <vector>
 
-#include "../../../csrc/spans.h"
+#if defined(_WIN32)
+#include <fcntl.h>
+#include <io.h>
+#include <windows.h>
 
-// In place of OpenMP: plain threads, whose synchronisation ThreadSanitizer can see.
-static thread_local int thread_number = 0;
-
-ABSA_EXPORT int omp_get_thread_num() { return thread_number; }
-
-ABSA_EXPORT void GOMP_parallel(void (*body)(void*), void* data, unsigned count, unsigned) {
-  std::vector<std::thread> threads;
-  for (unsigned i = 1; i < count; ++i) threads.emplace_back([=] { thread_number = i, body(data); });
-  body(data);
-  for (std::thread& thread : threads) thread.join();
+static void* open_library(const char* path) {
+  _setmode(_fileno(stdin), _O_BINARY), _setmode(_fileno(stdout), _O_BINARY);
+  return LoadLibraryA("libomp.dll") ? LoadLibraryA(path) : nullptr;
 }
+
+static void* dlsym(void* library, const char* name) {
+  return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(library), name));
+}
+#else
+#include <dlfcn.h>
+
+static void* open_library(const char* path) { return dlopen(path, RTLD_NOW); }
+#endif
 
 static void receive(void* to, size_t bytes) {
   if (std::fread(to, 1, bytes, stdin) != bytes) std::_Exit(0);
@@ -46,7 +48,10 @@ struct Field {
   int64_t holder, index;
 };
 
-int main() {
+// The kernels are those of the library that is named, or else this program's own.
+int main(int, char** arguments) {
+  void* const library = open_library(arguments[1]);
+  if (!library || !reinterpret_cast<int (*)()>(dlsym(library, "absa_has_threads"))()) return 1;
   for (;;) {
     const std::vector<char> name = receive_block<char>();
     std::vector<void*> call = receive_block<void*>();
@@ -58,7 +63,7 @@ int main() {
         static_cast<void**>(holder)[field.index] = buffer.data();
       }
     }
-    void* const kernel = dlsym(RTLD_DEFAULT, std::string(name.begin(), name.end()).c_str());
+    void* const kernel = dlsym(library, std::string(name.begin(), name.end()).c_str());
     std::putchar(reinterpret_cast<int (*)(const void*)>(kernel)(call.data()));
     for (const std::vector<char>& buffer : buffers) {
       std::fwrite(buffer.data(), 1, buffer.size(), stdout);
