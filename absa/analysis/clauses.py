@@ -28,6 +28,8 @@ _CONCEDED = re.compile(  # it reaches to the first comma
 )
 _PHRASES = re.compile(r"(?:[^\s,]+ ){1,3}[^\s,]+ ?,(?: [^\s,]+){2,5}")  # Lovely patio, rude staff
 _JOINTS = [re.compile(own) for own in (r",|\s-+\s|--|[–—…]|\.{3}", r"\s(?=(?:and|while|with)\s)")]
+_SAID = re.compile(r"\b(?:was|were|is|are)\b")
+_RUN_ON = re.compile(r"(?<!\bthe)\s(?=(?:the )?\w+ (?:was|were|is|are)\s)")  # a second subject
 # A list under such a heading. Its items are often bare nouns.
 _HEADING = r"[ *#_]{0,9}(?:(?P<good>pros?|likes|positives)|cons?|dislikes|negatives)[ *_:\r]{0,9}"
 LIST = re.compile(rf"^{_HEADING}\n(?P<items>(?:[ \t]*[-+*•·].+\n?)+)", re.IGNORECASE | re.MULTILINE)
@@ -46,6 +48,7 @@ def clauses(sentence: str) -> list[str]:
     elif says_nothing(sentence):
         found = [NOTHING]
     else:
+        sentence = sentence.replace(" anything but ", " not ")
         worded = [_worded(sentence, *each) for each in scored(sentence)]
         found = [clause for phrase in worded or [sentence] for clause in _joined(phrase)]
     short = (textwrap.wrap(each, LONGEST) if len(each) > LONGEST else [each] for each in found)
@@ -76,11 +79,12 @@ def _pieces(sentence: str) -> Iterator[str]:
 
 
 def _turns(text: str) -> Iterator[int]:
-    """The last comma or dash, or else "and", between a word of praise and one of complaint."""
+    """The last comma or dash, or else "and" or a new subject, between praise and a complaint."""
     tokens = tokenize(text)
     for (one, mark), (other, next_mark) in pairwise(marks([token.word for token in tokens])):
         between = tokens[one].end, tokens[other].start
-        joints = (list(own.finditer(text, *between)) for own in _JOINTS)
+        run_on = [_RUN_ON] if _SAID.search(text, max(between[0] - 30, 0), between[0]) else []
+        joints = (list(own.finditer(text, *between)) for own in (*_JOINTS, *run_on))
         if mark != next_mark and (found := next(filter(None, joints), None)):
             yield found[-1].end()
 

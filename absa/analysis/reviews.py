@@ -67,7 +67,7 @@ def read_reviews(
         group = columns_of(parts[0]).get(by or "")
         reviews.append(Review(cut, number, parts[0].id, group, _rating(parts[0], column or "")))
     if not (kept := [review for review in reviews if review.sentences]):
-        raise InputError(f"{name} has no reviews")
+        raise InputError(f"{name} has no reviews" + " that say anything" * bool(reviews))
     return Reviews(kept, code, column, len(reviews) - len(kept))
 
 

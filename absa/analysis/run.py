@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import isnan
 from typing import Any
 
 import torch
@@ -31,7 +32,8 @@ OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability", "ce
 _MOST_CATEGORIES = 100
 _COUNTED = 0.3  # the chance at which counts are about right, in angry reviews too
 _UNHAPPY = -0.2  # a mood
-_CERTAINTIES = {"likely": 0.6, "uncertain": 0.35, "unlikely": 0.0}  # from these chances
+_CERTAINTIES = {"likely": 0.6, "uncertain": _COUNTED, "unlikely": -1.0}  # over these chances
+_TEMPER = 0.75  # it fits how often complaints were right on the tuning reviews
 _TRUST = 2.5  # a head has already weighed each category's labels against its prior
 
 
@@ -63,7 +65,7 @@ class Analysis:
 def analyse(
     reviews: Texts,
     labels: Texts | None = None,
-    categories: Categories = (),
+    categories: Categories | None = None,
     *,
     by: str | None = None,
     rating: str | None = None,
@@ -105,7 +107,15 @@ def analyse(
         2 food negative
     """
     tally, models = Tally(sides_of(praise, complaint), by), (embedder, sentiment_model, device)
-    request = Request(reviews, labels, described(categories), by, rating, language, *models)
+    request = Request(
+        reviews,
+        labels,
+        described(() if categories is None else categories),
+        by,
+        rating,
+        language,
+        *models,
+    )
     opinions = _table(OPINIONS, list(count(request, tally, Progress(progress))), reviews)
     header, *figures = rows(found := Findings(tally))
     return Analysis(_table(header, figures, reviews), opinions, found.doubt, found)
@@ -183,6 +193,8 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
         least, stars = study.thresholds(chances), study.context.stars.get(review.rating, Stars())
         for text, own, measured in zip(texts, chances, audited, strict=True):
             start, opinions = [review.number, review.id, text], study.opinions(text, own, least)
+            if not labelled:
+                opinions = [_tempered(each, tally.sides) for each in opinions]
             for category, label, chance, _ in opinions:
                 yield [*start, category, label, round(chance, 4), _certainty(chance)]
             if not opinions:
@@ -200,8 +212,17 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
         progress.say(tally.notes[-1])
 
 
+def _tempered(opinion: Opinion, sides: Mapping[str, str]) -> Opinion:
+    """Without labels a head is too sure of complaints, so their odds shrink towards `_COUNTED`."""
+    if sides.get(opinion.label) != COMPLAINTS:
+        return opinion
+    yes = opinion.confidence**_TEMPER * _COUNTED ** (1 - _TEMPER)
+    no = (1 - opinion.confidence) ** _TEMPER * (1 - _COUNTED) ** (1 - _TEMPER)
+    return opinion._replace(confidence=yes / (yes + no))
+
+
 def _certainty(chance: float) -> str:
-    return next(word for word, least in _CERTAINTIES.items() if chance >= least)
+    return next(word for word, least in _CERTAINTIES.items() if chance > least)
 
 
 def _counted(
@@ -215,11 +236,14 @@ def _counted(
     against = {1: COMPLAINTS, -1: PRAISE}.get(stars.end, "")
     for each in opinions:
         if each.confidence > _COUNTED:
-            power = 3 if sides.get(each.label) == against else 0.5
+            power = 3 if sides.get(each.label) == against else 0.7  # so a likely one is quoted
             yield each._replace(confidence=each.confidence**power)
 
 
 def _notes(request: Request, reviews: Reviews, study: Study) -> Iterator[str]:
+    if reviews.blank:
+        left = f"Reviews that say nothing are left out: {reviews.blank:,}."
+        yield f"{left} The shares are of the other {len(reviews.each):,}."
     names = " and ".join(os.path.basename(name.rstrip("/")) for name in study.models)
     student = ", through a student that learnt from them" if study.has_student else ""
     stars = (
@@ -228,8 +252,6 @@ def _notes(request: Request, reviews: Reviews, study: Study) -> Iterator[str]:
     yield f"The opinions are model-labelled, by {names}{student}{stars}."
     if not (study.labelled or request.categories):
         yield "The categories were proposed from the reviews' own words."
-    if reviews.blank:
-        yield f"Reviews that say nothing are left out: {reviews.blank:,}."
 
 
 def described(categories: Categories) -> dict[str, str]:
@@ -262,7 +284,10 @@ def _source(texts: Texts) -> Reader | list[Sentence]:
         return texts
     if isinstance(texts, str | os.PathLike) or frames.is_frame(texts):
         return Reader(texts)
-    return [each if isinstance(each, Sentence) else Sentence(each) for each in texts]
+    cells = (
+        "" if each is None or (isinstance(each, float) and isnan(each)) else each for each in texts
+    )
+    return [each if isinstance(each, Sentence) else Sentence(each) for each in cells]
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Any]], like: Texts) -> Any:

@@ -10,7 +10,7 @@ _HALF_TRUST = 5  # reviews with one rating
 _STRAY = 0.1  # of the reviews
 _END = 0.15  # the part of a scale that is its top, or its bottom
 _APART = 0.15  # the least between the moods of a scale's two halves
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
+_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)?")
 _FULL = re.compile("[★⭐*]")
 
 
@@ -54,7 +54,9 @@ def _places(counts: Mapping[str, int]) -> dict[str, float]:
     over_five = sum(counts[rating] for rating, own in most.items() if 5 < own <= 10)
     top = 10 if over_five > _STRAY * sum(counts.values()) else 5
     top = 100 if sum(10 < own <= 100 for own in most.values()) > 2 else top
-    return {rating: (own[0] - 1) / (top - 1) for rating, own in numbers.items() if own[0] <= top}
+    return {
+        rating: (own[0] - 1) / (top - 1) for rating, own in numbers.items() if 0 <= own[0] <= top
+    }
 
 
 def _numbers(rating: str) -> list[float]:

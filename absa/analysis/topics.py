@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 
 from absa.analysis import seeds
 from absa.analysis.encoders import Embed
+from absa.data.cues import REST
 
 SYNONYMS = 0.68  # the cosine over which two names mean the same
 SAME = 0.85  # and over which one is the other's plural or translation
@@ -35,6 +36,7 @@ class Topics:
     ) -> None:
         self.is_english = language == "en"
         names = [re.sub(r"[_#/]+", " ", n.lower() if n.isupper() else n) for n in categories]
+        names = ["overall" if name.lower() in REST else name for name in names]
         described = [about or name for name, about in zip(names, categories.values(), strict=True)]
         self.count, self.whole = len(names), _are_whole(names, embed)
         if not self.whole.any():

@@ -13,8 +13,9 @@ refused. So is a rare category or label that is spelt almost like a common one,
 unless a flag names it.
 
 --opinions has the columns review_number, id, text, aspect, label,
-probability and certainty. The last says the probability in a word: likely from
-0.6, uncertain from 0.35, and unlikely below that.
+probability and certainty. The last says the probability in a word: likely over
+0.6, uncertain over 0.3, and otherwise unlikely. The page quotes only likely
+ones, and a share without an interval leaves out the unlikely ones.
 
 An embedder must be pooled by its mean. A sentiment model is such an embedder,
 or a classifier whose labels are negative and positive, or 1 to 5 stars.

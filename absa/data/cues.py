@@ -10,6 +10,7 @@ from absa.data.lexicon import is_telling
 from absa.data.schema import name_words
 
 STEM = 5  # letters
+REST = {"other", "others", "misc", "miscellaneous"}  # names for whatever has no other category
 
 # What reviews are often about: a category's names, things under it, and words said only of it.
 _FAMILIES = """
@@ -60,7 +61,8 @@ FAMILIES = [[part.split() for part in line.split(":")] for line in _FAMILIES.str
 
 def cues_of(categories: Sequence[str]) -> list[list[str]]:
     """Each category's stems. A word that names one is no cue to another by its family."""
-    names = [_stems(filter(is_telling, [name.lower(), *name_words(name)])) for name in categories]
+    words = ({name.lower(), *name_words(name)} - REST for name in categories)
+    names = [_stems(filter(is_telling, own)) for own in words]
     named = set[str]().union(*names)
 
     def kin(name: set[str]) -> set[str]:

@@ -81,8 +81,8 @@ _JOINING = frozenset(_JOINING_WORDS.split())
 _QUESTIONS = "cons?|pros?|(?:dis)?like[sd]|negatives|positives|complaints|problems|issues|comments?"
 _NOTHINGS = (
     r"no|none|nope|nothing|nil|null|nan|nah|n\W?a|not (?:applicable|really|sure)|see above|idk|"
-    "no (?:further |other |more |additional )?(?:comments?|answer|feedback|opinion|idea|remarks?|"
-    "suggestions?|response|review)|(?:i )?(?:do not know|don.?t know|have nothing|"
+    "(?:i have )?no (?:further |other |more |additional )?(?:comments?|answer|feedback|opinion|"
+    "idea|remarks?|suggestions?|response|review)|(?:i )?(?:do not know|don.?t know|have nothing|"
     r"can(?:.?t|not) think of any(?:thing)?)|nein|nichts|keine?(?: angaben?| kommentar)?|k\. ?a|"
     r"non|rien(?: à \w+)?|ras|aucune?|nada|ningun[oa]|sin comentarios|niente|nessuno|geen|нет|无"
 )

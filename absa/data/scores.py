@@ -114,9 +114,13 @@ def _is_score(found: re.Match[str], text: str) -> bool:
 
 
 def _is_withheld(found: re.Match[str], text: str) -> bool:
-    """As in "It would be five stars if it were faster", which is a complaint."""
-    start, end = found.span()
-    return bool(_WOULD.search(text, max(start - 50, 0), start) and _UNLESS.match(text, end))
+    """As in "It would be five stars if it were faster" or "Five stars?", which are complaints."""
+    before, after = text[max(found.start() - 50, 0) : found.start()], text[found.end() :][:30]
+    return bool(
+        (_WOULD.search(before) and _UNLESS.match(after))
+        or before.lower().endswith(("used to be ", "used to be a "))
+        or after.lstrip().startswith("?")
+    )
 
 
 def _number(written: str) -> float:

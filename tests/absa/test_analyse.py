@@ -190,6 +190,14 @@ def test_a_category_is_no_likelier_for_lack_of_a_general_one(lexicon):
     assert opinions() == opinions("product") != []
 
 
+def test_a_category_named_other_is_the_rest_and_not_the_word(lexicon):
+    def found(name):
+        rows = absa.analyse(["Other than that, so tasty.", None], None, ["food", name]).opinions
+        return [row["probability"] for row in rows]
+
+    assert found("Other") == found("overall") != [None]
+
+
 def answering(monkeypatch, complaints):
     """Each review's three sentences get these chances of a complaint about each category."""
 
@@ -434,6 +442,8 @@ def test_a_mistake_is_refused_before_any_download(no_models, capsys, labels, fla
         ("The soup was delicious - the staff were awful", 2),
         ("Great soup and terrible service.", 2),
         ("Great soup and lovely, kind staff - what a night.", 1),
+        ("the soup was great the staff were rude", 2),
+        ("This great soup is too salty", 1),
         ("But the soup was good.", 1),
         ("It was good, though.", 1),
         ("I ate the butter and my bread.", 1),

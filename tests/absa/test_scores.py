@@ -27,6 +27,8 @@ from absa.data.scores import scored
         ("Staff: ⭐", [-1]),
         ("Food 👍🏽 staff😡😡", [1, -1]),
         ("Would be 5 stars if the soup were hot.", [-1]),
+        ("Who gave this 5 stars?", [-1]),
+        ("It used to be 9/10.", [-1]),
         ("I would give it 10/10 if I could.", [1]),
     ],
 )
