@@ -26,9 +26,7 @@ _SCORE = re.compile(
     | (?P<face>[{_GLAD}{_CROSS}])(?:\ ?[{_GLAD}{_CROSS}\ufe0f🏻-🏿])*""",
     re.IGNORECASE | re.VERBOSE,
 )
-_HINT = re.compile(
-    r"[/★⭐]|[☹-❤👌-🥰]|\b(?:5|10|five|ten\b|st[ae][rl]|étoile|estrella)", re.IGNORECASE
-)
+_HINT = re.compile(r"/|star(?!t)|stern|stell|estrella| (?:5|10|five|ten)")  # quicker to look for
 # After these it is a date, a place in a series, a score that was not given, or an amount of harm.
 _NOT_AFTER = re.compile(
     r"\b(?:on|since|until|till|from|to|by|of|for|before|after|between|dated?|due|am|le|el|"
@@ -68,16 +66,15 @@ class Score(NamedTuple):
     @property
     def word(self) -> str:
         """The same in English."""
-        return (
-            ("terrible", "poor")[self.part > 0.3],
-            "average",
-            ("good", "excellent")[self.part > 0.8],
-        )[self.side + 1]
+        if self.side < 0:
+            return "poor" if self.part > 0.3 else "terrible"
+        return "excellent" if self.part > 0.8 else "good" if self.side else "average"
 
 
 def scored(text: str) -> list[tuple[int, int, Score]]:
     """Each score, after the start and the end of the phrase that it judges. They tile the text."""
-    if not (found := list(_scores(text)) if _HINT.search(text) else []):
+    may_have = not text.isascii() or _HINT.search(text.lower())
+    if not (may_have and (found := list(_scores(text)))):
         return []
     leads = not any(map(str.isalpha, text[: found[0].start]))  # as in "9/10 food 2/10 service"
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from torch import Tensor, nn
@@ -216,10 +216,12 @@ def _as_found(
     labels, levelled, best = (
         each.cpu().numpy()[kept] for each in (logits.softmax(1), levelled.softmax(1), best)
     )
-    mentions = (output.detection.float() + (model.blend.cut if model.blend else 0)).sigmoid()
     # A found category's rank is its number. A sentence may name more aspects than there are those.
-    categories = np.minimum(places[1], mentions.shape[1] - 1)
-    pairs = labels * mentions.cpu().numpy()[places[0], categories, None]
+    at = places[0], np.minimum(places[1], output.detection.shape[1] - 1)
+    if (cut := model.blend.cut if model.blend else 0.0) is None:  # an older blend has not kept it
+        pairs = cast(Mixed, output).chances.numpy()[at]
+    else:
+        pairs = labels * (output.detection.float() + cut).sigmoid().cpu().numpy()[at][:, None]
     pairs = calibrated(pairs, model.audit.calibration) if model.audit else pairs
     chances = np.take_along_axis(np.minimum(pairs, levelled), best, 1)[:, 0].astype(float).round(4)
     return list(zip(levelled.tolist(), chances.tolist(), strict=True))

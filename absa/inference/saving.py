@@ -1,8 +1,9 @@
 """The saved format: JSON and safetensors, no pickle. docs/saved.md describes it.
 
-Format 1 has no blend or baseline. A model with an encoder, or one that finds terms, is saved in
-format 3, and any other in format 2. model.json has the checksums `weights_crc32`, `blend_crc32`,
-`encoder_crc32` and `audit_crc32`, and the mean `text_length` and `text_sentences` in training.
+Format 1 has no blend or baseline. A blend with cues is saved in format 4, a model with an encoder
+or one that finds terms in format 3, and any other in format 2. model.json has the checksums
+`weights_crc32`, `blend_crc32`, `encoder_crc32` and `audit_crc32`, and the mean `text_length` and
+`text_sentences` in training.
 """
 
 import json
@@ -38,8 +39,7 @@ from absa.models.registry import MODELS, is_listed
 from absa.settings import GROUPS
 from absa_kernels import __version__
 
-FORMAT_VERSION = 3
-_PLAIN_VERSION = 2  # is enough without an encoder or tags
+FORMAT_VERSION = 4
 
 CONFIG, WEIGHTS = "model.json", "model.safetensors"
 METRICS, PREDICTIONS, MINED = "metrics.json", "predictions.jsonl", "mined.jsonl"
@@ -74,7 +74,7 @@ class Saved(Model):
 def save(path: Path, model: Saved, overwrite: bool) -> None:
     architecture = model.config.architecture
     config = {
-        "format_version": FORMAT_VERSION if architecture.base else _PLAIN_VERSION,
+        "format_version": _oldest_format(model),
         "written_by": f"absa-kernels {__version__}",
         "model": architecture.name,
         "built_in": is_listed(architecture.base or architecture),
@@ -117,6 +117,13 @@ def _write_report(path: Path, model: Saved) -> None:
         _write(path / PREDICTIONS, (prediction._record() for prediction in report.predictions))
     if report.mined is not None:
         _write(path / MINED, report.mined)
+
+
+def _oldest_format(model: Saved) -> int:
+    """The first that holds it, so that as many releases as can will open it."""
+    if model.blend and model.blend.cues:
+        return FORMAT_VERSION
+    return 3 if model.config.architecture.base else 2
 
 
 def _write_part(file: Path, part: Blend | BagOfWords) -> None:

@@ -79,7 +79,7 @@ class Blend:
     label_bias: Sequence[float] = (0.0,)  # [L] what a found category's rare labels gain
     wary: bool = False  # whether words that it does not know make it less sure of a label
     cues: Sequence[Sequence[str]] = ()  # each category's stems, if it finds categories by them
-    cut: float = 0.0  # the threshold, as a logit, that has been taken off the bias of `detection`
+    cut: float | None = None  # the threshold's logit, which is taken off the bias of `detection`
     sides: Sequence[int] = ()  # [L] as `Score.side`, if it reads written scores
 
     def __getstate__(self) -> dict[str, Any]:
@@ -152,7 +152,7 @@ class Blend:
         features = self.read(network, examples, batch.words)
         mentions, labels = self.scores(features)
         found = self.calibration_features(mentions, features) @ self.calibration
-        return found, labels + self.written(examples), features
+        return found, labels, features
 
     def answer(self, network: nn.Module, batch: CategoryBatch) -> Output:
         device, host = batch.words.device, batch.to("cpu")
@@ -168,10 +168,11 @@ class Blend:
 
         mix = partial(detection.mix, found.to(device))
         output = network(replace(batch, mix=mix))
-        asked = host.owners, host.categories
+        asked, written = (host.owners, host.categories), self.written(batch.examples)
+        labels = labels + written
         linear = labels[asked].to(device)
         logits = polarity.mix(linear, output.logits)
-        is_scored = self.written(batch.examples)[asked].any(1, keepdim=True).to(device)
+        is_scored = written[asked].any(1, keepdim=True).to(device)
         logits = logits.where(~is_scored, self.temperature * linear)  # no network reads a score
         as_found = logits + logits.new_tensor(self.label_bias)
         if self.wary:  # the label may rest on just those words, and the rest is only the usual one

@@ -262,6 +262,7 @@ def _linear_answers(blend: Blend, network: nn.Module, data: CategoryDataset) -> 
     for rows in data.batch_rows(256):
         examples = [data.examples[i] for i in rows]
         found, labels, _ = blend.logits(network, examples, batch := data.batch(rows))
+        labels = labels + blend.written(examples)
         yield from _by_example(examples, found, labels[batch.owners, batch.categories])
 
 

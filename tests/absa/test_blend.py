@@ -105,6 +105,18 @@ def test_a_rare_category_that_has_met_only_complaints_takes_no_other_complaint(l
     assert model.predict(["n/a", "No comment."], threshold=0.001) == [[], []]
 
 
+def test_a_blend_that_has_lost_its_threshold_is_made_no_surer_by_it(content):
+    linear = replace(
+        content.blend, detection=[1.0, 0.0, 3.0, 0.0], polarity=[content.blend.temperature, 0, 0, 0]
+    )
+    both = (replace(content, blend=replace(linear, cut=cut)) for cut in (None, -3.0))
+    older, newer = (each.predict(["The staff were friendly."], threshold=0.01)[0] for each in both)
+    assert min(own.probability for own in older) < 0.1
+    assert [own.probability for own in older] == pytest.approx(
+        [own.probability for own in newer], abs=0.02
+    )
+
+
 def test_a_written_score_outweighs_the_network_and_the_vectors(trained):
     sure = replace(trained, blend=replace(trained.blend, polarity=[0.0, 1.0, 0.0, 1.0]))
     found = sure.predict(["food: 1 out of 5", "food: 5 out of 5"], aspects="food")
@@ -288,6 +300,7 @@ def test_a_blend_survives_saving_and_pickling_and_is_never_left_out(trained, tmp
     for other in (Classifier.from_pretrained(tmp_path), pickle.loads(pickle.dumps(trained))):
         assert other.evaluate(reviews(9, 1)) == trained.evaluate(reviews(9, 1))
         assert other.predict(["meal yummy"]) == trained.predict(["meal yummy"])
+    assert json.loads(Path(tmp_path, "model.json").read_text())["format_version"] == 4
     blend = Path(tmp_path, "blend.safetensors")
     blend.write_bytes(blend.read_bytes()[:-4] + b"oops")
     with pytest.raises(InputError, match=r"blend\.safetensors is damaged"):

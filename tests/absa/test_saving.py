@@ -144,7 +144,7 @@ def test_weights_that_are_not_numbers_give_no_label(saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 4, "schema": None}, "has format 4.*upgrade"),
+        ({"format_version": 5, "schema": None}, "has format 5.*upgrade"),
         ({"model": "m-can-3ro"}, "unknown model 'm-can-3ro'; upgrade"),
         ({"tokenizer": "pieces"}, "unknown tokenizer 'pieces'; upgrade"),
         ({"settings": {"novelty": 1}}, "unknown setting 'novelty'; upgrade"),
