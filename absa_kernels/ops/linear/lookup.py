@@ -7,7 +7,7 @@ adds those in place only to a dense one that comes after them, so the dense one 
 Importing this loads the CPU kernels.
 """
 
-import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -23,58 +23,69 @@ from absa_kernels.ops.linear.op import suits_kernels
 def absa_zeros(count: int, output: Tensor) -> None: ...
 
 
-# For the id of each table that has been looked up, the last pass to give it a dense gradient.
-_DENSE_IN: dict[int, int | None] = {}
+@dataclass
+class _Table:
+    """What the uses of a table share, while any of their graphs lives."""
+
+    dense_in: int | None = None  # the last backward pass to give it a dense gradient
+
+    def has_dense(self) -> bool:
+        return self.dense_in is not None and self.dense_in == internals.backward_pass()
+
+    def note_dense(self) -> None:
+        if internals.after_pass and (current := internals.backward_pass()) >= 0:
+            self.dense_in = current
 
 
 def look_up(ids: Tensor, table: Tensor, padding: int | None) -> Tensor:
-    if internals.after_pass and table.is_leaf and id(table) not in _DENSE_IN:
-        _DENSE_IN[id(table)] = None
-        weakref.finalize(table, _DENSE_IN.pop, id(table), None)
-    return _look_up(ids, table, _held_back(table), padding)
+    late = _held_back(table)  # which keeps the notes alive
+    return _look_up(ids, table, late, padding, _notes(table).setdefault(__name__, _Table()))
 
 
 def tied(weight: Tensor) -> Tensor:
     """A linear layer's weight. If it is a table too, its lookups learn of the layer's gradient."""
-    return _pass(_held_back(weight), id(weight)) if id(weight) in _DENSE_IN else weight
+    shared = _notes(weight).get(__name__)
+    return _pass(_held_back(weight), shared) if shared else weight
 
 
 class _Lookup(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, ids: Tensor, table: Tensor, late: Tensor, padding: int | None) -> Tensor:
+    def forward(
+        ctx: Any, ids: Tensor, table: Tensor, late: Tensor, padding: int | None, shared: _Table
+    ) -> Tensor:
         ctx.save_for_backward(ids)
-        ctx.key, ctx.shape, ctx.padding = id(table), table.shape, padding
+        ctx.shared, ctx.shape, ctx.padding = shared, table.shape, padding
         return torch.nn.functional.embedding(ids, table, padding)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         ids, rows = ctx.saved_tensors[0].flatten(), grad.reshape(-1, ctx.shape[1])
         if torch.is_grad_enabled() or internals.transforming() or not _is_plain(rows):
             d_table = rows.new_zeros(ctx.shape).index_add(0, ids, rows)
-        elif ctx.key in _DENSE_IN and _DENSE_IN[ctx.key] == internals.backward_pass():
-            return None, _sparse(ids, rows, ctx.shape, ctx.padding), None, None
+        elif ctx.shared.has_dense():
+            return None, _sparse(ids, rows, ctx.shape, ctx.padding), None, None, None
         else:
             absa_zeros(ctx.shape.numel(), d_table := empty(ctx.shape, rows))
             d_table.index_add_(0, ids, rows)
-            _note_dense(ctx.key)
+            ctx.shared.note_dense()
         if ctx.padding is not None:
             d_table[ctx.padding] = 0
-        return None, None, d_table, None
+        return None, None, d_table, None, None
 
 
 class _Passing(torch.autograd.Function):
-    """The identity. With a `key`, it notes that a dense gradient is on its way to that table."""
+    """The identity. It tells a `_Table`, if it has one, that a dense gradient is on its way."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, key: int | None) -> Tensor:
+    def forward(ctx: Any, table: Tensor, shared: _Table | None) -> Tensor:
         ctx.set_materialize_grads(False)
-        ctx.key = key
+        ctx.shared = shared
         return table
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, None]:
-        if ctx.key is not None and grad is not None and _is_plain(grad):
-            _note_dense(ctx.key)
+        if ctx.shared and grad is not None and _is_plain(grad):
+            ctx.shared.note_dense()
         return grad, None
 
 
@@ -83,9 +94,9 @@ def _held_back(table: Tensor) -> Tensor:
     return late
 
 
-def _note_dense(key: int) -> None:
-    if key in _DENSE_IN and (current := internals.backward_pass()) >= 0:
-        _DENSE_IN[key] = current
+def _notes(table: Tensor) -> Any:
+    """A dict on the node that sums a leaf's gradients. A weak key would stop `swap_tensors`."""
+    return torch.autograd.graph.get_gradient_edge(table).node.metadata if table.is_leaf else {}
 
 
 def _sparse(ids: Tensor, rows: Tensor, shape: torch.Size, padding: int | None) -> Tensor:

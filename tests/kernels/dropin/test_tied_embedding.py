@@ -89,3 +89,10 @@ def test_one_gradient_is_dense_and_each_pass_has_its_own(names, monkeypatch):
         found[-1].append(torch.autograd.grad(first.square().sum(), weight))
     assert_close(*found)
     assert len(made) == 3
+
+
+def test_its_weight_can_still_be_swapped():
+    model = twins()[1]
+    loss(model, [("lookup", None, True), ("linear", None, True)]).backward()
+    torch.utils.swap_tensors(model[0].weight, nn.Parameter(torch.ones(7, 5)))
+    assert model[0](IDS).eq(1).all()
