@@ -1,7 +1,7 @@
 """A long depthwise `nn.Conv1d`, as a Conformer has, given to PyTorch in a form that it runs faster.
 
 oneDNN's depthwise kernels take only a few columns of padding. Past that it unfolds each channel and
-multiplies matrices, which takes up to eight times as long. They take any number of rows.
+multiplies matrices, which takes up to eight times as long. They take half a kernel of rows.
 """
 
 from typing import Any
@@ -33,6 +33,8 @@ def call_depthwise(module: Any, input: Any) -> Tensor | None:
         return None
     if input.dim() != 3 or input.shape[1] != module.groups or input.shape[2] < weight.shape[2]:
         return None
+    if padding > weight.shape[2] // 2:  # as a causal layer has, and the backward kernels refuse
+        input, padding = F.pad(input, (padding, padding)), 0
     rows = input.contiguous().unsqueeze(3)
     output = F.conv2d(rows, weight.unsqueeze(3), bias, 1, (padding, 0), 1, module.groups)
     return output.squeeze(3).contiguous()
