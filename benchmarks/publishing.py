@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import statistics
 from pathlib import Path
 
 from absa_kernels import __version__
@@ -41,7 +42,21 @@ def with_headline(readme: str, page: str) -> str:
     headings, _, *rows = (line[2:-2].split(" | ") for line in models.findall(page)[0].splitlines())
     columns = [headings.index(heading) for heading in HEADLINE]
     ratios = [[re.sub(r"× \(.*", "×", row[column]) for column in columns] for row in rows]
-    return models.sub(markdown([[*HEADLINE.values()], *ratios]), readme, count=1)
+    *each, mean = ratios
+    exported = [row[1:] for row in each if row[-1].endswith("×")]  # so that like meets like
+    means = [_mean(column) for column in zip(*exported, strict=True)]
+    table = [
+        [*HEADLINE.values()],
+        *each,
+        [*mean[:-1], ""],
+        ["The same, of those that export", *means],
+    ]
+    return models.sub(markdown(table), readme, count=1)
+
+
+def _mean(ratios: tuple[str, ...]) -> str:
+    values = [float(ratio[:-1]) for ratio in ratios if ratio]
+    return f"{statistics.geometric_mean(values):.2f}×" if values else ""
 
 
 def _without_targets(table: Table) -> Table:

@@ -1,8 +1,7 @@
 """`Recurrent` against a loop, TorchScript and a compiled step, and against our own LSTM.
 
 A size is batch × length, input → hidden, and a time is the median of nine rounds, in ms. Training
-is forward, a mean of squares, and the parameters' gradients. With `--resume FILE`, a run goes on
-where it stopped.
+is forward, a mean of squares, and the parameters' gradients.
 """
 
 import json
@@ -125,6 +124,8 @@ def summarise(report: Report, records: list[Record]) -> None:
         if ratios and work == "training":
             report.add_limit("Recurrent, training: the least", min(ratios), least=2.5)
     if plain:
-        report.add_limit("An LSTM as a cell, over our own", max(x for _, x in plain), most=1.4)
+        report.add_limit(
+            "An LSTM as a cell, over ours: the worst", max(x for _, x in plain), most=1.4
+        )
     if records:
         report.add_limit("Recurrent: first call, s", max(r["first call"] for r in records), most=3)

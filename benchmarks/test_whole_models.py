@@ -5,9 +5,6 @@ to the stock model. Training is forward, loss and backward, with dropout on and 
 Outputs and gradients are first checked against stock's with dropout off. MiniLM, DistilGPT2 and T5
 have their trained weights, and show int8's error in brackets. A row has as few as three rounds, and
 can move by a fifth between runs.
-
-`-k "training or serving"` leaves out torch.compile and ONNX Runtime, which are slow to set up.
-With `--resume FILE`, a run goes on where it stopped, and several runs fill one table.
 """
 
 import contextlib
@@ -165,6 +162,8 @@ def deadline() -> Iterator[None]:
         signal.signal(signal.SIGALRM, before)
 
 
+# `-k "training or serving"` leaves out torch.compile and ONNX Runtime, which are slow to set up.
+# With `--resume FILE`, a run goes on where it stopped, and several runs fill one table.
 WORK: dict[str, Callable[[Case, Path], Record]] = {
     "training": lambda case, _: training(case),
     "serving": lambda case, _: serving(case),
@@ -200,13 +199,13 @@ def summarise(report: Report, records: list[Record]) -> None:
     """Every ratio is to the stock model in the same rounds, except for that of `best`."""
     columns = {  # a heading's record, contender and target
         "Training: convert": ("training", "converted", 1.8),
-        "torch.compile": ("compile_backward", "peer", 0),
+        "Training: torch.compile": ("compile_backward", "peer", 0),
         "Inference: freeze": ("serving", "frozen", 1.7),
-        "torch.compile ": ("compile_forward", "peer", 0),
+        "Inference: torch.compile": ("compile_forward", "peer", 0),
         "ONNX Runtime": ("onnx", "peer", 0),
         "int8: freeze": ("serving", "int8", 0),
         "quantize_dynamic": ("serving", "quantize_dynamic", 0),
-        "freeze over the faster of that and stock": ("serving", "best", 1.3),
+        "int8 over the faster of quantize_dynamic and stock": ("serving", "best", 1.3),
     }
     threads = torch.get_num_threads()
     found = {(each["model"], each["work"]): each for each in records if each["threads"] == threads}
@@ -230,7 +229,7 @@ def summarise(report: Report, records: list[Record]) -> None:
         rows.append(row)
     means = [f"{statistics.geometric_mean(own):.2f}×" if own else "" for own in ratios.values()]
     rows.append(["Geometric mean", "", *means])
-    report.tables.append(("|".join(["Model", "Stock, ms", *columns]), rows))
+    report.tables.append(("|".join(["Model", "Stock training / inference, ms", *columns]), rows))
     for heading, (_, _, target) in columns.items():
         if target and ratios[heading]:
             report.add_mean(f"whole models, {heading}", ratios[heading], target)

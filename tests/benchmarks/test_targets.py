@@ -59,7 +59,8 @@ def test_a_published_page_has_the_figures_without_their_targets(monkeypatch, tmp
     (tmp_path / "results/speed").mkdir(parents=True)
     (tmp_path / "README.md").write_text("Before\n\n| Model | Old |\n| --- | --- |\n\nAfter\n")
     report, headings = Report(), [*publishing.HEADLINE, "Other"]
-    report.tables.append(("|".join(headings), [["GPT", "2×", "3×", "4× (1%)", "", "5×"]]))
+    rows = ["GPT,2×,3×,4× (1%),5×,", "RNN,8×,3×,9×,fails,", "Mean,4×,3×,6×,5×,"]
+    report.tables.append(("|".join(headings), [row.split(",") for row in rows]))
     report.add_limit("Speed", 1.5, least=2)
     publishing.publish(report, "whole_models", "Title.\n\nMethod.\n", "pytest")
 
@@ -68,7 +69,9 @@ def test_a_published_page_has_the_figures_without_their_targets(monkeypatch, tmp
     assert "Some CPU" in page
     assert page.endswith("| Speed | 1.50 |\n")
     readme = (tmp_path / "README.md").read_text("utf-8")
-    assert readme.endswith("| GPT | 2× | 3× | 4× |  |\n\nAfter\n")
+    assert "| GPT | 2× | 3× | 4× | 5× |\n" in readme
+    assert "| Mean | 4× | 3× | 6× |  |\n" in readme
+    assert readme.endswith("that export | 2.00× | 3.00× | 4.00× | 5.00× |\n\nAfter\n")
 
 
 def test_the_readme_has_the_published_figures():
