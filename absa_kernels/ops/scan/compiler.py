@@ -8,13 +8,13 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from absa_kernels.backends.internals import tree_flatten, tree_leaves
+from absa_kernels.core.probe import isolated
 from absa_kernels.ops.scan.flat import Flat, row_shape
 from absa_kernels.ops.scan.graph import Level
 from absa_kernels.ops.scan.loop import Call, loop, step
@@ -61,12 +61,11 @@ class Compiled:
         def find() -> None:
             input, state, context = flat.structure.unflatten(flat.probe(steps, flat.batch))
             lengths = None if flat.call.lengths is None else torch.full((flat.batch,), steps)
+            call = Call(input, state, context, steps, flat.batch, lengths)
             with torch.autocast("cpu", dtype):
                 self._rehearse(flat, tensors, "what it does depends on autocast")
                 with self._aside(flat, steps):
-                    results = loop(
-                        self.cell, Call(input, state, context, steps, flat.batch, lengths)
-                    )
+                    results = loop(self.cell, call)
             self.dtypes[key] = [each.dtype for each in tree_leaves(results)]
 
         if key not in self.dtypes and (reason := self._isolated(find)):
@@ -89,8 +88,7 @@ class Compiled:
                 return Unfusable.because_of(error).text(definition_of(self.cell))
             return ""
 
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(run).result()
+        return isolated(run)
 
     def _compile(self, watch: Watch, flat: Flat) -> None:
         # The batch is told from other dimensions by its size, which is a prime that divides none.
@@ -128,9 +126,8 @@ class Compiled:
     def _aside(self, flat: Flat, steps: int) -> Iterator[None]:
         """For some steps whose values do not matter."""
         assert self.plan
-        noise = [
-            flat.states[0].new_full((steps * flat.batch, n.width), 0.5) for n in self.plan.draws
-        ]
+        like, tokens = flat.states[0], steps * flat.batch
+        noise = [like.new_full((tokens, node.width), 0.5) for node in self.plan.draws]
         with unfused(Drawn(noise, flat.batch) if noise else None), StandIns(fixed=False):
             yield
 

@@ -3,13 +3,13 @@
 The program's tensors have no values, so the cell is traced and checked on invented ones.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from absa_kernels.backends.internals import example_size, tree_flatten, tree_leaves, tree_map
+from absa_kernels.core.probe import isolated
 from absa_kernels.ops.scan import text
 from absa_kernels.ops.scan.compiler import Compiled
 from absa_kernels.ops.scan.flat import Flat
@@ -78,8 +78,7 @@ def _example(call: Call) -> Flat | None:
     def invent() -> list[Any]:
         return [invented(x, shapes[i]) if i in shapes else x for i, x in enumerate(leaves)]
 
-    with ThreadPoolExecutor(1) as pool:  # whose thread is not being traced
-        input, state, context = structure.unflatten(pool.submit(invent).result())
+    input, state, context = structure.unflatten(isolated(invent))  # where no tracer watches
     return Flat(Call(input, state, context, 1, batch))
 
 

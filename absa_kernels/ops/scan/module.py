@@ -40,6 +40,28 @@ class _Memory:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Memory, ()
 
+    def find(
+        self, cell: nn.Module, flat: Flat, on_kernels: bool
+    ) -> tuple[Any, list[Tensor]] | None:
+        """What is known of the cell as it now is, and its tensors."""
+        from absa_kernels.ops.scan.compiler import Compiled  # which is slow to import
+
+        known, key = self.compiled, (id(cell), on_kernels, flat.kind())
+        if key not in known and len(known) >= _MOST_KINDS:
+            known.pop(next(iter(known)), None)
+        versions = known.setdefault(key, [])
+        for each in versions:
+            if each.structure == flat.structure and (own := each.guard.tensors()) is not None:
+                return each, [*flat.shared, *own]
+        # A side effect changes the cell in every call, and another trace would only find it again.
+        if len(versions) == _MOST_VERSIONS and all(each.reason for each in versions):
+            return versions[0], []
+        if any(map(nn.parameter.is_lazy, [*cell.parameters(), *cell.buffers()])):
+            return None
+        compiled = Compiled(cell, flat, on_kernels)
+        known[key] = [compiled, *versions[: _MOST_VERSIONS - 1]]
+        return compiled, [*flat.shared, *(compiled.guard.tensors() or ())]
+
 
 class Recurrent(nn.Module):
     """Runs a cell over whole sequences, as one fused recurrence with its own derivative.
@@ -192,9 +214,7 @@ class Recurrent(nn.Module):
             return loop(self.cell, call)
         if not isinstance(outcome := exported(self.cell, call), str):
             return outcome
-        message = (
-            f"absa_kernels unrolls {type(self.cell).__name__} in this program, because {outcome}"
-        )
+        message = f"absa_kernels unrolls {type(self.cell).__name__}, because {outcome}"
         warnings.warn(message, RuntimeWarning, stacklevel=5)
         return loop(self.cell, call)
 
@@ -218,23 +238,20 @@ class Recurrent(nn.Module):
 
     def _planned(self, flat: Flat, narrow: Flat | None = None) -> tuple[Any, Any] | str:
         """Under autocast it runs in float32, and gives the dtypes that the `narrow` call would."""
-        from absa_kernels.ops.scan.plan import (
-            Operands,
-        )  # the compiler is too large to import always
+        from absa_kernels.ops.scan.plan import Operands
 
         call, like = flat.call, flat.states[0]
         on_kernels = like.is_cpu and like.dtype == torch.float32 and backends.allows_native()
         on_kernels = on_kernels and native.status().available
-        if (known := self._compiled(flat, on_kernels)) is None:
+        if (known := self._memory.find(self.cell, flat, on_kernels)) is None:
             return "a lazy module had yet to make its weights"
         compiled, tensors = known
         if not _are_plain(tensors):
             return "a weight is not a plain tensor"
         if reason := compiled.refusal(flat, tensors):
             return _Refusal(reason)
-        dtypes = narrow and compiled.autocast_dtypes(
-            narrow, [*narrow.shared, *tensors[len(flat.shared) :]]
-        )
+        own = tensors[len(flat.shared) :]
+        dtypes = narrow and compiled.autocast_dtypes(narrow, [*narrow.shared, *own])
         if isinstance(dtypes, str):
             return _Refusal(dtypes)
 
@@ -257,26 +274,6 @@ class Recurrent(nn.Module):
         self._memory.last = plan.stages(on_kernels, packing, call.resets is not None), how
         backends.record("native" if on_kernels else "torch")
         return compiled.results.unflatten([*map(Tensor.to, results, dtypes)] if dtypes else results)
-
-    def _compiled(self, flat: Flat, on_kernels: bool) -> tuple[Any, list[Tensor]] | None:
-        """What is known of the cell as it now is, and its tensors."""
-        from absa_kernels.ops.scan.compiler import Compiled
-
-        known, key = self._memory.compiled, (id(self.cell), on_kernels, flat.kind())
-        if key not in known and len(known) >= _MOST_KINDS:
-            known.pop(next(iter(known)), None)
-        versions = known.setdefault(key, [])
-        for each in versions:
-            if each.structure == flat.structure and (own := each.guard.tensors()) is not None:
-                return each, [*flat.shared, *own]
-        # A side effect changes the cell in every call, and another trace would only find it again.
-        if len(versions) == _MOST_VERSIONS and all(each.reason for each in versions):
-            return versions[0], []
-        if any(map(nn.parameter.is_lazy, [*self.cell.parameters(), *self.cell.buffers()])):
-            return None
-        compiled = Compiled(self.cell, flat, on_kernels)
-        known[key] = [compiled, *versions[: _MOST_VERSIONS - 1]]
-        return compiled, [*flat.shared, *(compiled.guard.tensors() or ())]
 
 
 def _mode_reason() -> str | None:

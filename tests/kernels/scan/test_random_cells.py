@@ -100,6 +100,7 @@ BINARY = (
 )
 ALONG = (
     torch.softmax,
+    lambda x, dim: x.sort(dim=dim, stable=True).values,
     lambda x, dim: x.cumsum(dim).tanh(),
     lambda x, dim: x - x.mean(dim, True) / 2,
     lambda x, dim: x.tanh() * x.logsumexp(dim, True).sigmoid(),
