@@ -184,6 +184,11 @@ def needs_one_graph() -> bool:
 needs_one_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
+def unpatched_modules() -> Any:
+    """A context in which `torch.export` does not note the calls of modules, on any thread."""
+    return _find("fx._symbolic_trace._maybe_revert_all_patches")()
+
+
 def example_size(size: Any) -> int:
     """What a symbolic size is in the example that is traced. Asking adds no guard."""
     return size if isinstance(size, int) else size.node.hint

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from absa_kernels.backends import internals
 from absa_kernels.backends.internals import example_size, tree_flatten, tree_leaves, tree_map
 from absa_kernels.core.probe import isolated
 from absa_kernels.ops.scan import text
@@ -46,14 +47,15 @@ def exported(cell: nn.Module, call: Call) -> tuple[Any, Any] | str:
         return "a size other than the length and the batch is dynamic"
     if reason := example.refusal():
         return reason
-    compiled = Compiled(cell, example, native=False)
-    tensors = [*example.shared, *(compiled.guard.tensors() or ())]
-    if reason := compiled.refusal(example, tensors):
-        return reason
+    with internals.unpatched_modules():
+        compiled = Compiled(cell, example, native=False)
+        tensors = [*example.shared, *(compiled.guard.tensors() or ())]
+        if reason := compiled.refusal(example, tensors):
+            return reason
     assert compiled.plan
     trace = compiled.plan.trace
-    if trace.prelude.assumed or trace.failures or not trace.outputs:
-        return "it indexes by a tensor, tests its values or has no output"
+    if trace.prelude.assumed or not trace.outputs:
+        return "it indexes by a parameter or a buffer, tests one, or has no output"
     if not isinstance(call.batch, int):  # so that the program guards any branch on that size
         first = tree_map(lambda x: x.select(int(call.batch_first), 0), call.input)
         step(cell, first, call.state, *call.context)
@@ -105,10 +107,10 @@ def _scanned(plan: Plan, call: Call, tensors: list[Tensor]) -> list[Tensor]:
         Inputs(input, *others, call.lengths, text.dumps(stages.step), call.reverse)
     )
     output = output.movedim(0, int(call.batch_first))
-    parts = [
-        *output.split([node.width for node in stages.step.outputs], -1),
-        *last.split([node.width for node in stages.step.updates], -1),
-    ]
+    parts = [*output.split([node.width for node in stages.step.outputs], -1)]
+    if plan.trace.failures:
+        internals.assert_in_graph((parts.pop() == 0).all(), "a test of a cell's values has failed")
+    parts += last.split([node.width for node in stages.step.updates], -1)
     return [
         x.reshape(*x.shape[:-1], *shape).to(dtype).contiguous()
         for x, (shape, dtype) in zip(parts, plan.trace.results, strict=True)

@@ -36,6 +36,9 @@ _ON_INTEGERS = _names(
     "_to_copy add sub rsub mul neg abs div floor_divide fmod remainder clamp clamp_min clamp_max"
 )
 
+# A product without a weight is a sum of elementwise ones, which pays only if it is small or thin.
+_MOST_MULTIPLIED, _NARROW = 1 << 14, 8
+
 
 class Lowering:
     """Operators that run inside the `tracer` come back here."""
@@ -105,7 +108,9 @@ class Lowering:
             return [twin, None, None] if name == "native_layer_norm" else [twin]
         if name in ("mm", "addmm", "bmm") and not is_integer(result):
             return [self._product(args[-2], args[-1], args[0] if name == "addmm" else None)]
-        if name == "embedding" and x not in twins and not any(args[3:]):
+        if name == "embedding" and any(args[3:]):
+            raise Unfusable("its embedding has sparse or scale_grad_by_freq")
+        if name == "embedding" and x not in twins:
             return [self._lookup(x, args[1], args[2:3])]
         raise Unfusable(f"there is no primitive for {op}")
 
@@ -133,6 +138,12 @@ class Lowering:
         twins = self.twins
         if a.dim() == 2 and a in twins and b not in twins and b.shape[1] > 1 and bias not in twins:
             return self._linear(a, b, bias)
+        sides = *a.shape[-2:], b.shape[-1]
+        work = a.numel() * b.shape[-1] // twins.batch
+        if a in twins and b in twins and min(sides) >= _NARROW and work > _MOST_MULTIPLIED:
+            raise Unfusable(
+                "it multiplies large matrices of each sequence, which a loop does faster"
+            )
         with self.tracer:
             if bias is not None:
                 found = a @ b + bias

@@ -22,7 +22,7 @@ from absa_kernels.ops.scan.packing import Packing
 from absa_kernels.ops.scan.refusal import Unfusable
 
 _MOST_KINDS = 256  # of call, for each layer
-_MOST_VERSIONS = 4  # of the cell for each kind, such as its two modes
+_MOST_VERSIONS = 4  # of the cell for each kind and mode
 
 
 class _Refusal(str):
@@ -46,7 +46,7 @@ class _Memory:
         """What is known of the cell as it now is, and its tensors."""
         from absa_kernels.ops.scan.compiler import Compiled  # which is slow to import
 
-        known, key = self.compiled, (id(cell), on_kernels, flat.kind())
+        known, key = self.compiled, (id(cell), cell.training, on_kernels, flat.kind())
         if key not in known and len(known) >= _MOST_KINDS:
             known.pop(next(iter(known)), None)
         versions = known.setdefault(key, [])
@@ -220,6 +220,8 @@ class Recurrent(nn.Module):
 
     def _fused(self, call: Call) -> tuple[Any, Any] | str:
         """The results, or the reason why the loop must give them."""
+        if call.steps == 1 and not (self._absa_kernels or backends.forced()):
+            return "a single step takes less time that way"
         flat = Flat(call)
         if not _are_plain([*flat.leaves, call.resets]):
             return "an argument is not a plain tensor"

@@ -81,7 +81,9 @@ class Plan:
         return self._stages[tokens, resets]
 
     def draw(self, tokens: int, like: Tensor, native: bool, generator: Any = None) -> list[Tensor]:
-        options: Any = {"dtype": like.dtype, "device": like.device, "generator": generator}
+        options: Any = {"dtype": like.dtype, "device": like.device}
+        if generator:  # beside which no size may be symbolic
+            options["generator"] = generator
         return [
             _native().uniform(tokens, leaf.width, like)
             if native and leaf.detail[0] == "uniform"

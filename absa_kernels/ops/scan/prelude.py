@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from absa_kernels.backends import internals
 from absa_kernels.backends.internals import tree_leaves, tree_map
 
 _TRANSPOSE = torch.ops.aten.t.default
@@ -36,7 +37,9 @@ class Prelude:
     def __init__(self) -> None:
         self.literals: list[Tensor | None] = []  # by slot
         self.sources: dict[int, int] = {}  # the number of one of the cell's tensors, by slot
+        self.varying: set[int] = set()  # those slots, and all that follow from them
         self.calls: list[_Call] = []
+        self.writes = False  # whether any call is in place
         self.transposes: dict[int, int] = {}  # the slot that each is the transpose of
         self.assumed: dict[int, Tensor] = {}  # indices and tests that are built into the graph
 
@@ -46,6 +49,7 @@ class Prelude:
 
     def source(self, number: int) -> int:
         self.sources[slot := self.literal(None)] = number
+        self.varying.add(slot)
         return slot
 
     def call(
@@ -62,10 +66,15 @@ class Prelude:
             self.transposes[first] = args[0].number
         self.literals += [None] * len(tree_leaves(result))
         self.calls.append(_Call(op, args, named, range(first, len(self.literals)), detached))
+        slots = {x.number for x in tree_leaves((args, named)) if type(x) is _Slot}
+        if slots & self.varying:
+            self.varying.update(self.calls[-1].results)
+        self.writes |= internals.mutates(op)
         return self.calls[-1].results
 
     def assume(self, slot: int, values: Tensor) -> None:
-        self.assumed[slot] = values
+        if slot in self.varying or self.writes:  # which may reach it through a view
+            self.assumed[slot] = values
 
     def prune(self, needed: set[int]) -> None:
         """Drops each transpose that neither a call nor the graph reads."""

@@ -41,7 +41,7 @@ def _join(node: Node, *parts: Tensor) -> Tensor:
 
 def _expand(node: Node, x: Tensor) -> Tensor:
     outer, n, inner = node.detail
-    return x.reshape(-1, outer, 1, inner).expand(-1, -1, n, -1).flatten(1)
+    return x.unflatten(1, (outer, 1, inner)).repeat(1, 1, n, 1).flatten(1)
 
 
 def _sum(node: Node, x: Tensor) -> Tensor:
@@ -213,8 +213,8 @@ class Evaluator:
             if condition and not source.truth:
                 slot = self._emit(Tensor.bool, slot)
             if outer * inner > 1:
-                shape = -1, outer, 1 if broadcast else n, inner
-                slot = self._emit(operator.methodcaller("reshape", shape), slot)
+                shape = outer, 1 if broadcast else n, inner
+                slot = self._emit(operator.methodcaller("unflatten", 1, shape), slot)
             slots.append(slot)
         slot = self._emit(_COMPARISONS.get(node.op) or getattr(torch, node.op), *slots)
         return self._emit(operator.methodcaller("flatten", 1), slot) if outer * inner > 1 else slot

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, where
 
 from absa_kernels.backends import internals
+from absa_kernels.core.probe import isolated
 from absa_kernels.ops.scan.refusal import Unfusable
 
 Dims = list[int] | None
@@ -29,12 +30,11 @@ def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
 
 
 def _slope_at_bound() -> bool:
-    with torch.inference_mode(False), torch.enable_grad():
-        x = torch.zeros((), device="cpu", requires_grad=True)
-        return bool(torch.autograd.grad(x.clamp(min=0), x)[0])
+    x = torch.zeros((), device="cpu", requires_grad=True)
+    return bool(torch.autograd.grad(x.clamp(min=0), x)[0])
 
 
-SLOPE_AT_BOUND = _slope_at_bound()
+SLOPE_AT_BOUND = isolated(_slope_at_bound)  # since the first import may be inside a trace
 
 
 def _hardtanh(x: Tensor, low: float = -1, high: float = 1) -> Tensor:
@@ -261,12 +261,10 @@ def _bilinear(a: Tensor, weight: Tensor, b: Tensor, *dims: Any) -> Any:
 def _convolution(x: Tensor, weight: Tensor, bias: Any, *options: Any) -> Any:
     """A product with the windows, if there are few enough for that to beat PyTorch's own."""
     strides, paddings, dilations, transposed, _, groups = options
-    if (
-        transposed
-        or groups not in (1, len(weight))
-        or x[0].numel() * weight[0, 0].numel() > _MOST_WINDOWS
-    ):
-        return NotImplemented
+    if transposed or groups not in (1, len(weight)):
+        raise Unfusable("its convolution is transposed, or has groups of several outputs")
+    if x[0].numel() * weight[0, 0].numel() > _MOST_WINDOWS:
+        raise Unfusable("its convolution is so large that a loop is faster")
     dims = range(2, x.dim())
     x = _pad(x, [paddings[(d - 2) % len(paddings)] for d in reversed(dims) for _ in range(2)])
     for d in dims:
@@ -390,8 +388,17 @@ RULES: dict[str, Callable[..., Any]] = {
 }
 
 
+def _demand(valid: Tensor) -> None:
+    """What PyTorch's operator would raise an error without."""
+    if not internals.all_true(valid):
+        raise Unfusable("a test of its values fails")
+
+
 def _bernoulli(x: Tensor, p: Any = None) -> Tensor:
-    return (torch.rand_like(x) < (x if p is None else p)).to(x.dtype)
+    p = x if p is None else p
+    if isinstance(p, Tensor):
+        _demand((p >= 0) & (p <= 1))
+    return (torch.rand_like(x) < p).to(x.dtype)
 
 
 def _normal(mean: Any, std: Any = 1, size: Any = None, **options: Any) -> Tensor:
@@ -409,8 +416,7 @@ def _multinomial(weights: Tensor, count: int, replacement: bool = False) -> Tens
     if count != 1:
         raise Unfusable("it draws several samples from one distribution")
     weights = weights.detach()
-    if not internals.all_true((weights >= 0) & (weights < math.inf) & (weights.sum(-1, True) > 0)):
-        raise Unfusable("a test of its values fails")
+    _demand((weights >= 0) & (weights < math.inf) & (weights.sum(-1, True) > 0))
     return (weights / _exponential(weights)).argmax(-1, True)
 
 

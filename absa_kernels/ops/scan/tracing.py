@@ -20,6 +20,7 @@ from absa_kernels.ops.scan.twins import Twins, is_integer
 
 _RESHAPING = {"squeeze_", "unsqueeze_", "transpose_", "t_"}
 _FILLS = {"zeros": 0, "ones": 1, "empty": 0, "full": None, "fill": None, "zero": 0}
+_MATMULS = torch.matmul, Tensor.matmul, Tensor.__matmul__
 _READS = {"_local_scalar_dense", "is_nonzero", "equal", "allclose", "nonzero", "masked_select"}
 
 
@@ -150,12 +151,10 @@ class Tracer(internals.DispatchMode):
         """A test such as a distribution makes of its arguments. It is taken to pass."""
         if not (verdict := op(valid)):
             raise Unfusable("a test of its values fails")
-        if valid in self.twins:
-            self.failures.append(
-                graph.apply("equal", self.lower.arithmetic.node(self.twins[valid]), 0)
-            )
-        else:
+        if valid not in self.twins:
             self.twins.prelude.assume(self.twins.slot(valid), valid.clone())
+        elif _varies(node := self.lower.arithmetic.node(self.twins[valid])):
+            self.failures.append(graph.apply("equal", node, 0))
         self.verdicts.add(verdict)
         return verdict
 
@@ -204,8 +203,12 @@ class Tracer(internals.DispatchMode):
         return self.differentiates and not torch.is_grad_enabled()
 
 
+def _varies(node: Node) -> bool:
+    return any(each.op == "leaf" for each in graph.ordered([node]))
+
+
 class Composites(TorchFunctionMode):
-    """Stands in for the functions that read values into Python before the `tracer` can see them."""
+    """Stands in for the functions that PyTorch would break into operators which fuse badly."""
 
     def __init__(self, tracer: Tracer) -> None:
         self.twins = tracer.twins
@@ -213,7 +216,17 @@ class Composites(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), named: Any = None
     ) -> Any:
+        if function in _MATMULS and len(arguments) == 2 and not named:
+            return self._matmul(*arguments)
         return (self._one_hot if function is F.one_hot else function)(*arguments, **named or {})
+
+    def _matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        """A weight on the left would be repeated for each sequence."""
+        if a.dim() == 2 < b.dim() and a not in self.twins:
+            return F.linear(b.mT, a).mT.contiguous()
+        if b.dim() == 2 < a.dim() and b not in self.twins:
+            return a.contiguous() @ b
+        return a @ b
 
     def _one_hot(self, input: Tensor, num_classes: int = -1) -> Tensor:
         if num_classes < 1 or input not in self.twins or input.dtype != torch.int64:

@@ -108,6 +108,15 @@ def test_distributions_are_sampled_and_still_test_their_arguments():
     assert "fused" in layer.explain()
 
 
+def test_a_probability_that_is_out_of_range_raises():
+    layer, x = ak.Recurrent(Cell(lambda cell, x, h: (x.bernoulli(), h))), torch.rand(9, 2, 3)
+    program = torch.export.export(layer, (x, x[0].clone())).module()
+    x[7, 1, 1] = 2
+    for run in layer, program:
+        with pytest.raises(RuntimeError, match=r"p_in|test of a cell's values"):
+            run(x, x[0])
+
+
 def test_zoneout_keeps_its_share_of_units():
     layer, (x, (h, _)) = ak.Recurrent(ak.Zoneout(nn.GRUCell(8, 20), 0.3)), example(60, 10)
     output = layer(x, h)[0]

@@ -101,7 +101,7 @@ def test_nothing_else_is_traced_again(monkeypatch):
     for training in True, False:
         layer.train(training)(*example())
     monkeypatch.setattr(compiler, "Tracer", None)
-    for batch, steps, training in (1, 1, True), (6, 9, False), (7, 2, True):
+    for batch, steps, training in (1, 2, True), (6, 9, False), (7, 2, True):
         layer.cell.mask, layer.cell.temperature = torch.rand(6), float("1")
         assert_like_the_loop(layer.train(training), *example(batch, steps))
 
@@ -190,6 +190,12 @@ UNFUSABLE = {  # with a word of the reason
     "integers": (lambda c, x, h: x + h.long(), "rounds floats"),
     "a large count": (lambda c, x, h: h + (h > 99).sum(1, True) * 2**24 % 7, "too large"),
     "bits": (lambda c, x, h: h + (h.argmax(1, True) & 1), "bitwise_and"),
+    "large matrices": (
+        lambda c, x, h: (
+            (h.repeat(1, 216).view(-1, 36, 36) @ x.repeat(1, 216).view(-1, 36, 36))[:, 0, :6] / 36
+        ),
+        "large matrices",
+    ),
     "another dtype": (lambda c, x, h: h + x.half(), "float16"),
 }
 
@@ -252,6 +258,21 @@ def test_the_garbage_collector_is_not_taken_for_the_cell(request):
     assert_like_the_loop(ak.Recurrent(Tunable()), *example())
     assert times
     assert gc.isenabled()
+
+
+def test_a_cell_that_counts_while_it_trains_is_fused_in_eval_mode():
+    def step(cell, x, h):
+        cell.count += cell.training
+        return h + x, h + x
+
+    layer = ak.Recurrent(Cell(step, count=0))
+    with pytest.warns(RuntimeWarning, match="side effect on count"):
+        [layer(*example()) for _ in range(6)]
+    assert_like_the_loop(layer.eval(), *example())
+
+
+def test_a_single_step_runs_the_cell_itself():
+    assert_like_the_loop(ak.Recurrent(Tunable()), *example(steps=1), fused=False)
 
 
 def test_an_index_that_changes_is_seen():

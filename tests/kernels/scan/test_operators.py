@@ -143,6 +143,7 @@ LAYERS = {
         lambda c, h: c.w(h[None], (h[None],) * 2)[1][1][0],
         lambda: nn.LSTM(12, 12, bias=False),
     ),
+    "a graph": (lambda c, h: c.w @ h.view(-1, 4, 3), (4, 4)),
     "prelu": (lambda c, h: c.w(h), lambda: nn.PReLU(12)),
     "RNNCell": (lambda c, h: c.w(h, h), lambda: nn.RNNCell(12, 12)),
     "GRUCell": (lambda c, h: c.w(h, h), lambda: nn.GRUCell(12, 12)),

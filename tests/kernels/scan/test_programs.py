@@ -1,15 +1,18 @@
 """A model that holds a `Recurrent`, compiled, exported and under autocast."""
 
 import io
+import runpy
 
 import pytest
 import torch
 from torch import nn
+from torch._subclasses import FakeTensorMode
 from torch.export import Dim, export
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves, tree_map
 
 import absa_kernels as ak
+from absa_kernels.ops.scan import rules
 from absa_kernels.ops.scan.op import Inputs, scan_op
 from tests.kernels.scan.common import Cell, plain_loop
 from tests.kernels.scan.test_published_cells import CELLS
@@ -70,14 +73,30 @@ def test_an_exported_program_takes_any_length_and_batch():
 
 
 @pytest.mark.parametrize(
-    "name", ["characters", "mixture_of_experts", "multihead_attention", "location_attention"]
+    "name", ["characters", "turing_machine", "multihead_attention", "selective_state_space"]
 )
 def test_other_cells_export(name):
     cell, *arguments = CELLS[name]()
-    layer = ak.Recurrent(cell)
-    program = export(layer, tuple(arguments))
+    layer, batch = ak.Recurrent(cell), {0: Dim("batch")}
+    sizes = tree_map(lambda _: batch, (arguments[1], tuple(arguments[2:])))
+    sizes = [{0: Dim("steps"), 1: batch[0]}, *filter(None, sizes)]
+    program = export(layer, tuple(arguments), dynamic_shapes=sizes)
     assert scans(program) == 1
     assert_same(trained(program.module(), *arguments), trained(layer, *arguments))
+
+
+def test_an_exported_program_draws_new_noise():
+    layer = ak.Recurrent(Cell(lambda cell, x, h: (torch.rand_like(h), h + x)))
+    arguments = torch.ones(3, 4, 50), torch.ones(4, 50)
+    program = export(layer, arguments, dynamic_shapes=[{0: Dim("steps")}, None]).module()
+    first, second = (program(torch.ones(60, 4, 50), arguments[1])[0] for _ in range(2))
+    assert (first - second).var(0).mean().item() == pytest.approx(1 / 6, abs=0.01)
+
+
+def test_the_compiler_can_first_be_imported_while_a_program_is_traced():
+    with FakeTensorMode():
+        imported = runpy.run_path(rules.__file__)
+    assert imported["SLOPE_AT_BOUND"] == rules.SLOPE_AT_BOUND
 
 
 def test_an_exported_program_guards_a_branch_on_the_batch():
@@ -87,11 +106,21 @@ def test_an_exported_program_guards_a_branch_on_the_batch():
         export(layer, arguments, dynamic_shapes=[{1: batch}, {0: batch}])
 
 
-def test_export_unrolls_what_it_cannot_fuse():
+def test_export_unrolls_a_cell_whose_trace_ends_in_a_refusal():
+    layer = ak.Recurrent(
+        Cell(lambda cell, x, h: (cell.linear(h.cummax(1)[0]),) * 2, linear=nn.Linear(3, 3))
+    )
+    arguments = torch.randn(2, 4, 3), torch.randn(4, 3)
+    with pytest.warns(RuntimeWarning, match="unrolls Cell.*cummax"):
+        program = export(layer, arguments)
+    assert_close(program.module()(*arguments), plain_loop(layer.cell, *arguments))
+
+
+def test_export_unrolls_what_may_change_or_on_request():
     cell = Cell(lambda cell, x, h: (h[:, cell.order] + x,) * 2)
     cell.register_buffer("order", torch.tensor([2, 0, 1]))
     layer, arguments = ak.Recurrent(cell), (torch.randn(2, 4, 3), torch.randn(4, 3))
-    with pytest.warns(RuntimeWarning, match="unrolls Cell.*indexes by a tensor"):
+    with pytest.warns(RuntimeWarning, match="unrolls Cell.*indexes by a parameter"):
         programs = [export(layer, arguments)]
     programs.append(export(layer, arguments, strict=True))
     with ak.use_backend("torch"):
