@@ -95,10 +95,10 @@ def _scanned(plan: Plan, call: Call, tensors: list[Tensor]) -> list[Tensor]:
     ]
 
     def joined(level: Level, *leading: int) -> Any:
-        parts = [
-            x.to(like.dtype).reshape(*leading, n.width) for n, x in sources if n.level == level
-        ]
-        return torch.cat(parts, -1) if parts else None
+        parts = [x.to(like.dtype) for node, x in sources if node.level == level]
+        if level == Level.SHARED:
+            parts = [x.reshape(1, -1) for x in parts]
+        return (whole := torch.cat(parts, 1)).view(*leading, whole.shape[1]) if parts else None
 
     input = joined(Level.TOKEN, steps, batch)
     input = like.new_zeros(steps, batch, 0) if input is None else input

@@ -218,12 +218,14 @@ class Composites(TorchFunctionMode):
     ) -> Any:
         if function in _MATMULS and len(arguments) == 2 and not named:
             return self._matmul(*arguments)
+        if function is F.linear and arguments and arguments[0].dim() > 2:
+            arguments = arguments[0].contiguous(), *arguments[1:]  # as in `_matmul`
         return (self._one_hot if function is F.one_hot else function)(*arguments, **named or {})
 
     def _matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        """A weight on the left would be repeated for each sequence."""
+        """PyTorch would repeat the weight for each sequence, unless the rows are contiguous."""
         if a.dim() == 2 < b.dim() and a not in self.twins:
-            return F.linear(b.mT, a).mT.contiguous()
+            return F.linear(b.mT.contiguous(), a).mT.contiguous()
         if b.dim() == 2 < a.dim() and b not in self.twins:
             return a.contiguous() @ b
         return a @ b

@@ -143,7 +143,11 @@ LAYERS = {
         lambda c, h: c.w(h[None], (h[None],) * 2)[1][1][0],
         lambda: nn.LSTM(12, 12, bias=False),
     ),
-    "a graph": (lambda c, h: c.w @ h.view(-1, 4, 3), (4, 4)),
+    "a graph": (lambda c, h: (c.w @ h[:, None].repeat(1, 40, 1) / 9)[:, 0], (40, 40)),
+    "columns": (
+        lambda c, h: c.w(h[:, None].repeat(1, 40, 1).mT)[..., 0],
+        lambda: nn.Linear(40, 40),
+    ),
     "prelu": (lambda c, h: c.w(h), lambda: nn.PReLU(12)),
     "RNNCell": (lambda c, h: c.w(h, h), lambda: nn.RNNCell(12, 12)),
     "GRUCell": (lambda c, h: c.w(h, h), lambda: nn.GRUCell(12, 12)),
