@@ -14,6 +14,7 @@ from absa_kernels.adoption.operands import is_eager, is_ordinary
 from absa_kernels.backends import internals, native
 
 _LEAST_TAPS = 15
+_LEAST_WORK = 1 << 16  # multiply-adds, below which the extra views cost more than they gain
 _LEAST_CHANNELS = 32  # those kernels work on 8 or 16 at a time
 
 
@@ -27,7 +28,11 @@ def call_depthwise(module: Any, input: Any) -> Tensor | None:
     if not (is_eager(input) and (own := internals.own_parameters(module, "weight", "bias"))):
         return None
     (weight, bias), padding = own, _padding(module)
-    if not (padding and is_ordinary(input, *own) and native.isa() in ("avx2", "avx512")):
+    if input.numel() * module.kernel_size[0] < _LEAST_WORK:
+        return None
+    if not (padding and is_ordinary(input, *own) and internals.convolves_as_stock(module)):
+        return None
+    if not (torch.backends.mkldnn.enabled and native.isa() in ("avx2", "avx512")):
         return None
     if not (input.dtype is weight.dtype is torch.float32) or internals.any_autocast():
         return None
@@ -37,7 +42,7 @@ def call_depthwise(module: Any, input: Any) -> Tensor | None:
         input, padding = F.pad(input, (padding, padding)), 0
     rows = input.contiguous().unsqueeze(3)
     output = F.conv2d(rows, weight.unsqueeze(3), bias, 1, (padding, 0), 1, module.groups)
-    return output.squeeze(3).contiguous()
+    return internals.reshaped_as_new(output.contiguous(), output.shape[:3])
 
 
 def _padding(module: Any) -> int | None:
@@ -45,6 +50,9 @@ def _padding(module: Any) -> int | None:
     taps = module.kernel_size[0]
     if (module.stride, module.dilation, module.padding_mode) != ((1,), (1,), "zeros"):
         return None
-    if isinstance(module.padding, str):
-        return taps // 2 if module.padding == "same" and taps % 2 else None
-    return module.padding[0] if module.padding[0] >= _LEAST_TAPS // 2 else None
+    match module.padding:
+        case "same" if taps % 2:
+            return taps // 2
+        case [int(zeros)] if zeros >= _LEAST_TAPS // 2:
+            return zeros
+    return None

@@ -99,4 +99,5 @@ def _in_its_layout(function: Callable[[Tensor], Tensor], input: Tensor) -> Tenso
     order = sorted(range(input.dim()), key=input.stride, reverse=True)
     if not (dense := input.permute(order)).is_contiguous():
         return None
-    return function(dense).permute([order.index(axis) for axis in range(input.dim())])
+    output = function(dense).permute([order.index(axis) for axis in range(input.dim())])
+    return output if output.requires_grad else output.detach()  # a view refuses some writes

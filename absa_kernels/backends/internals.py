@@ -120,6 +120,10 @@ def fused_adam(tensors: Sequence[Tensor], step: Tensor, **rates: float) -> None:
     )
 
 
+# Of a tensor that nothing else holds. Autograd refuses some writes to an ordinary view.
+reshaped_as_new = _find("ops.aten._unsafe_view.default", lambda x, shape: x.view(shape).clone())
+
+
 def is_view(tensor: Tensor) -> bool:
     return getattr(tensor, "_base", tensor) is not None
 
@@ -301,6 +305,10 @@ def has_stock_attention_block(layer: Any) -> bool:
         "_sa_block" not in vars(layer)
         and getattr(type(layer), "_sa_block", None) is _ATTENTION_BLOCK
     )
+
+
+def convolves_as_stock(module: Any) -> bool:
+    return "_conv_forward" not in vars(module)
 
 
 def has_own_hook(module: Any) -> bool:

@@ -38,39 +38,44 @@ class _Table:
 
 
 def look_up(ids: Tensor, table: Tensor, padding: int | None) -> Tensor:
-    late = _held_back(table)  # which keeps the notes alive
-    return _look_up(ids, table, late, padding, _notes(table).setdefault(__name__, _Table()))
+    passed = _pass(table, None)  # whose node can be held back, and keeps the notes alive
+    shared = _notes(table).setdefault(__name__, _Table())
+    return _look_up(ids, passed, padding, shared)
 
 
 def tied(weight: Tensor) -> Tensor:
     """A linear layer's weight. If it is a table too, its lookups learn of the layer's gradient."""
-    shared = _notes(weight).get(__name__)
-    return _pass(_held_back(weight), shared) if shared else weight
+    if not (shared := _notes(weight).get(__name__)):
+        return weight
+    internals.run_last((passed := _pass(weight, None)).grad_fn)
+    return _pass(passed, shared)
 
 
 class _Lookup(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, ids: Tensor, table: Tensor, late: Tensor, padding: int | None, shared: _Table
+        ctx: Any, ids: Tensor, table: Tensor, padding: int | None, shared: _Table
     ) -> Tensor:
         ctx.save_for_backward(ids)
-        ctx.shared, ctx.shape, ctx.padding = shared, table.shape, padding
+        ctx.shared, ctx.following = shared, table.grad_fn
+        ctx.shape, ctx.padding = table.shape, padding
         return torch.nn.functional.embedding(ids, table, padding)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None, None]:
         ids, rows = ctx.saved_tensors[0].flatten(), grad.reshape(-1, ctx.shape[1])
         if torch.is_grad_enabled() or internals.transforming() or not _is_plain(rows):
             d_table = rows.new_zeros(ctx.shape).index_add(0, ids, rows)
         elif ctx.shared.has_dense():
-            return None, _sparse(ids, rows, ctx.shape, ctx.padding), None, None, None
+            return None, _sparse(ids, rows, ctx.shape, ctx.padding), None, None
         else:
             absa_zeros(ctx.shape.numel(), d_table := empty(ctx.shape, rows))
             d_table.index_add_(0, ids, rows)
             ctx.shared.note_dense()
+            internals.run_last(ctx.following)
         if ctx.padding is not None:
             d_table[ctx.padding] = 0
-        return None, None, d_table, None, None
+        return None, d_table, None, None
 
 
 class _Passing(torch.autograd.Function):
@@ -78,20 +83,14 @@ class _Passing(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, shared: _Table | None) -> Tensor:
-        ctx.set_materialize_grads(False)
         ctx.shared = shared
         return table
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, None]:
-        if ctx.shared and grad is not None and _is_plain(grad):
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        if ctx.shared is not None and _is_plain(grad):
             ctx.shared.note_dense()
         return grad, None
-
-
-def _held_back(table: Tensor) -> Tensor:
-    internals.run_last((late := _pass(table, None)).grad_fn)
-    return late
 
 
 def _notes(table: Tensor) -> Any:

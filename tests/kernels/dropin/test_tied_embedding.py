@@ -96,3 +96,13 @@ def test_its_weight_can_still_be_swapped():
     loss(model, [("lookup", None, True), ("linear", None, True)]).backward()
     torch.utils.swap_tensors(model[0].weight, nn.Parameter(torch.ones(7, 5)))
     assert model[0](IDS).eq(1).all()
+
+
+def test_compiled_autograd():
+    found = []
+    for model in twins(padding=3):
+        total = loss(model, [(name, None, True) for name in ("lookup", "lookup", "linear")])
+        with torch._dynamo.config.patch(compiled_autograd=True):
+            torch.compile(lambda total=total: total.backward(), backend="eager")()
+        found.append(model[0].weight.grad)
+    assert_close(*found)
