@@ -17,6 +17,8 @@ from absa_kernels.backends import internals
 
 OUTSIDE, OTHERS = "outside the model", "other layers"
 _NOTABLE = 0.02  # a class with no kernels has its own row if it takes this share of the time
+_SLIGHT = 0.01  # a row with less than this share on both sides shows no ratio
+_NOISY = 1.25  # the slowest repeat over the fastest, from which the table has a warning
 
 
 class Row(NamedTuple):
@@ -33,6 +35,7 @@ class Profile:
     before: float
     after: float
     rows: list[Row]
+    spread: float = 1.0  # the slowest repeat over the fastest, on the side where that is larger
 
     def __repr__(self) -> str:
         width = max(len(row.kind) for row in self.rows)
@@ -40,12 +43,19 @@ class Profile:
         def line(kind: str, before: float, after: float, note: str) -> str:
             times = (before, self.before), (after, self.after)
             cells = [f"{1e3 * own:9.2f} ms {own / total:4.0%}" for own, total in times]
-            speed = f"{before / after:6.2f}×" if before and after else " " * 7
+            shown = before and after and any(own >= _SLIGHT * total for own, total in times)
+            speed = f"{before / after:6.2f}×" if shown else " " * 7
             return "  ".join([f"{kind:{width}}", *cells, speed, note]).rstrip()
 
         heading = f"{'':{width}}  {'Before':>17}  {'After':>17}  {'Speed':>7}"
         whole = line("all", self.before, self.after, "")
-        return "\n".join([heading, *(line(*row) for row in self.rows), whole])
+        lines = [heading, *(line(*row) for row in self.rows), whole]
+        if self.spread > _NOISY:
+            lines.append(
+                f"Repeats differed by {self.spread - 1:.0%}, so these times are rough. "
+                "Give more repeats, or try again when the machine is idle."
+            )
+        return "\n".join(lines)
 
 
 def profile(model: nn.Module, step: Callable[..., Any], *, repeats: int = 3) -> Profile:
@@ -55,9 +65,9 @@ def profile(model: nn.Module, step: Callable[..., Any], *, repeats: int = 3) -> 
     `convert` makes of it. Afterwards it is converted just as it was. A layer's time includes its
     backward, but not the layers that it calls. Times are the host's, so they mean little on a GPU.
 
-    In inference PyTorch's encoder layer is one operator, so its parts show only under "after". In
-    `train()` mode, the calls change a batch norm's statistics. The result has the same figures, in
-    seconds, as `before`, `after` and `rows`.
+    The parameters' gradients and the norms' running statistics are put back as they were. In
+    inference PyTorch's encoder layer is one operator, so its parts show only under "after". The
+    result has the same figures, in seconds, as `before`, `after` and `rows`.
 
     Args:
         model: any module.
@@ -87,15 +97,39 @@ def profile(model: nn.Module, step: Callable[..., Any], *, repeats: int = 3) -> 
 
     run, times = bound(step, model), []
     try:
-        for marks in [None] * len(taken), wanted:
-            _mark(taken, marks)
-            times.append(_measure(run, labels, repeats))
+        with _training_state_kept(model):
+            for marks in [None] * len(taken), wanted:
+                _mark(taken, marks)
+                times.append(_measure(run, labels, repeats))
     finally:
         _mark(taken, found)
     unmarked = [layer for layer, mark in zip(taken, wanted, strict=True) if mark is None]
-    before, after = times
+    (before, after), spreads = zip(*times, strict=True)
     rows = _rows(before, after, _notes(model, layers, unmarked))
-    return Profile(sum(before.values()), sum(after.values()), rows)
+    return Profile(sum(before.values()), sum(after.values()), rows, max(spreads))
+
+
+@contextlib.contextmanager
+def _training_state_kept(model: nn.Module) -> Iterator[None]:
+    """The block gets gradients and statistics of its own. Other buffers may be caches, and stay."""
+    gradients = [(weight, weight.grad) for weight in model.parameters()]
+    statistics = [
+        (module, name, buffer)
+        for module in model.modules()
+        if getattr(module, "track_running_stats", False)
+        for name, buffer in module.named_buffers(recurse=False)
+        if not nn.parameter.is_lazy(buffer)
+    ]
+    model.zero_grad()
+    for module, name, buffer in statistics:
+        setattr(module, name, buffer.clone())
+    try:
+        yield
+    finally:
+        for weight, gradient in gradients:
+            weight.grad = gradient
+        for module, name, buffer in statistics:
+            setattr(module, name, buffer)
 
 
 def _mark(layers: list[Layer], marks: list[Any]) -> None:
@@ -103,8 +137,10 @@ def _mark(layers: list[Layer], marks: list[Any]) -> None:
         set_mark(layer.module, None) if mark is None else adopt(layer, mark)
 
 
-def _measure(run: Callable[[], Any], labels: dict[int, str], repeats: int) -> dict[str, float]:
-    """The seconds of each label. Hooks take time, so they only say how a plain run's is shared."""
+def _measure(
+    run: Callable[[], Any], labels: dict[int, str], repeats: int
+) -> tuple[dict[str, float], float]:
+    """Each label's seconds, and the spread. Hooks are slow, so they only share out a plain run."""
     run()
     plain, hooked = [], []
     for _ in range(repeats):
@@ -115,7 +151,8 @@ def _measure(run: Callable[[], Any], labels: dict[int, str], repeats: int) -> di
             run()
         hooked.append(seconds)
     least = {label: min(each[label] for each in hooked) for label in hooked[0]}
-    return {label: own / sum(least.values()) * min(plain) for label, own in least.items()}
+    scale = min(plain) / sum(least.values())
+    return {label: own * scale for label, own in least.items()}, max(plain) / min(plain)
 
 
 class _Clock:

@@ -7,6 +7,7 @@ from torch import nn
 import absa_kernels as ak
 from absa_kernels.adoption import profiling
 from absa_kernels.adoption.marks import mark_of
+from absa_kernels.adoption.profiling import Profile, Row
 
 
 class Clock:
@@ -81,3 +82,21 @@ def test_it_says_what_was_left_alone_and_why():
     assert not notes["linear"]
     with pytest.raises(TypeError, match="step must be a function"):
         ak.profile(model, torch.ones(1, 2))
+
+
+def test_gradients_and_statistics_are_left_as_they_were():
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)), torch.randn(8, 4)
+    model[0].bias.grad = torch.ones(4)
+    state = {name: value.clone() for name, value in model.state_dict().items()}
+    ak.profile(model, lambda: model(x).square().sum().backward(), repeats=1)
+    assert model[0].weight.grad is None
+    assert model[0].bias.grad.equal(torch.ones(4))
+    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+
+
+def test_the_table_owns_up_to_noise():
+    rows = [Row("linear", 2, 1, ""), Row("dropout", 0.006, 0.001, "")]
+    quiet, noisy = (repr(Profile(2, 1, rows, spread)) for spread in (1.1, 1.8))
+    assert "2.00×" in quiet
+    assert "6.00×" not in quiet
+    assert noisy.startswith(f"{quiet}\nRepeats differed by 80%")
