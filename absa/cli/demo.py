@@ -23,7 +23,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     console = Console(highlight=False)
     reviews = read(demo.REVIEWS)
-    console.print(f"Training a small M-CAN-2Ro on {len(reviews)} invented, model-labelled reviews.")
+    console.print(f"Training a small model on {len(reviews)} invented, model-labelled reviews:")
+    console.print(str(demo.REVIEWS), markup=False, soft_wrap=True)
     start = time.perf_counter()
     with console.status("training"):
         classifier = train(demo.SMALL, reviews)
