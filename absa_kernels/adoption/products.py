@@ -11,7 +11,7 @@ from absa_kernels.adoption.elementwise import is_large_table
 from absa_kernels.adoption.operands import FLOATS, is_eager, is_forced, is_matrix, is_ordinary
 from absa_kernels.backends import internals
 from absa_kernels.core import autograd, memory
-from absa_kernels.ops.linear import choice
+from absa_kernels.ops.linear import choice, sparing
 from absa_kernels.ops.linear.gradient import bfloat16_linear
 from absa_kernels.ops.linear.op import linear
 
@@ -57,7 +57,8 @@ def float_product(input: Tensor, weight: Any, bias: Any) -> Tensor:
     """`F.linear`, by whichever is faster."""
     if is_matrix(weight) and _is_worth_trying(input, weight.shape[0]):
         if _takes_kernels(input, weight, bias) and weight.is_contiguous():
-            return linear(input, weight, bias)
+            large = input.numel() * weight.shape[0] >= sparing.LEAST_WORK
+            return (sparing.sparing_linear if large else linear)(input, weight, bias)
         if internals.any_autocast() and _trains_in_bfloat16(input, weight, bias):
             return bfloat16_linear(input, weight, bias)
     return F.linear(input, weight, bias)

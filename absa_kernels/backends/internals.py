@@ -85,6 +85,19 @@ after_pass: Any = _find("_C._current_graph_task_id", False) and _find(
 _forward_grad_enabled = _find("_C._is_fwd_grad_enabled", lambda: True)
 
 
+_will_execute = _find("_C._will_engine_execute_node", lambda node: True)
+
+
+def pass_reaches(ctx: Any, index: int) -> bool:
+    """Whether this backward pass uses the gradient of that one of a Function's tensors."""
+    if torch.compiler.is_compiling():
+        return True
+    try:
+        return _will_execute(ctx.next_functions[index][0])
+    except (RuntimeError, AttributeError):  # a leaf that `autograd.grad` returns, or no real pass
+        return True
+
+
 def run_last(node: Any) -> None:
     """Has a backward pass leave this node until no other is ready, if PyTorch can."""
     getattr(node, "_set_sequence_nr", bool)(0)

@@ -14,6 +14,7 @@ from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.core import memory
 from absa_kernels.core.plan import empty
+from absa_kernels.ops.linear import sparing
 from absa_kernels.ops.linear.native import absa_linear_backward, absa_linear_forward
 from absa_kernels.ops.linear.op import Inputs, suits_kernels
 
@@ -49,7 +50,8 @@ class _TransposedLinear(torch.autograd.Function):
             sizes = len(rows), weight.shape[1], weight.shape[0]
             if wanted[0]:
                 absa_linear_forward(*sizes, x, d_input := empty(input.shape, input))
-            if wanted[1]:
+            large = rows.numel() * len(weight) >= sparing.LEAST_WORK
+            if sparing.wants_weight(ctx) if large else wanted[1]:
                 d_weight = empty(weight.shape, weight)
                 absa_linear_backward(*sizes, x, input.contiguous(), {"weight": d_weight})
         return d_input, d_weight, rows.sum(0) if wanted[2] else None
