@@ -93,8 +93,8 @@ def test_noise_is_new_for_each_token_and_backward_sees_the_same(noise):
 
 def test_distributions_are_sampled_and_still_test_their_arguments():
     def step(cell, x, h):
-        choice = torch.distributions.OneHotCategorical(x[:, 1:]).sample()
-        return (torch.distributions.Normal(h, x[:, :1]).rsample(), choice), h
+        choice = torch.distributions.OneHotCategorical(x[:, 1:], validate_args=True).sample()
+        return (torch.distributions.Normal(h, x[:, :1], validate_args=True).rsample(), choice), h
 
     layer, x = ak.Recurrent(Cell(step)), torch.tensor([0.5, 0.2, 0, 0.8]).repeat(200, 50, 1)
     (normal, choice), _ = layer(x, h := torch.ones(50, 2))
