@@ -38,6 +38,8 @@ def faults_of_wheel(path: Path) -> Iterator[str]:
     machine, kernels = next(found for end, found in MACHINES.items() if platform.endswith(end))
     suffix = ".dll" if platform.startswith("win") else ".so"
     with zipfile.ZipFile(path) as wheel, tempfile.TemporaryDirectory() as folder:
+        if missing := package_files() - set(wheel.namelist()):
+            yield f"it lacks {sorted(missing)}"
         wheel.extractall(folder)
         libraries = sorted(Path(folder, "absa_kernels", "lib").iterdir())
         expected = [name + suffix for name in ("calls", *kernels)]
@@ -79,6 +81,11 @@ def faults_of_library(binary: Any, name: str, machine: str, platform: str) -> It
     # Another library's C++ runtime could be bound to these.
     if foreign := sorted(name for name in exported if not name.startswith("absa_")):
         yield f"exports {foreign}"
+
+
+def package_files() -> set[str]:
+    command = ["git", "ls-files", "absa", "absa_kernels"]
+    return set(subprocess.check_output(command, cwd=CSRC.parent, text=True).splitlines())
 
 
 def entry_points(folder: str) -> set[str]:

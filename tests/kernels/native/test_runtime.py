@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,19 @@ def test_the_only_openmp_runtime_is_torchs():
     assert "/cpu_" in maps
     mapped = set(re.findall(r"\S*/lib[gi]?omp\S*\.so\S*", maps))
     assert len(mapped) == 1
+
+
+def test_threads_that_come_and_go_share_torchs_pool(threads):
+    """Each has a team and scratch memory of its own, which end with it."""
     assert native._load(native.isa())[0].absa_has_threads()
+    layer, x = ak.LSTM(64, 128), torch.randn(20, 16, 64)
+    threads(1)
+    expected = layer(x)[0]
+    threads(2)
+    for _ in range(3):
+        with ThreadPoolExecutor(2) as pool:
+            for output, _ in pool.map(layer, [x, x]):
+                torch.testing.assert_close(output, expected)
 
 
 def test_kernels_release_the_gil(monkeypatch):
