@@ -174,7 +174,7 @@ def ninja_file(library: Library) -> str:
 def build(library: Library, folder: Path) -> str | None:
     """Builds the library in `folder`, or returns the reason why not."""
     if os.environ.get(library.switch) == "0":
-        return f"this build skipped it ({library.switch}=0): install from source to have it"
+        return "this build skipped it: install from source to have it"
     if library.obstacle:
         return library.obstacle
     for program in library.compile[0], "ninja":

@@ -214,7 +214,7 @@ def opening(name: str | None) -> Iterator[Any]:
         import transformers
     except ImportError:
         raise InputError(
-            "pretrained models need transformers: pip install 'absa-kernels[encoders]'"
+            'pretrained models need transformers: pip install "absa-kernels[encoders]"'
         ) from None
     logging = transformers.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

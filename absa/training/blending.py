@@ -277,8 +277,10 @@ def _logistic(inputs: Tensor, data: CategoryDataset) -> Tensor:
     # Two rows of zeros change no weight, and give it both classes whatever the data.
     x, y = F.pad(inputs.flatten(0, 1), (0, 0, 0, 2)).double(), [*data.mentioned.flat, False, True]
     importance = F.pad(_importance(data).repeat_interleave(inputs.shape[1]), (0, 2), value=1)
-    model = LogisticRegression(C=10, fit_intercept=False, solver="newton-cholesky", tol=1e-8)
-    return torch.from_numpy(model.fit(x.numpy(), y, importance.numpy()).coef_[0]).float()
+    model = LogisticRegression(fit_intercept=False, solver="newton-cholesky", tol=1e-8)
+    # Ten times the weight is a tenth of the penalty, whose own parameter differs by version.
+    model.fit(x.numpy(), y, 10 * importance.double().numpy())
+    return torch.from_numpy(model.coef_[0]).float()
 
 
 def _temperature(scores: Tensor, data: CategoryDataset) -> float:

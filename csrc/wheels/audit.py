@@ -29,6 +29,8 @@ SYSTEM_LIBRARIES = re.compile(  # so no C++ runtime, OpenMP, Python or PyTorch
     r"lib(c|m|dl|pthread)\.so\.\d|ld-linux-[\w-]+\.so\.\d|/usr/lib/libSystem\.B\.dylib"
     r"|KERNEL32\.dll|api-ms-win-crt-[\w-]+\.dll"
 )
+# Zig's linker cannot hide `new` and `delete` there. They are weak, so the system's replace them.
+MACOS_EXPORTS = r"absa_|Zn[aw]m|Zd[al]Pv|dso_handle|mh_dylib_header"
 
 
 def faults_of_wheel(path: Path) -> Iterator[str]:
@@ -78,8 +80,8 @@ def faults_of_library(binary: Any, name: str, machine: str, platform: str) -> It
     exported = {function.name.lstrip("_") for function in binary.exported_functions}
     if missing := entry_points(name.partition("_")[0]) - exported:
         yield f"lacks {sorted(missing)}"
-    # Another library's C++ runtime could be bound to these.
-    if foreign := sorted(name for name in exported if not name.startswith("absa_")):
+    own = MACOS_EXPORTS if platform.startswith("macosx") else "absa_"
+    if foreign := sorted(name for name in exported if not re.match(own, name)):
         yield f"exports {foreign}"
 
 
@@ -106,6 +108,7 @@ def faults_of_python_names() -> Iterator[str]:
 
 
 def main(wheels: list[Path]) -> int:
+    lief.logging.disable()
     found = {"csrc/calls": list(faults_of_python_names())}
     found |= {wheel.name: list(faults_of_wheel(wheel)) for wheel in wheels}
     for subject, faults in found.items():

@@ -337,7 +337,7 @@ def test_pickled_objects_and_a_models_own_code_are_refused(encoder, tmp_path):
 def test_without_transformers_the_error_says_how_to_install_it(encoder, can, tmp_path, monkeypatch):
     can.save_pretrained(tmp_path)
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(InputError, match=r"pip install 'absa-kernels\[encoders\]'"):
+    with pytest.raises(InputError, match=r'pip install "absa-kernels\[encoders\]"'):
         tiny.train("at-lstm", encoder)
-    with pytest.raises(InputError, match=r"pip install 'absa-kernels\[encoders\]'"):
+    with pytest.raises(InputError, match=r'pip install "absa-kernels\[encoders\]"'):
         absa.Classifier.from_pretrained(tmp_path)

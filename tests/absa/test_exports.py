@@ -171,7 +171,7 @@ def test_an_export_that_is_ambiguous_or_broken_is_refused(reviews, content, opti
 def test_parquet_says_which_extra_it_needs(reviews, monkeypatch):
     path = reviews(parquet(WIDE_RECORDS))
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(InputError, match=r"pip install 'absa-kernels\[parquet\]'"):
+    with pytest.raises(InputError, match=r'pip install "absa-kernels\[parquet\]"'):
         absa.read(path)
 
 

@@ -18,7 +18,7 @@ def read(source: Source) -> Iterator[Sentence]:
     try:
         from pyarrow.parquet import ParquetFile
     except ImportError:
-        advice = "pip install 'absa-kernels[parquet]'"
+        advice = 'pip install "absa-kernels[parquet]"'
         raise InputError(f"{source.name} is a Parquet file; to read it, {advice}") from None
     source.unit = "row"
     with spooled(source.blocks) as file, unpacking(f"{source.name} is a damaged Parquet file"):

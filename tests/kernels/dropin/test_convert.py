@@ -146,7 +146,7 @@ def test_convert_says_what_it_left_alone_and_why():
         "own": (OwnArithmetic(2, 2), "does not call PyTorch's"),
         "unsorted": (Unsorted(2, 2), "permute_hidden"),
         "patched": (patched, "replaced on the instance"),
-        "scripted": (torch.jit.script(nn.GRUCell(2, 2)), "TorchScript"),
+        "scripted": (torch.jit._script.script(nn.GRUCell(2, 2)), "TorchScript"),  # private in 2.16
     }
     model = nn.ModuleDict({name: layer for name, (layer, _) in left.items()})
     kinds = list(map(type, model.values()))

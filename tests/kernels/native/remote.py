@@ -15,6 +15,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import shlex
 import subprocess
 import tempfile
 import weakref
@@ -37,7 +38,7 @@ from tests.kernels.memory import extent
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 SERVER, OPENMP = HERE / "server.cpp", HERE / "openmp.cpp"
-ZIG = "build/tools/bin/python -m ziglang c++ -O1 -s -target"
+ZIG = f"{shlex.quote(str(ROOT))}/build/tools/bin/python -m ziglang c++ -s -target"
 QEMU = "qemu-aarch64 -L /usr/aarch64-linux-gnu"
 
 BUILDS = {  # the compiler with its flags, and what runs its output
@@ -133,13 +134,13 @@ def _block(content):
 
 @functools.cache
 def _server(build):
-    compiler, runner = (words.split() for words in BUILDS[build])
-    compiler += ["-std=c++17", "-ffp-contract=fast", "-pthread"]
+    compiler, runner = map(shlex.split, BUILDS[build])
+    compiler += ["-std=c++17", "-ffp-contract=fast"]
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
 
     def make(name, *arguments):
-        subprocess.run([*compiler, *arguments, "-o", f"{folder.name}/{name}"], cwd=ROOT, check=True)
+        subprocess.run([*compiler, *arguments, "-o", name], cwd=folder.name, check=True)
         return f"{folder.name}/{name}"
 
     if build in WHEELS:
@@ -152,7 +153,7 @@ def _server(build):
         make("libomp.dll", "-shared", OPENMP)
         program = make("server.exe", SERVER)
     else:
-        program = make("server", SERVER, OPENMP, *kernels, "-rdynamic", "-ldl")
+        program = make("server", SERVER, OPENMP, *kernels, "-pthread", "-rdynamic", "-ldl")
     return subprocess.Popen(
         [*runner, program, *library],
         stdin=subprocess.PIPE,

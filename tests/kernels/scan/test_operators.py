@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import absa_kernels as ak
+from tests.kernels.native import remote
 from tests.kernels.scan.common import Cell, assert_fused
 
 
@@ -184,6 +185,9 @@ def test_integers_stay_exact():
     ("n", "k"), [(1, 1), (9, 1), (9, 9), (40, 7), (200, 1), (200, 3), (200, 60)]
 )
 def test_equal_values_are_ranked_as_pytorch_ranks_them(target, n, k):
+    if target.isa in remote.WHEELS:
+        pytest.skip("ties follow the C++ library, and a wheel's is not that of this PyTorch")
+
     def ranks(h):
         tops = [
             h.topk(k, 1, largest, ordered)[1]
