@@ -7,6 +7,7 @@ import lzma
 import os
 import pickle
 import sys
+import threading
 import tracemalloc
 import zipfile
 
@@ -53,8 +54,8 @@ PACKED = {
 
 @pytest.mark.parametrize("name", PACKED)
 def test_files_and_pipes_may_be_packed(reviews, pipe, name):
-    pipe.write(PACKED[name])
-    pipe.close()
+    # On Windows a pipe holds less than a workbook.
+    threading.Thread(target=lambda: (pipe.write(PACKED[name]), pipe.close())).start()
     assert absa.read("-") == absa.read(reviews(PACKED[name])) == EXPECTED
 
 
