@@ -3,6 +3,9 @@
 Shapes: S texts of K clauses in all, C categories, L labels, D the vectors' width. For each
 clause and category, a softmax chooses between the labels and no opinion. A text has an opinion if
 any of its clauses has it, so whole reviews can be learnt from too.
+
+Most mistakes are of the category. Evidence from neighbouring clauses or from the whole review adds
+under 0.01 of F1. So does fine-tuning the embedder, which each held-out fold would have to repeat.
 """
 
 from collections.abc import Hashable, Sequence
