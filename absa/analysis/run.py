@@ -180,7 +180,7 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
     tally.unmeasured = (
         "None of the labelled reviews was drawn at random, so none measures the model's mistakes."
         if labelled
-        else "No labelled reviews measure the model's mistakes; absa label writes a sheet to label."
+        else "No reviews were labelled, so nothing measures the model's mistakes (see absa label)."
     )
     tally.notes += _notes(request, reviews, study)
     tally.descriptions = study.categories
