@@ -5,7 +5,7 @@ The input is padded. The peers are vectorised PyTorch with a ready-made mask, ea
 The alternating rows time attention as a training step meets it, with a call of the other side
 before each timed one. That costs in two ways. Python's part runs from cold caches, and takes 20 to
 80% longer. And freeing our results can make glibc give back memory that the peer has just freed,
-which is charged to us. The rows without trimming prevent that, with
+which is charged to us. To prevent that, set
 `MALLOC_TRIM_THRESHOLD_=1073741824 MALLOC_MMAP_THRESHOLD_=33554432`.
 """
 

@@ -4,7 +4,8 @@ The models are unmodified, and `benchmarks/third_party.py` says how to install t
 to the stock model. Training is forward, loss and backward, with dropout on and no optimiser.
 Outputs and gradients are first checked against stock's with dropout off. MiniLM, DistilGPT2 and T5
 have their trained weights, and show int8's error in brackets. A row has as few as three rounds, and
-can move by a fifth between runs.
+can move by a fifth between runs. The ratios of `torch.compile` involve none of our code, and are
+from an earlier run on the same kind of processor.
 """
 
 import contextlib
