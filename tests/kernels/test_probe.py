@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import absa_kernels as ak
 from absa_kernels import backends
-from absa_kernels.core import probe, selection
+from absa_kernels.core import probe, replay, selection
 from absa_kernels.diagnostics.timings.workload import without_tf32
 from absa_kernels.ops.attention import native as kernels
 from absa_kernels.ops.recurrent import native as lstm_kernels
@@ -32,6 +32,7 @@ def probes(monkeypatch):
         return measure(op, backend, variant, device)
 
     monkeypatch.setattr(probe, "DEVICES", ("cpu", "cuda"))
+    monkeypatch.setattr(replay, "PATIENCE", 0)  # which no count equals: a GPU's calls never replay
     monkeypatch.setattr(probe, "_verdicts", {})
     monkeypatch.setattr(probe, "worst_error", logged)
     selection.warn_once.cache_clear()
