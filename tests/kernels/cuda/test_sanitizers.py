@@ -14,6 +14,11 @@ BARRIERS = [
     if BARRIER.search(line) and path.name != "ptx.cuh"  # which the emulator replaces
 ]
 
+# How a race shows depends on the threads' timing. ThreadSanitizer keeps only a word's last four
+# accesses, so it can miss one. The threads may then part, or wait for mail that was wiped.
+SYMPTOM = re.compile("ThreadSanitizer|emulator: .*(diverged|never)")
+INTERLEAVINGS = 5
+
 
 def build(sanitizers):
     """Optimised, since GCC does not watch the structs that a real call takes or returns."""
@@ -52,7 +57,7 @@ def test_there_is_a_race_exactly_when_a_barrier_is_removed():
 
     assert len(BARRIERS) >= 10
     for site in BARRIERS:
-        result = run(program, site)
-        assert result.returncode != 0, f"nothing noticed that {site} was gone"
-        # Some races make a wild address, or part the threads, before their second access.
-        assert re.search("ThreadSanitizer|diverged", result.stderr), f"{site}: {result.stderr}"
+        runs = (run(program, site) for _ in range(INTERLEAVINGS))
+        failed = next((each for each in runs if each.returncode), None)
+        assert failed, f"nothing noticed that {site} was gone"
+        assert SYMPTOM.search(failed.stderr), f"{site}: {failed.stderr}"
