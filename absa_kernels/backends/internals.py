@@ -88,6 +88,23 @@ _forward_grad_enabled = _find("_C._is_fwd_grad_enabled", lambda: True)
 _will_execute = _find("_C._will_engine_execute_node", lambda node: True)
 
 
+def wrap_backward_passes(around: Callable[[Any], Any]) -> None:
+    """Puts `around(run)` in place of the function that `grad` and `backward` end in."""
+    wrapper = left_to_python(around(_find("autograd._engine_run_backward")), callees=False)
+    vars(torch.autograd)["_engine_run_backward"] = wrapper
+
+
+def left_to_python(function: Any, callees: bool = True) -> Any:
+    """Has the compiler pass over a function that eager code calls. A call then costs no more."""
+    frames = _find("_C._dynamo.eval_frame", False)
+    if hasattr(frames, "set_code_exec_strategy"):
+        actions = frames._FrameAction
+        below = actions.SKIP if callees else actions.DEFAULT
+        strategy = frames._FrameExecStrategy(actions.SKIP, below)
+        frames.set_code_exec_strategy(function.__code__, strategy)
+    return function
+
+
 def pass_reaches(ctx: Any, index: int) -> bool:
     """Whether this backward pass uses the gradient of that one of a Function's tensors."""
     if torch.compiler.is_compiling():

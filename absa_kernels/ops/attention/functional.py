@@ -11,7 +11,7 @@ from absa_kernels.core import replay, shortcut
 from absa_kernels.core.plan import Tensors
 from absa_kernels.core.precision import autocast
 from absa_kernels.layout.checks import ArgumentTypeError, Lengths, as_size, expect_tensor
-from absa_kernels.ops.attention import heads, tiled, unfused
+from absa_kernels.ops.attention import heads, saliency, tiled, unfused
 from absa_kernels.ops.attention.inputs import Inputs
 from absa_kernels.ops.attention.op import attention_op, has_heads
 from absa_kernels.ops.penalty import kinds
@@ -19,6 +19,8 @@ from absa_kernels.ops.penalty import kinds
 
 class AttentionOutput(NamedTuple):
     """What attention returns. Gradients flow back from all three parts.
+
+    The gradient of `weights` includes the paths through the other two, as saliency maps need.
 
     Attributes:
         context: the weighted sums of the values. It is `[B, K, Dv]`, or `[Q, Dv]` for ragged
@@ -181,11 +183,11 @@ def _route(penalty: kinds.Penalty | None, given: tuple[Any, ...]) -> Tensors:
         floats = tuple(map(autocast, floats))
     x = Inputs._make((*floats, *layout, _as_scale(scale), as_size("max_length", max_length)))
     if x.score is None and tiled.is_faster(x, penalty):
-        return tiled.attend(x, penalty)
+        return saliency.joined(tiled.attend(x, penalty), x, penalty)
     if penalty is not None and not x.kind:
-        return unfused.attend(x, penalty)
+        return saliency.joined(unfused.attend(x, penalty), x, penalty)
     context, weights, penalties = heads.attend(x) if has_heads(x.query) else attention_op(x)
-    return context, weights, None if penalty is None else penalties
+    return saliency.joined((context, weights, None if penalty is None else penalties), x, penalty)
 
 
 def _as_scale(scale: Any) -> Any:

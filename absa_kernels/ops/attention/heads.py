@@ -4,6 +4,8 @@ The heads of a padded batch are folded into it, and take one call. Ragged keys c
 the kernels take one `score`, so ragged keys or a `score` for each head take a call for each head.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -13,8 +15,10 @@ from absa_kernels.layout.heads import Heads
 from absa_kernels.ops.attention.inputs import Inputs
 from absa_kernels.ops.attention.op import attention_op, check_layout
 
+Op = Callable[[Inputs], Tensors]
 
-def attend(x: Inputs) -> Tensors:
+
+def attend(x: Inputs, op: Op = attention_op) -> Tensors:
     """Context, weights and penalty, from arguments that are as the caller gave them."""
     layout = check_layout(x.query, x.key, x)
     sentences = (x.key if layout.lengths is None else layout.lengths).shape[0]
@@ -32,14 +36,14 @@ def attend(x: Inputs) -> Tensors:
         lengths=layout.lengths,
     )
     if ragged or (x.score is not None and x.score.dim() == 2):
-        return _head_by_head(x, weights)
+        return _head_by_head(x, weights, op)
 
     folded = x._replace(
         query=x.query.expand(*heads, queries, width),
         bias=None if x.bias is None else x.bias.flatten(0, 1),
         **heads.fold(x, queries, tokens),
     )
-    context, attended, penalty = attention_op(folded)
+    context, attended, penalty = op(folded)
     total = heads.unfold(penalty).sum(1) if x.kind else None
     return heads.unfold(context), heads.unfold(attended), total
 
@@ -54,7 +58,7 @@ def for_every_head(name: str, tensor: Tensor, rows: tuple[int, ...]) -> Tensor:
     return tensor if heads == rows[1] else tensor.expand(*rows, -1)
 
 
-def _head_by_head(x: Inputs, weights: tuple[int, ...]) -> Tensors:
+def _head_by_head(x: Inputs, weights: tuple[int, ...], op: Op) -> Tensors:
     dims = {"query": 1, "key": 1, "value": 1} | dict.fromkeys(("bias", "target", "where"), -3)
     if x.score is not None and x.score.dim() == 2:
         expect_shape("score", x.score, (x.query.shape[1], x.query.shape[3]))
@@ -65,6 +69,6 @@ def _head_by_head(x: Inputs, weights: tuple[int, ...]) -> Tensors:
 
     parts = {n: getattr(x, n).unbind(dim) for n, dim in dims.items() if getattr(x, n) is not None}
     calls = [{n: each[head] for n, each in parts.items()} for head in range(x.query.shape[1])]
-    context, attended, penalty = zip(*[attention_op(x._replace(**c)) for c in calls], strict=True)
+    context, attended, penalty = zip(*[op(x._replace(**c)) for c in calls], strict=True)
     total = torch.stack(penalty).sum(0) if x.kind else None
     return torch.stack(context, 1), torch.stack(attended, -3), total

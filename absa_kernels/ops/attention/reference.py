@@ -9,7 +9,8 @@ from absa_kernels.ops.attention.inputs import Inputs
 from absa_kernels.ops.penalty.op import penalties
 
 
-def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+def attention(x: Inputs, weights: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Any `weights` stand in for the softmax."""
     if x.key.dim() == 4:
         x = Inputs._make([*[t if t is None else t.flatten(0, 1) for t in x[:3]], *x[3:]])
     tokens, queries = Padded(x.tokens(), x.key.device), Padded(x.queries(), x.key.device)
@@ -26,13 +27,11 @@ def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
     key = tokens.pad(widen(x.key)).where(real_tokens[..., None], 0)  # [B, L, D]
     value = key if x.value is None else tokens.pad(widen(x.value)).where(real_tokens[..., None], 0)
 
-    if x.score is None:
-        logits = x.scale * (query @ key.mT)
+    if weights is None:
+        logits = _logits(x, query, key, bias).where(real, -torch.inf)
+        weights = logits.where(attends, 0).softmax(-1).where(real, 0)
     else:
-        logits = torch.tanh(query[:, :, None] + key[:, None]) @ widen(x.score)
-    if bias is not None:
-        logits = logits + bias
-    weights = logits.where(real, -torch.inf).where(attends, 0).softmax(-1).where(real, 0)
+        weights = layout.pad(weights).where(real, 0)
     context = (weights @ value).where(attends, 0)
 
     return (
@@ -40,3 +39,11 @@ def attention(x: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         layout.unpad(weights).to(x.key.dtype),
         penalties(x, layout, weights, real) if x.kind else weights.new_empty(0),
     )
+
+
+def _logits(x: Inputs, query: Tensor, key: Tensor, bias: Tensor | None) -> Tensor:
+    if x.score is None:
+        logits = x.scale * (query @ key.mT)
+    else:
+        logits = torch.tanh(query[:, :, None] + key[:, None]) @ widen(x.score)
+    return logits if bias is None else logits + bias

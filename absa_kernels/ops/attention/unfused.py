@@ -16,19 +16,24 @@ from absa_kernels.ops.penalty.stored import Grid, in_own_precision, log_weights
 
 def attend(x: Inputs, penalty: kinds.Penalty) -> Tensors:
     """Context, weights and penalty, from arguments that are as the caller gave them."""
-    layout, with_heads = check_layout(x.query, x.key, x), has_heads(x.query)
+    check_layout(x.query, x.key, x)
     dtype = x.key.dtype
     if all(each is None or getattr(each, "dtype", None) == dtype for each in x[:5]):
         x = Inputs._make([*map(widen, x[:5]), *x[5:]])  # so that the penalty sees no rounding
     with in_own_precision(x.key):
-        context, weights, _ = heads.attend(x) if with_heads else attention_op(x)
-        one: dict[str, Any] = {"query": x.query[:, 0], "key": x.key[:, 0]} if with_heads else {}
-        grid = Grid(x._replace(**layout._asdict(), **one), penalty, weights, with_heads)
+        context, weights, _ = heads.attend(x) if has_heads(x.query) else attention_op(x)
+        grid = grid_of(x, penalty, weights)
         if isinstance(penalty, kinds.Distilled):
             total = _distilled(x, penalty, grid, weights.shape)
         else:
             total = grid.penalty(penalty, weights)
     return context.to(dtype), weights.to(dtype), total
+
+
+def grid_of(x: Inputs, penalty: kinds.Penalty, weights: Tensor) -> Grid:
+    layout, with_heads = check_layout(x.query, x.key, x), has_heads(x.query)
+    one: dict[str, Any] = {"query": x.query[:, 0], "key": x.key[:, 0]} if with_heads else {}
+    return Grid(x._replace(**layout._asdict(), **one), penalty, weights, with_heads)
 
 
 def _distilled(x: Inputs, teacher: kinds.Distilled, grid: Grid, shape: torch.Size) -> Tensor:
