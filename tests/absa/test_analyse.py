@@ -1,8 +1,5 @@
 """The example in the docstring of `absa.analyse` is the one test of the real models."""
 
-import csv
-import io
-import random
 import re
 from collections import Counter
 from dataclasses import replace
@@ -11,111 +8,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import absa
-from absa.analysis import proposal, run, seeds, study
-from absa.analysis.clauses import clauses
+from absa.analysis import proposal, run, study
 from absa.analysis.encoders import (
-    ENGLISH,
-    MULTILINGUAL,
     Encoders,
-    Features,
-    Names,
-    Remembered,
-    names_for,
 )
 from absa.analysis.labelled import Labelled
-from absa.analysis.reviews import read_reviews, sentences
+from absa.analysis.reviews import read_reviews
 from absa.analysis.stars import stars_of
 from absa.io.progress import Progress
-from tests.absa import tiny
+from tests.absa import analysing
+from tests.absa.analysing import NOUNS, ODDS, Lexicon, flat, invent, table, texts
 from tests.absa.applying import HOSTILE, output, refusal, write_csv
 
-NOUNS = {"food": "pizza", "service": "staff", "ambience": "room"}
-VERDICTS = {"positive": ("tasty", "friendly", "cozy"), "negative": ("bland", "rude", "noisy")}
-ODDS = {"bland": -6, "rude": -6, "tasty": 6, "friendly": 6, "cozy": 6}
-CPU = torch.device("cpu")
-
-
-def invent(count, seed=0):
-    """Reviews of labelled sentences. The sentiment model below misses a third of the complaints."""
-    draw = random.Random(seed)
-
-    def sentence(review, category):
-        ending = " ".join(draw.choices("abcdefgh", k=3))
-        if draw.random() < 0.4:
-            return absa.Sentence(f"We came so very {ending} today.", id=review)
-        label = "negative" if draw.random() < 0.3 else "positive"
-        text = f"The {NOUNS[category]} was {draw.choice(VERDICTS[label])} {ending} today."
-        return absa.Sentence(text, [absa.Aspect(category=category, label=label)], id=review)
-
-    return [[sentence(f"{seed}-{n}", category) for category in NOUNS] for n in range(count)]
-
-
-def texts(reviews):
-    return [" ".join(each.text for each in review) for review in reviews]
-
-
-def flat(reviews):
-    return [each for review in reviews for each in review]
-
-
-def table(path):
-    return list(csv.DictReader(io.StringIO(Path(path).read_text("utf-8-sig"), newline="")))
-
-
-class Lexicon:
-    """Stands in for the pretrained models, with a random vector for each word."""
-
-    names, device, classifies = ENGLISH, CPU, False
-
-    def __init__(self, *_):
-        self.encode = Remembered(self._encode)
-
-    def embed(self, texts):
-        def vector(word):
-            word = {noun: name for name, noun in NOUNS.items()}.get(word, word)
-            return np.random.default_rng(list(word.encode())).normal(size=48) * (
-                1 + 3 * (word in NOUNS)
-            )
-
-        known = {word: vector(word) for word in {w for text in texts for w in self._words(text)}}
-        sums = np.array([sum(map(known.get, self._words(text))) for text in texts], np.float32)
-        return torch.nn.functional.normalize(torch.from_numpy(sums))
-
-    def _encode(self, texts):
-        own = ODDS | dict.fromkeys(seeds.COMPLAINTS, -6) | dict.fromkeys(seeds.PRAISE, 6)
-        odds = [sum(own.get(word, 0.0) for word in [text, *self._words(text)]) for text in texts]
-        return Features(self.embed(texts), torch.ones(len(texts), 1), torch.tensor(odds))
-
-    def _words(self, text):
-        return text.lower().strip(".").split() or ["nothing"]
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rows = enumerate(texts(invent(60)))
-    write_csv(
-        "reviews.csv", ["id", "text", "branch"], *([n, text, "NS"[n % 2]] for n, text in rows)
-    )
-
-
-@pytest.fixture
-def lexicon(monkeypatch):
-    monkeypatch.setattr(run, "Encoders", Lexicon)
+folder, lexicon, models = analysing.folder, analysing.lexicon, analysing.models
 
 
 @pytest.fixture
 def no_models(monkeypatch):
     monkeypatch.setattr(run, "Encoders", None)
-
-
-@pytest.fixture(scope="module")
-def models(encoder, tmp_path_factory):
-    return Names(encoder, tiny.save_judge(encoder, tmp_path_factory.mktemp("judge")))
 
 
 def test_labels_correct_the_shares_and_give_them_intervals(lexicon):
@@ -362,52 +274,6 @@ def test_a_large_file_goes_through_a_student_that_is_audited(models, monkeypatch
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_a_clauses_features_do_not_depend_on_its_neighbours(models):
-    own = ["pizza tasty", "", "staff rude but room cozy " * 20, "[CLS] \ud800", "room noisy"]
-    together = Encoders(models, Progress(False), CPU).encode(own)
-    alone = Encoders(models, Progress(False), CPU).encode
-    for at, text in enumerate(own):
-        torch.testing.assert_close(alone([text]), Features(*(x[at, None] for x in together)))
-
-
-@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta"])
-def test_the_sentiment_is_that_of_the_model_as_transformers_runs_it(models, kind, monkeypatch):
-    import transformers
-
-    monkeypatch.setattr("absa.analysis.encoders._pack", lambda model: None)
-    judge = tiny.save_judge(tiny.save_encoder(Path("encoder"), kind), "judge")
-    encoders = Encoders(Names(models.embedder, judge), Progress(False), CPU)
-    whole = transformers.AutoModelForSequenceClassification.from_pretrained(judge)
-    ids = torch.tensor(encoders.judge.network.subwords(own := ["room cozy", "staff rude"]))
-    torch.testing.assert_close(encoders.encode(own).sentiment, whole(ids).logits.diff()[:, 0])
-
-
-def test_an_embedder_judges_sentiment_by_the_seeds(models):
-    encode = Encoders(Names(models.embedder, models.embedder), Progress(False), CPU).encode
-    assert encode(seeds.COMPLAINTS).sentiment.mean() < encode(seeds.PRAISE).sentiment.mean()
-
-
-def test_a_classifier_that_judges_no_sentiment_is_refused(models, capsys):
-    config = Path(tiny.save_judge(models.embedder, "judge"), "config.json")
-    config.write_text(re.sub("NEGATIVE", "SPORT", config.read_text()))
-    capsys.readouterr()
-    flags = "--embedder", models.embedder, "--sentiment-model", "judge", "--quiet"
-    assert "is no sentiment model" in refusal(capsys, "analyse", "reviews.csv", *flags)
-
-
-@pytest.mark.parametrize(
-    ("text", "language", "names"),
-    [
-        ("Yum! Nice view. The soup was cold.", "en", ENGLISH),
-        ("Die Suppe war kalt.", "de", MULTILINGUAL),
-        ("... 👍 12345", "en", ENGLISH),
-    ],
-)
-def test_the_models_suit_the_language(text, language, names):
-    assert read_reviews([absa.Sentence(text)] * 5).language == language
-    assert names_for(language, None, None) == names
-
-
 @pytest.mark.parametrize(
     ("labels", "flags", "message"),
     [
@@ -433,43 +299,6 @@ def test_a_mistake_is_refused_before_any_download(no_models, capsys, labels, fla
     assert message in refusal(capsys, "analyse", "reviews.csv", "--quiet", *flags)
 
 
-@pytest.mark.parametrize(
-    ("sentence", "count"),
-    [
-        ("Good soup but rude staff.", 2),
-        ("Lovely patio, rude staff.", 2),
-        ("While the soup was hot, nobody came to our table.", 2),
-        ("The soup was delicious - the staff were awful", 2),
-        ("Great soup and terrible service.", 2),
-        ("Great soup and lovely, kind staff - what a night.", 1),
-        ("the soup was great the staff were rude", 2),
-        ("This great soup is too salty", 1),
-        ("But the soup was good.", 1),
-        ("It was good, though.", 1),
-        ("I ate the butter and my bread.", 1),
-        ("菜很好吃，但是服务很差。", 2),
-    ],
-)
-def test_a_sentence_is_cut_where_its_opinion_may_turn(sentence, count):
-    assert len(clauses(sentence)) == count
-
-
-def test_a_written_score_is_read_as_a_word_in_a_clause_of_its_own():
-    assert clauses("Food 9/10 service 1 out of 5") == ["Food excellent", "service terrible"]
-
-
-def test_pros_and_cons_keep_their_headings():
-    found = sentences(
-        "So so.\n**Pros:**\r\n- soup\r\nCons\n* staff. Really\n* price\nWe left.", "en"
-    )
-    assert list(map(clauses, found)) == [
-        ["So so."],
-        ["Great: soup"],
-        ["Disappointing: staff. Really", "Disappointing: price"],
-        ["We left."],
-    ]
-
-
 def test_an_answer_that_says_nothing_is_no_review():
     own = "None", " no comment. ", "N/A", "None of it worked.", "-", "Nope. Nothing to add!"
     found = read_reviews(list(map(absa.Sentence, own)), language="en")
@@ -489,13 +318,3 @@ def test_unhappy_reviews_that_fit_no_category_are_counted(lexicon, monkeypatch):
     answering(monkeypatch, [[0.0]] * 3)
     own = ["It was rude. So bland. We left."] * 4 + ["It was tasty. So cozy. We left."] * 6
     assert "4 reviews sound unhappy" in absa.analyse(own, categories=["food"]).page()
-
-
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(
-    st.lists(st.sampled_from(["but ", "a ", "word, ", ";", "x" * 200, "，但", "\n"]), max_size=30)
-)
-def test_clauses_are_short_and_lose_nothing(parts):
-    found = clauses(sentence := "".join(parts))
-    assert "".join("".join(found).split()) == "".join(sentence.split())
-    assert max(map(len, found)) <= 300

@@ -9,8 +9,8 @@ import pytest
 import absa
 from benchmarks import accuracy
 from tests.absa import toy
+from tests.absa.analysing import invent, lexicon, table, texts  # noqa: F401
 from tests.absa.applying import output, write_csv
-from tests.absa.test_analyse import invent, lexicon, table, texts  # noqa: F401
 from tests.absa.test_label import check
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -5,8 +5,8 @@ import pytest
 
 import absa
 from absa.readers.tools.sheets import HEADER
+from tests.absa.analysing import flat, folder, invent, lexicon, table  # noqa: F401
 from tests.absa.applying import output, refusal, write_csv
-from tests.absa.test_analyse import flat, folder, invent, lexicon, table  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("lexicon")
 CATEGORIES = "--categories", "food,service,ambience"
