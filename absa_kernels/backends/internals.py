@@ -5,11 +5,12 @@ package still imports and takes a slower route that is just as right. Where ther
 the feature that needs the name raises an error that says so.
 """
 
+import contextlib
 import copy
 import functools
 import importlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -221,6 +222,17 @@ needs_one_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
 def unpatched_modules() -> Any:
     """A context in which `torch.export` does not note the calls of modules, on any thread."""
     return _find("fx._symbolic_trace._maybe_revert_all_patches")()
+
+
+@contextlib.contextmanager
+def uncached_parametrizations() -> Iterator[None]:
+    """Suspends `parametrize.cached()`, on every thread."""
+    parametrize: Any = nn.utils.parametrize
+    parametrize._cache_enabled -= (depth := parametrize._cache_enabled)
+    try:
+        yield
+    finally:
+        parametrize._cache_enabled += depth
 
 
 def example_size(size: Any) -> int:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from absa_kernels.backends.internals import tree_flatten, tree_leaves
+from absa_kernels.backends.internals import tree_flatten, tree_leaves, uncached_parametrizations
 from absa_kernels.core.probe import isolated
 from absa_kernels.ops.scan.flat import Flat, row_shape
 from absa_kernels.ops.scan.graph import Level
@@ -80,7 +80,7 @@ class Compiled:
             try:
                 if torch.get_num_threads() != threads:
                     torch.set_num_threads(threads)
-                with torch.set_grad_enabled(self.differentiates):
+                with torch.set_grad_enabled(self.differentiates), uncached_parametrizations():
                     work()
             except Unfusable as refusal:
                 return refusal.text(self.size_line or definition_of(self.cell))

@@ -15,6 +15,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.nn.utils import parametrizations, parametrize
 
 import absa_kernels as ak
 from absa_kernels.ops.scan import compiler, rules
@@ -94,6 +95,18 @@ def test_a_change_is_seen(change, monkeypatch):
     before = assert_like_the_loop(layer, *arguments)
     CHANGES[change](layer.cell, monkeypatch)
     assert not torch.allclose(assert_like_the_loop(layer, *arguments), before)
+
+
+def test_cached_parametrizations_keep_their_gradients():
+    linear = parametrizations.weight_norm(nn.Linear(6, 6))
+    layer = ak.Recurrent(Cell(lambda cell, x, h: (cell.linear(h) + x,) * 2, linear=linear))
+    for arguments in example(), example(batch=3):
+        with parametrize.cached():
+            outputs = assert_like_the_loop(layer, *arguments), linear(arguments[0])
+        expected = plain_loop(layer.cell, *arguments)[0], linear(arguments[0])
+        torch.testing.assert_close(
+            *[torch.autograd.grad(sum(ys).sum(), linear.parameters()) for ys in (outputs, expected)]
+        )
 
 
 def test_nothing_else_is_traced_again(monkeypatch):
