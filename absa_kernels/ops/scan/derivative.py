@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from absa_kernels.ops.scan import graph
 from absa_kernels.ops.scan.graph import Level, Node, Step, apply, expand, total
@@ -20,9 +20,8 @@ class Outer(NamedTuple):
 
 
 class Derivative(NamedTuple):
-    d_outputs: tuple[Node | None, ...]  # leaves
-    d_updates: tuple[Node, ...]  # likewise
-    d_states: tuple[Node, ...]
+    d_outputs: tuple[Node | None, ...]  # leaves, as is the first of each pair below
+    carried: dict[Node, tuple[Node, Node]]  # for a state, its gradient after the step and before
     d_given: dict[Node, list[Piece]]
     outers: list[Outer]
 
@@ -30,7 +29,7 @@ class Derivative(NamedTuple):
         """All that backward computes."""
         pieces = [piece for each in self.d_given.values() for _, piece in each]
         factors = [node for product, d in self.outers for node in (product.args[0], d)]
-        return [*self.d_states, *pieces, *factors]
+        return [*[d for _, d in self.carried.values()], *pieces, *factors]
 
 
 class _Shortcut(NamedTuple):
@@ -143,14 +142,20 @@ _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
 
 
 def derive(step: Step, wanted: Collection[Node], reached: Sequence[bool]) -> Derivative:
-    """For the `wanted` of the given nodes, and the outputs that a gradient has `reached`."""
+    """For the `wanted` of the given nodes, and the results that a gradient has `reached`.
+
+    A state that none reaches, at the end or through other values, is left out, as it is by
+    autograd. A gradient of zero would turn its infinite slopes into NaN.
+    """
     nodes, active = step.nodes(), {*wanted, *step.states}
     for node in nodes:
         if node.op in _RULES and not active.isdisjoint(node.args):
             active.add(node)
 
-    seeds: list[Any] = [graph.leaf("gradient", 0, y.width, Level.STEP) for y in step.results]
-    seeds[: len(reached)] = [d if each else None for d, each in zip(seeds, reached, strict=False)]
+    seeds = [
+        graph.leaf("gradient", 0, y.width, Level.STEP) if each else None
+        for y, each in zip(step.results, reached, strict=True)
+    ]
     pieces: dict[Node, list[Piece]] = defaultdict(list)
     for result, seed in zip(step.results, seeds, strict=True):
         pieces[result] += [(0, seed)] if seed else []
@@ -168,10 +173,13 @@ def derive(step: Step, wanted: Collection[Node], reached: Sequence[bool]) -> Der
             if found and arg in active:
                 pieces[arg].append((node.detail if node.op == "slice" else 0, found))
 
-    d_states = tuple(assembled(pieces[state], state.width) for state in step.states)
+    count = len(step.outputs)
+    pairs = [*zip(step.states, seeds[count:], strict=True)]
+    if any(pieces[state] and not seed for state, seed in pairs):
+        return derive(step, wanted, [*reached[:count], *[bool(d or pieces[s]) for s, d in pairs]])
+    carried = {s: (seed, assembled(pieces[s], s.width)) for s, seed in pairs if seed}
     d_given = {node: pieces[node] for node in step.given if node in wanted}
-    d_outputs, d_updates = tuple(seeds[: len(reached)]), tuple(seeds[len(reached) :])
-    return Derivative(d_outputs, d_updates, d_states, d_given, outers)
+    return Derivative(tuple(seeds[:count]), carried, d_given, outers)
 
 
 def assembled(pieces: Sequence[Piece], width: int) -> Node:

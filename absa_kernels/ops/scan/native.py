@@ -71,7 +71,7 @@ class Backward(NamedTuple):
     gradients: Tensor  # the `WeightGradient`s of scan_call.h
     chunks: dict[Hashable, int]  # the width of each buffer that has a row for a chunk's tokens
     partial: list[Node]  # the shared nodes whose gradients each task sums apart, side by side
-    unreached: set[Node]  # the given nodes that only feed outputs without a gradient
+    unreached: set[Node]  # the sources that only feed results without a gradient
 
 
 class Kernel:
@@ -135,7 +135,7 @@ class Kernel:
         """The gradients of the sources."""
         step, like = self.step, tensors[-1]
         d_outputs, d_last = grads[: len(step.outputs)], grads[len(step.outputs) :]
-        plan = self._backward(wanted, tuple(each is not None for each in d_outputs))
+        plan = self._backward(wanted, tuple(each is not None for each in grads))
         tiling = Tiling.of(sizes, plan.program, self.weight_floats)
         widths = [node.width for node in plan.partial]
         loads = plan.gradients.shape[0], sum(plan.chunks.values()), sum(widths)
@@ -181,7 +181,7 @@ class Kernel:
         if wanted not in self._forwards:
             step, code, nodes = self.step, self._assembler(), []
             if wanted is not None:
-                nodes = saved_for(step, self._derive(wanted, (True,) * len(step.outputs)).roots())
+                nodes = saved_for(step, self._derive(wanted, (True,) * len(step.results)).roots())
             nodes.sort(key=lambda node: -(node.width & -node.width))  # so that they stay aligned
             saved = {n: Operand(Space.SAVED, at, 0, n.width, 0, 1) for at, n in graph.placed(nodes)}
             for state, update in zip(step.states, step.updates, strict=True):
@@ -205,8 +205,7 @@ class Kernel:
         for i, seed in enumerate(derivative.d_outputs):
             if seed:
                 code.load(seed, ("output", i), Space.TOKEN)
-        carried = zip(self.step.states, derivative.d_updates, derivative.d_states, strict=True)
-        for state, seed, d_state in carried:
+        for state, (seed, d_state) in derivative.carried.items():
             code.carry(d_state, code.load(seed, ("gradient", state), Space.SEQUENCE))
 
         partial = [n for n, d in derivative.d_given.items() if d and n.level == Level.SHARED]
@@ -239,6 +238,7 @@ class Kernel:
             table.append(row)
         unreached = {node for node, pieces in derivative.d_given.items() if not pieces}
         unreached -= {each for product, _ in derivative.outers for each in product.args[1:]}
+        unreached |= set(self.step.states) - derivative.carried.keys()
         return Backward(code.assemble(), integers(table), chunks, partial, unreached)
 
 

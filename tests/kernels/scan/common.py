@@ -1,6 +1,7 @@
 """A definition that shares no code with `Recurrent`: each sequence runs alone."""
 
 import copy
+import random
 import warnings
 
 import torch
@@ -52,19 +53,31 @@ def alone(cell, input, state, *context, lengths=None, resets=None, reverse=False
     )
 
 
-def with_gradients(run, cell, arguments, dtype):
-    """The results, and the gradient of every parameter and float argument."""
-    cell = copy.deepcopy(cell).to(dtype)
+def with_gradients(run, cell, arguments, dtype, seed=None):
+    """The results, and the gradient of every parameter and float argument.
+
+    A seed picks some of those, and some results for the loss.
+    """
+
+    def some(tensors):
+        rng = random.Random(seed)
+        return tensors if seed is None else rng.sample(tensors, rng.randint(1, len(tensors)))
+
+    cell = copy.deepcopy(cell).to(dtype).requires_grad_(False)
     arguments = tree_map(
-        lambda x: x.to(dtype, copy=True).requires_grad_() if x.is_floating_point() else x, arguments
+        lambda x: x.to(dtype, copy=True) if x.is_floating_point() else x, arguments
     )
+    floats = [x for x in (*cell.parameters(), *tree_leaves(arguments)) if x.is_floating_point()]
+    sources = [x.requires_grad_() for x in some(floats)]
     results = tree_leaves(run(cell, *arguments))
-    sources = [x for x in (*cell.parameters(), *tree_leaves(arguments)) if x.requires_grad]
-    loss = sum((y * torch.arange(y.numel()).cos().view(y.shape)).sum() for y in results)
+    loss = sum((y * torch.arange(y.numel()).cos().view(y.shape)).sum() for y in some(results))
+    loss = loss + 0 * sources[0].sum()  # in case those results need none of them
     return [*results, *torch.autograd.grad(loss, sources, materialize_grads=True)]
 
 
-def assert_fused(cell, *arguments, batch_first=False, reverse=False, dtype=None, **options):
+def assert_fused(
+    cell, *arguments, batch_first=False, reverse=False, dtype=None, seed=None, **options
+):
     """That the cell is fused, and matches the definition in float64."""
 
     def fused(cell, input, *rest):
@@ -80,8 +93,8 @@ def assert_fused(cell, *arguments, batch_first=False, reverse=False, dtype=None,
     def definition(*given):
         return alone(*given, reverse=reverse, **options)
 
-    expected = with_gradients(definition, cell, arguments, torch.float64)
-    found = with_gradients(fused, cell, arguments, dtype or torch.float32)
+    expected = with_gradients(definition, cell, arguments, torch.float64, seed)
+    found = with_gradients(fused, cell, arguments, dtype or torch.float32, seed)
     tolerance = 1e-10 if dtype == torch.float64 else 3e-5
     least = 1e-2 * max(y.norm() for y in expected)
     for i, (a, b) in enumerate(zip(expected, found, strict=True)):

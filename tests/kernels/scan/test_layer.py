@@ -186,6 +186,19 @@ def test_a_weight_that_only_an_unused_output_needs_has_no_gradient():
     assert cell.b.grad is None
 
 
+def test_a_state_that_no_gradient_reaches_is_not_differentiated():
+    def step(cell, x, state):
+        h = (state[0] @ cell.w + x).relu()
+        return h, (h, state[1] + h.sqrt() * cell.v)  # whose slope is infinite at 0
+
+    cell, (x, state) = Cell(step, w=(8, 8), v=(8,)), example(hidden=8)
+    sources = [*cell.parameters(), *[each.requires_grad_() for each in state]]
+    outputs = ak.Recurrent(cell)(x, state)[0], plain_loop(cell, x, state)[0]
+    found, expected = (torch.autograd.grad(y.sum(), sources, allow_unused=True) for y in outputs)
+    assert found[1] is found[3] is None
+    torch.testing.assert_close(found, expected)
+
+
 def test_states_that_trade_places():
     cell = Cell(lambda cell, x, state: (state[0], (state[1], state[0][:, :1] + state[0] * x)))
     assert_fused(cell, *example(hidden=8))

@@ -121,6 +121,7 @@ def test_a_random_cell(target, monkeypatch, threads, seed, operations, data):
         "resets": torch.rand(steps, batch) < 0.3 if data.draw(st.booleans()) else None,
         "reverse": data.draw(st.booleans()),
         "batch_first": data.draw(st.booleans()),
+        "seed": data.draw(st.none() | st.integers(0, 1000)),
     }
     # Small cells then take every schedule that large ones do.
     threads(data.draw(st.integers(1, 3)))
