@@ -161,6 +161,18 @@ void scatter(Extent extent, const Operands x, const int64_t* index) {
   }
 }
 
+// Rounded before any sum. Backward computes values again, in other pairs of instructions, and they
+// must compare with the saved ones as they did in forward.
+ABSA_INLINE Vec product(Vec a, Vec b) {
+  Vec x = a * b;
+#if defined(__SSE2__) && !defined(ABSA_LANES)
+  asm("" : "+v"(x));
+#else
+  asm("" : "+m"(x));
+#endif
+  return x;
+}
+
 template <class Mask>
 ABSA_INLINE Vec truth(Mask mask) {
   return mask ? splat(1) : Vec{};
@@ -205,12 +217,12 @@ void execute(const Instruction& instruction, const Operands& x, int64_t rows,
     ABSA_MAP(kTanh, (Vec a), tanh(a));
     ABSA_MAP(kSigmoidSlope, (Vec d, Vec y), d * (1 - y) * y);
     ABSA_MAP(kTanhSlope, (Vec d, Vec y), d * (1 - y * y));
-    ABSA_MAP(kMulAdd, (Vec a, Vec b, Vec c), a * b + c);
+    ABSA_MAP(kMulAdd, (Vec a, Vec b, Vec c), product(a, b) + c);
     ABSA_MAP(kAddAdd, (Vec a, Vec b, Vec c), a + b + c);
     ABSA_MAP(kAddMul, (Vec a, Vec b, Vec c), (a + b) * c);
     ABSA_MAP(kSubMul, (Vec a, Vec b, Vec c), (a - b) * c);
     ABSA_MAP(kMulMul, (Vec a, Vec b, Vec c), a * b * c);
-    ABSA_MAP(kMulSub, (Vec a, Vec b, Vec c), a * b - c);
+    ABSA_MAP(kMulSub, (Vec a, Vec b, Vec c), product(a, b) - c);
     ABSA_MAP(kMulSigmoidSlope, (Vec a, Vec b, Vec c), a * b * (1 - c) * c);
     ABSA_MAP(kMulTanhSlope, (Vec a, Vec b, Vec c), a * b * (1 - c * c));
     ABSA_MAP(kAddSigmoid, (Vec a, Vec b), sigmoid(a + b));

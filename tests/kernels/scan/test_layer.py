@@ -199,6 +199,15 @@ def test_a_state_that_no_gradient_reaches_is_not_differentiated():
     torch.testing.assert_close(found, expected)
 
 
+def test_backward_finds_the_same_maximum_as_forward():
+    def step(cell, x, h):
+        y = (product := h * x) + x  # forward has two uses for the product, and backward has one
+        return product, (y.amax(1, True) * cell.w + h * x.tanh()).tanh()
+
+    x, (h, _) = example(hidden=8)
+    assert_fused(Cell(step, w=(8,)), x, h)
+
+
 def test_states_that_trade_places():
     cell = Cell(lambda cell, x, state: (state[0], (state[1], state[0][:, :1] + state[0] * x)))
     assert_fused(cell, *example(hidden=8))
