@@ -1,5 +1,6 @@
 """The definition of `Recurrent`, which also runs every cell that cannot be fused."""
 
+from collections import OrderedDict, defaultdict
 from typing import Any, NamedTuple
 
 import torch
@@ -7,6 +8,8 @@ from torch import Tensor, nn
 
 from absa_kernels.backends.internals import tree_flatten, tree_leaves, tree_map
 from absa_kernels.layout.checks import ArgumentTypeError
+
+_DICTS = dict, OrderedDict, defaultdict
 
 
 class Call(NamedTuple):
@@ -36,7 +39,21 @@ def step(cell: nn.Module, x: Any, state: Any, *context: Any) -> Any:
             f"{type(cell).__name__} takes a state of {len(state)} parts and returns one tensor for "
             "it: a cell must return `output, state`, such as `h, (h, c)`"
         )
-    return results
+    return results[0], _keyed_like(state, results[1])
+
+
+def _keyed_like(old: Any, new: Any) -> Any:
+    """With the keys of its dicts in the old order, since states are matched tensor by tensor."""
+    if type(new) in _DICTS and type(old) in _DICTS and new.keys() == old.keys():
+        ordered = new.copy()
+        for key in old:
+            ordered[key] = _keyed_like(old[key], ordered.pop(key))
+        return ordered
+    if isinstance(new, tuple | list) and isinstance(old, tuple | list) and len(new) == len(old):
+        parts = [_keyed_like(a, b) for a, b in zip(old, new, strict=True)]
+        if any(a is not b for a, b in zip(parts, new, strict=True)):
+            return getattr(new, "_make", type(new))(parts)
+    return new
 
 
 def _is_only_a_state(results: Any, state: Any) -> bool:

@@ -1,7 +1,9 @@
 """`Recurrent` as a module among PyTorch's tools, and the cells that come with it."""
 
 import copy
+import functools
 import io
+from collections import OrderedDict, defaultdict, namedtuple
 
 import pytest
 import torch
@@ -206,6 +208,18 @@ def test_backward_finds_the_same_maximum_as_forward():
 
     x, (h, _) = example(hidden=8)
     assert_fused(Cell(step, w=(8,)), x, h)
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict, functools.partial(defaultdict, None)])
+def test_a_state_is_matched_by_its_keys(kind):
+    held = namedtuple("Held", "parts")
+    cell = Cell(lambda cell, x, s: (x, held(kind(b=s.parts["b"] + 1, a=s.parts["a"] + x))))
+    x, (a, b) = example(hidden=8)
+    for backend in ak.use_backend("auto"), torch.autograd.forward_ad.dual_level():  # and the loop
+        with backend:
+            last = ak.Recurrent(cell)(x, held(kind(a=a, b=b)), lengths=[5, 0, 5])[1]
+        runs = torch.tensor([[1], [0], [1]])
+        torch.testing.assert_close(last.parts, {"a": a + x.sum(0) * runs, "b": b + 5 * runs})
 
 
 def test_states_that_trade_places():
