@@ -82,6 +82,28 @@ def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:
     return tree_map(lambda *each: _stacked(each, time), *outputs), state
 
 
+def after_first_step(cell: nn.Module, call: Call) -> tuple[Any, Call]:
+    """The output of the first step, and the call that takes the others."""
+    time, lengths = int(call.batch_first), call.lengths
+
+    def part(start: int, steps: int, lengths: Tensor | None) -> Call:
+        start = call.steps - start - steps if call.reverse else start
+        input, resets = tree_map(
+            lambda x: x if x is None else x.narrow(time, start, steps), (call.input, call.resets)
+        )
+        return call._replace(input=input, steps=steps, lengths=lengths, resets=resets)
+
+    output, state = loop(cell, part(0, 1, None if lengths is None else lengths.clamp(max=1)))
+    rest = part(1, call.steps - 1, None if lengths is None else (lengths - 1).clamp(min=0))
+    return output, rest._replace(state=state)
+
+
+def joined(call: Call, first: Any, rest: Any) -> Any:
+    """The outputs of the two parts of `after_first_step`."""
+    parts, time = (rest, first) if call.reverse else (first, rest), int(call.batch_first)
+    return tree_map(lambda a, b: a if a is None else torch.cat([a, b], time), *parts)
+
+
 def without_padding(input: Tensor, lengths: Tensor) -> Tensor:
     """A sequence's last token stands in for its padding, whose NaN would reach the gradients.
 

@@ -17,7 +17,7 @@ from absa_kernels.layout.checks import ArgumentTypeError, ArgumentValueError, Le
 from absa_kernels.layout.spans import check_lengths
 from absa_kernels.ops.scan import op as op  # which exported programs need registered
 from absa_kernels.ops.scan.flat import Flat
-from absa_kernels.ops.scan.loop import Call, loop
+from absa_kernels.ops.scan.loop import Call, after_first_step, joined, loop
 from absa_kernels.ops.scan.packing import Packing
 from absa_kernels.ops.scan.refusal import Unfusable
 
@@ -71,9 +71,10 @@ class Recurrent(nn.Module):
 
     A tensor of the context whose first size is not B is shared by all sequences, and numbers and
     None are passed on. The input may hold integers, such as token ids. For PyTorch's own cells, a
-    state of None is zeros. Tracing runs the cell's `forward` a few more times, on another thread,
-    and undoes any side effect that it finds. Up to 128 MB of backward's memory is kept between
-    calls.
+    state of None is zeros. Any other cell takes its first step in Python if it is given None, or
+    one state for all sequences. Tracing runs the cell's `forward` a few more times, on another
+    thread, and undoes any side effect that it finds. Up to 128 MB of backward's memory is kept
+    between calls.
 
     Args:
         cell: a module that is called as `cell(x, state, *context)` and returns `output, state`.
@@ -188,23 +189,28 @@ class Recurrent(nn.Module):
         return Call(input, state, context, steps, batch, *options)
 
     def _run(self, call: Call) -> tuple[Any, Any]:
-        if not (reason := _mode_reason()):
-            if call.lengths is not None:
-                call = call._replace(lengths=call.lengths.cpu())
-                check_lengths("lengths", call.lengths, (call.batch, call.steps))
-            try:
-                outcome = self._fused(call)
-            except Unfusable as failure:  # of this call alone
-                outcome = str(failure)
-            if not isinstance(outcome, str):
-                return outcome
-            reason = outcome
+        if reason := _mode_reason():
+            return self._looped(call, reason)
+        if call.lengths is not None:
+            call = call._replace(lengths=(lengths := call.lengths.cpu()))
+            check_lengths("lengths", lengths, (call.batch, call.steps))
+        first = None
+        if _awaits_its_state(call):
+            first, call = after_first_step(self.cell, call)
+        try:
+            outcome = self._fused(call)
+        except Unfusable as failure:  # of this call alone
+            outcome = str(failure)
+        output, state = self._looped(call, outcome) if isinstance(outcome, str) else outcome
+        return output if first is None else joined(call, first, output), state
+
+    def _looped(self, call: Call, reason: str) -> tuple[Any, Any]:
         self._memory.last, results = reason, loop(self.cell, call)  # whose own error comes first
         backends.record("torch")
         if isinstance(reason, _Refusal) and not self._memory.warned:
             self._memory.warned = True
             message = f"absa_kernels runs {type(self.cell).__name__} as a loop, because {reason}"
-            warnings.warn(message, RuntimeWarning, stacklevel=5)
+            warnings.warn(message, RuntimeWarning, stacklevel=6)
         return results
 
     def _export(self, call: Call) -> tuple[Any, Any]:
@@ -285,6 +291,13 @@ def _mode_reason() -> str | None:
     if internals.transforming():
         return "a torch.func transform or forward-mode differentiation was under way"
     return None
+
+
+def _awaits_its_state(call: Call) -> bool:
+    """Whether a first step may give it one with the batch, in place of None or of one for all."""
+    if all(isinstance(x, Tensor) and x.shape[:1] == (call.batch,) for x in tree_leaves(call.state)):
+        return False
+    return call.steps > 1 and (call.lengths is None or bool((call.lengths > 1).any()))
 
 
 def _are_plain(values: Iterable[Any]) -> bool:

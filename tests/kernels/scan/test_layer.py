@@ -222,6 +222,27 @@ def test_a_state_is_matched_by_its_keys(kind):
         torch.testing.assert_close(last.parts, {"a": a + x.sum(0) * runs, "b": b + 5 * runs})
 
 
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize(
+    ("state", "reverse", "lengths"),
+    [(None, False, [5, 1, 3]), (None, True, None), (torch.zeros(1, 8), False, None)],
+)
+def test_a_cell_makes_its_own_first_state(state, reverse, lengths, batch_first):
+    def step(cell, x, h):
+        h = (x if h is None else x + h @ cell.w).tanh()
+        return h, h
+
+    cell, x, time = Cell(step, w=(8, 8)), example()[0], int(batch_first)
+    resets = torch.rand(5, 3) < 0.3 if state is None else None
+    options = {"lengths": lengths, "resets": resets if resets is None else resets.movedim(0, time)}
+    layer = ak.Recurrent(cell, batch_first, reverse)
+    output, last = layer(x.movedim(0, time), state, **options)
+    assert "fused" in layer.explain()
+    expected = alone(cell, x, torch.zeros(3, 8), lengths=lengths, resets=resets, reverse=reverse)
+    results = (output.movedim(time, 0), last), expected
+    torch.testing.assert_close(*[(y, torch.autograd.grad(y[0].sum(), cell.w)) for y in results])
+
+
 def test_states_that_trade_places():
     cell = Cell(lambda cell, x, state: (state[0], (state[1], state[0][:, :1] + state[0] * x)))
     assert_fused(cell, *example(hidden=8))
