@@ -28,7 +28,7 @@ _VIEWS = _names(
     "view _unsafe_view _reshape_alias alias t transpose permute expand squeeze unsqueeze select "
     "slice split split_with_sizes unsafe_split unsafe_split_with_sizes unbind diagonal unfold"
 )
-_COPIES = _names("clone cat stack flip roll repeat")
+_COPIES = _names("clone cat stack flip roll repeat reflection_pad1d replication_pad1d")
 _INDEXING = _names("index index_select gather")
 _RANKINGS = _names("argmax topk sort")
 # These may take integer arguments to integers, and then run before the loop as they are.
@@ -91,6 +91,8 @@ class Lowering:
             return [op(parts or twins[x], *args[1:], **named)]
         if name in _INDEXING:
             return [self._indexed(name, op, args, named)]
+        if name == "index_put" and x in twins and not any(args[3:]):
+            return [op(twins[x], tree_map(twins.fixed_index, args[1]), twins.of(args[2]))]
         if name in ("scatter", "scatter_add") and not named and args[2] in twins:
             return [self._scattered(name == "scatter_add", *args)]
         if name in _RANKINGS:

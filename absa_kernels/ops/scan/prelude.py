@@ -53,7 +53,7 @@ class Prelude:
         return slot
 
     def call(
-        self, op: Any, args: Any, named: Any, slot: Callable[..., int], result: Any, detached: bool
+        self, op: Any, args: Any, named: Any, slot: Callable[..., int], count: int, detached: bool
     ) -> range:
         args, named = tree_map(
             lambda each: _Slot(slot(each)) if isinstance(each, Tensor) else each, (args, named)
@@ -64,7 +64,7 @@ class Prelude:
         first = len(self.literals)
         if op is _TRANSPOSE and not detached:
             self.transposes[first] = args[0].number
-        self.literals += [None] * len(tree_leaves(result))
+        self.literals += [None] * count
         self.calls.append(_Call(op, args, named, range(first, len(self.literals)), detached))
         slots = {x.number for x in tree_leaves((args, named)) if type(x) is _Slot}
         if slots & self.varying:
@@ -95,7 +95,9 @@ class Prelude:
 
         for op, args, named, results, detached in self.calls:  # noqa: B007
             found = op(*map(filled, args), **{key: filled(each) for key, each in named.items()})
-            slots[results.start : results.stop] = [found] if isinstance(found, Tensor) else found
+            slots[results.start : results.stop] = (
+                [found] if isinstance(found, Tensor) else found or ()
+            )
         return slots
 
     def holds(self, slots: Sequence[Tensor]) -> bool:

@@ -353,6 +353,10 @@ RULES: dict[str, Callable[..., Any]] = {
         _variance(x, dim, correction, keepdim),
         _mean(x, dim, keepdim),
     ),
+    "std_mean": lambda x, dim=None, correction=None, keepdim=False: (
+        _root(_variance(x, dim, correction, keepdim)),
+        _mean(x, dim, keepdim),
+    ),
     "linalg_vector_norm": _norm,
     "amin": lambda x, dim=(), keepdim=False: -(-x).amax(dim, keepdim),
     "max": lambda x, *rest: _chosen(x, torch.argmax, *rest) if rest else x.amax(),

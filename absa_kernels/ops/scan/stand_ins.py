@@ -61,8 +61,13 @@ class StandIns(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, arguments: Any = (), named: Any = None
     ) -> Any:
-        arguments, named = tree_map(self._replaced, (arguments, named or {}))
+        arguments, named = tree_map(self._replaced, (arguments, named or {}), is_leaf=_is_size)
         return function(*arguments, **named)
+
+
+def _is_size(value: Any) -> bool:
+    """It must not turn into a tuple, which `Tensor.new` would take for values."""
+    return isinstance(value, torch.Size)
 
 
 class Drawn(internals.DispatchMode):

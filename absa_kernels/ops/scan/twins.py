@@ -66,12 +66,13 @@ class Twins(dict[Tensor, Tensor]):
     # Shared tensors
 
     def share(self, op: Any, args: Any, named: dict[str, Any], result: Any, detached: bool) -> None:
-        if not all(isinstance(each, Tensor) for each in tree_leaves(result)):
+        results = [] if result is None else tree_leaves(result)  # a test, as in `solve`, has none
+        if not all(isinstance(each, Tensor) for each in results):
             raise Unfusable(f"there is no primitive for {op}")
         if _shape_follows_values(op, args):
             raise Unfusable("it makes a tensor whose shape depends on values")
-        slots = self.prelude.call(op, args, named, self.slot, result, detached)
-        self.slots.update(zip(tree_leaves(result), slots, strict=True))
+        slots = self.prelude.call(op, args, named, self.slot, len(results), detached)
+        self.slots.update(zip(results, slots, strict=True))
 
     def slot(self, tensor: Tensor) -> int:
         if tensor in self.numberings:

@@ -19,6 +19,12 @@ def written(h, x):
     return y.t().sigmoid_().t()
 
 
+def assigned(h, x):
+    y = h.new(h.size()).fill_(2)
+    y[:, [7, 0, 2]] = h[:, :3] * x[:, 9:]
+    return y
+
+
 def unseen(h, x):
     with torch.no_grad():
         scale = h.abs() + 1
@@ -93,6 +99,11 @@ OPERATORS = {  # of a state and an input, each [B, 12]
     "losses": lambda h, x: F.mse_loss(h, x, reduction="none"),
     "masked in place": lambda h, x: h.clone().index_put_([x > 0], h.new_ones(())),
     "in place": written,
+    "columns in place": assigned,
+    "edges": lambda h, x: F.pad(h, (2, 1), "reflect") * F.pad(x, (0, 3), "replicate"),
+    "both moments": lambda h, x: (
+        torch.mul(*torch.std_mean(h, 1)) + torch.mul(*torch.var_mean(h, 1))
+    ),
 }
 
 
@@ -124,6 +135,10 @@ LAYERS = {
     "strided": (lambda c, h: h @ c.w[::2, ::2], (24, 24)),
     "addmm": (lambda c, h: torch.addmm(h, h, c.w, beta=0.5, alpha=2), (12, 12)),
     "expanded": (lambda c, h: torch.cat([c.w.expand(len(h), -1), h[:, 5:]], 1), (1, 5)),
+    "solved": (
+        lambda c, h: h @ torch.linalg.solve(c.w - c.w.T + c.w.new_ones(12).diag(), c.w),
+        (12, 12),
+    ),
     "a scalar": (lambda c, h: h * c.w.exp() + c.w, ()),
     "weight norm": (
         lambda c, h: c.w(h),
