@@ -9,6 +9,8 @@ from typing import Any
 
 Line = tuple[str, int]  # a file and a number
 
+READS_VALUES = "it reads the values of a tensor into Python"
+
 
 class Unfusable(Exception):
     """Without a `line`, the cause is the innermost line of the cell that is running, if any is."""

@@ -14,7 +14,7 @@ from absa_kernels.ops.scan import graph
 from absa_kernels.ops.scan.graph import Level, Node
 from absa_kernels.ops.scan.lowering import Lowering, one_hot
 from absa_kernels.ops.scan.prelude import Prelude
-from absa_kernels.ops.scan.refusal import Unfusable
+from absa_kernels.ops.scan.refusal import READS_VALUES, Unfusable
 from absa_kernels.ops.scan.rules import DRAWS, RANDOM, RULES
 from absa_kernels.ops.scan.twins import Twins, is_integer
 
@@ -89,7 +89,7 @@ class Tracer(internals.DispatchMode):
         if name in _READS and args[0] in self.verdicts:
             return op(*args)
         if name in _READS:
-            raise Unfusable("it reads the values of a tensor into Python")
+            raise Unfusable(READS_VALUES)
         if composite := internals.composite(op):  # which a rule's own calls still are
             with self:
                 return composite(*args, **named)

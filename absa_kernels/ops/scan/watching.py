@@ -16,11 +16,22 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+import torch
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils.hooks import BackwardHook
 
 from absa_kernels.backends import internals
+from absa_kernels.backends.internals import tree_leaves
 from absa_kernels.ops.scan.inventory import COLLECTIONS, IMMUTABLE, Inventory
-from absa_kernels.ops.scan.refusal import Line, Unfusable, is_library, name_of, package_of
+from absa_kernels.ops.scan.refusal import (
+    READS_VALUES,
+    Line,
+    Unfusable,
+    is_library,
+    name_of,
+    package_of,
+)
 
 _COLLECTOR = threading.Lock()  # held while the garbage collector is off
 _PURE_PACKAGES = {"builtins", "math", "_operator", "_functools", "itertools", "_abc", "numpy"}
@@ -34,6 +45,9 @@ _ESCAPES = {  # of a tensor's values or its gradient, past the dispatcher
     *("register_hook", "retain_grad", "requires_grad", "requires_grad_", "grad", "grad_fn"),
     *("backward", "detach_"),
 }
+_NUMBERS = {"__float__", "__int__", "__index__", "__bool__", "__complex__"}
+_FROM_LISTS = {"tensor", "as_tensor", "asarray", "new", "new_tensor"}
+_OWN_DERIVATIVE = "it uses an autograd.Function, a backward hook or a checkpoint"
 
 
 class Watch:
@@ -65,8 +79,10 @@ class Watch:
         raise self.refusal
 
     def _notice(self, frame: FrameType, event: str, function: Any) -> None:
-        if event in ("call", "c_call") and internals.applies_function(function or frame.f_code):
-            self.refuse("it uses an autograd.Function, a backward hook or a checkpoint")
+        if event in ("call", "c_call") and _changes_gradients(function or frame.f_code):
+            self.refuse(_OWN_DERIVATIVE)
+        if event == "c_call" and isinstance(getattr(function, "__self__", None), torch.Generator):
+            self.refuse("it sets or reads the state of a random generator")
         if event == "call" and frame.f_code not in self.codes:
             self._enter(frame)
         elif event == "c_call" and self.codes.get(frame.f_code) and not _is_pure(function):
@@ -111,12 +127,36 @@ class _Escapes(TorchFunctionMode):
         hook = sys.getprofile()
         sys.setprofile(None)
         try:
-            name = name_of(function)
-            if name in _ESCAPES and self.watch.codes.get(sys._getframe(1).f_code, True):
+            name, own = name_of(function), self.watch.codes.get(sys._getframe(1).f_code, True)
+            if own and name in _ESCAPES:
                 self.watch.refuse(f"it uses a tensor's {name}, which no trace can follow")
+            if name == "grad_fn":  # by which a module finds where its old kind of hook goes
+                self.watch.refuse(_OWN_DERIVATIVE)
+            if (own and name in _NUMBERS) or _reads_unseen(name, [*arguments], named or {}):
+                self.watch.refuse(READS_VALUES)
             return function(*arguments, **named or {})
         finally:
             sys.setprofile(hook)
+
+
+def _reads_unseen(name: str, arguments: list[Any], named: dict[str, Any]) -> bool:
+    """Whether PyTorch takes numbers out of a tensor with no operator that shows it."""
+    if name == "tensor_split":
+        holders = [arguments[1:], {key: x for key, x in named.items() if key != "input"}]
+    elif name in _FROM_LISTS:
+        holders = [*arguments, *named.values()]
+    elif name in ("__getitem__", "__setitem__"):
+        holders = [*index] if isinstance(index := arguments[1], tuple) else [index]
+    else:
+        return False
+    listed = tree_leaves([each for each in holders if not isinstance(each, Tensor)])
+    return any(isinstance(each, Tensor) for each in listed)
+
+
+def _changes_gradients(called: Any) -> bool:
+    """A module's hook applies its function only if a tensor has a gradient, as none here does."""
+    is_hook = called is BackwardHook.__init__.__code__ and torch.is_grad_enabled()
+    return is_hook or internals.applies_function(called)
 
 
 @contextlib.contextmanager

@@ -109,6 +109,17 @@ def test_cached_parametrizations_keep_their_gradients():
         )
 
 
+@pytest.mark.filterwarnings("ignore:Using a non-full backward hook", "ignore:Full backward hook")
+@pytest.mark.parametrize("kind", ["full_backward_hook", "full_backward_pre_hook", "backward_hook"])
+def test_a_hook_that_clips_large_gradients_runs(kind):
+    cell = Cell(lambda cell, x, h: (cell.squash(h + x * cell.w),) * 2, squash=nn.Tanh(), w=(6,))
+    getattr(cell.squash, f"register_{kind}")(lambda _, grads, *rest: (grads[0].clamp(-50, 50),))
+    arguments = example()
+    with pytest.warns(RuntimeWarning, match="backward hook"):
+        outputs = ak.Recurrent(cell)(*arguments)[0], plain_loop(cell, *arguments)[0]
+    torch.testing.assert_close(*[torch.autograd.grad(1e3 * y.sum(), cell.w) for y in outputs])
+
+
 def test_nothing_else_is_traced_again(monkeypatch):
     layer = ak.Recurrent(Tunable())
     for training in True, False:
@@ -162,6 +173,12 @@ UNFUSABLE = {  # with a word of the reason
     "a number": (lambda c, x, h: h + float(c.w[0].detach()), "values"),
     "a list": (lambda c, x, h: h + x.tolist()[0][0], "tolist"),
     "an array": (lambda c, x, h: h + torch.from_numpy(x.numpy()), "numpy"),
+    "a list of tensors": (lambda c, x, h: h + torch.tensor([c.total[0]]), "values"),
+    "an old constructor": (lambda c, x, h: h + torch.Tensor([c.total[0]]), "values"),
+    "a new tensor": (lambda c, x, h: h + h.new_tensor(data=[c.total[0]]), "values"),
+    "a listed index": (lambda c, x, h: h + x[:, [c.total.argmax()]], "values"),
+    "computed cuts": (lambda c, x, h: h + x.tensor_split(c.total.long()[:1], 1)[1], "values"),
+    "a seed": (lambda c, x, h: torch.manual_seed(0) and h + F.dropout(x), "random generator"),
     "a caught error": (hides_its_error, "values"),
     "a write to the state": (lambda c, x, h: h.add_(x), "in place to an argument"),
     "a write to the input": (lambda c, x, h: h + x.relu_(), "in place to an argument"),
