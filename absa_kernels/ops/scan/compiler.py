@@ -42,7 +42,7 @@ class Compiled:
         self.batches: dict[int, str] = {}  # those that were checked, with any reason to refuse
         self.dtypes: dict[Hashable, list[torch.dtype] | str] = {}  # under autocast, likewise
         self.size_line: Line | None = None  # one that may read the size of the batch
-        watch = Watch(cell, *flat.settings)
+        watch = Watch(cell, *flat.shared, *flat.settings)
         self.reason = self._isolated(lambda: self._compile(watch, flat))
         self.guard = watch.inventory.guard()
 
@@ -117,7 +117,7 @@ class Compiled:
 
     def _rehearse(self, flat: Flat, tensors: Sequence[Tensor], otherwise: str) -> None:
         """Takes one step at the call's own size, which must make the calls that were traced."""
-        leaves, watch = flat.first_step(flat.batch), Watch(self.cell, *flat.settings)
+        leaves, watch = flat.first_step(flat.batch), Watch(self.cell, *flat.shared, *flat.settings)
         calls = Transcript(lambda: [*leaves, *tensors], flat.batch, self.calls, otherwise)
         with self._aside(flat, 1):
             self._step(flat, leaves, watch, calls)

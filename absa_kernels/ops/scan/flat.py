@@ -9,7 +9,7 @@ from torch import Tensor
 
 from absa_kernels.backends.internals import tree_flatten, tree_leaves
 from absa_kernels.ops.scan.graph import Level
-from absa_kernels.ops.scan.guard import SCALARS
+from absa_kernels.ops.scan.guard import SCALARS, kinds
 from absa_kernels.ops.scan.loop import Call
 
 _NO_STATE = "its state is not float tensors with the batch first, such as zeros"
@@ -50,12 +50,12 @@ class Flat:
         def described(x: Any, level: Level) -> Any:
             if not isinstance(x, Tensor):
                 return (type(x), x) if isinstance(x, SCALARS) else id(x)
-            own = (x.shape, x.stride()) if level == Level.SHARED else row_shape(x, level)
-            return level, own, x.dtype, x.device
+            return (
+                level if level == Level.SHARED else (level, row_shape(x, level), x.dtype, x.device)
+            )
 
-        first: dict[int, int] = {}
-        same = [first.setdefault(id(x), i) for i, x in enumerate(self.shared)]
-        return torch.is_grad_enabled(), *same, *itertools.starmap(described, self.pairs())
+        modes = torch.is_grad_enabled(), torch.get_default_dtype()
+        return *modes, *kinds(self.shared), *itertools.starmap(described, self.pairs())
 
     def probe(self, steps: int, batch: int) -> list[Any]:
         """Leaves of that size, time first. They are copies of real tokens, so no padding."""

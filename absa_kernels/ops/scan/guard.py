@@ -22,7 +22,7 @@ class Guard:
         self.is_tensor = [isinstance(value, Tensor) for value in values]
         self.is_other = [not each for each in self.is_tensor]
         self.others = [*itertools.compress(values, self.is_other)]
-        self.kinds = _kinds([*itertools.compress(values, self.is_tensor)])
+        self.kinds = kinds([*itertools.compress(values, self.is_tensor)])
 
     def tensors(self) -> list[Tensor] | None:
         """Those that are now where the trace found tensors, or None if it no longer holds."""
@@ -32,7 +32,7 @@ class Guard:
         if not are_same([*itertools.compress(values, self.is_other)], self.others):
             return None
         tensors = [*itertools.compress(values, self.is_tensor)]
-        return tensors if _kinds(tensors) == self.kinds else None
+        return tensors if kinds(tensors) == self.kinds else None
 
 
 def are_same(values: Sequence[Any], first: Sequence[Any]) -> bool:
@@ -45,12 +45,17 @@ def _is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and isinstance(a, SCALARS) and a == b)
 
 
-def _kinds(tensors: Sequence[Any]) -> list[Any]:
+def kinds(tensors: Sequence[Any]) -> list[Any]:
     """All that a trace depends on, which includes whether two are the same tensor."""
     first: dict[int, int] = {}
     return [
         isinstance(t, Tensor)
         and t.layout == torch.strided
-        and (first.setdefault(id(t), i), t.shape, t.stride(), t.dtype, t.device)
+        and (first.setdefault(id(t), i), t.shape, t.stride(), t.dtype, t.device, _attributes(t))
         for i, t in enumerate(tensors)
     ]
+
+
+def _attributes(tensor: Tensor) -> int:
+    """Only those of the traced tensor are watched, so no other with any may take its place."""
+    return id(own) if (own := vars(tensor)) else 0

@@ -6,10 +6,11 @@ nothing.
 
 import collections
 import functools
+import operator
 import sys
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
-from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +20,7 @@ from absa_kernels.backends import internals
 from absa_kernels.ops.scan.guard import SCALARS, Guard, are_same
 from absa_kernels.ops.scan.refusal import is_library
 
-IMMUTABLE = (*SCALARS, range, slice, type(...), Tensor)
+IMMUTABLE = (*SCALARS, range, slice, type(...), CodeType)
 COLLECTIONS = (list, set, collections.deque)
 _STATELESS = ("builtins", "functools", "numpy", "operator", "torch")  # their callables in C are
 _ABSENT = object()
@@ -108,7 +109,9 @@ class Inventory:
             return
         self.seen[id(value)] = value
         parts: Any = ()
-        if isinstance(value, dict):
+        if isinstance(value, Tensor):
+            self._add_attributes(name, value)
+        elif isinstance(value, dict):
             self._add_dict(name, value)
             self.items.append(_Item(name, value.keys(), [*value], tuple))
             parts = value.values()
@@ -129,6 +132,8 @@ class Inventory:
             self._visit_function(value)
         elif isinstance(value, weakref.ref):
             parts = [value()]
+        elif isinstance(value, operator.attrgetter | operator.methodcaller):
+            self.add_all_names()
         elif isinstance(value, functools.partial):
             parts = value.func, value.args, value.keywords
         elif isinstance(value, property | staticmethod | classmethod):
@@ -136,7 +141,7 @@ class Inventory:
         elif hasattr(type(value), "__self__"):  # a method, or a function in C
             parts = value.__self__, getattr(value, "__func__", None)
         elif hasattr(type(value), "__array_interface__"):
-            undo = functools.partial(value.__setitem__, ..., value.copy())
+            undo = functools.partial(operator.setitem, value, ..., value.copy())
             self.items.append(_Item(name, _One(value.tobytes), [value.tobytes()], undo))
         else:
             self._visit_object(name, value)
@@ -156,9 +161,8 @@ class Inventory:
         for slot in slots:
             self._add_attribute(slot, value, slot)
         if hasattr(value, "__dict__"):
-            self._add_dict(name, vars(value))
-            self._add_namespace(vars(value))
-        self._visit(name, kind)
+            self._add_attributes(name, value)
+        self._add_attribute(name, value, "__class__")
 
     def _visit_class(self, kind: type) -> None:
         if _is_standard(kind.__module__):
@@ -184,10 +188,13 @@ class Inventory:
         closure = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         for name, variable in closure:
             self._add_attribute(name, variable, "cell_contents")
-        for each in function.__defaults__, function.__kwdefaults__:
-            self._visit(function.__name__, each)
-        self._add_dict(function.__name__, vars(function))
-        self._add_namespace(vars(function))
+        for part in "__code__", "__defaults__", "__kwdefaults__":  # as IPython's autoreload sets
+            self._add_attribute(function.__name__, function, part)
+        self._add_attributes(function.__name__, function)
+
+    def _add_attributes(self, name: str, owner: Any) -> None:
+        self._add_dict(name, vars(owner))
+        self._add_namespace(vars(owner))
 
     def _add_namespace(self, namespace: Mapping[str, Any]) -> None:
         self.namespaces.append(namespace)
@@ -246,7 +253,7 @@ def _is_standard(module: str) -> bool:
 
 
 def _is_setting(name: str, value: Any) -> bool:
-    return not (name.startswith("_") or isinstance(value, ModuleType | type))
+    return not (name.startswith(("__", "_abc_")) or isinstance(value, ModuleType | type))
 
 
 def _hides_its_state(value: Any, slots: Collection[str]) -> bool:

@@ -36,7 +36,8 @@ from absa_kernels.ops.scan.refusal import (
 _COLLECTOR = threading.Lock()  # held while the garbage collector is off
 _PURE_PACKAGES = {"builtins", "math", "_operator", "_functools", "itertools", "_abc", "numpy"}
 _IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals"}
-_DYNAMIC = {"getattr", "vars", "__dict__"}  # which can reach attributes that no code names
+# These can reach attributes that no code names.
+_DYNAMIC = {"getattr", "vars", "__dict__", "__getattribute__", "attrgetter", "methodcaller"}
 _NAMED_GETATTR = re.compile(r"getattr (LOAD\w+ |PUSH_NULL )+'name' (LOAD\w+ )?(PRE)?CALL")
 _OLD_HOOKS = " (as the hooks of weight_norm and prune do, but no parametrization)"
 _ESCAPES = {  # of a tensor's values or its gradient, past the dispatcher
@@ -99,8 +100,9 @@ class Watch:
         if own and package not in sys.stdlib_module_names:
             for name in code.co_names:
                 self.inventory.add_global(frame.f_globals, name)
+            self.inventory.add_roots(*_imported(frame))
         strings = [each for each in code.co_consts if isinstance(each, str)]
-        self.inventory.add_names({*code.co_names, *strings})
+        self.inventory.add_names({code.co_name, *code.co_names, *strings})
 
     def line_of(self, *names: str) -> Line | None:
         """A line of the cell that assigns to one of the names, or else mentions one."""
@@ -159,6 +161,15 @@ def _changes_gradients(called: Any) -> bool:
     return is_hook or internals.applies_function(called)
 
 
+def _imported(frame: FrameType) -> list[ModuleType]:
+    """The modules that its own `import` statements may reach."""
+    code = frame.f_code
+    if all(each.opname != "IMPORT_NAME" for each in dis.get_instructions(code)):
+        return []
+    words = {*".".join([*code.co_names, frame.f_globals.get("__package__") or ""]).split(".")}
+    return [module for name, module in [*sys.modules.items()] if words >= {*name.split(".")}]
+
+
 @contextlib.contextmanager
 def _without_collection() -> Iterator[None]:
     """The garbage collector's callbacks and finalisers would pass for the cell's own code."""
@@ -192,7 +203,7 @@ def _is_pure(function: Any) -> bool:
     """Whether a function in C changes at most the containers that are watched."""
     owner = getattr(function, "__self__", None)
     if owner is not None and not isinstance(owner, ModuleType | type):
-        known = (*IMMUTABLE, *COLLECTIONS, dict, tuple, frozenset)
+        known = (*IMMUTABLE, *COLLECTIONS, Tensor, dict, tuple, frozenset)
         package = type(owner).__module__.partition(".")[0]
         return isinstance(owner, known) or package in ("builtins", "torch", "numpy")
     package = str(function.__module__ or getattr(owner, "__module__", "torch")).partition(".")[0]

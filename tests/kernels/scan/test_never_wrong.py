@@ -3,7 +3,9 @@
 import copy
 import gc
 import itertools
+import operator
 import random
+import sys
 import threading
 import time
 import types
@@ -55,13 +57,30 @@ class Tunable(nn.Module):
         self.owner = nn.Identity()
         self.owner.gain, self.weak, closed = 1.0, weakref.ref(self.owner), 1.0
         self.closure = lambda: closed
+        self.linear.weight.gain, self._gains_1, self.is_on = 1.0, [1.0], np.True_
 
-    def forward(self, x, h):
+    def forward(self, x, h, slope=1.0):
         y = self.linear(h) * self.mask / self.temperature + self.offset + self.options["shift"][0]
         y = y * SCALE * SETTINGS.gain * self.closure() * float(self.array[0])
         y = y * self.weak().gain * getattr(CONFIG, f"rate_{len(self.options)}")
+        y = y * self.linear.weight.gain * getattr(self, f"_gains_{len(self.options)}")[0]
+        y = y * slope if self.is_on else y / 2
         h = self.squash(y * getattr(self, "later", 1) + x * (self.rate if self.training else 2))
         return h, h
+
+
+def untuned(cell, x, h, slope=1.0):
+    return h + x, h * slope
+
+
+def with_gain(weight, gain):
+    other = nn.Parameter(weight.detach())
+    other.gain = gain
+    return other
+
+
+class Retuned(Tunable):
+    rate = 0.1
 
 
 CHANGES = {
@@ -84,6 +103,15 @@ CHANGES = {
     "a computed name": lambda _, patch: patch.setattr(CONFIG, "rate_1", 2.0),
     "the class": lambda _, patch: patch.setattr(Tunable, "rate", 0.1),
     "a method": lambda _, patch: patch.setattr(nn.Tanh, "forward", lambda self, x: x.sin()),
+    "another class": lambda cell, _: setattr(cell, "__class__", Retuned),
+    "a default": lambda _, patch: patch.setattr(Tunable.forward, "__defaults__", (2.0,)),
+    "reloaded code": lambda _, patch: patch.setattr(Tunable.forward, "__code__", untuned.__code__),
+    "a weight's attribute": lambda cell, _: setattr(cell.linear.weight, "gain", 2.0),
+    "a weight with another": lambda cell, _: setattr(
+        cell.linear, "weight", with_gain(cell.linear.weight, 2.0)
+    ),
+    "a computed private name": lambda cell, _: cell._gains_1.insert(0, 2.0),
+    "a NumPy flag": lambda cell, _: setattr(cell, "is_on", np.False_),
     "a global": lambda _, patch: patch.setitem(globals(), "SCALE", 2.0),
     "a global's attribute": lambda _, patch: patch.setattr(SETTINGS, "gain", 2.0),
 }
@@ -95,6 +123,33 @@ def test_a_change_is_seen(change, monkeypatch):
     before = assert_like_the_loop(layer, *arguments)
     CHANGES[change](layer.cell, monkeypatch)
     assert not torch.allclose(assert_like_the_loop(layer, *arguments), before)
+
+
+def imports(cell, x, h, shared):
+    from settings_of_a_cell import rate
+
+    return rate
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        imports,
+        lambda cell, x, h, shared: operator.attrgetter("settings.rate")(cell),
+        lambda cell, x, h, shared: cell.getter(cell),
+        lambda cell, x, h, shared: shared.rate,
+    ],
+)
+def test_a_setting_is_seen_however_it_is_reached(read, monkeypatch):
+    settings, shared = types.ModuleType("settings_of_a_cell"), torch.ones(6)
+    parts = {} if read is imports else {"settings": settings}
+    monkeypatch.setitem(sys.modules, settings.__name__, settings)
+    if "getter" in read.__code__.co_names:
+        parts["getter"] = operator.attrgetter("settings.rate")
+    layer = ak.Recurrent(Cell(lambda c, x, h, s: (x + h * read(c, x, h, s),) * 2, **parts))
+    for rate in 0.5, 0.25:
+        settings.rate = shared.rate = rate
+        assert_like_the_loop(layer, *example(), shared)
 
 
 def test_cached_parametrizations_keep_their_gradients():
@@ -118,6 +173,15 @@ def test_a_hook_that_clips_large_gradients_runs(kind):
     with pytest.warns(RuntimeWarning, match="backward hook"):
         outputs = ak.Recurrent(cell)(*arguments)[0], plain_loop(cell, *arguments)[0]
     torch.testing.assert_close(*[torch.autograd.grad(1e3 * y.sum(), cell.w) for y in outputs])
+
+
+def test_another_default_dtype_is_seen(request):
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    layer, arguments = ak.Recurrent(Cell(lambda c, x, h: (h @ torch.eye(6) + x,) * 2)), example()
+    assert_like_the_loop(layer, *arguments)
+    torch.set_default_dtype(torch.float64)
+    with pytest.raises(RuntimeError, match="dtype"):
+        layer(*arguments)
 
 
 def test_nothing_else_is_traced_again(monkeypatch):
