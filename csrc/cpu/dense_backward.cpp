@@ -1,3 +1,5 @@
+#include <optional>
+
 #include "dense.h"
 #include "grid.h"
 #include "memory.h"
@@ -114,23 +116,26 @@ void spread(const Layers& layers, Scattered<float> d_input, int64_t most_threads
   for (const Dense& layer : layers) work += 1.0 * layer.rows * layer.columns * layer.width;
   const int threads = threads_for(work, most_threads);
 
-  struct Job {
-    void (*run)(const DenseBackward&, const Task&, float* scratch);
-    const DenseBackward& layer;
-    Task task;
-  };
-  std::vector<Job> jobs;
+  // Only the first layer's input comes from outside, and so may be sparse. Others may share it.
+  const bool is_sparse = Format::kValues == 1 && layers[0].d_weight && has_sparse_input(all);
+  const Kept<SparseInput> memory(is_sparse ? SparseInput::floats(all, true) : 0);
+  std::optional<SparseInput> sparse;
+  if (is_sparse) sparse.emplace(all, true, memory.data, threads);
+
+  std::vector<std::pair<const DenseBackward&, Task>> jobs;
   const int64_t wanted = ceil_div(2 * threads, layers.size());
+  const auto skips = [&](const DenseBackward& layer) {
+    return sparse && layer.d_weight && layer.input.data == all.input.data;
+  };
   for (const DenseBackward& layer : layers) {
-    if (Format::kValues == 1 && layer.d_weight && has_sparse_input(layer)) {
-      for (const Task& task : cut_into_strips(layer.width, layer.columns, wanted)) {
-        jobs.push_back({strip_to_parameters, layer, task});
+    if (skips(layer)) {
+      for (const Task& task : cut_into_strips(layer.width, layer.columns, threads)) {
+        jobs.emplace_back(layer, task);
       }
       continue;
     }
     const Grid grid(layer.columns, layer.width, kSummed, wanted);
-    for (int64_t i = 0; i < grid.size(); ++i)
-      jobs.push_back({to_parameters<Format>, layer, grid[i]});
+    for (int64_t i = 0; i < grid.size(); ++i) jobs.emplace_back(layer, grid[i]);
   }
   const Grid input(d_input.data ? all.rows : 0, all.width, words_of<Format>(all.columns),
                    4 * threads);
@@ -138,8 +143,11 @@ void spread(const Layers& layers, Scattered<float> d_input, int64_t most_threads
   Queue parameter_tasks(jobs.size()), input_tasks(input.size());
   parallel(threads, [&](int) {
     const Scratch packed(std::max(kPackedFloats + kSpareFloats, kStripFloats));
-    parameter_tasks.drain(
-        [&](int64_t i) { jobs[i].run(jobs[i].layer, jobs[i].task, packed.data); });
+    parameter_tasks.drain([&](int64_t i) {
+      const auto& [layer, task] = jobs[i];
+      skips(layer) ? strip_to_parameters(layer, *sparse, task, packed.data)
+                   : to_parameters<Format>(layer, task, packed.data);
+    });
     input_tasks.drain(
         [&](int64_t i) { to_input<Format>(layers, d_input, adds, input[i], packed.data); });
   });

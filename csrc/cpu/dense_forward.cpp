@@ -76,12 +76,15 @@ void project_packed(const DenseForward& layer, const Task& task, float* packed) 
 void project_sparse(const Layers& layers, int threads) {
   const int64_t count = layers.size();
   const std::vector<Task> tasks =
-      cut_into_strips(layers[0].rows, layers[0].columns, ceil_div(3 * threads, count));
+      cut_into_strips(layers[0].rows, layers[0].columns, ceil_div(threads, count));
+  const Kept<SparseInput> memory(SparseInput::floats(layers[0], false));
+  const SparseInput input(layers[0], false, memory.data, threads);
   Queue queue(tasks.size() * count);
   parallel(threads, [&](int) {
     const Scratch scratch(kStripFloats);
-    queue.drain(
-        [&](int64_t i) { project_strip(layers[i % count], tasks[i / count], scratch.data); });
+    queue.drain([&](int64_t i) {
+      project_strip(layers[i % count], input, tasks[i / count], scratch.data);
+    });
   });
 }
 

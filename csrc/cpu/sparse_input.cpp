@@ -3,14 +3,13 @@
 
 #include "sparse_input.h"
 
+#include "threads.h"
+
 namespace absa {
 namespace {
 
-constexpr int kVectors = 8;  // across a strip of columns, each with an accumulator
-constexpr int kRows = 16;    // of factors at a time
-
-// A block has this many rows of a strip. It takes at most 24 KB, and a word has a bit for each row.
-constexpr int kBlock = kLanes == 16 ? 48 : 64;
+constexpr int kBlock = SparseInput::kBlock;
+constexpr int kVectors = kLanes == 16 ? 8 : 12;  // across a strip, each with an accumulator
 
 using Strip = Vec[kVectors];
 
@@ -18,7 +17,6 @@ using Strip = Vec[kVectors];
 struct Buffers {
   Strip block[kBlock];
   Strip sums[kMaxRows];
-  float factors[kRows][kBlock];
 };
 
 // Adds the block's first `depth` rows to `totals`. Returns the factors that count even if they are
@@ -36,48 +34,102 @@ uint64_t sum_block(const Buffers& buffers, int64_t depth, int64_t vectors, Vec* 
   return sum(poison) == 0 ? 0 : ~uint64_t{0} >> (64 - depth);
 }
 
-// sums[r] += factors[r] · block, for up to kRows rows. The `first` block sets the sums. `needed`
-// has a bit for each factor that counts even if it is zero.
+// sums[r] += factors[r] · block. The `first` block sets the sums. `needed` has a bit for each
+// factor that counts even if it is zero.
 template <int Vectors>
-__attribute__((noinline)) void add_rows(const Strip* block, int64_t depth, uint64_t needed,
-                                        const float* const* factors, int64_t rows, Strip* sums,
-                                        bool first) {
-  // With these known early, a loop's mispredicted end is found while its products still run.
-  uint64_t kept[kRows];
+__attribute__((noinline)) void add_rows(const Strip* block, uint64_t needed,
+                                        const SparseInput::Values* factors, const uint64_t* kept,
+                                        int64_t rows, Strip* sums, bool first) {
   for (int64_t r = 0; r < rows; ++r) {
-    kept[r] = needed;
-    for_vectors(0, depth, [&](int64_t k, auto lanes) ABSA_INLINE_LAMBDA {
-      kept[r] |= uint64_t{nonzero_lanes(lanes.load(factors[r] + k))} << k;
-    });
-  }
-  for (int64_t r = 0; r < rows; ++r) {
-    const float* const values = factors[r];
     Vec own[Vectors] = {};  // one level of two, so that a long sum loses no digits
     prefetch(reinterpret_cast<const float*>(sums[r]), Vectors * kLanes);
-    for (uint64_t bits = kept[r]; bits; bits &= bits - 1) {
+    prefetch(factors[std::min(r + 4, rows - 1)], kBlock);
+    for (uint64_t bits = kept[r] | needed; bits; bits &= bits - 1) {
       const uint64_t k = __builtin_ctzll(bits);
-#pragma GCC unroll 8
-      for (int v = 0; v < Vectors; ++v) own[v] += values[k] * block[k][v];
+#pragma GCC unroll 12
+      for (int v = 0; v < Vectors; ++v) own[v] += factors[r][k] * block[k][v];
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 12
     for (int v = 0; v < Vectors; ++v) sums[r][v] = first ? own[v] : own[v] + sums[r][v];
   }
 }
 
-template <class... Arguments>
-ABSA_INLINE void add_rows(int64_t vectors, Arguments... arguments) {
-  with_constant<kVectors>(vectors, [&](auto count) { add_rows<count>(arguments...); });
+// Adds the products of the block, which holds `depth` rows from `first` on, to the task's sums, and
+// the block's rows to `totals`.
+void add_block(Buffers& buffers, const SparseInput& input, const Task& task, int64_t first,
+               int64_t depth, Vec* totals) {
+  const int64_t vectors = ceil_div(task.columns, kLanes);
+  const uint64_t needed = sum_block(buffers, depth, vectors, totals);
+  with_constant<kVectors>(vectors, [&](auto count) {
+    add_rows<count>(buffers.block, needed, input.values(task.first_row, first),
+                    input.kept(task.first_row, first), task.rows, buffers.sums, first == 0);
+  });
 }
 
 }  // namespace
 
+int64_t SparseInput::floats(const Dense& layer, bool transposed) {
+  const int64_t parts = transposed ? layer.width * ceil_div(layer.rows, kBlock)
+                                   : layer.rows * ceil_div(layer.width, kBlock);
+  return round_up(parts * (sizeof(Values) + sizeof(uint64_t)) / sizeof(float), kLine);
+}
+
+SparseInput::SparseInput(const Dense& layer, bool transposed, float* memory, int threads)
+    : rows_(transposed ? layer.width : layer.rows),
+      columns_(transposed ? layer.rows : layer.width),
+      values_(reinterpret_cast<Values*>(memory)),
+      kept_(reinterpret_cast<uint64_t*>(values_ + rows_ * ceil_div(columns_, kBlock))) {
+  Shares shares(threads, ceil_div(layer.rows, kBlock));
+  parallel(threads, [&](int thread) {
+    shares.drain(thread, [&](int64_t task) { fill(layer, transposed, task * kBlock); });
+  });
+}
+
+// From up to kBlock rows of the input.
+void SparseInput::fill(const Dense& layer, bool transposed, int64_t row) const {
+  const int64_t rows = std::min<int64_t>(layer.rows - row, kBlock);
+  const auto mark = [&](int64_t r, int64_t column, const float* from) ABSA_INLINE_LAMBDA {
+    uint64_t bits = 0;
+    float* const to = *values(r, column);
+    for_vectors(0, std::min<int64_t>(columns_ - column, kBlock), [&](int64_t k, auto lanes) {
+      const Vec x = lanes.load(from + k);
+      store(to + k, x), bits |= uint64_t{nonzero_lanes(x)} << k;
+    });
+    *kept(r, column) = bits;
+  };
+  if (!transposed) {
+    for (int64_t r = row; r < row + rows; ++r) {
+      for (int64_t k = 0; k < columns_; k += kBlock) mark(r, k, layer.input[r] + k);
+    }
+    return;
+  }
+  for (int64_t i = 0; i < rows_; i += kLine) {
+    const int64_t count = std::min<int64_t>(rows_ - i, kLine);
+    alignas(64) Values turned[kLine];
+    for (int64_t k = 0; k < rows; k += kLanes) {
+      transpose([&](int64_t j) { return layer.input[row + k + j] + i; }, rows - k, count,
+                [&](int64_t r, Vec column) ABSA_INLINE_LAMBDA { store(turned[r] + k, column); });
+    }
+    for (int64_t r = 0; r < count; ++r) mark(i + r, row, turned[r]);
+  }
+}
+
 const int64_t kStripFloats = sizeof(Buffers) / sizeof(float);
 
-std::vector<Task> cut_into_strips(int64_t rows, int64_t columns, int64_t wanted) {
-  constexpr int64_t kFewest = 128;  // rows that repay filling a block
-  const int64_t vectors = ceil_div(columns, kLanes), across = ceil_div(vectors, kVectors);
-  const int64_t down =
-      std::max(ceil_div(rows, kMaxRows), std::min(ceil_div(wanted, across), rows / kFewest));
+std::vector<Task> cut_into_strips(int64_t rows, int64_t columns, int64_t threads) {
+  // Filling a block takes as long as some 40 rows do, and a row's overheads as long as 2 vectors.
+  const int64_t vectors = ceil_div(columns, kLanes);
+  const auto cost = [&](int64_t down, int64_t across) {
+    return ceil_div(down * across, threads) * (1.0 * rows / down + 40) *
+           (1.0 * vectors / across + 2);
+  };
+  const int64_t fewest_down = ceil_div(rows, kMaxRows), fewest_across = ceil_div(vectors, kVectors);
+  int64_t down = fewest_down, across = fewest_across;
+  for (int64_t i = fewest_down; i < std::min(fewest_down + threads, rows / kLanes); ++i) {
+    for (int64_t j = fewest_across; j < std::min(fewest_across + threads, vectors); ++j) {
+      if (cost(i, j) < cost(down, across)) down = i, across = j;
+    }
+  }
   const auto row = [&](int64_t i) {
     return std::min(ceil_div(rows, kLanes) * i / down * kLanes, rows);
   };
@@ -91,9 +143,10 @@ std::vector<Task> cut_into_strips(int64_t rows, int64_t columns, int64_t wanted)
   return tasks;
 }
 
-void project_strip(const DenseForward& layer, const Task& task, float* scratch) {
+void project_strip(const DenseForward& layer, const SparseInput& input, const Task& task,
+                   float* scratch) {
   Buffers& buffers = *reinterpret_cast<Buffers*>(scratch);
-  const int64_t vectors = ceil_div(task.columns, kLanes), last = task.first_row + task.rows - 1;
+  const int64_t vectors = ceil_div(task.columns, kLanes);
   const Scattered<const float> weight{layer.weight + task.first_column * layer.width, layer.width};
   for (int64_t first = 0; first < layer.width; first += kBlock) {
     const int64_t depth = std::min<int64_t>(layer.width - first, kBlock);
@@ -103,16 +156,7 @@ void project_strip(const DenseForward& layer, const Task& task, float* scratch) 
                 [&](int64_t k, Vec column) ABSA_INLINE_LAMBDA { buffers.block[k][v] = column; });
     }
     Strip unused = {};
-    const uint64_t needed = sum_block(buffers, depth, vectors, unused);
-    for (int64_t i = 0; i < task.rows; i += kRows) {
-      const int64_t count = std::min<int64_t>(task.rows - i, kRows);
-      const float* factors[kRows];
-      for (int64_t r = 0, row = task.first_row + i; r < count; ++r, ++row) {
-        factors[r] = layer.input[row] + first;
-        prefetch(layer.input[std::min(row + kRows, last)] + first, depth);
-      }
-      add_rows(vectors, buffers.block, depth, needed, factors, count, buffers.sums + i, first == 0);
-    }
+    add_block(buffers, input, task, first, depth, unused);
   }
   for (int64_t row = 0; row < task.rows; ++row) {
     float* const to = layer.output[task.first_row + row] + task.first_column;
@@ -125,11 +169,9 @@ void project_strip(const DenseForward& layer, const Task& task, float* scratch) 
 }
 
 // The sums are d_weightᵀ = inputᵀ · d_output.
-void strip_to_parameters(const DenseBackward& layer, const Task& task, float* scratch) {
+void strip_to_parameters(const DenseBackward& layer, const SparseInput& transposed,
+                         const Task& task, float* scratch) {
   Buffers& buffers = *reinterpret_cast<Buffers*>(scratch);
-  const int64_t vectors = ceil_div(task.columns, kLanes);
-  const float* factors[kRows];
-  std::copy_n(buffers.factors, kRows, factors);
   Strip d_bias = {};
   for (int64_t first = 0; first < layer.rows; first += kBlock) {
     const int64_t depth = std::min<int64_t>(layer.rows - first, kBlock);
@@ -139,17 +181,7 @@ void strip_to_parameters(const DenseBackward& layer, const Task& task, float* sc
         buffers.block[k][j / kLanes] = lanes.load(from + j);
       });
     }
-    const uint64_t needed = sum_block(buffers, depth, vectors, d_bias);
-    for (int64_t i = 0; i < task.rows; i += kRows) {
-      const int64_t count = std::min<int64_t>(task.rows - i, kRows);
-      for (int64_t k = 0; k < depth; k += kLanes) {
-        transpose([&](int64_t j) { return layer.input[first + k + j] + task.first_row + i; },
-                  depth - k, count,
-                  [&](int64_t r, Vec column)
-                      ABSA_INLINE_LAMBDA { store(buffers.factors[r] + k, column); });
-      }
-      add_rows(vectors, buffers.block, depth, needed, factors, count, buffers.sums + i, first == 0);
-    }
+    add_block(buffers, transposed, task, first, depth, d_bias);
   }
 
   const auto put = [&](float* to, auto lanes, Vec x)
