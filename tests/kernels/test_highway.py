@@ -27,7 +27,8 @@ class Draw:
 
 
 @pytest.mark.parametrize(
-    ("rows", "width", "magnitude"), [(1, 1, 1), (9, 21, 1e-3), (40, 21, 1e2), (201, 100, 1)]
+    ("rows", "width", "magnitude"),
+    [(1, 1, 1), (9, 21, 1e-3), (40, 21, 1e2), (201, 100, 1), (811, 40, 1)],
 )
 def test_parity(target, threads, fenced, rows, width, magnitude):
     threads(3)
