@@ -8,7 +8,7 @@ import ctypes
 import functools
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, TypeVar, get_type_hints
 
 import torch
@@ -122,6 +122,11 @@ def diverted(launch: Callable[[str, bytes, dict[int, int]], None]) -> Iterator[N
 def packer(struct: str, unused: str, **parameters: Any) -> Callable[..., bytes]:
     """For a struct that kernels take an array of."""
     return arguments.packer(_load(_PORTABLE)[0], struct, parameters, unused)  # type: ignore[arg-type]
+
+
+def array(structs: Iterable[bytes]) -> torch.Tensor:
+    """What a `packer` gave, end to end in memory that a kernel can be pointed to."""
+    return torch.frombuffer(bytearray().join(structs), dtype=torch.int64)
 
 
 class Stale(RuntimeError):

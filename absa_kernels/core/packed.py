@@ -170,7 +170,7 @@ def pack_linear(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Pack
 def table(matrices: Sequence[Packed]) -> Tensor:
     """The matrices as a C++ array, which is valid for as long as they are kept."""
     describe = native.packer("Packed", unused="stamp columns skips_zeros", packed=Packed)
-    return torch.frombuffer(bytearray().join(map(describe, matrices)), dtype=torch.int64)
+    return native.array(map(describe, matrices))
 
 
 def _fits_int8(weight: Tensor, coarsest: float) -> bool:

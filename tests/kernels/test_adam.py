@@ -77,6 +77,12 @@ def test_views_other_dtypes_and_absent_gradients_go_to_stock_pytorch(device):
     compare(starts, steps, device)
 
 
+def test_a_familiar_shape_is_still_checked(device):
+    plain, turned = torch.randn(4, 4), torch.randn(4, 4).T
+    compare([plain], [[plain]] * 10 + [[turned], [plain.to_sparse(1)]], device)
+    compare([turned], [[plain]] * 10, device)
+
+
 def test_autograd_notices_the_change(device):
     weight = torch.ones(3, device=device, requires_grad=True)
     loss, step = weight.square().sum(), torch.ones((), device=device)

@@ -14,13 +14,15 @@ import torch
 from torch import Tensor
 
 from absa_kernels import backends
-from absa_kernels.core import memory, probe, tracing
+from absa_kernels.backends import calls
+from absa_kernels.core import memory, probe, replay, tracing
 from absa_kernels.core.selection import warn_once
 from absa_kernels.layout.checks import ArgumentTypeError, ArgumentValueError, as_number, expect
 from absa_kernels.ops.adam import reference
 from absa_kernels.ops.adam.reference import Rates, Tensors
 
 _AUTOMATIC = {"cpu": "native", "cuda": "triton"}  # by type of device
+_FUSED = replay.Replays()
 
 
 def adam_step(
@@ -82,10 +84,10 @@ def adam_step(
     if step.is_cpu and not tracing.is_observed():
         as_number("step", step.item(), 1)
 
-    name = _backend(step.device)
+    name = _backend(device := step.device)
     kernels, fused, stock, idle = _kernels(name), list[Any](), list[Any](), list[Any]()
     for x in map(Tensors, *columns):
-        if name != "torch" and _is_plain(x, step.device, averages) and kernels.serves(x.gradient):
+        if name != "torch" and _is_fused(kernels, x, device, averages):
             fused.append(x)
         else:
             _check(x, step, averages)
@@ -99,6 +101,18 @@ def adam_step(
         reference.update(stock, step, rates)
     for x in idle if averages else ():
         reference.follow(x.average, x.parameter, step, rates)
+
+
+def _is_fused(kernels: Any, x: Tensors, device: torch.device, averages: object) -> bool:
+    """On the CPU the answer is remembered, since finding it takes longer than a small update."""
+    dense = not getattr(x.gradient, "is_sparse", True)  # DLPack is slow to refuse a sparse one
+    compiled = dense and device.type == "cpu" and calls.functions()
+    if (kind := compiled and compiled.describe((), x, not averages)) and _FUSED.get(kind):
+        return True
+    fused = _is_plain(x, device, averages) and kernels.serves(x.gradient)
+    if kind:
+        _FUSED.count(kind, bool, fused)
+    return fused
 
 
 def _is_plain(x: Tensors, device: torch.device, averages: object) -> bool:

@@ -9,9 +9,7 @@ from absa_kernels.ops.adam.reference import Rates, Tensors
 
 
 @native.kernel("Adam")
-def absa_adam(
-    x: Tensors, rates: Rates, step: float, rows: int, width: int, listed: int, ids: Tensor | None
-) -> None: ...
+def absa_adam(rates: Rates, step: float, count: int, tensors: Tensor) -> None: ...
 
 
 def serves(gradient: Tensor) -> bool:
@@ -19,12 +17,16 @@ def serves(gradient: Tensor) -> bool:
 
 
 def update(entries: Sequence[Tensors], step: Tensor, rates: Rates) -> None:
-    count = step.item()
-    for x in entries:
-        if x.gradient.is_sparse:
-            ids, values = internals.sparse_parts(x.gradient)
-            shape = len(x.parameter), x.parameter.numel() // len(x.parameter), len(values)
-            listed = x._replace(gradient=values.contiguous())
-            absa_adam(listed, rates, count, *shape, ids.contiguous())
-        else:
-            absa_adam(x, rates, count, 1, x.parameter.numel(), -1, None)
+    pack = native.packer(
+        "AdamTensor", "", x=Tensors, rows=int, width=int, listed=int, ids=Tensor | None
+    )
+    described = list(map(_with_sizes, entries))  # which keeps any copies alive
+    absa_adam(rates, step.item(), len(entries), native.array(pack(*each) for each in described))
+
+
+def _with_sizes(x: Tensors) -> tuple[Tensors, int, int, int, Tensor | None]:
+    if not x.gradient.is_sparse:
+        return x, 1, x.parameter.numel(), -1, None
+    (ids, values), rows = internals.sparse_parts(x.gradient), len(x.parameter)
+    listed = x._replace(gradient=values.contiguous())
+    return listed, rows, x.parameter.numel() // rows, len(values), ids.contiguous()
