@@ -82,8 +82,10 @@ class Plan(plan.Plan[Inputs]):
         output, h_n = empty(self.output, x.input), empty(self.h, like)
         c_n = empty(self.c, like) if self.has_c else None
         activations = cells = None
-        if keep:  # for the real tokens only
-            rows = self.sizes.tokens.rows if x.lengths is None else sum(x.lengths.tolist())
+        if keep:  # Padded rows get none. A ragged tail does, so that the call can be replayed.
+            _, rows, stride, _ = self.sizes.tokens
+            if stride is not None and x.lengths is not None:
+                rows = sum(x.lengths.tolist())
             activations, cells = (
                 empty((rows, self.kept[0]), like),
                 empty((rows, self.kept[1]), like),

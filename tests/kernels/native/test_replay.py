@@ -80,10 +80,11 @@ def test_each_op_on_other_values(op, variant):
         both_ways(op, x), op(x)
     with launched_by_python() as names:
         assert_same_bits((both_ways(op, other), op(other)), expected)
-    # A recurrence's workspace has a row for each real token, a bias narrows `where`, and a cell's
-    # rows are packed by PyTorch.
+    # A padded recurrence's workspace has a row for each real token, a bias narrows `where`, and a
+    # cell's rows are packed by PyTorch.
     given = {name for name, value in x._asdict().items() if value is not None}
-    unrecorded = {"weight_hh", "lengths"}, {"where", "bias"}, {"step"}
+    given |= {"padded"} if x[0].dim() == 3 else set()
+    unrecorded = {"weight_hh", "lengths", "padded"}, {"where", "bias"}, {"step"}
     assert not names or any(given >= fields for fields in unrecorded)
 
 
