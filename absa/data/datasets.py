@@ -22,12 +22,18 @@ _REAL_SHARE = 0.2  # an epoch has about this many real sentences for each model-
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
-    return np.cumsum(lengths) - lengths
+    return lengths.cumsum() - lengths
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`arange(start, start + length)` for each pair, end to end."""
-    return np.repeat(starts - starts_of(lengths), lengths) + np.arange(lengths.sum())
+    return (starts - starts_of(lengths)).repeat(lengths) + np.arange(lengths.sum())
+
+
+def _round_up(size: int, digits: int, least: int = 1) -> int:
+    """To so many binary digits, in steps of at least `least`."""
+    step = max(1 << max(size.bit_length() - digits, 0), least)
+    return -(-size // step) * step
 
 
 def _integers(values: Sequence[Any]) -> np.ndarray:
@@ -46,6 +52,7 @@ def repeats_of(is_real: np.ndarray) -> np.ndarray:
 class Dataset(ABC, Generic[BatchT]):
     repeats: np.ndarray | int = 1  # how often each example comes in an epoch
     chances: np.ndarray | None = None  # [A, labels] to learn in place of `labels`
+    is_rounded = False
 
     def __init__(self, examples: Sequence[Example], schema: Schema) -> None:
         self.examples = examples
@@ -79,6 +86,15 @@ class Dataset(ABC, Generic[BatchT]):
         """The same data in the rows that a training batch is made of."""
         return self
 
+    def rounded(self) -> "Dataset":
+        """A copy whose batches have few sizes, so that the kernels' calls repeat and are replayed.
+
+        Their tokens go on for a few percent past the last row, and their bounds are loose.
+        """
+        other = copy(self)
+        other.is_rounded = True
+        return other
+
     def soften(self, soft: Sequence[SoftLabels]) -> None:
         """Makes batches carry a teacher's probabilities. The last examples are those of `soft`."""
         real = len(self) - sum(len(each.examples) for each in soft)
@@ -93,14 +109,21 @@ class Dataset(ABC, Generic[BatchT]):
     def _text(self, rows: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         """The indices of the rows' tokens, and the batch fields that follow from them."""
         lengths = self.lengths[rows]
-        tokens = ranges(self.starts[rows], lengths)
+        tokens, longest = self._sized(ranges(self.starts[rows], lengths), lengths)
         return tokens, {
             "words": from_numpy(self.words[tokens]),
             "lengths": from_numpy(lengths),
-            "max_length": int(lengths.max()),
+            "max_length": longest,
             "host_lengths": lengths,
             "subwords": self.subwords and [self.subwords[row] for row in rows],
         }
+
+    def _sized(self, tokens: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, int]:
+        """The tokens of rows that have those lengths, with any padding, and a bound on them."""
+        longest = int(lengths.max())
+        if not self.is_rounded:
+            return tokens, longest
+        return np.resize(tokens, _round_up(len(tokens), 5, least=32)), _round_up(longest, 2)
 
 
 def mentions(examples: Sequence[Example], schema: Schema) -> np.ndarray:
@@ -196,13 +219,14 @@ class TermDataset(Dataset[TermBatch]):
         tokens, fields = self._text(rows)
         fields |= {name: from_numpy(values[tokens]) for name, values in self.supervision.items()}
         in_term, term_lengths = self.in_term[tokens], self.term_lengths[rows]
+        terms, longest = self._sized(tokens[in_term][: term_lengths.sum()], term_lengths)
         return TermBatch(
             **fields,
             labels=from_numpy(self.labels[rows]),
             chances=rows_at(self.chances, rows),
-            term_words=from_numpy(self.words[tokens[in_term]]),
+            term_words=from_numpy(self.words[terms]),
             term_lengths=from_numpy(term_lengths),
-            max_term_length=int(term_lengths.max()),
+            max_term_length=longest,
             in_term=from_numpy(in_term),
             distances=from_numpy(self.distances[tokens]),
             visible=from_numpy(self.visible[tokens]),

@@ -8,5 +8,5 @@ blend, and `compose` in config.py puts together the parts that the settings ask 
     its learning rate               in `Part.learning_rate`
     what no checkpoint needs        in `Part.unchanging`
     how it only predicts            in `Part.freeze`, with the layers of frozen.py
-    that a GPU may replay its steps in `takes_padding` of a `WordModel`
+    that its batches may be padded  in `takes_padding` of a `WordModel`
 """

@@ -46,7 +46,7 @@ class CategoryAttention(nn.Module):
         self, categories: Tensor, ids: Tensor | None, states: Tensor, **keywords: Any
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """Attend for the categories `ids` [B, K] of each sentence, or for all of them."""
-        queries = self.query(categories)
+        queries = fast_linear(self.query, categories)
         queries = queries[None] if ids is None else nn.functional.embedding(ids, queries)
         keys = fast_linear(self.key, states)
         return additive_attention(queries, keys, states, self.score, **keywords)
@@ -62,7 +62,8 @@ class Polarity(nn.Module):
         self.output = nn.Linear(size, labels)
 
     def forward(self, context: Tensor, last: Tensor) -> Tensor:
-        return self.output(torch.tanh(self.context(context) + self.last(last)))
+        joined = fast_linear(self.context, context) + fast_linear(self.last, last)
+        return self.output(joined.tanh())
 
 
 class CategoryHead(Part):

@@ -22,7 +22,7 @@ from absa.training.checkpoint import Checkpoint, Tensors
 from absa.training.optimiser import Optimiser, optimising
 from absa.training.replay import Replayed, can_replay
 from absa.training.schedule import History, Stage
-from absa.training.steps import AdversarialSteps, Steps
+from absa.training.steps import AdversarialSteps, Steps, takes_padding
 
 
 @contextmanager
@@ -97,6 +97,8 @@ class Trainer:
         """One pass over `data`, seeded by its own number. Returns its entry in the history."""
         size, (rank, processes, _) = self.settings.batch_size, place()
         key = self.settings.seed, 1 + stage.stream, epoch
+        if steps.device.type == "cpu" and takes_padding(steps.network):
+            data = data.rounded()
         batches = data.batch_rows(size, _seed(*key))
         title = f"{stage.name}, epoch {epoch}/{stage.epochs}"
         weight = stage.penalty_weight if epoch > stage.unpenalised else 0.0

@@ -13,12 +13,11 @@ from torch import nn
 from absa.data.batches import Batch
 from absa.data.buckets import Buckets, Sizes, StaticBatch, sizes_of
 from absa.data.datasets import Dataset
-from absa.inference.serving import is_built_in
 from absa.io.files import log
 from absa.models.layers import WordModel
 from absa.training.optimiser import Optimiser
 from absa.training.recorder import Recorder
-from absa.training.steps import Steps
+from absa.training.steps import Steps, takes_padding
 
 _SAMPLES = 64  # batches, which show how sizes vary
 _MOST_GRAPHS = 32
@@ -30,7 +29,7 @@ def can_replay(module: nn.Module, optimiser: Optimiser) -> bool:
     """Whether padding changes nothing for the module, and no Python has to run in its steps."""
     if os.environ.get("ABSA_CUDA_GRAPHS") == "0":
         return False
-    if not (optimiser.capturable and "takes_padding" in vars(type(module)) and is_built_in(module)):
+    if not (optimiser.capturable and takes_padding(module)):
         return False
     return all(w.dtype == torch.float32 and not w._backward_hooks for w in optimiser.parameters)
 

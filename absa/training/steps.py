@@ -8,9 +8,15 @@ from torch import Tensor, nn
 from absa.data.batches import Batch
 from absa.distributed.torchrun import place
 from absa.evaluation.scoring import device_of
+from absa.inference.serving import is_built_in
 from absa.models.layers import parts_of
 from absa.models.output import loss, penalty_of
 from absa.training.optimiser import Optimiser
+
+
+def takes_padding(network: nn.Module) -> bool:
+    """Whether tokens after a batch's last row change nothing for it."""
+    return "takes_padding" in vars(type(network)) and is_built_in(network)
 
 
 class Steps:

@@ -80,6 +80,26 @@ def test_padding_changes_no_loss_on_the_kernels(model):
     assert padded[1] == pytest.approx(plain[1], rel=1e-4)
 
 
+@pytest.mark.parametrize("model", absa.MODELS)
+def test_rounded_batches_change_no_weight(model):
+    module, data, settings = prepare(model)
+    module.double()
+    plain, rounded = (learn(module, each, settings, False, 1) for each in (data, data.rounded()))
+    torch.testing.assert_close(rounded[0], plain[0], rtol=0, atol=1e-7)
+    assert rounded[1] == pytest.approx(plain[1], rel=1e-9)
+
+
+@pytest.mark.parametrize("model", ["m-can-2ro", "tnet-att"])
+def test_rounded_batches_have_few_sizes_and_the_same_loss_on_the_kernels(model):
+    module, data, settings = prepare(model)
+    plain, rounded = (learn(module, each, settings, False, 8) for each in (data, data.rounded()))
+    assert rounded[1] == pytest.approx(plain[1], rel=1e-4)
+    for real, padded in zip(data.batches(4, 0), data.rounded().batches(4, 0), strict=True):
+        assert len(padded.words) % 32 == 0
+        assert 0 <= len(padded.words) - len(real.words) < 32
+        assert real.max_length <= padded.max_length < 1.5 * real.max_length
+
+
 @pytest.fixture(scope="module")
 def atae():
     module, data, _ = prepare("atae-can-ro")
