@@ -1,8 +1,11 @@
 """Sentences as a linear model reads them: character n-grams, and pooled word vectors."""
 
+import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from itertools import chain, pairwise
+from functools import cache, lru_cache
+from itertools import chain, count, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -39,17 +42,17 @@ def texts_of(example: Example) -> list[str]:
     return texts or [""]
 
 
-@lru_cache(1 << 12)
-def grams_of(text: str) -> list[str]:
+@cache
+def _cutter(length: int) -> Callable[[str], tuple[str, ...]]:
+    """From a word of this length, with a space on either side, to its n-grams."""
+    cuts = [slice(i, i + n) for n in _WIDTHS for i in range(length + 3 - n)]
+    return itemgetter(*cuts) if length else lambda padded: (padded,)
+
+
+def grams_of(text: str) -> tuple[str, ...]:
     word, *mark = text.split("\t")
-    padded = f" {word[:_LONGEST]} "
-    return [padded[i : i + n] for n in _WIDTHS for i in range(len(padded) - n + 1)] + mark
-
-
-@lru_cache(1 << 15)
-def _kind_of(text: str) -> tuple[int, bool, bool]:
-    """How many n-grams it has, whether it is telling, and whether it has a mark."""
-    return len(grams_of(text)), is_telling(text), "\t" in text
+    word = word[:_LONGEST]
+    return *_cutter(len(word))(f" {word} "), *mark
 
 
 def grams_in(example: Example) -> list[str]:
@@ -68,24 +71,29 @@ def vocabulary(split: Split, examples: Sequence[Example], most: int | None = Non
     return shared(((example.sentence.text, split(example)) for example in examples), most) or [""]
 
 
-def numbering(grams: Sequence[str]) -> Callable[[str], list[int]]:
-    """A function from a token's text to the ids of its known n-grams."""
-    ids = {gram: i for i, gram in enumerate(grams)}
-    return lru_cache(1 << 15)(lambda text: [ids[g] for g in grams_of(text) if g in ids])
+def numbering(grams: Sequence[str]) -> Callable[[str], bytes]:
+    """A function from a token's text to the int32 ids of its known n-grams, ready to be joined."""
+    ids = {gram: i.to_bytes(4, sys.byteorder) for i, gram in enumerate(grams)}
+    return lru_cache(1 << 15)(lambda text: b"".join(filter(None, map(ids.get, grams_of(text)))))
 
 
-def cueing(cues: Sequence[Sequence[str]]) -> Callable[[str], list[bool]]:
-    """A function from a token's text to whether it is among each category's `cues`."""
-    sets = list(map(frozenset, cues))
-    return lru_cache(1 << 15)(lambda text: [text.split("\t")[0][:STEM] in own for own in sets])
+def cueing(cues: Sequence[Sequence[str]]) -> Callable[[str], bytes]:
+    """A function from a token's text to a byte for each category: 1 if it is among its `cues`."""
+    flags = {stem: bytes(stem in own for own in cues) for stem in chain(*cues)}
+    none = bytes(len(cues))
+    return lambda text: flags.get(text[:STEM].partition("\t")[0], none)
 
 
-def pool(
-    table: Tensor, ids: np.ndarray, lengths: np.ndarray, mode: str = "sum", by: Tensor | None = None
-) -> Tensor:
-    """Pools each run of `lengths` among the rows `ids` of `table`, which `by` may weigh."""
-    offsets = torch.from_numpy(starts_of(lengths))
-    return F.embedding_bag(torch.from_numpy(ids), table, offsets, mode=mode, per_sample_weights=by)
+@lru_cache(1 << 15)
+def _kind_of(text: str) -> bytes:
+    """How many n-grams it has, whether it is telling, and whether it has a mark."""
+    return bytes((min(len(grams_of(text)), 255), is_telling(text), "\t" in text))
+
+
+def pool(table: Tensor, ids: np.ndarray, lengths: np.ndarray, by: Tensor) -> Tensor:
+    """Sums each run of `lengths` among the rows `ids` of `table`, which `by` weighs."""
+    offsets = torch.from_numpy(starts_of(lengths).astype(ids.dtype))
+    return F.embedding_bag(torch.from_numpy(ids), table, offsets, mode="sum", per_sample_weights=by)
 
 
 class Features:
@@ -98,83 +106,85 @@ class Features:
         examples: The sentences, with N tokens in all.
         number: What `numbering` returns.
         idf: `[G]` the n-grams' weights.
-        vectors: `[N, D]` each token's vector. D is 0 without pretrained vectors.
+        vectors: `[V, D]` the words' vectors. D is 0 without pretrained ones.
+        words: `[N]` each token's row of `vectors`.
         centre: `[2 · D]` the usual extremes. By default these sentences' own mean is used.
     """
 
     def __init__(
         self,
         examples: Sequence[Example],
-        number: Callable[[str], list[int]],
+        number: Callable[[str], bytes],
         idf: Tensor,
         vectors: Tensor,
+        words: np.ndarray,
         centre: Tensor | None = None,
     ) -> None:
         rows = list(map(texts_of, examples))
-        self.idf, self.vectors, self.lengths = idf, vectors, np.array(list(map(len, rows)))
+        self.idf, self.vectors, self.words = idf, vectors, words
+        self.lengths = np.array(list(map(len, rows)))
         self.owners = np.repeat(np.arange(len(rows)), self.lengths)  # [N]
         self.share = share = 3**-0.5 if vectors.shape[1] else 1.0  # each part's length
 
-        distinct = {text: i for i, text in enumerate(dict.fromkeys(chain(*rows)))}
-        self._distinct, lists = distinct, list(map(number, distinct))
-        self._texts = np.array([distinct[text] for row in rows for text in row])  # [N]
-        self._grams = np.fromiter(chain(*lists), np.int64)
-        self._sizes = np.array(list(map(len, lists)))
-        sizes = self._sizes[self._texts]
-        grams = self._grams[ranges(starts_of(self._sizes)[self._texts], sizes)]
-        cells, times = np.unique(
-            np.repeat(self.owners, sizes) * len(idf) + grams, return_counts=True
+        self._distinct: dict[str, int] = defaultdict(count().__next__)
+        self._texts = np.fromiter(map(self._distinct.__getitem__, chain(*rows)), np.int64)  # [N]
+        numbers = list(map(number, self._distinct))
+        self._grams = np.frombuffer(bytearray().join(numbers), np.int32)
+        self._sizes = np.fromiter(map(len, numbers), np.int64) // self._grams.itemsize
+        self._columns, times, self._counts = self._count_grams()
+        self._values = torch.from_numpy((1 + np.log(times, dtype="f")) * idf.numpy()[self._columns])
+        squares = torch.segment_reduce(
+            self._values.square(), "sum", lengths=torch.from_numpy(self._counts)
         )
-        self._rows, self._columns = np.divmod(cells, len(idf))
-        values = (1 + np.log(times)) * idf.numpy()[self._columns]
-        norms = np.sqrt(np.bincount(self._rows, values**2, len(rows))).clip(1e-6)
-        self._gram_scale = torch.from_numpy(share / norms).float()  # [B]
-        self._values = torch.from_numpy(values).float() * self._gram_scale[self._rows]
+        self._gram_scale = share / squares.sqrt().clamp(min=1e-6)[:, None]  # [B, 1]
 
-        total = self.by_sentence(vectors, "sum")
-        extremes = torch.cat([self._extreme("amax"), -self._extreme("amin")], 1)
+        tokens = vectors.index_select(0, torch.from_numpy(words))
+        total = self.by_sentence(tokens, "sum")
+        extremes = torch.cat(
+            [self.by_sentence(tokens, "amax"), -self.by_sentence(tokens, "amin")], 1
+        )
         self.centre = extremes.mean(0) if centre is None else centre
         self._sum_scale = share / total.norm(dim=1, keepdim=True).clamp(min=1e-6)
         extremes = share * F.normalize(extremes - self.centre, eps=1e-4)
         self.dense = torch.cat([total * self._sum_scale, extremes], 1)
+
+    def _count_grams(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each sentence's distinct n-grams, how often it has each, and `[B]` how many they are."""
+        sizes, bits = self._sizes[self._texts], len(self.idf).bit_length()
+        firsts = np.arange(len(self) + 1) << bits  # of each sentence's cells
+        firsts = firsts.astype(np.int32) if firsts[-1] < 1 << 31 else firsts  # which sorts faster
+        grams = self._grams[ranges(starts_of(self._sizes)[self._texts], sizes)]
+        cells, times = np.unique(firsts[self.owners].repeat(sizes) + grams, return_counts=True)
+        return cells & ((1 << bits) - 1), times, np.diff(cells.searchsorted(firsts))
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def familiarity(self) -> Tensor:
         """`[B]` the share of telling words that are known, or 1 if any word has a mark."""
-        kinds = np.array(list(map(_kind_of, self._distinct)), float)
-        grams, telling, marked = kinds[self._texts].T
+        grams, telling, marked = self.by_token(_kind_of).double().numpy().T
         unknown = telling * (self._sizes[self._texts] < _KNOWN * grams)
         unknown, telling, marked = (np.bincount(self.owners, x) for x in (unknown, telling, marked))
         return torch.from_numpy(1 - unknown / telling.clip(1) * (marked == 0)).float()
 
-    def by_token(self, values: Callable[[str], Sequence[float]]) -> Tensor:
-        """`[N, W]` the `values` of each token's text."""
-        return torch.from_numpy(
-            np.array(list(map(values, self._distinct)), np.float32)[self._texts]
-        )
+    def by_token(self, values: Callable[[str], bytes]) -> Tensor:
+        """`[N, W]` the W `values` of each token's text."""
+        table = np.frombuffer(b"".join(map(values, self._distinct)), np.uint8)
+        return torch.from_numpy(table.reshape(len(self._distinct), -1).take(self._texts, 0)).float()
 
     def by_sentence(self, values: Tensor, mode: str) -> Tensor:
-        """The "sum" or "max" of each sentence's tokens' `values`, from `[N, W]` to `[B, W]`."""
-        if not values.shape[1]:
-            return values.new_zeros(len(self), 0)
-        return pool(values, np.arange(len(values)), self.lengths, mode)
-
-    def _extreme(self, mode: str) -> Tensor:
-        """`[B, D]` from the tokens' vectors. On wide rows this takes an eighth of `pool`'s time."""
-        owners = torch.from_numpy(self.owners)[:, None].expand_as(self.vectors)
-        result = self.vectors.new_zeros(len(self), self.vectors.shape[1])
-        return result.scatter_reduce_(0, owners, self.vectors, mode, include_self=False)
+        """The "sum", "amax" or "amin" of each sentence's tokens' values: `[N, W]` to `[B, W]`."""
+        owners = torch.from_numpy(self.owners)[:, None].expand_as(values)
+        result = values.new_zeros(len(self), values.shape[1])
+        return result.scatter_reduce_(0, owners, values, mode, include_self=False)
 
     def times(self, weights: Tensor) -> Tensor:
         """The product with `[G + 3 · D, W]` weights."""
-        sizes = np.bincount(self._rows, minlength=len(self))
-        sparse = pool(weights, self._columns, sizes, by=self._values)
+        sparse = pool(weights, self._columns, self._counts, self._values) * self._gram_scale
         return sparse.addmm_(self.dense, weights[len(self.idf) :])
 
     def contributions(self, weights: Tensor) -> Tensor:
         """`[N, W]` roughly each token's part in `times`, leaving out the extremes."""
-        grams = pool(weights, self._grams, self._sizes, by=self.idf[self._grams])[self._texts]
-        summed = self.vectors @ weights[len(self.idf) :][: self.vectors.shape[1]]
-        return grams * self._gram_scale[self.owners, None] + summed * self._sum_scale[self.owners]
+        grams = pool(weights, self._grams, self._sizes, self.idf[self._grams])[self._texts]
+        summed = (self.vectors @ weights[len(self.idf) :][: self.vectors.shape[1]])[self.words]
+        return grams * self._gram_scale[self.owners] + summed * self._sum_scale[self.owners]

@@ -116,16 +116,19 @@ def _forms(words: str) -> Iterator[str]:
 
 
 _MARKED = dict.fromkeys(_forms(_PRAISE), PRAISE) | dict.fromkeys(_forms(_COMPLAINT), COMPLAINT)
+_NOTABLE = {*_MARKED, *_NEGATIONS, *_ENDS}
 
 
 def marks(words: Sequence[str]) -> Iterator[tuple[int, str]]:
     """The place and the mark of each opinion among words in lower case. "Not good" complains."""
-    turned = -1  # the last place that a negation reaches
+    turned, last = -1, ""  # the last place that a negation reaches, and the word before
     for place, word in enumerate(words):
-        is_excess = place and words[place - 1] == "too" and word.isalpha() and word not in _ENDS
-        if mark := _MARKED.get(word, COMPLAINT if is_excess else None):
-            yield place, MARKS[mark == PRAISE] if place <= turned else mark
-        elif word in _NEGATIONS:
-            turned = place + _REACH
-        elif word in _ENDS:
-            turned = -1
+        if word in _NOTABLE or last == "too":
+            is_excess = last == "too" and word.isalpha() and word not in _ENDS
+            if mark := _MARKED.get(word, COMPLAINT if is_excess else None):
+                yield place, MARKS[mark == PRAISE] if place <= turned else mark
+            elif word in _NEGATIONS:
+                turned = place + _REACH
+            elif word in _ENDS:
+                turned = -1
+        last = word

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -86,18 +87,17 @@ class Blend:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
-    def number(self) -> Callable[[str], list[int]]:
+    def number(self) -> Callable[[str], bytes]:
         return numbering(self.grams)
 
     @cached_property
-    def cue(self) -> Callable[[str], list[bool]]:
+    def cue(self) -> Callable[[str], bytes]:
         return cueing(self.cues or [()] * len(self.rates))
 
     def read(self, network: nn.Module, examples: Sequence[Example], words: Tensor) -> Features:
-        words, places = words.unique(return_inverse=True)
-        vectors = centred(pretrained(network, self.vectors, words), self.mean)
-        vectors = vectors.index_select(0, places)
-        return Features(examples, self.number, self.idf, vectors, self.centre)
+        distinct, places = np.unique(words.numpy(), return_inverse=True)
+        vectors = centred(pretrained(network, self.vectors, torch.from_numpy(distinct)), self.mean)
+        return Features(examples, self.number, self.idf, vectors, places, self.centre)
 
     def scores(self, features: Features) -> tuple[Tensor, Tensor]:
         """The raw scores of detection `[B, C + 1]` and of polarity `[B, C, L]`."""
@@ -105,11 +105,12 @@ class Blend:
 
     def similarity(self, features: Features) -> Tensor:
         """`[B, C]` the cosine of each category's name with the sentence's nearest word."""
-        return features.by_sentence(F.normalize(features.vectors) @ self.names.T, "max")
+        cosines = F.normalize(features.vectors) @ self.names.T
+        return features.by_sentence(cosines[features.words], "amax")
 
     def cued(self, features: Features) -> Tensor:
         """`[B, C]` 1 where a sentence has a cue to a category."""
-        return features.by_sentence(features.by_token(self.cue), "max")
+        return features.by_sentence(features.by_token(self.cue), "amax")
 
     def written(self, examples: Sequence[Example]) -> Tensor:
         """`[B, C, L]` what the labels gain by written scores.
@@ -124,7 +125,7 @@ class Blend:
                 own = words_in(text[start:end])
                 if any(SIGNS[mark] == -score.side for _, mark in marks(own)):
                     continue
-                named = torch.tensor(list(map(self.cue, ["", *own]))).any(0)
+                named = torch.tensor([list(self.cue(word)) for word in ("", *own)]).any(0)
                 named |= len(phrases) == 1 and not named.any()
                 gains[row, named] = _SCORED * (torch.tensor(self.sides) == score.side)
         return gains
@@ -223,7 +224,7 @@ class Blended(nn.Module):
 
 def pretrained(network: nn.Module, seen: Tensor, words: Tensor) -> Tensor:
     """The words' vectors as the file gave them. The network's own rows past `seen` never change."""
-    vectors, beyond = seen[words.clamp(max=len(seen) - 1)], words >= len(seen)
+    vectors, beyond = seen.index_select(0, words.clamp(max=len(seen) - 1)), words >= len(seen)
     if seen.shape[1]:
         table = next((each for each in network.modules() if isinstance(each, WordVectors)), None)
         rest = words[beyond]
@@ -233,7 +234,7 @@ def pretrained(network: nn.Module, seen: Tensor, words: Tensor) -> Tensor:
 
 def centred(vectors: Tensor, mean: Tensor) -> Tensor:
     """A word without a vector stays at zero."""
-    return (vectors - mean) * vectors.any(1, keepdim=True)
+    return (vectors - mean) * (vectors.abs().sum(1, keepdim=True) > 0)
 
 
 def _shares(contributions: Tensor, features: Features) -> Tensor:

@@ -21,6 +21,7 @@ from absa.settings import Layer, Settings, Values
 from absa_kernels import LSTM
 
 _STEPS, _MOST_EPOCHS = 300, 20  # of a pretrained encoder on small data
+_NARROW = 128  # units; such an LSTM costs less than the Python around a small batch
 _ADVERSARIAL_FROM = 1_000  # sentences; it lowers dev accuracy on 300, and raises it on 2,000
 
 
@@ -121,6 +122,7 @@ class LSTMEncoder(WordModel):
 
     def freeze(self, dtype: torch.dtype, cut: float) -> None:
         super().freeze(dtype, cut)
+        # Without gates in memory, `infer` can afford larger batches.
+        self.batch_scale = 12 if self.lstm.hidden_size <= _NARROW else 4
         frozen: Any = WordLSTM(self.words, self.lstm, dtype), nn.Identity()
         self.lstm, self.words = frozen
-        self.batch_scale = 4  # without gates in memory, `infer` can afford larger batches

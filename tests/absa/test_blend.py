@@ -15,10 +15,10 @@ import torch
 import absa
 from absa import Aspect, Classifier, InputError, Sentence
 from absa.data.datasets import encode
-from absa.data.examples import select
+from absa.data.examples import Example, select
 from absa.data.features import Features, grams_in, numbering, texts_of, tf_idf, vocabulary
 from absa.data.lexicon import COMPLAINT, PRAISE, marks
-from absa.data.tokens import words
+from absa.data.tokens import tokenize, words
 from absa.evaluation.baselines import BagOfWords
 from absa.training import blending
 from tests.absa import toy
@@ -186,10 +186,23 @@ def test_features_are_the_tf_idf_of_scikit_learn():
     examples, _ = select(toy.AWKWARD, "category")
     grams = vocabulary(grams_in, examples)
     expected = (vectorizer := tf_idf(grams_in, grams)).fit_transform(examples).toarray()
-    vectors = torch.zeros(sum(len(example.tokens) for example in examples), 0)
-    features = Features(examples, numbering(grams), torch.tensor(vectorizer.idf_), vectors)
+    tokens = np.zeros(sum(len(example.tokens) for example in examples), np.int64)
+    idf = torch.tensor(vectorizer.idf_).float()
+    features = Features(examples, numbering(grams), idf, torch.zeros(1, 0), tokens)
     np.testing.assert_allclose(features.times(torch.eye(len(grams))), expected, atol=1e-5)
     assert len(grams) > 10
+
+
+@pytest.mark.parametrize("texts", [["zz"], ["zz", "ab", "", "ab ab", "zz"]])
+@pytest.mark.parametrize("unused", [0, 1 << 29])  # with so many, a cell's number needs 64 bits
+def test_a_sentence_without_known_grams_has_zeros(texts, unused):
+    examples = [Example(Sentence(text), (), tokenize(text)) for text in texts]
+    tokens = np.zeros(sum(len(example.tokens) or 1 for example in examples), np.int64)
+    idf = torch.ones(1).expand(1 + unused)
+    features = Features(examples, numbering(["ab"]), idf, torch.zeros(1, 0), tokens)
+    assert features.times(torch.ones(1, 1)).flatten().tolist() == pytest.approx(
+        [float("ab" in text) for text in texts]
+    )
 
 
 def test_closed_form_cross_validation_equals_refitting():
