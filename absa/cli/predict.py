@@ -70,7 +70,7 @@ from absa.cli.flags import add_device, add_output, output_format
 from absa.cli.streams import END_OF_INPUT, output
 from absa.distributed import torchrun
 from absa.distributed.sharding import Shards
-from absa.distributed.threads import overlapped
+from absa.distributed.workers import overlapped
 from absa.errors import InputError
 from absa.inference import passages, streaming
 from absa.inference.classifier import Classifier
@@ -83,6 +83,7 @@ from absa.io.progress import Progress
 from absa.settings import COUNT
 
 _OVERLAPPED_CHUNK = 250  # sentences, at least
+_YOUNG_OBJECTS = 100_000  # more than the chunks under way hold
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -111,11 +112,14 @@ def configure(parser: ArgumentParser) -> None:
 
 @contextmanager
 def _frozen_gc() -> Iterator[None]:
-    """Otherwise the garbage collector rescans all of torch's objects every few chunks."""
+    """Otherwise the garbage collector rescans each chunk's rows, and all of torch's objects."""
+    thresholds = gc.get_threshold()
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     try:
         yield
     finally:
+        gc.set_threshold(*thresholds)
         gc.unfreeze()
 
 
@@ -133,7 +137,8 @@ def run(arguments: Namespace) -> None:
     question = applying.question(classifier, arguments, arguments.threshold)
     request = _request(arguments, classifier, question, typed)
     task, added = classifier.architecture.task, request.added_columns()
-    format = Format(added, table_columns(classifier.schema.labels, task, added) if is_csv else ())
+    columns = table_columns(classifier.schema.labels, task, added) if is_csv else ()
+    format = Format(added, columns, request.keep)
     # Reading ahead would hold back the answers to a pipe, and small chunks are nearly all Python.
     overlaps = os.path.isfile(path) and path != "-" and size >= _OVERLAPPED_CHUNK
     overlaps = overlaps and device.type == "cpu" and is_built_in(classifier.module)

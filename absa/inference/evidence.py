@@ -10,7 +10,7 @@ audit.json, compressed by zlib and in Base64.
 import json
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -47,14 +47,20 @@ def numbered(passages: Iterable[Any]) -> Iterator[Passage]:
 
 
 def cells(
-    audit: Audit, number: int, opinions: Iterable[tuple[str, str]], chances: np.ndarray | None
-) -> dict[str, str | None]:
-    """Those of a sentence's first row. `opinions` has its categories and labels."""
-    if chances is None:
-        return dict.fromkeys(COLUMNS)
-    units = " ".join(map(str, (chances.ravel() * _UNIT).round().astype(int).tolist()))
-    whole = packed(audit) if number == 1 else None
-    return {CHANCES: f"#{number} {_own_checksum(tuple(opinions))} {units}", AUDIT: whole}
+    audit: Audit,
+    numbers: Iterable[int],
+    opinions: Iterable[Iterable[tuple[str, str]]],
+    chances: Sequence[np.ndarray | None],
+) -> Iterator[dict[str, str | None]]:
+    """Those of each sentence's first row. `opinions` has its categories and labels."""
+    given = np.array([each.ravel() for each in chances if each is not None])
+    units, spaced = iter((given * _UNIT).round().astype(int).tolist()), " %d" * given.shape[-1]
+    for number, own, has in zip(numbers, opinions, chances, strict=True):
+        if has is None:
+            yield dict.fromkeys(COLUMNS)
+        else:
+            cell = f"#{number} {_own_checksum(tuple(own))}{spaced % tuple(next(units))}"
+            yield {CHANCES: cell, AUDIT: packed(audit) if number == 1 else None}
 
 
 def packed(audit: Audit) -> str:

@@ -166,7 +166,9 @@ def _answers(model: Model, data: Dataset, cut: float, explained: bool) -> Iterat
         _check_numbers(output.logits)
         first, end = end, end + len(batch)
         examples = data.examples[first:end]
-        kept, owners, ranks = _answered(examples, output, cut)
+        named = np.array([bool(example.sentence.aspects) for example in examples])
+        speaks = np.array([output.detection is not None and each.speaks for each in examples])
+        kept, owners, ranks = _answered(examples, output, cut, named, speaks)
         chances = output.logits.float().softmax(1).cpu().numpy()[kept]
         starts, attention = starts_of(batch.host_lengths), None
         if explained and output.attention is not None:
@@ -193,10 +195,11 @@ def _answers(model: Model, data: Dataset, cut: float, explained: bool) -> Iterat
                 row["tokens"] = tokens
                 row["attention"] = None if attention is None else attention[where].tolist()
             rows[owner].append(row)
-        pairs = _pair_chances(output, (owners, ranks), chances)
-        for place, (sentence, *_) in enumerate(examples):
-            looked = pairs is not None and not sentence.aspects
-            yield Answer(rows[place], pairs[place] * examples[place].speaks if looked else None)
+        if (pairs := _pair_chances(output, (owners, ranks), chances)) is None:
+            yield from map(Answer, rows)
+        else:
+            every_pair = zip(rows, pairs * speaks[:, None, None], named.tolist(), strict=True)
+            yield from (Answer(own, None if names else x) for own, x, names in every_pair)
 
 
 def _as_found(
@@ -249,16 +252,14 @@ def _check_numbers(logits: Tensor) -> None:
 
 
 def _answered(
-    examples: Sequence[Example], output: Output, cut: float
+    examples: Sequence[Example], output: Output, cut: float, named: np.ndarray, speaks: np.ndarray
 ) -> tuple[np.ndarray, list[int], list[int]]:
     """Which of a batch's aspects get a prediction, and the example and rank of each of those."""
     counts = np.array([len(example.aspects) for example in examples])
     owners, ranks = np.nonzero(np.arange(counts.max()) < counts[:, None])
     kept = np.ones(len(owners), bool)
     if output.detection is not None:
-        kept = np.array([bool(example.sentence.aspects) for example in examples])[owners]
         # A sentence that names no aspect was asked about each category, in their order.
-        found = (output.detection > cut).cpu().numpy()
-        found &= np.array([[example.speaks] for example in examples])
+        kept, found = named[owners], (output.detection > cut).cpu().numpy() & speaks[:, None]
         kept[~kept] = found[owners[~kept], ranks[~kept]]
     return kept, owners[kept].tolist(), ranks[kept].tolist()

@@ -7,13 +7,14 @@ from absa.data.lexicon import is_telling
 from absa.data.tasks import Task
 from absa.data.tokens import Token
 from absa.inference.prediction import Row
-from absa.io.escaping import csv_lines, json_line
+from absa.io.escaping import csv_lines, json_line, plain_json_lines
 from absa.readers.records import Aspect, Sentence
 
 ATTENDED, MENTIONED, TEXT_START = "attended", "mentioned", "text_start"
 PROBABILITY = "probability"
 _MOST_ATTENDED = 3
 _LONG, _MARGIN = 5_000, 200  # characters
+_PLAIN = {str, int, type(None)}
 
 
 def table_columns(labels: Sequence[str], task: Task, added: Sequence[str] = ()) -> list[str]:
@@ -63,16 +64,13 @@ class Format(NamedTuple):
 
     added: Sequence[str]
     columns: Sequence[str] = ()
+    kept: Sequence[str] = ()  # those of `added` that are the input's, and may hold anything
 
     def lines(self, rows: Sequence[Row]) -> str:
         if self.columns:
             return csv_lines(map(flat(row).get, self.columns) for row in rows)
-        # One list is encoded in half the time. Quotes in text are escaped, so this sequence stands
-        # only between its rows, unless a kept cell holds a list of objects.
-        lines = json_line(rows)[1:-2].split('}, {"id": ')
-        if len(lines) != len(rows):
-            return "".join(map(json_line, rows))
-        return '}\n{"id": '.join(lines) + "\n"
+        plain = all(type(row.get(name)) in _PLAIN for name in self.kept for row in rows)
+        return "".join(plain_json_lines(rows) if plain else map(json_line, rows))
 
 
 def flat(row: Row) -> Row:

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from absa.errors import InputError
+from absa.evaluation.audit import Audit
 from absa.inference import evidence, passages
 from absa.inference.prediction import Answer, Model, Prediction, Row, predict_rows
 from absa.inference.questions import Question
@@ -140,13 +142,17 @@ def rows_of(
 ) -> list[Row]:
     """A row for each aspect, or one for a sentence that has none, with the `added` columns."""
     asked, explained = list(map(question.apply, chunk)), ATTENDED in added
-    rows: list[Row] = []
+    answers = list(_answers(model, question, asked, explained))
     mentions = _mentions(model, question, chunk) if MENTIONED in added else None
-    for sentence, answer in zip(asked, _answers(model, question, asked, explained), strict=True):
-        mentioned, first = next(mentions) if mentions else None, len(rows)
-        columns = {name: x for name, x in columns_of(sentence).items() if name in added}
+    audit = model.audit if evidence.AUDIT in added else None
+    proofs = _evidence(audit, asked, answers) if audit else None
+    has_spans, rows, wanted = model.architecture.task.has_spans, list[Row](), set(added)
+    for sentence, answer in zip(asked, answers, strict=True):
+        mentioned = next(mentions) if mentions else None
+        columns = {name: x for name, x in columns_of(sentence).items() if name in wanted}
+        proof = next(proofs) if proofs else {}
         for row in answer.rows or [unanswered(sentence)]:
-            if PROBABILITY not in added:
+            if PROBABILITY not in wanted:
                 del row[PROBABILITY]
             if explained:
                 tokens, weights = row.pop("tokens", ()), row.pop("attention", None)
@@ -154,15 +160,17 @@ def rows_of(
             if mentioned is not None:
                 unsure = None if not model.architecture.detects else False
                 row[MENTIONED] = str(row["aspect"]).casefold() in mentioned or unsure
-            rows.append((excerpted(row) if model.architecture.task.has_spans else row) | columns)
-        if model.audit and evidence.AUDIT in added:
-            opinions = ((row["aspect"], row["label"]) for row in answer.rows)
-            rows[first] |= evidence.cells(
-                model.audit, columns[evidence.CHANCES], opinions, answer.chances
-            )
-            for row in rows[first + 1 :]:
-                row |= dict.fromkeys(evidence.COLUMNS)
+            rows.append({**(excerpted(row) if has_spans else row), **columns, **proof})
+            proof = dict.fromkeys(proof)  # only the first row has it
     return rows
+
+
+def _evidence(
+    audit: Audit, sentences: Sequence[Sentence], answers: Sequence[Answer]
+) -> Iterator[dict[str, str | None]]:
+    numbers = (columns_of(sentence)[evidence.CHANCES] for sentence in sentences)
+    opinions = (map(itemgetter("aspect", "label"), answer.rows) for answer in answers)
+    return evidence.cells(audit, numbers, opinions, [answer.chances for answer in answers])
 
 
 def _mentions(model: Model, question: Question, chunk: Sequence[Sentence]) -> Iterator[set[str]]:

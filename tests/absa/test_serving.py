@@ -4,7 +4,6 @@ import copy
 import json
 from dataclasses import replace
 from pathlib import Path
-from threading import get_ident
 
 import pytest
 import torch
@@ -17,7 +16,8 @@ import absa
 from absa import InputError, Sentence
 from absa.cli import main
 from absa.data.tokens import LazyTokens, tokenize, words_of
-from absa.inference import serving, streaming
+from absa.distributed import workers
+from absa.inference import serving
 from absa.inference.prediction import predict_rows
 from absa.models import frozen
 from absa_kernels import GRU, LSTM, FrozenLinear
@@ -141,20 +141,22 @@ def test_the_flag_gives_what_python_does_in_int8(capsys):
 
 
 @pytest.mark.usefixtures("desk")
-def test_threads_write_what_one_does_up_to_a_bad_row(capsys, monkeypatch):
+@pytest.mark.parametrize("forks", sorted({False, workers._FORKS}))
+def test_workers_write_what_one_does_up_to_a_bad_row(capsys, monkeypatch, forks):
+    monkeypatch.setattr(workers, "_FORKS", forks)
     monkeypatch.setattr("absa.cli.predict._OVERLAPPED_CHUNK", 1)
     lines = [json.dumps({"text": sentence.text}) for sentence in SENTENCES]
     Path("good.jsonl").write_text("\n".join(lines))
     Path("bad.jsonl").write_text("\n".join([*lines, '{"text": ']))
-    words, before, workers = ["predict", "multi", "--chunk=7"], torch.get_num_threads(), set()
-    answer = streaming.answer
-    monkeypatch.setattr(streaming, "answer", lambda *a: workers.add(get_ident()) or answer(*a))
+    words, before = ["predict", "multi", "--chunk=7"], torch.get_num_threads()
+    pool, pools = workers._pool, []
+    monkeypatch.setattr(workers, "_pool", lambda *given: pools.append(given) or pool(*given))
     try:
         torch.set_num_threads(1)
         expected = output(capsys, *words, "good.jsonl")
         torch.set_num_threads(3)
         assert output(capsys, *words, "good.jsonl") == expected
-        assert len(workers) > 1
+        assert len(pools) == 1
         assert main([*words, "bad.jsonl"]) == 2
         assert capsys.readouterr().out == expected
         assert torch.get_num_threads() == 3
