@@ -6,8 +6,10 @@ Both checkouts must be able to open the model. OMP_NUM_THREADS sets the threads,
 not listed here go to `absa predict`. It imports no torch, which would count in a child's memory.
 With --onnx, float32 less its start-up is set against ONNX Runtime running the LSTM alone.
 
-The aims are 1.1 times that rate, and against commit 5c673e6, 3 times its speed in float32 and 5
-times in int8. All three are missed; most of the time is in the matrix products themselves.
+The peak memory is that of the command's largest process.
+
+The aims are 1.1 times ONNX Runtime's rate, for which docs/training.md has the figures, and against
+commit 5c673e6, 3 times its speed in float32 and 5 times in int8. Those two were missed on Zen 3.
 """
 
 import argparse
