@@ -116,6 +116,11 @@ def pass_reaches(ctx: Any, index: int) -> bool:
         return True
 
 
+def gradient_shape(node: Any, position: int) -> Sequence[int]:
+    """That of one of the outputs whose gradients a node takes."""
+    return node._input_metadata[position].shape
+
+
 def run_last(node: Any) -> None:
     """Has a backward pass leave this node until no other is ready, if PyTorch can."""
     getattr(node, "_set_sequence_nr", bool)(0)
@@ -133,7 +138,13 @@ def checkpoint_frame() -> Any:
     return _find("utils.checkpoint._CheckpointFrame")
 
 
-RECOMPUTE = "recompute_fn"  # the attribute in which it keeps that function
+def recompute_holders() -> list[tuple[Any, str]]:
+    """For each kind of checkpoint, the class and the attribute that keep that function."""
+    frame, reentrant = (
+        checkpoint_frame(),
+        _find("utils.checkpoint.CheckpointFunction._backward_cls"),
+    )
+    return [(frame, "recompute_fn"), (reentrant, "run_function")]
 
 
 def sparse_parts(tensor: Tensor) -> tuple[Tensor, Tensor]:
@@ -157,6 +168,11 @@ reshaped_as_new = _find("ops.aten._unsafe_view.default", lambda x, shape: x.view
 
 def is_view(tensor: Tensor) -> bool:
     return getattr(tensor, "_base", tensor) is not None
+
+
+def base(tensor: Tensor) -> Tensor:
+    """The tensor that it is a view of, or itself."""
+    return tensor if (viewed := getattr(tensor, "_base", None)) is None else viewed
 
 
 def bare_apply(function: Any) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ for a tensor's gradient are wrapped instead: `retain_grad`, `register_hook`, and
 """
 
 import functools
+import itertools
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -24,42 +25,47 @@ from absa_kernels.core.plan import Tensors
 class Intermediate(NamedTuple):
     node: Any  # the Function's `ctx`
     position: int  # among its outputs
+    results: int  # the outputs that can have a gradient, which come first
     indirect: Callable[[Any, Tensors], Tensor]  # the rest, from a `ctx` and the outputs' gradients
 
 
-Finder = Callable[[Tensor], Intermediate | None]
+Finder = Callable[[Any, int], Intermediate | None]  # from a tensor's `grad_fn` and `output_nr`
 
 
 class _Watch:
     """Stands in for the backward of one node."""
 
-    def __init__(self, tensor: Tensor, found: Intermediate) -> None:
-        self.tensor, self.shape = weakref.ref(tensor), tensor.shape  # a view of the output, or it
-        self.node, self.position, self.indirect = weakref.ref(found.node), *found[1:]
+    def __init__(self, found: Intermediate, shape: Sequence[int]) -> None:
+        self.node: Callable[[], Any] = weakref.ref(found.node)
+        self.position, self.results, self.indirect = found[1:]
+        self.shape = shape  # that the caller sees, who may have a view of the output
+        self.tensor: Callable[[], Tensor | None] = lambda: None
         self.hooks: OrderedDict[int, Callable[[Tensor], Tensor | None]] = OrderedDict()
         self.captures: list[Tensor] | None = None
 
     def __call__(self, *grads: Any) -> Any:
-        node: Any = self.node()
-        ctx, given = _Unpacked(node), list(grads)
-        if any(grad is not None for grad in grads):
-            indirect, direct = self.indirect(ctx, grads), grads[self.position]
-            direct = torch.zeros_like(indirect) if direct is None else direct
-            whole = hooked = (indirect + direct).reshape(self.shape)
-            for hook in list(self.hooks.values()):
-                hooked = hooked if (changed := hook(hooked)) is None else changed
-            if hooked is not whole or internals.version(whole):
-                # The node adds the indirect part again, on its way from the other outputs.
-                given[self.position] = hooked.reshape_as(indirect) - indirect
-            self._keep(hooked, hooked - direct.reshape(self.shape))
-        return type(node).apply(ctx, *given)
+        ctx = _Unpacked(node := self.node())
+        return type(node).apply(ctx, *self.visit(ctx, grads))
 
-    def _keep(self, whole: Tensor, missing: Tensor) -> None:
-        """Autograd has retained the direct part already."""
+    def visit(self, ctx: Any, grads: Sequence[Any]) -> Sequence[Any]:
+        """Hands out the whole gradient, and returns `grads` as the hooks have left them."""
+        if all(grad is None for grad in grads):
+            return grads
+        indirect, direct = self.indirect(ctx, grads), grads[self.position]
+        direct = torch.zeros_like(indirect) if direct is None else direct
+        whole = hooked = (indirect + direct).reshape(self.shape)
+        for hook in list(self.hooks.values()):
+            hooked = hooked if (changed := hook(hooked)) is None else changed
         if self.captures is not None:
-            self.captures.append(whole)
+            self.captures.append(hooked)
         if (tensor := self.tensor()) is not None and tensor.retains_grad:
+            missing = hooked - direct.reshape(self.shape)  # autograd has kept the direct part
             tensor.grad = missing if tensor.grad is None else tensor.grad + missing
+        if hooked is whole and not internals.version(whole):
+            return grads
+        # The node adds the indirect part again, on its way from the other outputs.
+        own = hooked.reshape_as(indirect) - indirect
+        return *grads[: self.position], own, *grads[self.position + 1 :]
 
 
 class _Unpacked:
@@ -77,11 +83,14 @@ def follow(find: Finder) -> None:
     """From now on, the tensors that `find` knows get their whole gradient."""
 
     @internals.left_to_python
-    def watch_of(tensor: Any) -> _Watch | None:
-        if type(tensor) is not Tensor or not (found := find(tensor)):
+    def watch_of(asked: Any) -> _Watch | None:
+        edge = (asked.grad_fn, asked.output_nr) if type(asked) is Tensor else asked
+        if not (isinstance(edge, tuple) and (found := find(*edge[:2]))):
             return None
         if "apply" not in vars(found.node):
-            found.node.apply = _Watch(tensor, found)
+            found.node.apply = _Watch(found, internals.gradient_shape(*edge[:2]))
+        if asked is not edge:
+            found.node.apply.tensor = weakref.ref(asked)
         return found.node.apply
 
     stock_retain, stock_register = Tensor.retain_grad, Tensor.register_hook
@@ -102,11 +111,9 @@ def follow(find: Finder) -> None:
     def around(stock: Callable[..., Any]) -> Callable[..., Any]:
         def run_backward(*arguments: Any, **options: Any) -> Any:
             for each in arguments[4] if len(arguments) > 4 else ():  # the inputs
-                if type(each) is Tensor and not each.is_leaf and watch_of(each):
-                    run, inputs = functools.partial(stock, *arguments[:4]), arguments[4]
-                    return _run_for(
-                        run, inputs, [*map(watch_of, inputs)], *arguments[5:], **options
-                    )
+                if not getattr(each, "is_leaf", False) and watch_of(each):
+                    watches = list(map(watch_of, arguments[4]))
+                    return _run_for(watches, stock, *arguments, **options)
             return stock(*arguments, **options)
 
         return run_backward
@@ -118,34 +125,40 @@ def follow(find: Finder) -> None:
 
 @internals.left_to_python
 def _run_for(
-    run: Callable[..., Any],
-    inputs: tuple[Any, ...],
     watches: Sequence[_Watch | None],
+    stock: Callable[..., Any],
+    outputs: Any,
+    grads: Any,
+    keeps_graph: bool,
+    creates_graph: bool,
+    inputs: tuple[Any, ...],
     allow_unreachable: bool,
     **options: Any,
 ) -> Any:
-    """A pass that is asked for some `inputs` only. It is made to run their nodes as well."""
-    watched = {index: watch for index, watch in enumerate(watches) if watch}
-    nodes: list[Any] = [watch.node() for watch in watched.values()]
-    if accumulates := options["accumulate_grad"]:  # it runs its inputs' nodes, and `grad` does not
-        beyond = [GradientEdge(node, 0) for node in nodes]
-    else:
-        beyond = [GradientEdge(*next(e for e in node.next_functions if e[0])) for node in nodes]
-    for watch in watched.values():
-        watch.captures = []
+    """A pass that is asked for some `inputs` only. It is asked for their nodes' results as well."""
+    edges = {w: [GradientEdge(w.node(), i) for i in range(w.results)] for w in watches if w}
+    asked = *inputs, *itertools.chain(*edges.values())
+    captures: dict[Any, list[Tensor]] = {watch: [] for watch in edges}
     try:
-        found = run((*inputs, *beyond), allow_unreachable=True, **options)
-        wholes = {index: w.captures[-1] for index, w in watched.items() if w.captures}
+        for watch in edges:
+            watch.captures = captures[watch]
+        found = stock(outputs, grads, keeps_graph, creates_graph, asked, True, **options)
+        if options["accumulate_grad"]:  # such a pass runs its inputs' nodes
+            return found
+        more = iter(found[len(inputs) :])
+        for watch in edges:
+            incoming = list(itertools.islice(more, watch.results))
+            if not watch.captures:  # no input lies beyond its node
+                with torch.set_grad_enabled(creates_graph):
+                    watch.visit(watch.node(), incoming)
     finally:
-        for watch in watched.values():
+        for watch in edges:
             watch.captures = None
-    if accumulates:
-        return found
-    found = tuple(wholes.get(index, found[index]) for index in range(len(inputs)))
+    found = [(captures.get(w) or [grad])[-1] for w, grad in zip(watches, found, strict=False)]
     for index, grad in enumerate(found):
         if grad is None and not allow_unreachable:
             raise RuntimeError(
                 f"The differentiated Tensor at index {index} appears to not have been used in the "
                 "graph. Set allow_unused=True if this is the desired behavior."
             )
-    return found
+    return tuple(found)

@@ -96,7 +96,11 @@ def as_input(total, weights):
     return weights.grad
 
 
-WAYS = pytest.mark.parametrize("way", [retained, hooked, returned, as_input])
+def by_its_edge(total, weights):
+    return torch.autograd.grad(total, torch.autograd.graph.get_gradient_edge(weights))[0]
+
+
+WAYS = pytest.mark.parametrize("way", [retained, hooked, returned, as_input, by_its_edge])
 
 
 @pytest.mark.parametrize("penalty", [None, ak.Sparse(), ak.Entropy()], ids=repr)
@@ -149,6 +153,23 @@ def test_asking_changes_no_other_gradient(layout):
     assert_close(found[:3], expected, atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("layout", ["padded", "heads"])
+def test_a_pass_for_the_weights_stops_at_them(layout):
+    def gradients(attend):
+        query, seen = call.leaves[0] * 1, []
+        context, weights = attend(query, *call.leaves[1:])[:2]
+        query.retain_grad(), weights.retain_grad(), weights.register_hook(seen.append)
+        found = returned(loss((context, weights, None), direct=True), weights)
+        assert query.grad is None
+        return seen, weights.grad.clone(), torch.autograd.grad(weights, query, found)
+
+    def plain(query, key, value):
+        return (weights := (query @ key.mT).softmax(-1)) @ value, weights
+
+    call = Call(layout)
+    assert_close(gradients(ak.dot_attention), gradients(plain))
+
+
 @pytest.mark.parametrize("hook", [torch.relu, torch.relu_])
 @pytest.mark.parametrize("backend", ["auto", "torch"])
 def test_a_hook_may_change_it_as_in_plain_pytorch(backend, hook):
@@ -181,11 +202,12 @@ def test_a_saliency_map_can_be_trained(backend):
     assert_close(found, gradients(weights @ value, weights), atol=1e-4, rtol=1e-4)
 
 
+@WAYS
 @pytest.mark.parametrize("layout", ["padded", "ragged heads"])
-def test_inside_a_checkpoint(layout):
+def test_inside_a_checkpoint(layout, way):
     call = Call(layout)
     results = checkpoint(call.attend, use_reentrant=False)
-    assert_close(retained(loss(results), results.weights), call.whole(results.weights, False))
+    assert_close(way(loss(results), results.weights), call.whole(results.weights, False))
 
 
 def test_a_view_that_the_caller_takes_has_only_its_own_uses():

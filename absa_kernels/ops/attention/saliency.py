@@ -21,7 +21,7 @@ from absa_kernels.ops.attention.op import attention_op, has_heads
 from absa_kernels.ops.penalty import kinds
 from absa_kernels.ops.penalty.stored import in_own_precision
 
-_WEIGHTS = 1  # among the results
+_WEIGHTS, _RESULTS = 1, 3  # the weights' place among so many results
 
 
 def joined(results: Tensors, x: Inputs, penalty: kinds.Penalty | None) -> Tensors:
@@ -34,7 +34,7 @@ def joined(results: Tensors, x: Inputs, penalty: kinds.Penalty | None) -> Tensor
     if not any(each is not None and each.requires_grad for each in results):
         return results
     intermediates.follow(_find)
-    if (penalty is None or x.kind) and _find(weights):
+    if (penalty is None or x.kind) and _find(weights.grad_fn, weights.output_nr):
         return results
     return _Join.apply(x, penalty, *results)
 
@@ -55,17 +55,15 @@ class _Join(torch.autograd.Function):
         return None, None, *grads
 
 
-def _find(tensor: Tensor) -> intermediates.Intermediate | None:
-    node: Any = tensor.grad_fn
-    position, viewed = tensor.output_nr, type(node).__name__ == "ViewBackward0"
-    if viewed:
+def _find(node: Any, position: int) -> intermediates.Intermediate | None:
+    if viewed := type(node).__name__ == "ViewBackward0":
         ((node, position),) = node.next_functions
     name = type(node).__name__ if position == _WEIGHTS else None
     if name == "_JoinBackward" and not viewed:
-        return intermediates.Intermediate(node, _WEIGHTS, _through_join)
+        return intermediates.Intermediate(node, _WEIGHTS, _RESULTS, _through_join)
     # The caller has a view of the op's weights if, and only if, the query has heads.
     if name == "AttentionOpBackward" and viewed == (len(node.prepared.described[0][1]) == 4):
-        return intermediates.Intermediate(node, _WEIGHTS, _through_op)
+        return intermediates.Intermediate(node, _WEIGHTS, _RESULTS, _through_op)
     return None
 
 
