@@ -5,9 +5,10 @@ Converting marks an instance with plain data. The instance keeps its class, so q
 and which would keep it alive.
 """
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -15,6 +16,7 @@ import torch
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from absa_kernels import backends
 from absa_kernels.backends import internals
 from absa_kernels.ops.recurrent.base import STACKS, Frozen
 
@@ -27,11 +29,32 @@ def mark_of(module: nn.Module) -> Any:
 
 
 def set_mark(module: nn.Module, mark: Mark) -> None:
+    if not internals.inside_function():  # a checkpoint that converts a layer goes on to call that
+        backends.note_change(module, functools.partial(_as_it_was, _state_of(module)))
     forget(module)
     if mark is None:
         vars(module).pop("_absa_kernels", None)
     else:
         vars(module)["_absa_kernels"] = mark
+
+
+def _state_of(module: nn.Module) -> tuple[type[nn.Module], Mark, bool]:
+    """Reverting a layer may change its class too, and freezing it its mode."""
+    return type(module), mark_of(module), module.training
+
+
+@contextlib.contextmanager
+def _as_it_was(state: tuple[type[nn.Module], Mark, bool], module: nn.Module) -> Iterator[None]:
+    def become(kind: type[nn.Module], mark: Mark, training: bool) -> None:
+        set_mark(module, mark)
+        module.__class__, module.training = kind, training
+
+    now = _state_of(module)
+    become(*state)
+    try:
+        yield
+    finally:
+        become(*now)
 
 
 def forget(module: nn.Module) -> None:

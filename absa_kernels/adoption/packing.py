@@ -81,6 +81,8 @@ def repeat(
     """The output of a `product` like many before it, and None for any other."""
     if not ((matrices := STACKS.get(id(module))) and matrices.replays):
         return None
+    if module.training and _is_trained(weight, bias):
+        return None
     found = matrices.replays.get(_kind(part, input, weight, bias, activation))
     if not (found and found.stands(module)):
         return None
@@ -131,7 +133,7 @@ def _checked_product(module: Any, factor: Factor, input: Tensor, activation: int
     recorded = autograd.wants_gradient((input, weight, bias))
     if recorded and module._absa_kernels["dtype"] is torch.float32:
         return None  # a converted layer gives the same, with a faster backward
-    if module.training and autograd.wants_gradient((weight, bias)):
+    if module.training and _is_trained(weight, bias):
         return None  # every step would have to pack them again
     if internals.any_autocast() or not is_ordinary(input, weight, bias):
         return None
@@ -149,6 +151,12 @@ def _checked_product(module: Any, factor: Factor, input: Tensor, activation: int
     backends.record("native")
     output = output.to(input.dtype)
     return as_linear(output, input, weight, bias) if recorded else output
+
+
+def _is_trained(*weights: Any) -> bool:
+    """A reentrant checkpoint records nothing in its first run, which has to equal its second."""
+    records = torch.is_grad_enabled() or internals.inside_function()
+    return records and any(each is not None and each.requires_grad for each in weights)
 
 
 def _is_wanted(module: Any, input: Tensor, weight: Any) -> bool:

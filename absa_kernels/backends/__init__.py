@@ -114,6 +114,12 @@ def watchers() -> int:
     return internals.dispatch_modes() - _choice.unheeded
 
 
+def note_change(layer: Any, former: checkpoints.Former) -> None:
+    """Call it before a layer changes its routes, since a checkpoint may have to run it again."""
+    checkpoints.follow(_current_routes)
+    checkpoints.note_change(layer, former)
+
+
 def _current_routes() -> checkpoints.Routes:
     return functools.partial(routed_as, forced(), internals.dispatch_modes() - _choice.unheeded)
 

@@ -1,20 +1,24 @@
-"""Has a checkpoint that is not reentrant take the same routes when it runs again.
+"""Has a checkpoint take the same routes when it runs again.
 
-It raises unless both runs save the same tensors. But a call's route depends on the forced back end
-and on any mode that watches it, and such a block may surround only one of the two passes. So the
-function that a checkpoint runs again is wrapped, from the time that this package is first used.
+Another route may draw other masks, and a checkpoint that is not reentrant raises unless both runs
+save the same tensors. But a call's route depends on the forced back end, on any mode that watches
+it, and on whether its layer is converted, and each of those may change between the two passes. So
+the function that a checkpoint runs again is wrapped, from the time that this package is first used.
 """
 
 import contextlib
-import functools
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, MutableMapping
+from functools import cache, partial
 from typing import Any
 
 from torch.overrides import TorchFunctionMode
 
 from absa_kernels.backends import internals
 
-Routes = Callable[[], contextlib.AbstractContextManager[None]]  # brings back those of some time
+Context = contextlib.AbstractContextManager[None]
+Routes = Callable[[], Context]  # brings back those of some time
+Former = Callable[[Any], Context]  # brings back a layer's state of some time
 
 
 class _Onlooker(TorchFunctionMode):
@@ -26,27 +30,48 @@ class _Onlooker(TorchFunctionMode):
         return function(*arguments, **keywords or {})
 
 
-def _run(routes: Routes, intercepted: bool, recompute: Callable[..., Any], *arguments: Any) -> Any:
-    if internals.recording():  # a tracer has to see every call
-        return recompute(*arguments)
-    with routes(), _Onlooker() if intercepted else contextlib.nullcontext():
-        return recompute(*arguments)
+class _Moment:
+    """The time at which a checkpoint first ran."""
+
+    def __init__(self, routes: Routes) -> None:
+        self.routes, self.intercepted = routes, internals.intercepting()
+        self.changed: MutableMapping[Any, Former] = weakref.WeakKeyDictionary()
+        _moments[id(self)] = self
+
+    def run(self, recompute: Callable[..., Any], *arguments: Any) -> Any:
+        if internals.recording():  # a tracer has to see every call
+            return recompute(*arguments)
+        with self.routes(), contextlib.ExitStack() as stack:
+            for layer, former in list(self.changed.items()):
+                stack.enter_context(former(layer))
+            with _Onlooker() if self.intercepted else contextlib.nullcontext():
+                return recompute(*arguments)
 
 
-@functools.cache
+_moments: weakref.WeakValueDictionary[int, _Moment] = weakref.WeakValueDictionary()
+
+
+def note_change(layer: Any, former: Former) -> None:
+    """Has the checkpoints that have run so far use the layer as it was."""
+    for reference in _moments.valuerefs():  # a copy, since other threads may be adding some
+        if moment := reference():
+            moment.changed.setdefault(layer, former)
+
+
+@cache
 def follow(current_routes: Callable[[], Routes]) -> None:
     """An earlier checkpoint either holds no call of ours or is still open, so it gets these."""
 
-    def as_now() -> Callable[..., Any]:
-        return functools.partial(_run, current_routes(), internals.intercepting())
+    def now() -> _Moment | None:
+        return None if internals.recording() else _Moment(current_routes())
 
-    def note(frame: Any, recompute: Callable[..., Any]) -> None:
-        vars(frame)[internals.RECOMPUTE] = recompute
-        frame._absa_kernels = None if internals.recording() else as_now()
+    def note(name: str, holder: Any, recompute: Callable[..., Any]) -> None:
+        vars(holder).update({name: recompute, "_absa_kernels": now()})
 
-    def wrapped(frame: Any) -> Callable[..., Any]:
-        run, recompute = vars(frame).get("_absa_kernels", first), vars(frame)[internals.RECOMPUTE]
-        return functools.partial(run, recompute) if run else recompute
+    def wrapped(name: str, holder: Any) -> Callable[..., Any]:
+        moment, recompute = vars(holder).get("_absa_kernels", first), vars(holder)[name]
+        return partial(moment.run, recompute) if moment else recompute
 
-    first = None if internals.recording() else as_now()
-    setattr(internals.checkpoint_frame(), internals.RECOMPUTE, property(wrapped, note))
+    first = now()
+    for kind, name in internals.recompute_holders():
+        setattr(kind, name, property(partial(wrapped, name), partial(note, name)))

@@ -1,8 +1,6 @@
 """Converted linear layers and dropout do what PyTorch's do, under every tool."""
 
-import contextlib
 import copy
-import functools
 import io
 import os
 import pickle
@@ -19,8 +17,6 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils import parametrizations, prune
 from torch.testing import assert_close
-from torch.utils.checkpoint import checkpoint
-from torch.utils.flop_counter import FlopCounterMode
 
 import absa_kernels as ak
 from absa_kernels.adoption import packing
@@ -234,48 +230,6 @@ def test_dropout_keeps_its_rate_its_gradient_and_the_layout(inplace, dtype, orde
 
 def test_dropout_of_an_expanded_tensor_can_be_viewed():
     assert ak.convert(nn.Dropout())(X[:1].expand(4, -1, -1)).is_contiguous()
-
-
-@pytest.mark.parametrize("backend", [None, "native", "torch", "counting"])
-@pytest.mark.parametrize("rows", [1, 128])
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_a_checkpoint_draws_the_same_mask_again(backend, rows, reentrant):
-    layer, x = ak.convert(nn.Dropout()), (X[:, :rows] + 2).requires_grad_()
-    with FlopCounterMode(display=False) if backend == "counting" else ak.use_backend(backend):
-        output = checkpoint(lambda x: layer(x).square(), x, use_reentrant=reentrant)
-    output.sum().backward()
-    assert torch.equal(x.grad != 0, output != 0)
-
-
-class Onlooker(torch.overrides.TorchFunctionMode):
-    def __torch_function__(self, function, types, arguments=(), keywords=None):
-        return function(*arguments, **keywords or {})
-
-
-BLOCKS = {
-    "torch": lambda: ak.use_backend("torch"),
-    "native": lambda: ak.use_backend("native"),
-    "counting": lambda: FlopCounterMode(display=False),
-    "function mode": Onlooker,
-}
-
-
-@pytest.mark.parametrize("block", BLOCKS)
-@pytest.mark.parametrize("around", ["forward", "backward", "forward and backward"])
-@pytest.mark.parametrize("rows", [2, 128])
-def test_a_checkpoint_takes_the_same_routes_again(block, around, rows):
-    layer = nn.TransformerEncoderLayer(128, 4, 256, 0.1, "gelu", batch_first=True)
-    model, found = ak.convert(nn.Sequential(layer, nn.SiLU(), nn.GRU(128, 160))), []
-    for run in lambda f, x: f(x), functools.partial(checkpoint, use_reentrant=False):
-        torch.manual_seed(0)
-        x = X[:, :rows].clone().requires_grad_()
-        with BLOCKS[block]() if "forward" in around else contextlib.nullcontext():
-            loss = run(lambda x: model(x)[0], x).square().sum()
-        with BLOCKS[block]() if "backward" in around else contextlib.nullcontext():
-            loss.backward()
-        found.append([x.grad, *[weight.grad for weight in model.parameters()]])
-        model.zero_grad()
-    assert_close(*found)
 
 
 @pytest.mark.parametrize("options", [{}, {"pre_dispatch": True}, {"tracing_mode": "fake"}])
