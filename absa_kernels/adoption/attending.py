@@ -26,6 +26,7 @@ class Padding(NamedTuple):
     queries: Tensor | None  # [B, K]
     keys: Tensor | None  # [B, L]
     cross: bool  # whether the keys are another sequence than the queries
+    cached: bool = False  # whether the queries go on from those of an earlier call
 
 
 def unpenalised(x: Inputs) -> calls.Attended:

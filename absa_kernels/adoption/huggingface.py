@@ -122,24 +122,23 @@ def padding_of(name: str, module: nn.Module, call: Call) -> attending.Padding:
         or attending.CROSS.search(f"{name} {type(module).__name__}")
     )
     (sentences, _, queries, _), keys = call.query.shape, call.key.shape[2]
+    decodes = getattr(module, "is_causal", False) or getattr(module, "is_decoder", False)
+    has_cache = decodes and not cross and keys > queries
     if call.mask is None:
         if not call.causal or keys <= queries:
-            return attending.Padding(None, None, cross)
+            return attending.Padding(None, None, cross, has_cache)
         filled = torch.arange(keys, device=call.key.device) < queries  # of a static cache
         return attending.Padding(None, filled.expand(sentences, -1), cross)
 
     seen = attending.visible(call.mask).any(1)  # [B|1, K|1, L]
     real = seen.any(1).expand(sentences, keys)
-    if cross or keys < queries or (keys > queries and not getattr(module, "is_causal", False)):
-        return attending.Padding(None, real, cross)
-    if keys == queries:
-        return attending.Padding(real, real, cross)
+    if not has_cache:
+        return attending.Padding(real if keys == queries and not cross else None, real, cross)
     # The keys begin with a cache, and may end with its unfilled part. No query sees past its own.
     own = torch.arange(queries, device=real.device)
     last = (seen.any(0) * torch.arange(keys, device=real.device)).amax(1)
-    return attending.Padding(
-        real[:, own + (last - own).max().clamp(0, keys - queries)], real, cross
-    )
+    past = (last - own).max().clamp(0, keys - queries)
+    return attending.Padding(real[:, own + past], real, cross, bool(past))
 
 
 def _flash_mask(

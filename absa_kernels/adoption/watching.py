@@ -34,7 +34,7 @@ class Block:
     teachers: list[teaching.Teacher] = dataclasses.field(default_factory=list)
     choices: list[Penalty | None] = dataclasses.field(default_factory=list)  # shared by forks
     calls: int = 0
-    latest: tuple[str, Tensor | None] = ("", None)  # self-attention: its name and real queries
+    latest: tuple[str, attending.Padding] | None = None  # of self-attention, with its name
 
     def fork(self) -> "Block":
         """The block as it is now, whose results go nowhere."""
@@ -56,9 +56,11 @@ class Block:
     def complete(self, name: str, padding: attending.Padding) -> attending.Padding:
         """In a decoder's layer, cross-attention has the queries of the self-attention before it."""
         if not padding.cross:
-            self.latest = name, padding.queries
-        elif attending.CROSS.search(name) and _layer(name) == _layer(self.latest[0]):
-            return padding._replace(queries=self.latest[1])
+            self.latest = name, padding
+        elif self.latest and attending.CROSS.search(name):
+            before, own = self.latest
+            if _layer(name) == _layer(before):
+                return padding._replace(queries=own.queries, cached=own.cached)
         return padding
 
 
@@ -126,6 +128,11 @@ def _penalise(
         raise RuntimeError(
             f"{name or 'the model'} runs inside an autograd.Function, from which its penalty "
             "would get no gradient; checkpoint with torch.utils.checkpoint"
+        )
+    if padding.cached and isinstance(penalty, kinds.Guided):
+        raise NotImplementedError(
+            f"{name or 'the model'} goes on from a cache, and Guided needs each query's place in "
+            "its whole sequence: run the model on that"
         )
     queries = padding.queries
     if queries is not None and queries.shape != (x.query.shape[0], x.query.shape[2]):

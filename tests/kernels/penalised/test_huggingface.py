@@ -126,6 +126,27 @@ def test_the_steps_with_a_cache_add_up_to_the_whole(family, static, implementati
     close([sum(steps[0::2]), sum(steps[1::2])], whole)
 
 
+@pytest.mark.parametrize("implementation", ["eager", "sdpa"])
+@pytest.mark.parametrize("end", [4, 6])
+@pytest.mark.parametrize(
+    ("family", "layers"), [("llama", "self_attn"), ("bart", "encoder_attn"), ("t5", "EncDec")]
+)
+@torch.no_grad()
+def test_guided_refuses_a_step_that_reads_a_cache(family, layers, end, implementation):
+    model = build(family)
+    model.set_attn_implementation(implementation)
+
+    def run(ids, cache=None):
+        given = {"input_ids": IDS, "decoder_input_ids": ids}
+        given = given if model.config.is_encoder_decoder else {"input_ids": ids}
+        with ak.penalised(model, lambda name, _: ak.Guided(0.3) if layers in name else None):
+            return model(**given, past_key_values=cache, use_cache=True).past_key_values
+
+    cache = run(IDS[:, :3])
+    with pytest.raises(NotImplementedError, match=f"{layers}.* goes on from a cache"):
+        run(IDS[:, 3:end], cache)
+
+
 @pytest.mark.filterwarnings("ignore:.*gradient_checkpointing_enable")  # its successor is recent
 @pytest.mark.parametrize("inside", [False, True])
 @pytest.mark.parametrize("reentrant", [False, True])
