@@ -17,6 +17,8 @@ PYTORCHS = torch.nn.functional.scaled_dot_product_attention
 # it. PyTorch is slow in half precision, and reads shared keys again for each head.
 _TINY, _SMALL = 1 << 15, 1 << 19
 
+_ADDS_A_BATCH = torch.__version__ >= "2.14.0.dev0"  # to a call in three dimensions
+
 
 def is_better(query: Any, key: Any, value: Any, mask: Any, dropout: float) -> bool:
     """It has the faster kernels for a GPU, knows its special tensors, and exports to anywhere."""
@@ -33,6 +35,13 @@ def is_better(query: Any, key: Any, value: Any, mask: Any, dropout: float) -> bo
     if tracing.is_observed():
         return torch.compiler.is_exporting() or torch.jit.is_tracing()
     return not dropout and _is_a_short_step(query, key, value, mask)
+
+
+def has_flash_in_3d(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> bool:
+    """Whether it is a call in three dimensions whose result PyTorch lays out as the query is."""
+    if not (_ADDS_A_BATCH and query.dim() == key.dim() == value.dim() == 3) or dropout:
+        return False
+    return key.shape == value.shape and query.shape[0] >= key.shape[0]
 
 
 def written_out(mask: Any, device: torch.device) -> Any:

@@ -115,6 +115,7 @@ def scaled_dot_product_attention(
         raise ArgumentTypeError(f"is_causal must be a bool, not {type(is_causal).__name__}")
     if attn_mask is not None:
         attn_mask = delegation.written_out(attn_mask, query.device)
+    flash = len(leading) == 1 and delegation.has_flash_in_3d(query, key, value, dropout_p)
     if len(leading) != 2 or not query.shape[:-2] == key.shape[:-2] == value.shape[:-2]:
         query, key, value, attn_mask, penalty = fold(leading, query, key, value, attn_mask, penalty)
     x = inputs(query, key, value, attn_mask, dropout_p, is_causal, scale)
@@ -122,7 +123,7 @@ def scaled_dot_product_attention(
         x = x._replace(lengths=lengths, query_lengths=query_lengths)  # type: ignore[arg-type]
     output, _, penalties = attend(x, penalty)
     if len(leading) != 2 or output.shape[3] != query.shape[3]:
-        # PyTorch has no flash attention for these, so its result is contiguous and may be edited.
+        # Where PyTorch has no flash attention, its result is contiguous and may be edited.
         output = output.reshape(*leading, *output.shape[2:])
-        output = output.clone(memory_format=torch.contiguous_format)
+        output = output.clone(memory_format=None if flash else torch.contiguous_format)
     return output if penalties is None else (output, penalties)

@@ -199,13 +199,34 @@ def test_a_short_step_of_decoding_is_left_to_pytorch(keys, backend):
         attention(query, key, key[:, :, 1:])
 
 
-@pytest.mark.parametrize("shapes", [[(5, 2, 4)] * 3, [(2, 5, 3, 4)] * 2 + [(2, 5, 3, 6)]])
+@pytest.mark.parametrize("dropout", [0, 0.5])
+@pytest.mark.parametrize(
+    ("key", "value"), [((7, 2, 4),) * 2, ((7, 2, 4), (7, 2, 6)), ((7, 1, 4),) * 2], ids=str
+)
+def test_a_result_in_three_dimensions_is_laid_out_as_this_pytorchs(key, value, dropout):
+    tensors = [tensor.transpose(0, 1) for tensor in leaves((5, 2, 4), key, value)]
+    found, expected = (function(*tensors, None, dropout) for function in (attention, stock))
+    assert found.stride() == expected.stride()
+
+
+@pytest.mark.parametrize("shapes", [[(2, 2, 5, 3, 4)] * 3, [(2, 5, 3, 4)] * 2 + [(2, 5, 3, 6)]])
 def test_a_result_may_be_edited_where_pytorchs_may(shapes):
     def edited(function):
         return lambda *tensors: function(*[t.transpose(-2, -3) for t in tensors]).view(-1).mul_(2)
 
     tensors = leaves(*shapes)
     assert_close(both_ways(edited(attention), *tensors), both_ways(edited(stock), *tensors))
+
+
+@pytest.mark.parametrize("edited", ["output", "mask", "bias"])
+def test_backward_raises_if_what_it_needs_was_edited(edited):
+    (words,), mask = leaves((2, 2, 5, 4)), torch.ones(5, 5)
+    mask = mask if edited == "bias" else mask.bool()
+    for _ in range(3):  # the later calls are replayed
+        output = attention(words, words, words, mask)
+        (output if edited == "output" else mask).mul_(True)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            output.sum().backward()
 
 
 def test_a_mask_and_a_teacher_from_inference_mode():
