@@ -67,12 +67,20 @@ def test_threads_share_rows_and_columns_that_have_outliers(target, threads, dtyp
     assert torch.equal(found[-1], alone)
 
 
-def test_int8_is_what_its_definition_gives(target):
-    """Bytes at their extremes would saturate a 16-bit sum of two products."""
+@pytest.mark.parametrize("signed", [False, True])
+def test_int8_is_what_its_definition_gives(target, signed):
+    """Bytes at their extremes would saturate a 16-bit sum of two products.
+
+    Weights of one sign meet only rows of one sign. Otherwise the bytes' sum and the row's offset
+    would cancel, and float32's rounding of either would decide the test.
+    """
     weight, x = torch.rand(40, 67).sub(0.5).sign(), torch.randn(5, 67)
-    weight[:20], x[0] = 1, 1
+    if not signed:
+        weight[:20], x = 1, x.abs()
     weight[30:] *= torch.rand(10, 67)
-    x[1, 7] = 6
+    x[0], x[1, 7] = 1, 6
+    found, candidates = ak.FrozenLinear(weight, dtype=torch.int8)(x), []
+    weight, x = weight.double(), x.double()
 
     def rounded(rows, low, step):
         return ((rows - low) / step).round() * step + low
@@ -87,12 +95,11 @@ def test_int8_is_what_its_definition_gives(target):
     rows = rows * ~outlying
     low, high = rows.amin(1, True).clamp(max=0), rows.amax(1, True).clamp(min=0)
     pairs = F.pad(equalised, (0, 1)).view(40, 2, 2, 17).sum(2).abs().amax((1, 2))[:, None]
-    found, candidates = ak.FrozenLinear(weight, dtype=torch.int8)(x), []
     for row_steps, pair_steps in (255, 254), (211, 154):  # the second on x86 without VNNI
         step = torch.maximum(equalised.abs().amax(1, True) / 127, pairs / pair_steps)
         expected = rounded(rows, low, (high - low) / row_steps) @ rounded(equalised, 0, step).T
-        candidates.append(expected + (x * outlying) @ weight.bfloat16().float().T)
-    assert_close(found, min(candidates, key=found.dist))
+        candidates.append(expected + (x * outlying) @ weight.bfloat16().double().T)
+    assert_close(found, min(candidates, key=found.dist).float())
 
 
 @given(rows=st.integers(1, 40), sizes=st.tuples(st.integers(120, 260), st.integers(60, 170)))
