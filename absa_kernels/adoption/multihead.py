@@ -75,7 +75,9 @@ def attend(
 
     dropout = module.dropout if module.training else 0.0
     lengths = _lengths(call.query) if nested else None
-    if run is None:
+    if run is None and _is_alone(call, key) and not (masks or dropout):
+        output, found = value, key.new_ones((*key.shape[:3], 1)) if call.need_weights else None
+    elif run is None:
         output, found = _by_pytorch(query, key, value, masks, dropout, causal, call.need_weights)
     else:
         x = attending.with_masks(
@@ -98,6 +100,11 @@ def attend(
     return output.transpose(0, 1) if batch_first and not batch_major else output, found
 
 
+def _is_alone(call: Call, key: Tensor) -> bool:
+    """Whether each token attends only to itself, with a weight of 1 that needs no gradient."""
+    return key.shape[2] == 1 and call.query is call.key is call.value and not key.requires_grad
+
+
 def _by_pytorch(
     query: Tensor,
     key: Tensor,
@@ -115,11 +122,12 @@ def _by_pytorch(
         bias = mask if bias is None else bias + mask
     if not with_weights:
         return F.scaled_dot_product_attention(query, key, value, bias, dropout, causal), None
-    heads, scale = query.shape[:2], query.shape[3] ** -0.5
-    logits = torch.bmm(query.flatten(0, 1) * scale, key.flatten(0, 1).mT).unflatten(0, heads)
+    *rows, width = query.shape
+    logits = torch.bmm(query.flatten(0, 1) * width**-0.5, key.flatten(0, 1).mT)
+    logits = logits.view(*rows, key.shape[2])
     weights = (logits if bias is None else logits + bias).softmax(3)
     weights = F.dropout(weights, dropout) if dropout else weights
-    return torch.bmm(weights.flatten(0, 1), value.flatten(0, 1)).unflatten(0, heads), weights
+    return torch.bmm(weights.flatten(0, 1), value.flatten(0, 1)).view(*rows, width), weights
 
 
 def has_fast_path(module: nn.MultiheadAttention, call: Call, weights: Weights) -> bool:

@@ -137,3 +137,19 @@ def test_one_token_in_int8_is_rounded_as_in_a_batch_and_follows_the_weights():
             assert (layer(x[:1]) - expected).norm() < 1e-3 * expected.norm()
         layer.self_attn.in_proj_weight.data.neg_()
         assert (layer(x[:1]) - expected).norm() > 0.1 * expected.norm()
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("need_weights", [False, True])
+@torch.no_grad()
+def test_tokens_that_attend_only_to_themselves(batch_first, need_weights):
+    stock = nn.MultiheadAttention(256, 4, batch_first=batch_first).eval()
+    layer, x = ak.freeze(copy.deepcopy(stock), torch.int8), torch.randn(3, 1, 256)
+    x = x if batch_first else x.transpose(0, 1)
+    hides_nothing = torch.zeros(3, 1, dtype=torch.bool)
+    found, masked, exact = (
+        each(x, x, x, padding, need_weights)
+        for each, padding in ((layer, None), (layer, hides_nothing), (stock, None))
+    )
+    assert_close(found, masked)
+    assert_close(found, exact, rtol=0, atol=0.02)
