@@ -71,8 +71,9 @@ class Shares {
   }
 
  private:
-  struct alignas(64) Share {
+  struct Share {
     std::atomic<int64_t> claimed{0};  // over all rounds
+    char apart[56];                   // as alignas(64) would, but that takes malloc's slow path
   };
 
   const int64_t tasks_;
