@@ -78,8 +78,7 @@ def is_small(module: Any, input: Tensor, weight: Any, outputs: int) -> bool:
         return False
     if type(weight) not in memory.PLAIN or len(shape := weight.shape) != 2:
         return False
-    values = input.numel()  # on one row, BLAS is as fast at any size
-    small = values * shape[outputs] < choice.LEAST_WORK or values == shape[1 - outputs]
+    small = choice.is_small(input.numel() * shape[outputs], shape[0] * shape[1])
     return small and not is_forced()
 
 

@@ -2,7 +2,7 @@
 
 These are rules and not timings, so that the same call gives the same bits in every run.
 `benchmarks/test_dense.py` checks them. Those for AVX2 were measured on Zen 3, and those for AVX-512
-follow from `linear` on Zen 4. For other processors they rest on MKL's Intel kernels, run on Zen 3.
+on Zen 5. For other processors they rest on MKL's Intel kernels, run on Zen 3.
 """
 
 import functools
@@ -13,15 +13,21 @@ from absa_kernels.backends import native
 
 # In multiply-adds, the work that repays a call: at all, where PyTorch's BLAS leaves AVX-512 unused,
 # and where it has all the instructions that the kernels have.
-LEAST_WORK, _WITH_AVX512, _WITH_AVX2 = 1 << 19, 1 << 23, 1 << 26
+LEAST_WORK, _WITH_AVX512, _WITH_AVX2 = 1 << 19, 1 << 22, 1 << 26
 _LARGE = 1 << 18  # weights. BLAS packs them in every call, which only many rows make up for
+
+
+def is_small(work: int, weights: int) -> bool:
+    """Whether no rule below takes it on any processor. One row is as fast on BLAS at any size."""
+    return work <= weights or (work < 4 * LEAST_WORK and weights < _LARGE)
 
 
 def is_faster(rows: int, width: int, columns: int, training: bool) -> bool:
     """On the weights as they lie."""
     if not blas_is_untuned() or min(width, columns) < 32:
         return False
-    if width * columns >= 2 * _LARGE and 2 <= rows <= 16 and not training:
+    few = width * columns >= 2 * _LARGE and 2 <= rows <= 16
+    if few and (not training or native.isa() == "avx512"):
         return True
     return rows >= 8 and repays(rows * width * columns)
 
@@ -32,7 +38,7 @@ def repays(work: int) -> bool:
 
 
 def packed_is_faster(rows: int, weights: int) -> bool:
-    """One row is a matter of reading the weights, which BLAS does as fast."""
+    """On weights that were packed once."""
     if weights >= _LARGE and 2 <= rows <= 32:
         return True
     return rows >= 2 and rows * weights >= _WITH_AVX512 // 2 and blas_is_untuned()
