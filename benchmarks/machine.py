@@ -28,6 +28,11 @@ def describe(device: torch.device) -> str:
     return f"{hardware}; torch {torch.__version__}"
 
 
+def here() -> str:
+    """The key under which times on this CPU are kept."""
+    return describe(torch.device("cpu"))
+
+
 @functools.cache
 def peak(device: torch.device) -> float:
     """In float32 FLOP/s: of bare multiply-adds on a CPU, and of a large product on a GPU."""
@@ -71,8 +76,11 @@ def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     found = re.search(r"cpu family\s*: (.*)\nmodel\s*: (.*)\nmodel name\s*: (.*)", text)
-    # A virtual machine's name may not tell the generation.
-    return "{2} (family {0}, model {1})".format(*found.groups()) if found else platform.machine()
+    if not found:
+        return platform.machine()
+    family, model, name = found.groups()  # a virtual machine's name may not tell the generation
+    zens = {"25": "Zen 4" if "avx512f" in text else "Zen 3", "26": "Zen 5"}
+    return f"{name} ({zens.get(family, f'family {family}, model {model}')})"
 
 
 def version(package: str) -> str:

@@ -22,6 +22,7 @@ class Report:
     races: dict[torch.device, list[list[str]]] = field(default_factory=dict)
     limits: list[list[str]] = field(default_factory=list)
     tables: list[tuple[str, list[list[str]]]] = field(default_factory=list)  # headings and rows
+    elsewhere: dict[str, Table] = field(default_factory=dict)  # kept from other machines, by name
     misses: list[str] = field(default_factory=list)  # a sentence for each target that was missed
 
     def add_race(self, workload: Workload, title: str, peer: str, target: float | None) -> float:
@@ -66,7 +67,7 @@ class Report:
             machine.describe(device): filled
             for device, own in tables.items()
             if (filled := [[headings.split("|"), *rows] for headings, rows in own if rows])
-        }
+        } | {description: [table] for description, table in self.elsewhere.items()}
 
     def render(self) -> str:
         console = Console(width=220, color_system=None)

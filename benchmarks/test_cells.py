@@ -17,6 +17,7 @@ from torch import nn
 import absa_kernels as ak
 from absa_kernels.backends.internals import tree_leaves
 from absa_kernels.diagnostics.timings.workload import OURS, Workload, assert_agree, seeded
+from benchmarks import machine
 from benchmarks.cells import CELLS, Cell, Loop, PlainLSTM, Size
 from benchmarks.records import Record, resumed
 from benchmarks.report import Report
@@ -66,11 +67,11 @@ def records(request: pytest.FixtureRequest, tmp_path_factory: Any, report: Repor
     path = request.config.getoption("resume") or tmp_path_factory.mktemp("cells") / "times.jsonl"
     yield path
     found = map(json.loads, path.read_text().splitlines() if path.exists() else [])
-    summarise(report, [r for r in found if "cell" in r and r["threads"] == torch.get_num_threads()])
+    summarise(report, [r for r in found if "cell" in r and r["machine"] == machine.here()])
 
 
 def measure(path: Path, cell: str, size: Size, work: str, run: Callable[[], Record]) -> None:
-    key = {"cell": cell, "size": list(size), "work": work, "threads": torch.get_num_threads()}
+    key = {"cell": cell, "size": list(size), "work": work, "machine": machine.here()}
     with seeded():
         resumed(path, [key], lambda _: run())
 

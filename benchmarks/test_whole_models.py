@@ -4,8 +4,7 @@ The models are unmodified, and `benchmarks/third_party.py` says how to install t
 to the stock model. Training is forward, loss and backward, with dropout on and no optimiser.
 Outputs and gradients are first checked against stock's with dropout off. MiniLM, DistilGPT2 and T5
 have their trained weights, and show int8's error in brackets. A row has as few as three rounds, and
-can move by a fifth between runs. The ratios of `torch.compile` involve none of our code, and are
-from an earlier run on the same kind of processor.
+can move by a fifth between runs. Each processor has a table, from its own last run.
 """
 
 import contextlib
@@ -26,7 +25,7 @@ from torch import Tensor, nn
 import absa_kernels as ak
 from absa_kernels.core import replay
 from absa_kernels.diagnostics.timings.workload import Workload, assert_agree, elapsed, seeded
-from benchmarks import runtimes
+from benchmarks import machine, runtimes
 from benchmarks.records import Record, resumed
 from benchmarks.report import Report
 from benchmarks.third_party import MODELS, Case
@@ -179,7 +178,13 @@ def records(request: pytest.FixtureRequest, tmp_path_factory: Any, report: Repor
     path = request.config.getoption("resume") or tmp_path_factory.mktemp("whole") / "times.jsonl"
     yield path
     if path.exists():
-        summarise(report, list(map(json.loads, path.read_text().splitlines())))
+        kept = list(map(json.loads, path.read_text().splitlines()))
+        for name in dict.fromkeys(each["machine"] for each in kept):
+            own = report if name == machine.here() else Report()
+            summarise(own, [each for each in kept if each["machine"] == name])
+            if own is not report:
+                ((headings, rows),) = own.tables
+                report.elsewhere[name] = [headings.split("|"), *rows]
 
 
 @pytest.mark.parametrize("work", WORK)
@@ -193,7 +198,7 @@ def test_model(records: Path, tmp_path: Path, model: str, work: str) -> None:
             pytest.skip(f"{error}: see benchmarks/third_party.py")
         return WORK[work](case, tmp_path)
 
-    resumed(records, [{"model": model, "work": work, "threads": torch.get_num_threads()}], measure)
+    resumed(records, [{"model": model, "work": work, "machine": machine.here()}], measure)
 
 
 def summarise(report: Report, records: list[Record]) -> None:
@@ -208,8 +213,7 @@ def summarise(report: Report, records: list[Record]) -> None:
         "quantize_dynamic": ("serving", "quantize_dynamic", 0),
         "int8 over the faster of quantize_dynamic and stock": ("serving", "best", 1.3),
     }
-    threads = torch.get_num_threads()
-    found = {(each["model"], each["work"]): each for each in records if each["threads"] == threads}
+    found = {(each["model"], each["work"]): each for each in records}
     ratios: dict[str, list[float]] = {heading: [] for heading in columns}
     rows = []
     for model in dict.fromkeys(model for model, _ in found):
