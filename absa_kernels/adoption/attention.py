@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import has_torch_function
 
 from absa_kernels.adoption import attending, fast_paths, huggingface, multihead, packing, products
 from absa_kernels.adoption.marks import mark_of
 from absa_kernels.adoption.operands import FLOATS, is_forced, is_ordinary, is_real, is_unwatched
-from absa_kernels.backends import internals, native
+from absa_kernels.backends import checkpoints, internals, native
 from absa_kernels.core import memory
 from absa_kernels.core.tracing import is_observed
 from absa_kernels.ops.linear import choice
@@ -32,6 +33,8 @@ def call_multihead(module: Any, *arguments: Any, **keywords: Any) -> Any:
         return None
     if not (is_real(query := call.query) and query.is_cpu) or query.is_nested:
         return None
+    if checkpoints.adds_gradients() and (found := _laid_out_as_before(module, call)):
+        return found
     if call.need_weights and not _may_gain_with_weights(module, query, call.key):
         return None
     weights = multihead.Weights.of(module)
@@ -46,6 +49,16 @@ def call_multihead(module: Any, *arguments: Any, **keywords: Any) -> Any:
     if (found := fast_paths.attention(module, call, weights)) or call.need_weights:
         return found
     return multihead.attend(module, call, weights, multihead.linear, None)
+
+
+def _laid_out_as_before(module: Any, call: multihead.Call) -> Any:
+    """Stock would leave its fast path now that it has gradients, and transpose its output."""
+    weights = multihead.Weights.of(module)
+    if not multihead.serves(module, call, weights) or has_torch_function((*call[:3], *weights)):
+        return None
+    if not multihead.had_fast_path(module, call, weights):
+        return None
+    return multihead.attend(module, call, weights, functools.partial(project, module), None)
 
 
 def self_attention(module: Any, weights: multihead.Weights, rows: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from absa_kernels.adoption import attending
-from absa_kernels.backends import internals
+from absa_kernels.backends import checkpoints, internals
 from absa_kernels.core.autograd import wants_gradient
 from absa_kernels.core.precision import autocasting
 from absa_kernels.layout.spans import real_rows
@@ -89,7 +89,8 @@ def attend(
         found = found.mean(1)
 
     single = output.shape[0] == 1 or output.shape[2] == 1  # either layout is then the same memory
-    batch_major = batch_first and (single or nested or has_fast_path(module, call, weights))
+    fast = had_fast_path if checkpoints.adds_gradients() else has_fast_path
+    batch_major = batch_first and (single or nested or fast(module, call, weights))
     output = output.transpose(1, 2) if batch_major else output.permute(2, 0, 1, 3)
     output = project("out", output.flatten(2), weights.outward, weights.outward_bias)
     if unbatched:
@@ -143,6 +144,18 @@ def has_fast_path(module: nn.MultiheadAttention, call: Call, weights: Weights) -
     if weights.inward is None or weights.inward_bias is None or wants_gradient((query, *weights)):
         return False
     return torch.backends.mha.get_fastpath_enabled()
+
+
+def had_fast_path(module: nn.MultiheadAttention, call: Call, weights: Weights) -> bool:
+    """In the first run of a reentrant checkpoint, which has since detached each argument.
+
+    The second run needs the same layout, since the mask of any dropout that follows depends on it.
+    """
+    query = call.query
+    if module.training or not all(map(query.is_set_to, call[1:3])):
+        return False
+    with torch.no_grad():
+        return has_fast_path(module, call._replace(key=query, value=query), weights)
 
 
 def serves(module: nn.MultiheadAttention, call: Call, weights: Weights) -> bool:

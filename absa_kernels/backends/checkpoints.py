@@ -7,6 +7,7 @@ the function that a checkpoint runs again is wrapped, from the time that this pa
 """
 
 import contextlib
+import threading
 import weakref
 from collections.abc import Callable, MutableMapping
 from functools import cache, partial
@@ -30,18 +31,33 @@ class _Onlooker(TorchFunctionMode):
         return function(*arguments, **keywords or {})
 
 
+class _Rerun(threading.local):
+    adds_gradients = False
+
+
+_rerun = _Rerun()
+
+
+def adds_gradients() -> bool:
+    """Whether this is a reentrant checkpoint's second run. Its first was under `no_grad`."""
+    return _rerun.adds_gradients
+
+
 class _Moment:
     """The time at which a checkpoint first ran."""
 
     def __init__(self, routes: Routes) -> None:
         self.routes, self.intercepted = routes, internals.intercepting()
+        self.in_rerun = adds_gradients()
         self.changed: MutableMapping[Any, Former] = weakref.WeakKeyDictionary()
         _moments[id(self)] = self
 
-    def run(self, recompute: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, reentrant: bool, recompute: Callable[..., Any], *arguments: Any) -> Any:
         if internals.recording():  # a tracer has to see every call
             return recompute(*arguments)
         with self.routes(), contextlib.ExitStack() as stack:
+            stack.callback(setattr, _rerun, "adds_gradients", adds_gradients())
+            _rerun.adds_gradients = reentrant or self.in_rerun
             for layer, former in list(self.changed.items()):
                 stack.enter_context(former(layer))
             with _Onlooker() if self.intercepted else contextlib.nullcontext():
@@ -68,10 +84,10 @@ def follow(current_routes: Callable[[], Routes]) -> None:
     def note(name: str, holder: Any, recompute: Callable[..., Any]) -> None:
         vars(holder).update({name: recompute, "_absa_kernels": now()})
 
-    def wrapped(name: str, holder: Any) -> Callable[..., Any]:
+    def wrapped(name: str, reentrant: bool, holder: Any) -> Callable[..., Any]:
         moment, recompute = vars(holder).get("_absa_kernels", first), vars(holder)[name]
-        return partial(moment.run, recompute) if moment else recompute
+        return partial(moment.run, reentrant, recompute) if moment else recompute
 
     first = now()
-    for kind, name in internals.recompute_holders():
-        setattr(kind, name, property(partial(wrapped, name), partial(note, name)))
+    for kind, name, reentrant in internals.recompute_holders():
+        setattr(kind, name, property(partial(wrapped, name, reentrant), partial(note, name)))

@@ -138,13 +138,10 @@ def checkpoint_frame() -> Any:
     return _find("utils.checkpoint._CheckpointFrame")
 
 
-def recompute_holders() -> list[tuple[Any, str]]:
-    """For each kind of checkpoint, the class and the attribute that keep that function."""
-    frame, reentrant = (
-        checkpoint_frame(),
-        _find("utils.checkpoint.CheckpointFunction._backward_cls"),
-    )
-    return [(frame, "recompute_fn"), (reentrant, "run_function")]
+def recompute_holders() -> list[tuple[Any, str, bool]]:
+    """Each kind of checkpoint's class and attribute for that function, and if it is reentrant."""
+    frame, node = checkpoint_frame(), _find("utils.checkpoint.CheckpointFunction._backward_cls")
+    return [(frame, "recompute_fn", False), (node, "run_function", True)]
 
 
 def sparse_parts(tensor: Tensor) -> tuple[Tensor, Tensor]:

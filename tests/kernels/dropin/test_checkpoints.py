@@ -143,6 +143,23 @@ def test_a_model_that_changes_between_the_passes(change, nested, reentrant):
     assert_close(step(model, plainly, X), step(changed, plainly, X), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("need_weights", [False, True])
+@pytest.mark.parametrize("nested", [False, True])
+def test_dropout_after_attention_that_first_takes_its_fast_path(block, need_weights, nested):
+    stock = nn.MultiheadAttention(WIDTH, 4, batch_first=True).eval()
+    layer, dropout = ak.convert(copy.deepcopy(stock)), nn.Dropout()
+
+    def dropped(*three):
+        return dropout(layer(*three, need_weights=need_weights)[0])
+
+    inner = functools.partial(checkpointed(False), dropped) if nested else dropped
+    for x in SMALL, X:
+        found = step(layer, lambda _, x: checkpointed(True)(inner, x, x, x), x, block)
+        mask = 2 * (found[0] != 0)
+        assert_alike(found, step(stock, lambda f, x, mask=mask: f(x, x, x)[0] * mask, x))
+
+
 def test_a_layer_that_is_converted_inside_the_checkpoint():
     def convert_once(x):
         return (pending.pop()(model) if pending else model)(x)
