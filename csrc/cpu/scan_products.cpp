@@ -19,7 +19,11 @@ struct Finish {
 
   ABSA_INLINE void operator()(int r, int v, Vec sum) const { write(r, v * kLanes, sum, Whole{}); }
 
-  void from(const Pair* sums, int64_t rows) const {
+  ABSA_INLINE void from(const Pair* sums, int64_t rows) const {
+    if (columns == kPanel) {  // row by row, since the rows of a wide result share a few sets of L1
+      for (int r = 0; r < rows; ++r) (*this)(r, 0, sums[r][0]), (*this)(r, 1, sums[r][1]);
+      return;
+    }
     for_vectors(0, columns, [&](int64_t j, auto lanes) ABSA_INLINE_LAMBDA {
       for (int64_t r = 0; r < rows; ++r) write(r, j, sums[r][j / kLanes], lanes);
     });
@@ -57,18 +61,20 @@ ABSA_INLINE void for_panels(const Product& p, int64_t units, Body body) {
 
 void multiply_frozen(const Product& p, int64_t group, const Matrix& matrix, int64_t units,
                      Lookahead& lookahead) {
-  constexpr int kFetches = 8;  // before each tile, since these products take no `finish`
+  constexpr int64_t kRows = 2 * kTileRows;  // at a time, since one tile of bytes is soon done
+  constexpr int kFetches = 8;               // before those, since these products take no `finish`
   for (int64_t r = 0; r < p.rows; ++r) {
     matrix.encode(p.x.a.at(r, group), p.encoded + r * matrix.pitch());
   }
   for_panels(p, units, [&](int64_t panel, int64_t columns, int64_t) ABSA_INLINE_LAMBDA {
-    for_tiles(0, p.rows, [&](int64_t row, int64_t count) ABSA_INLINE_LAMBDA {
+    for (int64_t row = 0; row < p.rows; row += kRows) {
+      const int64_t count = std::min(kRows, p.rows - row);
       Stream tokens = lookahead.take(kFetches, p.encoded);
-      for (int i = 0; i < kFetches; ++i) tokens.fetch();
-      Pair sums[kTileRows];
+      for (int i = 0; tokens.half_step && i < kFetches; ++i) tokens.fetch();
+      Pair sums[kRows];
       matrix.multiply(0, panel, p.encoded + row * matrix.pitch(), count, sums);
       finish_of(p.x, row, group, panel * kPanel, columns).from(sums, count);
-    });
+    }
   });
 }
 
