@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from absa_kernels.backends.native import isa
 from absa_kernels.ops.scan import graph
 from absa_kernels.ops.scan.fusion import PAIRS, fuse
 from absa_kernels.ops.scan.graph import Node
@@ -28,7 +29,7 @@ OPCODES = (
 _VIEWS = frozenset({"constant", "slice", "detach", "expand", "transposed"})
 _PRODUCTS = frozenset({"product", "product_add"})
 _ELEMENTWISE = frozenset(OPCODES[: OPCODES.index("sum_lanes")])
-_BLOCK_FLOATS = 2048  # of a stretch's widest value, so that a few such stay in L1
+_BLOCK_VECTORS = 256  # of a stretch's widest value, so that a few such stay in L1
 _LINE = 16  # floats
 
 
@@ -290,17 +291,11 @@ class Assembler:
         for stretch, each in zip(stretches, self.code, strict=True):
             widest[stretch] = max(widest[stretch], each.groups * each.width)
         places, pitch = _allocate(self.code, stretches, self.registers)
-        rows = []
+        rows, block = [], _BLOCK_VECTORS * (16 if isa() == "avx512" else 8)
         for stretch, (op, groups, width, detail, operands) in zip(
             stretches, self.code, strict=True
         ):
-            row = [
-                OPCODES.index(op),
-                groups,
-                width,
-                detail,
-                max(_BLOCK_FLOATS // widest[stretch], 1),
-            ]
+            row = [OPCODES.index(op), groups, width, detail, max(block // widest[stretch], 1)]
             for x in [*operands, *[Operand()] * 3][:4]:
                 row += [*places[x.buffer], *x[2:]] if x.space == Space.TILE else x
             rows.append(row)
