@@ -27,9 +27,9 @@ class Call(NamedTuple):
 
 
 def step(cell: nn.Module, x: Any, state: Any, *context: Any) -> Any:
-    """The output and the next state. PyTorch's own cells give only the state."""
+    """The output and the next state. Cells like PyTorch's own give only the state."""
     results = cell(x, state, *context)
-    if isinstance(cell, nn.RNNCellBase) and _is_only_a_state(results, state):
+    if _is_like(results, state):
         return tree_leaves(results)[0], results
     if not isinstance(results, tuple | list) or len(results) != 2:
         name = type(cell).__name__
@@ -56,8 +56,13 @@ def _keyed_like(old: Any, new: Any) -> Any:
     return new
 
 
-def _is_only_a_state(results: Any, state: Any) -> bool:
-    return len(tree_leaves(results)) == len(tree_leaves(state))
+def _is_like(results: Any, state: Any) -> bool:
+    """No `output, state` is, since it nests more deeply than its own state."""
+    if isinstance(results, Tensor):
+        return state is None or (isinstance(state, Tensor) and results.shape[1:] == state.shape[1:])
+    if not (isinstance(results, tuple | list) and isinstance(state, tuple | list)):
+        return False
+    return len(results) == len(state) and all(map(_is_like, results, state))
 
 
 def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:

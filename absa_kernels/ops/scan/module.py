@@ -79,6 +79,7 @@ class Recurrent(nn.Module):
     Args:
         cell: a module that is called as `cell(x, state, *context)` and returns `output, state`.
             `x`, `state` and `output` are each a tensor or a tuple of them, with the batch first.
+            If it returns only the state, as `nn.LSTMCell` does, its first tensor is the output.
         batch_first: whether the input, the output and `resets` are `[B, L, ...]`.
         reverse: whether each sequence runs from its end to its start.
 

@@ -176,8 +176,27 @@ def test_backward_keeps_its_memory_for_as_long_as_it_needs_it(monkeypatch):
 def test_pytorchs_cells_start_from_zeros():
     layer, (x, state) = ak.Recurrent(nn.LSTMCell(8, 20)), example()
     torch.testing.assert_close(layer(x, None), layer(x, (state[0] * 0, state[1] * 0)))
-    with pytest.raises(TypeError, match=r"such as `h, \(h, c\)`"):
-        ak.Recurrent(Cell(lambda cell, x, state: layer.cell(x, state)))(x, state)
+
+
+@pytest.mark.parametrize("kind", [nn.GRUCell, nn.LSTMCell])
+def test_any_cell_may_return_only_its_state(kind):
+    stock, (x, state) = kind(8, 20), example()
+    state = state if kind is nn.LSTMCell else state[0]
+    layer = ak.Recurrent(Cell(lambda cell, x, state: cell.stock(x, state), stock=stock))
+    torch.testing.assert_close(layer(x, state), ak.Recurrent(stock)(x, state))
+    assert "fused" in layer.explain()
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda cell, x, state: state[0], "must return `output, state`"),
+        (lambda cell, x, state: (x, state[0]), r"such as `h, \(h, c\)`"),
+    ],
+)
+def test_a_cell_that_drops_a_part_of_its_state_is_told_so(step, message):
+    with pytest.raises(TypeError, match=message):
+        ak.Recurrent(Cell(step))(*example())
 
 
 def test_a_weight_that_only_an_unused_output_needs_has_no_gradient():
@@ -307,7 +326,7 @@ def test_the_plan_for_a_gpu_moves_products_out_and_never_waits(monkeypatch):
     ("dtype", "least", "most"),
     [(None, 0, 1e-5), (torch.bfloat16, 1e-4, 1e-2), (torch.int8, 1e-4, 3e-2)],
 )
-@pytest.mark.parametrize("batch", [1, 13])
+@pytest.mark.parametrize("batch", [1, 21])
 def test_freeze(target, dtype, least, most, batch):
     if target.backend != "native":
         pytest.skip("only 'native' has packed weights")
