@@ -20,6 +20,7 @@ from typing import BinaryIO
 from absa.errors import InputError
 from absa.io.archives import file_of
 from absa.io.files import PathLike, accessing
+from absa.io.permissions import copy_permissions
 
 _COMMITTED = ".saved"
 _REMOVED = ".removed"  # the suffix of an empty file that stands for its namesake's removal
@@ -105,7 +106,7 @@ def writing(path: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Ite
         file = open(partial, "xb")  # noqa: SIM115
         try:
             with file:  # Windows neither renames nor removes a file that is open
-                _copy_permissions(target, partial)
+                copy_permissions(target, partial)
                 yield file
                 check_free()  # another program may have made it meanwhile
                 file.flush()
@@ -183,26 +184,11 @@ def _rename(old: Path, new: Path) -> None:
     raise PermissionError(f"{new.name} is open in another program, or read-only")
 
 
-def _copy_permissions(old: Path, new: Path) -> None:
-    """Whoever could read the `old` file, if there is one, can read the `new`, and nobody else."""
-    if sys.platform == "win32" or not old.is_file():  # there a file takes its folder's
-        return
-    was = old.stat()
-    for owner in -1, was.st_uid:
-        with suppress(OSError):  # only root gives a file away
-            os.chown(new, owner, was.st_gid)
-    with suppress(OSError):  # some file systems have no permissions
-        shutil.copystat(old, new)  # with the access control list
-        os.utime(new)
-        if new.stat().st_gid != was.st_gid:
-            new.chmod(was.st_mode & ~stat.S_IRWXG)
-
-
 def _settle(new: Path, old: Path) -> None:
     """Makes a finished file ready to take the place of the `old`."""
     with open(new, "rb+") as file:
         os.fsync(file.fileno())
-    _copy_permissions(old, new)
+    copy_permissions(old, new)
 
 
 def _finish(folder: Path) -> None:
