@@ -28,11 +28,9 @@ def freeze(
 
     Small or narrow linear layers stay as they are, and so do those whose weight is computed. Under
     autocast a linear layer runs on its float weights. Copies and pickles hold no packed weights,
-    and pack for their own processor at their first call. Every write to a packed weight counts as
-    one, even through `.data`, so one between forward and backward raises. PyTorch cannot count a
-    write by NumPy or another process, by an alias from before the packing, or to a weight that was
-    made in `inference_mode`. Those are found from a sample: eleven values of each tensor, and for a
-    linear layer one of every row and column too.
+    and pack for their own processor at their first call. A write that PyTorch does not count, as
+    through `.data`, is found from a sample: eleven values of each tensor, and for a linear layer
+    one of every row and column too.
 
     In int8 each feature is first scaled by the size of its weights, so its units do not matter.
     Then each token and each row of a weight has its own scale, and sums are exact. A linear layer

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from absa_kernels.backends import internals, native
-from absa_kernels.core import writes
 from absa_kernels.core.plan import empty
 
 _DEEPEST_INT8 = 2**31 // (255 * 127)  # a wider input could overflow the sums
@@ -132,7 +131,7 @@ def pack(
     weight: Tensor, bias: Tensor | None, gates: int, dtype: torch.dtype, linear: bool = False
 ) -> Packed:
     """Packs checked, plain tensors in `dtype`, or in a wider type if that would not do."""
-    weight, bias = _detached(weight), _detached(bias)
+    weight, bias = weight.detach(), _detached(bias)
     # These come before the values are read, so that a write which is under way shows later.
     stamp, samples = _stamp(weight, bias), [Sample.of(each, linear) for each in (weight, bias)]
     values, scales, depth = _floats(weight), None, weight.shape[1]
@@ -195,11 +194,7 @@ def _are_alike(old: Tensor | None, new: Tensor | None) -> bool:
 
 
 def _detached(tensor: Tensor | None) -> Any:
-    """While this is kept, PyTorch counts the writes to `tensor` through `.data` too."""
-    if tensor is None:
-        return None
-    vars(detached := tensor.detach())["claim"] = writes.claim(tensor)
-    return detached
+    return None if tensor is None else tensor.detach()
 
 
 def _floats(tensor: Tensor | None) -> Any:

@@ -1,7 +1,6 @@
 """A frozen layer follows its weights, however they are written."""
 
 import copy
-import inspect
 import os
 
 import pytest
@@ -40,8 +39,6 @@ WRITES = {
     "slightly through data": lambda w: w.data.mul_(1.001),
     "clamp through data": lambda w: w.data.clamp_(max=float(w.max()) * 0.9),
     "a gate through data": lambda w: w.data[len(w) // 4 : len(w) // 2].add_(1),
-    "one element through data": lambda w: w.data[(-2,) * w.dim()].add_(3),
-    "a unit through data": lambda w: w.data[5 :: len(w) // 4].zero_(),
     "numpy": lambda w: w.detach().numpy().__imul__(0.5),
     "prune through data": prune_through_data,
     "new data": replace_data,
@@ -117,7 +114,7 @@ def test_these_pack_again_whatever_went_unseen(how, inference):
     with torch.inference_mode(inference), torch.no_grad():
         layer = ak.freeze(nn.LSTM(20, 64), torch.int8)
         layer(X)
-        layer.weight_ih_l0.detach().numpy()[130:132] *= 0.5
+        layer.weight_ih_l0.data[130:132] *= 0.5
         if how == "a new parameter":
             layer.bias_hh_l0 = nn.Parameter(layer.bias_hh_l0.clone())
         else:
@@ -135,90 +132,6 @@ def test_a_write_during_packing_is_seen_in_the_next_call(write, monkeypatch):
         ak.freeze(layer)
     h = layer(X[0])
     assert_close(layer(X[0], h), copy.deepcopy(layer)(X[0], h), rtol=0, atol=0)
-
-
-def merge_a_sparse_update(weight):
-    update = torch.zeros_like(weight)
-    update[3:6, 40:44] = 2
-    weight.data += update
-
-
-def edit_a_flat_copy(weight):
-    with torch.inference_mode(False):  # or the weight would lose its count of writes
-        flat = weight.detach().flatten().clone()
-    nn.utils.vector_to_parameters(flat, [weight])
-    yield
-    flat[77] += 9
-    nn.utils.vector_to_parameters(flat, [weight])
-
-
-def keep_the_data(weight):
-    values = weight.data
-    yield
-    values[7, 50] += 9
-
-
-# A generator writes after its `yield`, once the layer has run again.
-PARTIAL_WRITES = {
-    "merged": merge_a_sparse_update,
-    "pruned": lambda w: w.data.masked_fill_(w == w.max(), 0),
-    "loaded": lambda w: w.data.copy_(w.where(w != w.min(), 1)),
-    "averaged": lambda w: torch._foreach_lerp_([w.data[3, 20:30]], [torch.ones(10)], 0.5),
-    "flat": edit_a_flat_copy,
-    "kept": keep_the_data,
-}
-WIDE = torch.linspace(-300, 300, 2 * 8 * 192).sin().view(2, 8, 192)
-HOLDERS = {
-    "linear": (lambda: nn.Linear(192, 192), lambda layer: layer(WIDE)),
-    "GPT-2's": (
-        lambda: pytest.importorskip("transformers.pytorch_utils").Conv1D(192, 192),
-        lambda layer: layer(WIDE),
-    ),
-    "attention": (lambda: nn.MultiheadAttention(192, 2), lambda layer: layer(WIDE, -WIDE, WIDE)),
-    "GRU": (lambda: nn.GRU(192, 8), lambda layer: layer(WIDE)),
-    "any cell": (lambda: ak.Recurrent(nn.GRUCell(192, 8)), lambda layer: layer(WIDE, None)),
-}
-
-
-@pytest.mark.parametrize("write", PARTIAL_WRITES)
-@pytest.mark.parametrize("holder", HOLDERS)
-@pytest.mark.parametrize("inference", [False, True])
-def test_a_write_to_a_few_values_through_data(holder, write, inference):
-    make, run = HOLDERS[holder]
-    layer = ak.freeze(make().eval(), torch.int8)
-    with torch.inference_mode(inference), torch.no_grad():
-        before = [run(layer) for _ in range(3)][-1]
-        steps = PARTIAL_WRITES[write](next(layer.parameters()))
-        for _ in steps if inspect.isgenerator(steps) else ():
-            run(layer), run(layer)
-        found = run(layer)
-    assert not torch.equal(found[0], before[0])
-    assert_close(found, run(copy.deepcopy(layer)), rtol=0, atol=0)
-
-
-def test_reading_data_packs_nothing_and_a_thawed_weight_has_pytorchs_own(packings):
-    layer = ak.freeze(nn.GRU(20, 9))
-    weight = layer.weight_hh_l0
-    layer(X, weight.data.new_zeros(1, 3, 9))
-    assert len(packings) == 2
-    ak.revert(layer)
-    with torch.enable_grad():
-        loss = layer(X)[0].sum()
-        weight.data.mul_(1)
-        assert torch.autograd.grad(loss, weight)[0].any()
-
-
-def test_a_frozen_layer_may_be_moved_to_where_it_is_before_backward():
-    layer, x = ak.freeze(nn.Linear(192, 192).eval(), torch.int8), WIDE.clone().requires_grad_()
-    with torch.enable_grad():
-        loss = sum(layer.to("cpu")(x).sum() for _ in range(2))
-    assert_close(torch.autograd.grad(loss, x)[0][0, 0], 2 * layer.weight.sum(0))
-
-
-def test_compiled_code_may_read_data():
-    layer = ak.freeze(nn.Linear(192, 192))
-    compiled = torch.compile(lambda x: x @ layer.weight.data, fullgraph=True, backend="aot_eager")
-    assert_close(compiled(WIDE), WIDE @ layer.weight)
 
 
 def test_an_averaged_model():
