@@ -30,7 +30,7 @@ def freeze(
     autocast a linear layer runs on its float weights. Copies and pickles hold no packed weights,
     and pack for their own processor at their first call. A write that PyTorch does not count, as
     through `.data`, is found from a sample: eleven values of each tensor, and for a linear layer
-    one of every row and column too.
+    one of every row and column too. A recurrent layer compares more in a longer call, up to 1,000.
 
     In int8 each feature is first scaled by the size of its weights, so its units do not matter.
     Then each token and each row of a weight has its own scale, and sums are exact. A linear layer

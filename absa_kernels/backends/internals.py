@@ -167,11 +167,6 @@ def is_view(tensor: Tensor) -> bool:
     return getattr(tensor, "_base", tensor) is not None
 
 
-def base(tensor: Tensor) -> Tensor:
-    """The tensor that it is a view of, or itself."""
-    return tensor if (viewed := getattr(tensor, "_base", None)) is None else viewed
-
-
 def bare_apply(function: Any) -> Callable[..., Any]:
     """An `autograd.Function`'s `apply`, without the slow part that only `torch.func` needs.
 

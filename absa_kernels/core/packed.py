@@ -21,7 +21,7 @@ _COARSEST_LINEAR = 0.0085  # a transformer passes the error through dozens of pr
 _LINEAR_HEADROOM = 4096
 
 _SPREAD = 0.6180339887498949  # multiples of the golden ratio fall into step with no shape
-_CANDIDATES, _ORDINARY = 1024, 8  # the values that a `Sample` is picked from, and has
+_CANDIDATES, _ORDINARY = 1024, 8  # the values that a `Sample` may have, and begins with
 
 
 class Sample(NamedTuple):
@@ -30,12 +30,14 @@ class Sample(NamedTuple):
     memory: Tensor | None = None
     entries: Tensor | None = None
     count: int = 0  # type: ignore[assignment]
+    fewest: int = 0  # of the entries, for the shortest call
 
     @classmethod
     def of(cls, tensor: Tensor | None, diagonal: bool = False) -> "Sample":
         """Clamping changes only the extreme values, and pruning those that are nearest to zero.
 
-        With `diagonal`, it also has a value of every row and of every column.
+        With `diagonal`, it also has a value of every row and of every column. Without, it goes on
+        with all the candidates, for calls that can afford them.
         """
         if tensor is None:
             return cls()
@@ -47,12 +49,14 @@ class Sample(NamedTuple):
         first = torch.arange(_ORDINARY, device="cpu")
         picked = torch.cat([first, torch.stack([values.argmin(), values.argmax(), nearest])])
         along = torch.arange(max(matrix.shape) if diagonal else 0, device="cpu")
-        row = torch.cat([row[picked], along % matrix.shape[0]])
-        column = torch.cat([column[picked], along % matrix.shape[1]])
+        rest = slice(_ORDINARY, _ORDINARY if diagonal else matrix.numel())
+        row = torch.cat([row[picked], along % matrix.shape[0], row[rest]])
+        column = torch.cat([column[picked], along % matrix.shape[1], column[rest]])
         bits = matrix[row, column][:, None].view(torch.int16).long() & 0xFFFF  # [values, halves]
         offsets = (row * matrix.stride(0) + column * matrix.stride(1))[:, None]
         halves = offsets * bits.shape[1] + first[: bits.shape[1]]
-        return cls(tensor, halves << 16 | bits, bits.numel())
+        fewest = (len(picked) + len(along)) * bits.shape[1]
+        return cls(tensor, halves << 16 | bits, bits.numel(), fewest)
 
 
 class Packed(NamedTuple):

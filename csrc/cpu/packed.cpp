@@ -2,8 +2,6 @@
 
 #include "packed.h"
 
-#include <functional>
-
 #include "recurrent.h"
 
 namespace absa {
@@ -73,8 +71,8 @@ ABSA_EXPORT Result absa_packed_fill(const PackedFill* call) {
 
 ABSA_EXPORT Result absa_packed_recurrent(const PackedRecurrent* call) {
   const Packed* const end = call->matrices + 3 * call->layers * call->directions;
-  if (call->watch && std::any_of(call->matrices, end, std::mem_fn(&Packed::is_stale)))
-    return kStale;
+  const auto is_stale = [&](const Packed& each) { return each.is_stale(call->tokens.rows); };
+  if (call->watch && std::any_of(call->matrices, end, is_stale)) return kStale;
   return guarded([&] { recur(*call); });
 }
 

@@ -10,11 +10,13 @@ namespace absa {
 ABSA_STRUCT(Sample, {
   const uint16_t* memory;  // null if nothing is watched
   const int64_t* entries;  // [count], each an offset into `memory` above the 16 bits that were there
-  int64_t count;
+  int64_t count, fewest;   // every call compares the first `fewest`
 
-  bool changed() const {
+  bool changed(int64_t more) const {
     uint16_t differences = 0;
-    for (int64_t i = 0; i < count; ++i) differences |= memory[entries[i] >> 16] ^ entries[i];
+    for (int64_t i = 0, end = std::min(fewest + more, count); i < end; ++i) {
+      differences |= memory[entries[i] >> 16] ^ entries[i];
+    }
     return differences;
   }
 })
@@ -36,7 +38,11 @@ ABSA_STRUCT(Packed, {
     return placed;
   }
 
-  bool is_stale() const { return weight_sample.changed() || bias_sample.changed(); }
+  // A call on many tokens spends up to a hundredth of its time on a closer look.
+  bool is_stale(int64_t tokens = 0) const {
+    const int64_t more = 1.0 * tokens * gates * units * depth / (1 << 16);
+    return weight_sample.changed(more) || bias_sample.changed(more);
+  }
 })
 
 }  // namespace absa

@@ -172,7 +172,10 @@ void scan(const Scan& call) {
 
 ABSA_EXPORT Result absa_scan(const Scan* call) {
   const Packed* const end = call->frozen ? call->frozen + call->weight_count : nullptr;
-  if (std::any_of(call->frozen, end, std::mem_fn(&Packed::is_stale))) return kStale;
+  const auto is_stale = [&](const Packed& each) {
+    return each.is_stale(call->offsets[call->steps]);
+  };
+  if (std::any_of(call->frozen, end, is_stale)) return kStale;
   return guarded([&] { scan(*call); });
 }
 

@@ -134,6 +134,18 @@ def test_a_write_during_packing_is_seen_in_the_next_call(write, monkeypatch):
     assert_close(layer(X[0], h), copy.deepcopy(layer)(X[0], h), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("cell", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_light_pruning_is_seen_by_a_call_on_many_tokens(cell, seed):
+    torch.manual_seed(seed)
+    layer = ak.freeze((ak.Recurrent(nn.GRUCell(64, 128)) if cell else nn.GRU(64, 128)).eval())
+    x, (_, weight, *_) = torch.randn(100, 16, 64), layer.parameters()
+    with torch.no_grad():
+        layer(x, None)
+        weight.data.mul_(torch.rand_like(weight) > 0.02)
+        assert_close(layer(x, None), copy.deepcopy(layer)(x, None), rtol=0, atol=0)
+
+
 def test_an_averaged_model():
     stock = nn.LSTM(20, 9)
     averages = AveragedModel(stock), ak.freeze(AveragedModel(stock))
