@@ -6,17 +6,16 @@ run kernels while one of them runs Python.
 """
 
 import multiprocessing
-import os
 import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from itertools import islice
-from multiprocessing.process import BaseProcess
-from threading import Thread
-from typing import Any, NamedTuple, TypeVar
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import torch
 
@@ -24,85 +23,93 @@ from absa.errors import InputError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+Work = Callable[[Any], Any]
 
 _FORKS = sys.platform == "linux"  # Windows cannot, and the libraries of macOS do not survive it
 _MOST_PROCESSES = 8  # more would wait for the one that reads
 _MOST_THREADS = 4  # more would only queue for the GIL
 _SWITCH_INTERVAL = 2e-4  # seconds; a thread waits this long for the GIL after every kernel or pipe
 
-_work: Callable[[Any], Any]  # that of a forked process
-
-
-class _Pool(NamedTuple):
-    executor: Executor
-    work: Callable[[Any], Any]
-    workers: int
-    threads: int  # torch's, for each of them
-
 
 def overlapped(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
     """`map(work, jobs)`, with torch's threads divided among a few workers until this is closed.
 
     It reads a few jobs ahead. If reading fails, the results of the earlier jobs still come first.
-    Jobs and results may be pickled, and whatever `work` changes may be lost.
+    Jobs and results may be pickled, a job may run twice, and whatever `work` changes may be lost.
     """
     threads, jobs = torch.get_num_threads(), iter(jobs)
     # The first job may be the only one, so it has all the threads.
     yield from map(work, jobs if threads == 1 else islice(jobs, 1))
-    if threads == 1:
-        return
-    pending: deque[Future[Result]] = deque()
-    with _running(_pool(work, threads)) as pool:
-        while True:
-            try:
-                pending.append(pool.executor.submit(pool.work, next(jobs)))
-            except StopIteration:
-                break
-            except InputError as error:
-                pending.append(Future())
-                pending[-1].set_exception(error)
-                break
-            if len(pending) > 2 * pool.workers:
+    with ExitStack() as stack:
+        for second in islice(jobs, 1):
+            stack.callback(torch.set_num_threads, threads)
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(_SWITCH_INTERVAL)
+            work, workers = _shared(work, threads, stack)
+            executor = ThreadPoolExecutor(workers)
+            stack.callback(executor.shutdown, cancel_futures=True)
+            pending = deque([executor.submit(work, second)])
+            for future in _submitted(executor, work, jobs):
+                pending.append(future)
+                if len(pending) > 2 * workers:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
-def _pool(work: Callable[[Any], Any], threads: int) -> _Pool:
-    """A forked process has one thread, since it would wait for ever for OpenMP's others."""
-    if _FORKS and not multiprocessing.current_process().daemon:  # which may have no children
-        workers, fork = min(threads, _MOST_PROCESSES), multiprocessing.get_context("fork")
-        with suppress(OSError, NotImplementedError):  # a sandbox may have no semaphores
-            return _Pool(ProcessPoolExecutor(workers, fork, _adopt, (work,)), _do, workers, 1)
-    workers = max(count for count in range(1, _MOST_THREADS + 1) if threads % count == 0)
-    return _Pool(ThreadPoolExecutor(workers), work, workers, threads // workers)
-
-
-@contextmanager
-def _running(pool: _Pool) -> Iterator[_Pool]:
-    interval, threads = sys.getswitchinterval(), torch.get_num_threads()
-    sys.setswitchinterval(_SWITCH_INTERVAL)
-    torch.set_num_threads(pool.threads)
+def _submitted(
+    executor: ThreadPoolExecutor, work: Any, jobs: Iterator[Any]
+) -> Iterator[Future[Any]]:
     try:
-        yield pool
-    finally:
-        pool.executor.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
-        sys.setswitchinterval(interval)
+        for job in jobs:
+            yield executor.submit(work, job)
+    except InputError as error:
+        refusal = Future[Any]()
+        refusal.set_exception(error)
+        yield refusal
 
 
-def _adopt(work: Callable[[Any], Any]) -> None:
-    """Starts a forked process. It leaves Ctrl-C to its parent, and ends if that is killed."""
-    global _work
-    _work = work
+def _shared(work: Work, threads: int, stack: ExitStack) -> tuple[Work, int]:
+    """What each of so many threads is to call. It sets torch's threads to one worker's share."""
+    if _FORKS and not multiprocessing.current_process().daemon:  # which may have no children
+        torch.set_num_threads(1)  # a forked process would wait for ever for OpenMP's others
+        with suppress(OSError):
+            return _forked(work, workers := min(threads, _MOST_PROCESSES), stack), workers
+    workers = max(count for count in range(1, _MOST_THREADS + 1) if threads % count == 0)
+    torch.set_num_threads(threads // workers)
+    return work, workers
+
+
+def _forked(work: Work, count: int, stack: ExitStack) -> Work:
+    """Each process has a pipe of its own, which ends if it dies. A `ProcessPoolExecutor` hangs."""
+    fork, ends, idle = multiprocessing.get_context("fork"), [], SimpleQueue[Connection]()
+    for _ in range(count):
+        ours, theirs = fork.Pipe()
+        ends.append(ours)
+        with theirs:
+            (process := fork.Process(target=_serve, args=(work, theirs, ends), daemon=True)).start()
+        stack.callback(process.join)
+        stack.callback(ours.close)
+        idle.put(ours)
+
+    def send(job: Any) -> Any:
+        end = idle.get()
+        try:
+            with suppress(EOFError, OSError):
+                end.send(job)
+                return end.recv()
+            return work(job)  # The process failed or was killed. Any error is raised again here.
+        finally:
+            idle.put(end)
+
+    return send
+
+
+def _serve(work: Work, end: Connection, parents: list[Connection]) -> None:
+    """Leaves Ctrl-C to its parent, and ends when that closes the pipe or is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    Thread(target=_end_with, args=[multiprocessing.parent_process()], daemon=True).start()
-
-
-def _do(job: Any) -> Any:
-    return _work(job)
-
-
-def _end_with(parent: BaseProcess) -> None:
-    parent.join()
-    os._exit(1)
+    for each in parents:
+        each.close()
+    with suppress(Exception):
+        while True:
+            end.send(work(end.recv()))

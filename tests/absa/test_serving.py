@@ -149,8 +149,8 @@ def test_workers_write_what_one_does_up_to_a_bad_row(capsys, monkeypatch, forks)
     Path("good.jsonl").write_text("\n".join(lines))
     Path("bad.jsonl").write_text("\n".join([*lines, '{"text": ']))
     words, before = ["predict", "multi", "--chunk=7"], torch.get_num_threads()
-    pool, pools = workers._pool, []
-    monkeypatch.setattr(workers, "_pool", lambda *given: pools.append(given) or pool(*given))
+    pool, pools = workers._shared, []
+    monkeypatch.setattr(workers, "_shared", lambda *given: pools.append(given) or pool(*given))
     try:
         torch.set_num_threads(1)
         expected = output(capsys, *words, "good.jsonl")

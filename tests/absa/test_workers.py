@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import closing
 from itertools import count, islice
+from multiprocessing.connection import Connection
 from pathlib import Path
 from threading import get_ident
 
@@ -46,11 +47,11 @@ def test_later_jobs_run_in_other_processes_and_an_endless_stream_can_be_left():
     assert threads == (2, *[1] * 19)
 
 
-def test_threads_stand_in_where_there_are_no_semaphores(monkeypatch):
-    def refuse(*_):
-        raise OSError("Function not implemented")
+def test_threads_stand_in_where_no_process_can_be_made(monkeypatch):
+    def refuse():
+        raise OSError("Cannot allocate memory")
 
-    monkeypatch.setattr(workers, "ProcessPoolExecutor", refuse)
+    monkeypatch.setattr(os, "fork", refuse, raising=False)
     jobs, processes, threads, _ = zip(*overlapped(place, range(9)), strict=True)
     assert (jobs, set(processes)) == (tuple(range(9)), {os.getpid()})
     assert get_ident() not in threads[1:]
@@ -67,6 +68,21 @@ def test_a_refusal_comes_in_its_turn_and_in_its_own_words():
     with pytest.raises(InputError) as refusal:
         next(results)
     assert str(refusal.value) == "five is too many"
+
+
+@forking
+@pytest.mark.parametrize("midway", [False, True])
+def test_a_killed_process_loses_no_job(midway, monkeypatch):
+    parent, send = os.getpid(), Connection._send
+
+    def dying(self, data):
+        if os.getpid() == parent:
+            return send(self, data)
+        send(self, data[: len(data) // 2 * midway])
+        signal.raise_signal(signal.SIGKILL)
+
+    monkeypatch.setattr(Connection, "_send", dying)
+    assert list(overlapped(str, range(20))) == list(map(str, range(20)))
 
 
 @forking
