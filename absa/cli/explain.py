@@ -6,7 +6,8 @@
 
 Each model's label and attention are shown for each aspect, on one scale of
 shades. Every model is asked about each category that any of them finds. lstm,
-gcae, tnet and tnet-lf have no attention.
+gcae, tnet and tnet-lf have no attention. The weight of punctuation, or of a
+word such as "and", is shown on the word before it.
 
 The HTML page has no script and fetches nothing. For a PSS model it quotes
 training sentences.

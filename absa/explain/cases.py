@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from absa.data.datasets import encode, starts_of
 from absa.data.examples import examples_of
+from absa.data.lexicon import is_telling
 from absa.data.schema import UNKNOWN, Schema
 from absa.data.tasks import CATEGORY
 from absa.data.tokens import Token
@@ -38,6 +39,7 @@ def pieces(
 ) -> list[Piece]:
     ids = schema.word_ids(token.word for token in tokens)
     first, last = term or (0, 0)
+    weights = weights and _on_words(tokens, weights)
     result, done = [], 0
     for i, (_, start, end) in enumerate(tokens):
         weight, in_term = weights[i] if weights else None, first <= start < last
@@ -47,6 +49,21 @@ def pieces(
         done = end
     result.append(Piece(visible(text[done:])))
     return [piece for piece in result if piece.text]
+
+
+def _on_words(tokens: Sequence[Token], weights: Sequence[float]) -> list[float]:
+    """The weight of punctuation or a joining word goes to the word before it, or else the first.
+
+    A network's state at the comma of "delicious, but" holds what it has just read.
+    """
+    telling = [is_telling(token.word) for token in tokens]
+    if not any(telling):
+        return list(weights)
+    moved, owner = [0.0] * len(tokens), telling.index(True)
+    for place, weight in enumerate(weights):
+        owner = place if telling[place] else owner
+        moved[owner] += weight
+    return moved
 
 
 def depth(weight: float) -> float:

@@ -38,6 +38,9 @@ def test_the_demo_reads_new_sentences_sensibly_and_times_a_step(capsys, monkeypa
     found = [dict(re.findall(r"(\w+) +(positive|negative) +\d+%", block)) for block in blocks]
     # Rounding differs between machines and training amplifies it, so one slip is allowed.
     assert sum(one != other for one, other in zip(found, ANSWERS, strict=True)) <= 1
+    attended = re.findall(r"\[(\S+) \d\.\d\d\]", out)
+    assert len(attended) >= 8
+    assert all(word.isalpha() and word.lower() not in ("and", "but", "the") for word in attended)
     assert "model-labelled" in out
     assert re.search(r"stock PyTorch +[\d.]+ ms.*\n +absa-kernels +[\d.]+ ms", out)
 

@@ -11,7 +11,7 @@ import absa
 from absa import Aspect, Classifier, Sentence
 from absa.data.tokens import tokenize
 from absa.explain import curves, mined
-from absa.explain.cases import cases, pieces
+from absa.explain.cases import _on_words, cases, pieces
 from absa.inference import saving
 from absa.inference.questions import Question
 from absa.io.escaping import visible
@@ -19,7 +19,8 @@ from tests.absa import toy
 from tests.absa.applying import HOSTILE, output, refusal, rows, write_csv
 
 pytestmark = pytest.mark.usefixtures("desk")
-TEXT = "food so tasty but staff rude"
+TEXT = "food very tasty yet staff rude"
+SCHEMA = absa.Schema(labels=(), categories=(), seen=2, words=("", "a"))
 
 
 class Page(HTMLParser):
@@ -37,13 +38,19 @@ class Page(HTMLParser):
 
 
 @given(st.text("ab 好é́,'\n\x1b<"))
-def test_pieces_make_up_the_text_and_carry_each_weight_once(text):
-    schema, tokens = absa.Schema(labels=(), categories=(), seen=2, words=("", "a")), tokenize(text)
-    found = pieces(text, tokens, range(len(tokens)), schema)
+def test_pieces_make_up_the_text_and_carry_all_the_weight(text):
+    tokens = tokenize(text)
+    found = pieces(text, tokens, range(len(tokens)), SCHEMA)
     assert "".join(piece.text for piece in found) == visible(text)
-    assert [(p.weight, p.unknown) for p in found if p.weight is not None] == [
-        (place, token.word != "a") for place, token in enumerate(tokens)
-    ]
+    assert [p.unknown for p in found if p.weight is not None] == [t.word != "a" for t in tokens]
+    assert sum(piece.weight or 0 for piece in found) == sum(range(len(tokens)))
+
+
+def test_the_weight_of_punctuation_and_joining_words_is_shown_on_a_word():
+    text = "The soup was cold, but not bad."
+    found = pieces(text, tokenize(text), [1, 2, 4, 8, 16, 32, 64, 128, 256], SCHEMA)
+    shown = {piece.text: piece.weight for piece in found if piece.weight}
+    assert shown == {"soup": 7, "cold": 56, "not": 64, "bad": 384}
 
 
 def test_the_terminal_names_each_models_verdict_and_most_attended_word(capsys):
@@ -74,7 +81,10 @@ def test_detection_is_the_models_own_and_tells_the_others_what_to_classify():
     for id in range(3):
         own = [case.detections[1][id] for case in found]
         weights = [piece.weight for each in own for piece in each.pieces if piece.text != " "]
-        assert weights == pytest.approx(expected.detection_attention[id].tolist(), abs=1e-6)
+        alphas = iter(expected.detection_attention[id].tolist())
+        tokens = [tokenize(sentence.text) for sentence in sentences]
+        moved = [w for each in tokens for w in _on_words(each, [next(alphas) for _ in each])]
+        assert weights == pytest.approx(moved, abs=1e-6)
         chances = expected.detection[:, id].sigmoid().tolist()
         assert [each.probability for each in own] == pytest.approx(chances, abs=1e-6)
     assert any(case.lines for case in found)
