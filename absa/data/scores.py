@@ -10,6 +10,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from absa.data.cues import FAMILIES
+from absa.data.lexicon import SIGNS, marks
+from absa.data.tokens import words
 
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _WORDS = "|".join(_NUMBERS)
@@ -33,6 +35,7 @@ _NOT_AFTER = re.compile(
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)?day|week|part|lesson|chapter|page|size|aged?s?|"
     r"arrived|bought|booked|came|delivered|ordered|purchased|received|shipped|stayed|visit(?:ed)?|"
     r"edit|updated?|completed|finished|got|ate|used|not|n.t(?: \w+){0,3}|than|"
+    r"(?:went|been|ate|dined|was|were|stayed|came) t?here|"
     r"pain|difficulty|noise|spic[ey]|spiciness|heat)(?: level| was| is| only| a| the)*[ :(]*$",
     re.IGNORECASE,
 )
@@ -43,6 +46,14 @@ _MAY_FOLLOW = re.compile(
     r"und|aber|für|et|mais|pour|y|pero|para)\b)",
     re.IGNORECASE,
 )
+_GIVEN = re.compile(  # after these, any word but one of a fraction or a count may follow
+    r"\b(?:rat(?:e[ds]?|ing)|scor(?:e[ds]?|ing)|deserves?|gets|solid|"
+    r"g[ai]ves? (?:it|them|th\w+ \w+))"
+    r"(?: it| them| th\w+ \w+)?(?: an?)?:? $",
+    re.IGNORECASE,
+)
+_PART = re.compile(r" (?:of|the|times|\w+[^s\W]s)\b", re.IGNORECASE)
+_STAMP = re.compile(r"\s*\d+/\d+ ?[:–-]")  # a text's score, or else its date
 _THINGS = {"experience", "place", "product"}.union(*(names for names, *_ in FAMILIES))
 _THINGS -= {"price", "cost", "size", "speed"}  # "1/10 size" is a fraction
 _RATED = re.compile(rf" (?:{'|'.join(_THINGS)}) ?(?:$|[^\w\s])", re.IGNORECASE)
@@ -97,8 +108,9 @@ def _scores(text: str) -> Iterator[Score]:
                 yield Score(*found.span(), min(value / scale, 1))
         elif _is_score(found, text):
             part = _number(found["value"]) / _number(found["scale"] or found["named"] or "5")
-            if part <= 1:
-                yield Score(*found.span(), min(part, _LOW) if _is_withheld(found, text) else part)
+            score = Score(*found.span(), min(part, _LOW) if _is_withheld(found, text) else part)
+            if part <= 1 and not _is_date(score, text):
+                yield score
 
 
 def _is_score(found: re.Match[str], text: str) -> bool:
@@ -107,7 +119,16 @@ def _is_score(found: re.Match[str], text: str) -> bool:
         return False
     if _GRADED.match(text, start):
         return False
+    if _GIVEN.search(text, max(start - 40, 0), start) and not _PART.match(text, end):
+        return True
     return bool(_MAY_FOLLOW.match(text, end) or (found["slash"] and _RATED.match(text, end)))
+
+
+def _is_date(score: Score, text: str) -> bool:
+    """As in "2/10: a lovely dinner", whose words all go against it."""
+    if not (stamp := _STAMP.match(text)) or score.end > stamp.end():
+        return False
+    return {SIGNS[mark] for _, mark in marks(words(text))} == {-score.side}
 
 
 def _is_withheld(found: re.Match[str], text: str) -> bool:

@@ -30,6 +30,10 @@ from absa.data.scores import scored
         ("Who gave this 5 stars?", [-1]),
         ("It used to be 9/10.", [-1]),
         ("I would give it 10/10 if I could.", [1]),
+        ("Service gets 2/10 today", [-1]),
+        ("I rate the food 2 out of 10 honestly", [-1]),
+        ("A solid 4/5 tonight", [1]),
+        ("2/10: rude staff", [-1]),
     ],
 )
 def test_a_score_praises_or_complains_by_its_number(text, sides):
@@ -57,6 +61,10 @@ def test_a_score_praises_or_complains_by_its_number(text, sides):
         "It costs $4/5.",
         "I am one of five.",
         "Lovely ⭐",
+        "2/10: we had a lovely dinner.",
+        "Went there 1/10 and the food was great.",
+        "It gets 9 out of 10 questions wrong.",
+        "Each child gets 1/5 of a pizza.",
         "Wonderful 2 star Michelin food.",
     ],
 )
