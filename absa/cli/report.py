@@ -7,9 +7,10 @@ and the 36 largest groups, and up to three quotations for each side of a
 category. Memory grows with the categories and groups, but not with the reviews.
 
 A review counts once for each category that it praises, and once for each that
-it complains about. Shares are of all reviews. A category that absa predict
---aspects named counts only where it is mentioned, which takes a multi-task
-model. For answers to "How was the food?", give --assume-mentioned.
+it complains about. Shares are of all reviews, except those in a language that
+the model did not learn. A category that absa predict --aspects named counts
+only where it is mentioned, which takes a multi-task model. For answers to "How
+was the food?", give --assume-mentioned.
 
 Rows with one review_number are a review. Whole files may follow one another,
 but rows out of order are refused, and filtered or edited rows get no intervals.

@@ -112,6 +112,11 @@ class Pretrained:
         with opening(self.origin) as library:
             return self._config(library).hidden_size
 
+    @property
+    def is_multilingual(self) -> bool:
+        """Whether its vocabulary has a subword for "very" in both Russian and French."""
+        return len(self._tokenizer.encode("очень très", add_special_tokens=False)) <= 3
+
     def network(self) -> nn.Module:
         """A new copy of the transformer, with the pretrained weights if it has an `origin`."""
         with opening(self.origin) as library:

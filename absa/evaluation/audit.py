@@ -57,6 +57,7 @@ class Audit:
     sentences: Moments
     reviews: Moments | None  # if the sentences make up whole reviews
     learnt: Sequence[int] = ()  # the bytes of `traces`
+    languages: Sequence[str] = ()  # those that the model reads, or none if it may read any
 
     @classmethod
     def of(
@@ -119,7 +120,8 @@ class Audit:
         likeness = array(values["words"], BUCKETS).astype(int), tone, int(values["opinion_free"])
         reviews = moments(*values["reviews"]) if values["reviews"] else None
         sentences, learnt = moments(*values["sentences"]), [*map(int, values.get("learnt", ()))]
-        return cls(categories, labels, calibration, *likeness, sentences, reviews, learnt)
+        read = learnt, [*map(str, values.get("languages", ()))]
+        return cls(categories, labels, calibration, *likeness, sentences, reviews, *read)
 
 
 def audit_of(

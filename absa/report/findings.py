@@ -18,6 +18,10 @@ from absa.report.tally import KINDS, MENTIONS, SIDES, Group, Tally
 _REPEATING = np.array([0.1, 0.2, 0.1])  # by kind
 _SURE = 2  # the standard errors from which a shift is named
 _AS_LONG = 1.3  # labelled reviews are taken to be whole if their length is within this factor
+_UNREAD = (
+    "Reviews that seem to be in a language that the model cannot read are left out: {:,}. "
+    "The shares are of the other {:,}."
+)
 
 
 class Share(NamedTuple):
@@ -65,13 +69,13 @@ class Figures:
 class Findings:
     """`doubt` says why the shares have no intervals, and otherwise `basis` what they rest on.
 
-    `cautions` say why shares that have intervals may still be off.
+    `cautions` say what the shares leave out, and why those with intervals may still be off.
     """
 
     def __init__(self, tally: Tally) -> None:
         self.doubt = likeness.doubt(tally, tally.audit) if tally.audit else tally.unmeasured
         self.tally, self.audit, self.basis = tally, None if self.doubt else tally.audit, ""
-        self.cautions: list[str] = []
+        self.cautions = [_UNREAD.format(tally.unread, tally.all.reviews)] * bool(tally.unread)
         tally.join_days()
         if not self.audit:
             self.all = _counted(tally.all, map(tally.spelled, tally.descriptions))

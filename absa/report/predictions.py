@@ -1,9 +1,11 @@
 """Reading what `absa predict` wrote, a review at a time."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import Any
 
+from absa.data.languages import foreign
 from absa.errors import BAD_JSON, InputError
 from absa.inference import evidence
 from absa.inference.evidence import AUDIT, CHANCES, Evidence
@@ -18,6 +20,7 @@ from absa.readers.values import flag_of, label_of, number_of, scalar_of
 from absa.report.tally import Opinion, Reading, Tally, group_of
 
 MAX_TEXTS = 40  # under one id, where nothing else tells the reviews apart
+_OPENING = 20  # the sentences that tell a review's language
 
 _UNMEASURED = (
     "Nothing in these predictions measures the model's mistakes. That takes a model that this "
@@ -46,7 +49,18 @@ def count(
     checker = _Checker(tally)
     for (_, group), own in groupby(_by_review(rows, str(reader)), review):
         sentences = _sentences((row[1:] for row in own), assume_mentioned)
-        tally.add((checker.completed(*each) for each in sentences), group)
+        readings = (checker.completed(*each) for each in sentences)
+        opening = list(islice(readings, _OPENING))
+        if foreign(" ".join(each.text for each in opening), checker.languages):
+            tally.unread += 1
+            deque(readings, 0)  # the checker must see every row
+        else:
+            tally.add(chain(opening, readings), group)
+    if tally.unread and not tally.all.reviews:
+        raise InputError(
+            f"{reader} has no review in a language that the model learnt "
+            f"({', '.join(checker.languages)}); label some of them, or use absa analyse"
+        )
     if not tally.all.reviews:
         raise InputError(f"{reader} has no predictions")
 
@@ -57,6 +71,7 @@ class _Checker:
     def __init__(self, tally: Tally) -> None:
         self.tally, self.number = tally, 0
         self.audit: object = None  # the first row's cell
+        self.languages: Sequence[str] = ()  # those that the model reads, if that is known
 
     def completed(self, reading: Reading, cells: Cells) -> Reading:
         """With its chances, if they can be trusted."""
@@ -65,6 +80,7 @@ class _Checker:
                 self.audit = cells[AUDIT] or ""
                 if self.audit:
                     self.tally.audit = evidence.unpacked(self.audit)
+                    self.languages = self.tally.audit.languages
             if not (audit := self.tally.audit) or not cells[CHANCES]:
                 return reading
             number, checksum, chances = Evidence.parse(cells[CHANCES])

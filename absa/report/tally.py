@@ -84,6 +84,7 @@ class Tally:
         self.descriptions: Mapping[str, str] = {}  # of the categories
         self.trust = 1.0  # in how the model divides a side among the categories
         self.labels_are_whole = False  # no text was left out of them for having no opinion
+        self.unread = 0  # reviews that are left out, since the model cannot read their language
         self.all = Group()
         self.groups: dict[str, Group] = defaultdict(Group)
         self.sentences = 0

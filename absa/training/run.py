@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from absa.data.datasets import CategoryDataset
+from absa.data.languages import languages_of
 from absa.data.tokens import Tokenizer
 from absa.distributed.torchrun import check_device, from_first, join, place
 from absa.evaluation.audit import Audit, audit_of, traces
@@ -193,8 +194,9 @@ class Run:
         blend = self._blended.blend if self._blended else None
         classifier = Classifier(config, self.schema, module.eval(), blend)
         if audit := self._blended.audit if self._blended else self._audit(classifier):
-            learnt = traces([example.sentence.text for example in self._learnt])
-            classifier.audit = replace(audit, learnt=learnt)
+            texts, encoder = [each.sentence.text for each in self._learnt], self.schema.encoder
+            languages = [] if encoder and encoder.is_multilingual else languages_of(texts)
+            classifier.audit = replace(audit, learnt=traces(texts), languages=languages)
         classifier.report = Report(metrics=metrics, predictions=None, mined=None)
         return classifier
 

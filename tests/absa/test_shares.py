@@ -380,6 +380,7 @@ def test_the_audit_is_saved_and_pickled_and_holds_only_numbers(model, tmp_path):
     for copy in (absa.Classifier.from_pretrained(tmp_path), pickle.loads(pickle.dumps(model))):
         assert copy.audit.to_json() == model.audit.to_json()
     stored = json.loads((tmp_path / "audit.json").read_text())
+    assert stored.pop("languages") == ["en"]
     assert not re.search("[a-df-z]", json.dumps([*stored.values()][2:]))
 
 
