@@ -4,10 +4,11 @@ import re
 import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
-from absa.data.lexicon import marks, says_nothing
+from absa.data.lexicon import SIGNS, marks, says_nothing
 from absa.data.scores import Score, scored
-from absa.data.tokens import tokenize
+from absa.data.tokens import tokenize, words
 
 LONGEST = 300  # characters in a clause, which any encoder reads whole
 NOTHING = ""  # the clause of an answer such as "n/a", which has no opinion
@@ -34,9 +35,20 @@ _RUN_ON = re.compile(r"(?<!\bthe)\s(?=(?:the )?\w+ (?:was|were|is|are)\s)")  # a
 _HEADING = r"[ *#_]{0,9}(?:(?P<good>pros?|likes|positives)|cons?|dislikes|negatives)[ *_:\r]{0,9}"
 LIST = re.compile(rf"^{_HEADING}\n(?P<items>(?:[ \t]*[-+*•·].+\n?)+)", re.IGNORECASE | re.MULTILINE)
 _BULLETS = " \t-+*•·"
+_BARGAIN = re.compile(  # an encoder takes any talk of a price's size for a complaint
+    r"(^|(?:\b(?:is|was|are|were|at|for|and)|['’]s) )(?:(?:only|about|almost|less than) )?"
+    r"(?:1/\d\d?|½|half|a (?:third|quarter|fraction))(?: of)?(?: the)? (?:price|cost)\b",
+    re.IGNORECASE,
+)
+_GRUDGING = re.compile(r"\b(?:at (?:best|most)|only|just|barely)\b", re.IGNORECASE)
 
 
-def clauses(sentence: str) -> list[str]:
+class Clause(NamedTuple):
+    text: str
+    side: int | None = None  # that of its written score, unless its words say otherwise
+
+
+def clauses(sentence: str) -> list[Clause]:
     """An item of a list of pros or cons is a clause, which is told its heading's verdict.
 
     A written score has a clause of its own, in which a word takes its place.
@@ -44,20 +56,27 @@ def clauses(sentence: str) -> list[str]:
     if listed := LIST.fullmatch(sentence):
         verdict = "Great" if listed["good"] else "Disappointing"
         items = (item.lstrip(_BULLETS) for item in listed["items"].splitlines())
-        found = [NOTHING if says_nothing(item) else f"{verdict}: {item}" for item in items]
+        found = [Clause(NOTHING if says_nothing(x) else f"{verdict}: {x}") for x in items]
     elif says_nothing(sentence):
-        found = [NOTHING]
+        found = [Clause(NOTHING)]
     else:
-        sentence = sentence.replace(" anything but ", " not ")
-        worded = [_worded(sentence, *each) for each in scored(sentence)]
-        found = [clause for phrase in worded or [sentence] for clause in _joined(phrase)]
-    short = (textwrap.wrap(each, LONGEST) if len(each) > LONGEST else [each] for each in found)
-    return [each.strip() for own in short for each in own] or [""]
+        sentence = _BARGAIN.sub(r"\1a great price", sentence.replace(" anything but ", " not "))
+        found = [clause for each in scored(sentence) for clause in _worded(sentence, *each)]
+        found = found or [*map(Clause, _joined(sentence))]
+    short = [Clause(part.strip(), side) for text, side in found for part in _wrapped(text)]
+    return short or [Clause(NOTHING)]
 
 
-def _worded(sentence: str, start: int, end: int, score: Score) -> str:
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, LONGEST) if len(text) > LONGEST else [text]
+
+
+def _worded(sentence: str, start: int, end: int, score: Score) -> Iterator[Clause]:
     before, after = sentence[start : score.start], sentence[score.end : end]
-    return f"{before.rstrip()} {score.word}{' ' * after[:1].isalnum()}{after}"
+    for text in _joined(f"{before.rstrip()} {score.word}{' ' * after[:1].isalnum()}{after}"):
+        signs = {SIGNS[mark] for _, mark in marks(words(text))}
+        agrees = signs <= {score.side} and (score.side or not _GRUDGING.search(text))
+        yield Clause(text, score.side if score.word in text and agrees else None)
 
 
 def _joined(sentence: str) -> list[str]:
@@ -90,5 +109,5 @@ def _turns(text: str) -> Iterator[int]:
 
 
 def _stands_alone(piece: str) -> bool:
-    words = re.findall(r"\w+", piece)
-    return len(words) > 1 or (not piece.isascii() and len("".join(words)) > 3 and " " not in piece)
+    found = re.findall(r"\w+", piece)
+    return len(found) > 1 or (not piece.isascii() and len("".join(found)) > 3 and " " not in piece)

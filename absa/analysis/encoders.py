@@ -52,6 +52,11 @@ class Names(NamedTuple):
     embedder: str
     sentiment: str
 
+    @property
+    def languages(self) -> list[str]:
+        """Those that both read, as far as is known. It is empty if nothing is."""
+        return min((_LANGUAGES[name] for name in self if name in _LANGUAGES), key=len, default=[])
+
 
 ENGLISH = Names("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")
 MULTILINGUAL = Names(
@@ -59,6 +64,10 @@ MULTILINGUAL = Names(
     "nlptown/bert-base-multilingual-uncased-sentiment",
 )
 _MEGABYTES = dict(zip([*ENGLISH, *MULTILINGUAL], (90, 130, 480, 670), strict=True))
+# Those that the embedder learnt, and then the detector's names for varieties of them.
+_MANY = """ar bg ca cs da de el en es et fa fi fr gl gu he hi hr hu hy id it ja ka ko ku lt lv mk mn
+mr ms my nb nl pl pt ro ru sk sl sq sr sv th tr uk ur vi zh ary arz bs nn no wuu yue"""
+_LANGUAGES = {name: ["en"] for name in ENGLISH} | {name: _MANY.split() for name in MULTILINGUAL}
 
 
 def names_for(language: str, embedder: str | None, sentiment: str | None) -> Names:

@@ -18,7 +18,7 @@ from absa.data.lexicon import COMPLAINT, PRAISE, marks
 from absa.data.tokens import words
 
 _STRONGEST = 1.2
-_MOOD = 6  # its column of the tone, which the stars' follow
+_MOOD, _STARS = 10, (11, 12, 13)  # their columns of the tone
 _CANDID = 0.4  # what is left of the doubt that stars cast on an opinion, if it is in plain words
 
 
@@ -26,8 +26,8 @@ class Evidence(NamedTuple):
     texts: int
     owners: Tensor  # [K] the text that each clause is part of
     vectors: Tensor  # [K, D] less the reviews' mean
-    topics: Tensor  # [K, C, 7] as `Topics` gives them
-    tone: Tensor  # [K, 10] as `Tone` gives it, then `in_context`
+    topics: Tensor  # [K, C, 10] as `Topics` gives them
+    tone: Tensor  # [K, 17] as `in_context` gives it
 
     @property
     def moods(self) -> Tensor:
@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
 
     def unrated(self) -> "Evidence":
         """As if the reviews had no stars."""
-        return self._replace(tone=self.tone * (torch.arange(self.tone.shape[1]) <= _MOOD))
+        return self._replace(tone=self.tone.index_fill(1, torch.tensor(_STARS), 0))
 
 
 class _Axes(NamedTuple):
@@ -84,13 +84,16 @@ class Clauses(NamedTuple):
     texts: list[str]
     owners: Tensor
     features: Features
+    scores: Tensor  # [K, 3] whether each has a written score that is low, middling or high
 
     @classmethod
     def of(cls, texts: Sequence[Sequence[str]], encode: Encode) -> "Clauses":
         """Each of the `texts` is a list of sentences."""
         cut = [[clause for sentence in text for clause in clauses(sentence)] for text in texts]
-        flat = [clause for own in cut for clause in own]
-        return cls(flat, torch.repeat_interleave(torch.tensor([*map(len, cut)])), encode(flat))
+        flat = [clause.text for own in cut for clause in own]
+        scores = [[each.side == side for side in (-1, 0, 1)] for own in cut for each in own]
+        owners = torch.repeat_interleave(torch.tensor([*map(len, cut)]))
+        return cls(flat, owners, encode(flat), torch.tensor(scores).float())
 
 
 class Context:
@@ -112,19 +115,18 @@ class Context:
         return total / (read.owners.bincount(minlength=count) + 1)
 
 
-def in_context(read: Clauses, context: Tensor, is_english: bool) -> Tensor:
-    """`[K, 4]` from the `Context` of each clause's text.
+def in_context(read: Clauses, tone: Tone, context: Tensor, is_english: bool) -> Tensor:
+    """`[K, 17]` the `Tone`, whether there is a word of complaint or of praise, the mood's agreement
+    with the sentiment, the mood's size, the `Context` of each clause's text, and written scores.
 
     What sounds like a complaint in a five-star review is seldom one, unless it has a word of
     complaint. The same goes for praise in a one-star review. Those words are English, so other
     languages get the mean of the two.
     """
-    own = context[read.owners]
-    if not is_english:
-        own[:, 2:] *= (1 + _CANDID) / 2
-        return own
-    for row in own[:, 2:].any(1).nonzero()[:, 0].tolist():
-        against = COMPLAINT if own[row, 2] else PRAISE
-        if any(mark == against for _, mark in marks(words(read.texts[row]))):
-            own[row, 2:] *= _CANDID
-    return own
+    own, worded = context[read.owners], torch.zeros(len(read.texts), 2)
+    if is_english:
+        found = ({mark for _, mark in marks(words(text))} for text in read.texts)
+        worded = torch.tensor([(COMPLAINT in each, PRAISE in each) for each in found]).float()
+    own[:, 2:] *= 1 - (1 - _CANDID) * (worded if is_english else 0.5)
+    agreement, size = own[:, 0] * tone.sentiment(read.features), own[:, 0].abs()
+    return torch.column_stack([tone(read.features), worded, agreement, size, own, read.scores])

@@ -9,6 +9,7 @@ under 0.01 of F1. So does fine-tuning the embedder, which each held-out fold wou
 """
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -18,44 +19,53 @@ from absa.analysis.evidence import Evidence
 from absa.report.tally import COMPLAINTS, PRAISE
 
 # A weight for each column of the evidence, by maximum likelihood on reviews of foods, courses and
-# restaurants. Those have no stars, so the last three weights of each tone are set by hand.
-TOPICS = (0.0, -0.28, 2.45, 0.17, -0.11, 1.74, 2.48)
-EMBEDDER_TONES = {
-    COMPLAINTS: (-3.64, -1.15, -0.75, 0.22, 0.67, 0.21, -1.29, -0.7, -3.0, 0.4),
-    None: (-4.72, 0.05, -0.84, -0.16, 1.15, -0.06, -0.37, 0.0, 0.0, 0.0),
-    PRAISE: (-3.62, 0.83, -0.18, 0.39, 0.16, 0.58, 0.45, 0.3, 0.2, -3.0),
+# restaurants. Those have no stars and few written scores, so the weights of both are set by hand.
+_EMBEDDER_TOPICS = 0.0, -0.25, 2.18, 0.16, 0.55, 1.71, 0.18, 2.68, -3.35, 0.36
+_EMBEDDER_TONES = {
+    COMPLAINTS: (-3.7, -1.14, -0.67, 0.15, 0.31, 0.47, 0.5, -0.14, -0.47, -0.7, -1.63),
+    None: (-4.71, -0.08, -0.77, -0.06, 1.25, -0.01, -0.09, -0.15, -0.91, -0.4, -0.25),
+    PRAISE: (-3.98, 0.7, 0.05, 0.26, -0.06, 0.43, -0.18, 0.35, -0.66, -0.36, 1.18),
 }
-CLASSIFIER_TONES = {  # a classifier is as sure of a plain statement as of an opinion
-    COMPLAINTS: (-4.28, -0.59, -0.07, -0.28, 0.83, 0.0, -1.31, -0.7, -3.0, 0.4),
-    None: (-5.15, -0.41, -0.43, 0.11, 0.88, 0.0, -0.11, 0.0, 0.0, 0.0),
-    PRAISE: (-3.36, 0.36, -0.09, 0.67, 0.49, 0.0, 0.28, 0.3, 0.2, -3.0),
+# A classifier knows no topics, and is as sure of a plain statement as of an opinion.
+_CLASSIFIER_TOPICS = 0.01, -0.36, 2.27, 0.19, 0.83, 1.74, 0.0, 2.88, -3.34, 0.0
+_CLASSIFIER_TONES = {
+    COMPLAINTS: (-4.28, -0.59, -0.07, -0.28, 0.83, 0.0, 0.0, 0.0, 0.0, 0.0, -1.31),
+    None: (-5.15, -0.41, -0.43, 0.11, 0.88, 0.0, 0.0, 0.0, 0.0, 0.0, -0.11),
+    PRAISE: (-3.36, 0.36, -0.09, 0.67, 0.49, 0.0, 0.0, 0.0, 0.0, 0.0, 0.28),
 }
+_STARS = {COMPLAINTS: (-0.7, -3.0, 0.4), None: (0.0, 0.0, 0.0), PRAISE: (0.3, 0.2, -3.0)}
+_SCORES = {COMPLAINTS: (0.0, -6.0, -6.0), None: (-3.0, 2.5, -3.0), PRAISE: (-6.0, -6.0, 0.0)}
 # The standard deviations of the prior, for each weight of `Head.changes`.
 _SPREADS = {
-    "topics": 0.4,
-    "tone": 0.4,
+    "topics": 0.25,
+    "tone": 0.25,
     "category": 1.0,
-    "pair": 0.5,
-    "subject": 2.0,
-    "feeling": 0.55,
+    "pair": 0.35,
+    "subject": 1.7,
+    "feeling": 0.4,
 }
 _STEPS = 40
 _FOLDS = 10
 
 
-def prior_of(sides: Sequence[str | None], classifies: bool) -> Tensor:
-    """`[10, L]` the weights of the tone. `sides` says which labels are praise or complaints."""
-    tones = CLASSIFIER_TONES if classifies else EMBEDDER_TONES
-    prior = torch.tensor([tones[side] for side in sides]).T
-    prior[0] -= torch.tensor([sides.count(side) for side in sides]).log()
-    return prior
+class Prior(NamedTuple):
+    topics: Tensor  # [10]
+    tone: Tensor  # [17, L]
+
+
+def prior_of(sides: Sequence[str | None], classifies: bool) -> Prior:
+    """`sides` says which labels are praise or complaints."""
+    tones = _CLASSIFIER_TONES if classifies else _EMBEDDER_TONES
+    tone = torch.tensor([tones[side] + _STARS[side] + _SCORES[side] for side in sides]).T
+    tone[0] -= torch.tensor([sides.count(side) for side in sides]).log()
+    return Prior(torch.tensor(_CLASSIFIER_TOPICS if classifies else _EMBEDDER_TOPICS), tone)
 
 
 class Head(nn.Module):
-    def __init__(self, like: Evidence, prior: Tensor) -> None:
+    def __init__(self, like: Evidence, prior: Prior) -> None:
         super().__init__()
-        self.topics, self.tone = torch.tensor(TOPICS), prior
-        categories, labels, width = like.topics.shape[1], prior.shape[1], like.vectors.shape[1]
+        self.topics, self.tone = prior
+        categories, labels, width = like.topics.shape[1], prior.tone.shape[1], like.vectors.shape[1]
         shapes = {"topics": self.topics.shape, "tone": self.tone.shape, "category": (categories, 1)}
         shapes |= {"pair": (categories, labels), "subject": (width, categories)}
         shapes["feeling"] = width, labels
@@ -89,7 +99,7 @@ class Head(nn.Module):
 
 
 @torch.no_grad()
-def held_out(x: Evidence, truth: Tensor, prior: Tensor, reviews: Sequence[Hashable]) -> Tensor:
+def held_out(x: Evidence, truth: Tensor, prior: Prior, reviews: Sequence[Hashable]) -> Tensor:
     """Each text's chances from a head that has seen nothing of its review."""
     numbers = {review: number for number, review in enumerate(dict.fromkeys(reviews))}
     folds = torch.tensor([numbers[review] % _FOLDS for review in reviews])

@@ -1,14 +1,12 @@
 """Reviews as sentences and clauses, with their language and their star ratings."""
 
-import textwrap
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from absa.analysis.clauses import LIST, LONGEST
+from absa.analysis.clauses import LIST
+from absa.data.languages import foreign, languages_in
 from absa.data.lexicon import says_nothing
-from absa.data.pretrained import without_surrogates
 from absa.errors import InputError
 from absa.inference.passages import language_code, sentence_spans, without_markup
 from absa.inference.reviews import NUMBER, REVIEW_ID, columns_of, joined, numbered
@@ -17,9 +15,6 @@ from absa.readers.records import Sentence
 from absa.readers.values import label_of
 
 RATINGS = ("rating", "stars", "star_rating", "review_rating", "review_score", "score", "overall")
-
-_LETTERS = 12  # the fewest from which a language is told
-_DETECTED = 300  # texts that stand for a file's language
 
 
 class Review(NamedTuple):
@@ -35,6 +30,11 @@ class Reviews(NamedTuple):
     language: str
     rating_column: str | None = None
     blank: int = 0  # the reviews that are left out, since they have no text, or one such as "None"
+    unread: int = 0  # and those that are left out for their language
+
+    def only_in(self, languages: Collection[str]) -> "Reviews":
+        kept = [own for own in self.each if not foreign(" ".join(own.sentences), languages)]
+        return self._replace(each=kept, unread=len(self.each) - len(kept))
 
 
 def read_reviews(
@@ -90,10 +90,6 @@ def _rating(text: Sentence, column: str) -> str | None:
 
 def _language(texts: Sequence[str]) -> str:
     """English, unless over a tenth of the text is in other languages: then their commonest."""
-    from py3langid import classify
-
-    sample = " ".join(text[:LONGEST] for text in texts[:: max(len(texts) // _DETECTED, 1)])
-    pieces = textwrap.wrap(without_surrogates(sample), LONGEST)  # a few words would mislead it
-    found = Counter(classify(own)[0] for own in pieces if sum(map(str.isalpha, own)) >= _LETTERS)
+    found = languages_in(texts)
     english = found.pop("en", 0)
     return "en" if english >= 9 * found.total() else found.most_common(1)[0][0]

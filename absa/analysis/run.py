@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 
-from absa.analysis.encoders import Encoders, names_for
+from absa.analysis.encoders import Encoders, Names, names_for
 from absa.analysis.labelled import Known, Labelled
 from absa.analysis.reviews import Reviews, read_reviews
 from absa.analysis.stars import Stars
 from absa.analysis.study import Study
+from absa.data.languages import foreign
 from absa.distributed.torchrun import check_device
 from absa.errors import InputError
 from absa.io.escaping import visible
@@ -29,6 +30,7 @@ Texts = Any  # a path, a Reader, a data frame, or strings or Sentence records
 Categories = Iterable[str] | Mapping[str, str]
 
 OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability", "certainty")
+LISTED = 0.5  # the probability from which an opinion is listed
 _MOST_CATEGORIES = 100
 _COUNTED = 0.3  # the chance at which counts are about right, in angry reviews too
 _UNHAPPY = -0.2  # a mood
@@ -43,7 +45,8 @@ class Analysis:
 
     Attributes:
         shares: The rows of the report's CSV file: each category's praise and complaints.
-        opinions: A row for each model-labelled opinion, or sentence without one.
+        opinions: A row for each model-labelled opinion from the `threshold`, or sentence without
+            one. The shares also allow for the fainter ones.
         doubt: Why the shares have no intervals, or None if they have.
     """
 
@@ -54,7 +57,7 @@ class Analysis:
 
     @property
     def cautions(self) -> list[str]:
-        """Why shares that have intervals may still be off, as the top of the page says it."""
+        """What else to know before quoting the shares, as the top of the page says it."""
         return self._findings.cautions
 
     def page(self, title: str = "What the reviews say") -> str:
@@ -72,6 +75,7 @@ def analyse(
     language: str | None = None,
     praise: Sequence[str] = ("positive",),
     complaint: Sequence[str] = ("negative",),
+    threshold: float = LISTED,
     embedder: str | None = None,
     sentiment_model: str | None = None,
     device: str | torch.device = "cpu",
@@ -89,6 +93,7 @@ def analyse(
         language: That of the reviews. By default it is detected.
         praise: The labels that mean praise.
         complaint: The labels that mean a complaint.
+        threshold: The probability from which `opinions` lists one. At 0 it has every guess.
         embedder: A sentence embedding model, on the hub or in a folder, in place of the usual one.
         sentiment_model: A sentiment classifier or embedder, likewise.
         device: The torch device of the pretrained models.
@@ -116,7 +121,7 @@ def analyse(
         language,
         *models,
     )
-    opinions = _table(OPINIONS, list(count(request, tally, Progress(progress))), reviews)
+    opinions = _table(OPINIONS, [*count(request, tally, Progress(progress), threshold)], reviews)
     header, *figures = rows(found := Findings(tally))
     return Analysis(_table(header, figures, reviews), opinions, found.doubt, found)
 
@@ -138,22 +143,32 @@ class Request:
     def read(self, sides: Mapping[str, str], progress: Progress) -> tuple[Reviews, Labelled | None]:
         """It comes first, so that a mistake in the input is found before any download."""
         reviews = read_reviews(_source(self.reviews), self.by, self.rating, self.language)
+        known = self.names(reviews).languages
+        if not (reviews := reviews.only_in(known)).each:
+            raise InputError(
+                f"the models cannot read the reviews' language, taken as {reviews.language!r}; "
+                "correct --language, or give an --embedder and a --sentiment-model that read it"
+            )
         count = sum(len(review.sentences) for review in reviews.each)
         rated = f"; star ratings from {reviews.rating_column!r}" if reviews.rating_column else ""
         about = f"sentences: {count:,}; language: {reviews.language}{rated}"
         progress.say(visible(f"reviews: {len(reviews.each):,}; {about}"))
         if self.labels is None:
             return reviews, None
-        source = _source(self.labels)
+        source, name = _source(self.labels), "the labelled data"
         if isinstance(source, Reader):
-            labelled = Labelled(replace(source, task="category").grouped(), reviews, str(source))
-        else:
-            labelled = Labelled(source, reviews, "the labelled data")
+            source, name = replace(source, task="category").grouped(), str(source)
+        read = {text for review in reviews.each for text in review.sentences}
+        texts = [x for x in source if x.text in read or not foreign(x.text, known)]
+        labelled = Labelled(texts, reviews, name)
         labelled.check(sides, self.categories)
         counts = ", ".join(f"{name} {n}" for name, n in labelled.categories.most_common(30))
         drawn = f"{len(labelled.texts):,}, of which {len(labelled.random):,} measure the error"
         progress.say(visible(f"labelled texts: {drawn}; {counts}"))
         return reviews, labelled
+
+    def names(self, reviews: Reviews) -> Names:
+        return names_for(reviews.language, self.embedder, self.sentiment_model)
 
     def study(
         self,
@@ -162,16 +177,19 @@ class Request:
         sides: Mapping[str, str],
         progress: Progress,
     ) -> Study:
-        names = names_for(reviews.language, self.embedder, self.sentiment_model)
-        encoders = Encoders(names, progress, check_device(self.device))
+        encoders = Encoders(self.names(reviews), progress, check_device(self.device))
         study = Study(reviews, encoders, self.categories, labelled, sides, progress)
         if not (labelled or self.categories):
             progress.say(visible(f'proposed: --categories "{typed(study.categories)}"'))
         return study
 
 
-def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[Any]]:
+def count(
+    request: Request, tally: Tally, progress: Progress, threshold: float
+) -> Iterator[list[Any]]:
     """Fills the tally, and meanwhile yields the `OPINIONS` of each sentence, or one empty row."""
+    if not 0 <= threshold <= 1:
+        raise InputError(f"the threshold must be from 0 to 1, not {threshold}")
     reviews, labelled = request.read(tally.sides, progress)
     if labelled:
         labelled.check_whole(tally.sides, request.categories)
@@ -183,7 +201,7 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
         else "No reviews were labelled, so nothing measures the model's mistakes (see absa label)."
     )
     tally.notes += _notes(request, reviews, study)
-    tally.descriptions = study.categories
+    tally.descriptions, tally.unread = study.categories, reviews.unread
     tally.trust, tally.labels_are_whole = _TRUST, bool(labelled and labelled.are_whole)
     known = Known(labelled, study.categories)
     counted = known.reviews if len(reviews.each) - len(known.reviews) >= FEWEST else {}
@@ -192,13 +210,8 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
         readings, id = [], review.id or str(review.number)
         least, stars = study.thresholds(chances), study.context.stars.get(review.rating, Stars())
         for text, own, measured in zip(texts, chances, audited, strict=True):
-            start, opinions = [review.number, review.id, text], study.opinions(text, own, least)
-            if not labelled:
-                opinions = [_tempered(each, tally.sides) for each in opinions]
-            for category, label, chance, _ in opinions:
-                yield [*start, category, label, round(chance, 4), _certainty(chance)]
-            if not opinions:
-                yield [*start, None, None, None, None]
+            opinions = [_tempered(each, tally.sides) for each in study.opinions(text, own, least)]
+            yield from ([review.number, review.id, text, *x] for x in _listed(opinions, threshold))
             opinions = list(_counted(opinions, tally.sides, stars))
             readings.append(Reading(text, id, opinions, measured, known.of(review, text)))
         tally.add(readings, review.group, counted.get(review.number))
@@ -213,12 +226,21 @@ def count(request: Request, tally: Tally, progress: Progress) -> Iterator[list[A
 
 
 def _tempered(opinion: Opinion, sides: Mapping[str, str]) -> Opinion:
-    """Without labels a head is too sure of complaints, so their odds shrink towards `_COUNTED`."""
+    """A head is too sure of complaints, so their odds shrink towards `_COUNTED`."""
     if sides.get(opinion.label) != COMPLAINTS:
         return opinion
     yes = opinion.confidence**_TEMPER * _COUNTED ** (1 - _TEMPER)
     no = (1 - opinion.confidence) ** _TEMPER * (1 - _COUNTED) ** (1 - _TEMPER)
     return opinion._replace(confidence=yes / (yes + no))
+
+
+def _listed(opinions: Sequence[Opinion], threshold: float) -> list[list[Any]]:
+    """A text that has none to list is marked as uncertain if a fainter opinion still counts."""
+    listed = [
+        [c, label, round(p, 4), _certainty(p)] for c, label, p, _ in opinions if p >= threshold
+    ]
+    counts = any(each.confidence > _COUNTED for each in opinions)
+    return listed or [[None, None, None, "uncertain" if counts else None]]
 
 
 def _certainty(chance: float) -> str:

@@ -30,7 +30,7 @@ SAMPLE = 15_000  # the sentences that it learns from
 _CHUNK = 1_000  # reviews
 # For the best F1, a threshold is half of that F1, and complaints are the harder to find.
 _THRESHOLDS = {COMPLAINTS: 0.18, PRAISE: 0.3, None: 0.3}
-_ADDED_UP, _FAINTEST = 0.22, 0.05  # the least for a review's chance, and for its likeliest text's
+_ADDED_UP, _FAINTEST = 0.24, 0.05  # the least for a review's chance, and for its likeliest text's
 
 
 class Answer(NamedTuple):
@@ -66,9 +66,7 @@ class Study:
         if not self.categories:
             opinions = self.tone.opinion(read.features)
             self.categories = propose(read.texts, opinions, encoders.embed)
-        self.topics = Topics(
-            self.categories, encoders.embed, read.features.meaning, reviews.language
-        )
+        self.topics = Topics(self.categories, encoders, read.features, reviews.language)
 
         self.labels = sorted(labelled.labels if labelled else ())
         for label, side in sides.items():
@@ -114,13 +112,10 @@ class Study:
                 yield Answer(review, [*map(" ".join, own)], both[0].numpy(), both[1].numpy(), mood)
 
     def thresholds(self, chances: np.ndarray) -> np.ndarray:
-        """`[C, L]` the chance from which an opinion is listed, in a review of these `chances`.
+        """`[C, L]` the chance from which an opinion is guessed, in a review of these `chances`.
 
-        Labels calibrate the chances, so that a review's faint ones can be added up. An opinion
-        that only their sum makes likely enough goes to the text that has most of it.
+        One that only the sum of faint chances makes likely enough goes to the text with most of it.
         """
-        if not self.labelled:
-            return self.least
         least = np.maximum(self.least, _ADDED_UP)
         best = (chances * (chances == chances.max(2, keepdims=True))).max(0)
         return np.where(in_any(chances) > least, best.clip(_FAINTEST, least), least)
@@ -148,9 +143,8 @@ class Study:
             places = {id(review): place for place, review in enumerate(reviews)}
             whole = Clauses.of([review.sentences for review in reviews], encode)
             context = self.context(reviews, whole)[[places[id(home)] for home in homes]]
-        context = in_context(read, context, self.topics.is_english)
-        tone = torch.cat([self.tone(read.features), context], 1)
-        topics = self.topics(read.texts, read.features.meaning)
+        tone = in_context(read, self.tone, context, self.topics.is_english)
+        topics = self.topics(read.texts, read.features, self.tone.sentiment(read.features))
         by_clause = read.owners, read.features.vectors - self.centre, topics, tone
         says = torch.tensor([text != NOTHING for text in read.texts])
         return Evidence(len(texts), *(each[says] for each in by_clause))
@@ -160,7 +154,7 @@ class Study:
         homes = self.labelled.homes if self.labelled else ()
         kept_out = {sentence for review in homes for sentence in review.sentences}
         new = (each for review in sample for each in review.sentences if each not in kept_out)
-        texts = list(dict.fromkeys(clause for each in new for clause in clauses(each))) or [""]
+        texts = list(dict.fromkeys(own.text for each in new for own in clauses(each))) or [""]
         self.progress.say(f"the file is large, so {len(sample):,} reviews teach a faster student")
         with torch.random.fork_rng([]):
             torch.manual_seed(0)

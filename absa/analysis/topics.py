@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from absa.analysis import seeds
-from absa.analysis.encoders import Embed
+from absa.analysis.encoders import Embed, Encoders, Features
 from absa.data.cues import REST
 
 SYNONYMS = 0.68  # the cosine over which two names mean the same
@@ -24,7 +24,7 @@ _SHARPNESS = 2.0  # of the competition for a clause
 
 
 class Topics:
-    """How far clauses are about each category. The `sample` of embeddings sets the scale.
+    """How far clauses are about each category. The `sample` of clauses sets the scale.
 
     A category that is named like one of the seeds' families takes its aspects as *kin*. The other
     aspects are rivals, so that a clause need not be about any category. So is the whole, where no
@@ -32,9 +32,9 @@ class Topics:
     """
 
     def __init__(
-        self, categories: Mapping[str, str], embed: Embed, sample: Tensor, language: str
+        self, categories: Mapping[str, str], encoders: Encoders, sample: Features, language: str
     ) -> None:
-        self.is_english = language == "en"
+        self.is_english, embed = language == "en", encoders.embed
         names = [re.sub(r"[_#/]+", " ", n.lower() if n.isupper() else n) for n in categories]
         names = ["overall" if name.lower() in REST else name for name in names]
         described = [about or name for name, about in zip(names, categories.values(), strict=True)]
@@ -44,18 +44,24 @@ class Topics:
             self.whole = torch.cat([self.whole, torch.tensor([True])])
         self.own = normalize(_prototypes(names, embed) + _prototypes(described, embed))
         self.aspects = _prototypes(seeds.ASPECTS, embed)
-        self.kin, cues = _kin(names, described, embed)
+        self.kin, cues = _kin(names, described, self.whole, embed)
         self.named = [_stems(_words(name)) for name in names]
         self.cued = [_stems([*_words(name), *own]) for name, own in zip(names, cues, strict=True)]
-        sample = torch.cat([sample, embed(seeds.PRAISE + seeds.COMPLAINTS)])  # it may be one clause
-        nearness = sample @ self.aspects.T
+        more = encoders.encode(seeds.PRAISE + seeds.COMPLAINTS)  # the sample may be one clause
+        sample = Features(*map(torch.cat, zip(sample, more, strict=True)))
+        nearness = sample.meaning @ self.aspects.T
         self.zero, self.unit = nearness.mean(), nearness.std(0, correction=0).mean().clamp(min=0.01)
-        self.usual = self._near(sample, self.own).mean(0)
+        self.usual = self._near(sample.meaning, self.own).mean(0)
+        self.second = _SecondOpinion(names, described, encoders, sample.feeling)
 
-    def __call__(self, texts: Sequence[str], meaning: Tensor) -> Tensor:
-        """`[K, C, 7]` Nearness, its mean, the share of the clause without and with rivals,
-        and whether the clause names the category, has a word of it, and the category is the whole.
+    def __call__(self, texts: Sequence[str], features: Features, sentiment: Tensor) -> Tensor:
+        """`[K, C, 10]` Nearness, its mean, the share of the clause without and with rivals, whether
+        the clause names the category or has a word of it, and the other model's nearness.
+
+        The last three are only the whole's: 1, its word, and the sentiment. People name the whole
+        while they speak of a part, and they praise in general but complain in particular.
         """
+        meaning = features.meaning
         aspects = self._near(meaning, self.aspects)
         kin = torch.stack([aspects.masked_fill(~own, -torch.inf).amax(1) for own in self.kin], 1)
         near = self._near(meaning, self.own).maximum(kin)
@@ -66,9 +72,9 @@ class Topics:
             for own in (self.named, self.cued)
         )
         cued |= (near > _AS_NAMED) & (not self.is_english)
-        return torch.stack(
-            [near, self.usual.expand_as(near), *shares, named, cued, self.whole.expand_as(near)], 2
-        )[:, : self.count]
+        whole = self.whole, self.whole * cued, self.whole * sentiment[:, None]
+        every = near, self.usual, *shares, named, cued, self.second(features.feeling), *whole
+        return torch.stack(torch.broadcast_tensors(*every), 2)[:, : self.count]
 
     def words(self, text: str, category: int) -> list[str]:
         """Those of the text that point to the category."""
@@ -76,6 +82,23 @@ class Topics:
 
     def _near(self, meaning: Tensor, prototypes: Tensor) -> Tensor:
         return (meaning @ prototypes.T - self.zero) / self.unit
+
+
+class _SecondOpinion:
+    """Nearness by the sentiment model. If that is an embedder, it errs on other clauses."""
+
+    def __init__(
+        self, names: Sequence[str], described: Sequence[str], encoders: Encoders, sample: Tensor
+    ) -> None:
+        def feel(texts: Sequence[str]) -> Tensor:
+            return encoders.encode(texts).feeling
+
+        own = normalize(_prototypes(names, feel) + _prototypes(described, feel))
+        self.centre, directions = sample.mean(0), normalize(own - own.mean(0), eps=1e-4).T
+        self.directions = directions / ((sample - self.centre) @ directions).std().clamp(min=0.01)
+
+    def __call__(self, feeling: Tensor) -> Tensor:
+        return (feeling - self.centre) @ self.directions
 
 
 def _are_whole(names: Sequence[str], embed: Embed) -> Tensor:
@@ -89,10 +112,17 @@ def _prototypes(names: Sequence[str], embed: Embed) -> Tensor:
 
 
 def _kin(
-    names: Sequence[str], described: Sequence[str], embed: Embed
+    names: Sequence[str], described: Sequence[str], whole: Tensor, embed: Embed
 ) -> tuple[Tensor, list[list[str]]]:
-    """`[C, aspects]`, and each category's words. An aspect that names one is kin to no other."""
+    """`[C, aspects]`, and each category's words. An aspect that names one is kin to no other.
+
+    The whole is near its parts, as "restaurant" is to "waiter", but only a description adds one.
+    """
     by_name, by_description = (embed(own) @ embed(seeds.ASPECTS).T for own in (names, described))
+    bare = whole & torch.tensor(
+        [name == about for name, about in zip(names, described, strict=True)]
+    )
+    by_name[whole], by_description[bare] = 0, 0
     cosines = by_name.where(by_name.amax(1, keepdim=True) > SYNONYMS, by_description)
     alike = (cosines > SYNONYMS) & (cosines > cosines.amax(1, keepdim=True) - _MARGIN)
     kin, cues = alike.clone(), [_words(own) for own in described]

@@ -4,7 +4,8 @@
 
 The first run downloads two pretrained models. The page and its CSV file are
 those of absa report, whose help describes them. Reviews without a text, or
-with one such as "None" or "No comment", are left out.
+with one such as "None" or "No comment", are left out. So are those in a
+language that the models cannot read.
 
 --categories takes up to 100 names, each with an optional ": description".
 Semicolons separate them if there are any. By default they are those of the
@@ -14,8 +15,10 @@ unless a flag names it.
 
 --opinions has the columns review_number, id, text, aspect, label,
 probability and certainty. The last says the probability in a word: likely over
-0.6, uncertain over 0.3, and otherwise unlikely. The page quotes only likely
-ones, and a share without an interval leaves out the unlikely ones.
+0.6, uncertain over 0.3, and otherwise unlikely. A sentence with none to list
+has an empty row, marked uncertain if --threshold hides such an opinion. The
+shares do not depend on that flag. The page quotes only likely opinions, and a
+share without an interval leaves out the unlikely ones.
 
 An embedder must be pooled by its mean. A sentiment model is such an embedder,
 or a classifier whose labels are negative and positive, or 1 to 5 stars.
@@ -32,7 +35,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from absa.analysis.reviews import RATINGS
-from absa.analysis.run import OPINIONS, Request, count, described
+from absa.analysis.run import LISTED, OPINIONS, Request, count, described
 from absa.cli import reading, report
 from absa.cli.flags import add_device
 from absa.errors import InputError
@@ -50,6 +53,8 @@ def configure(parser: ArgumentParser) -> None:
     report.add_flags(parser)
     about = "also write each sentence's model-labelled opinions, as CSV"
     parser.add_argument("--opinions", type=Path, metavar="FILE", help=about)
+    about = "the probability from which those are listed; 0 for every guess (default: %(default)s)"
+    parser.add_argument("--threshold", type=float, default=LISTED, metavar="P", help=about)
     reading.configure(parser)
 
 
@@ -90,8 +95,8 @@ def run(arguments: Namespace) -> None:
     with report.reporting(arguments, inputs(arguments)) as tally, ExitStack() as stack:
         own = arguments.opinions, arguments.overwrite, inputs(arguments)
         file = stack.enter_context(writing(*own)) if arguments.opinions else None
-        header = BOM + csv_header(OPINIONS)
-        for row in count(request(arguments, arguments.by), tally, Progress(not arguments.quiet)):
+        header, progress = BOM + csv_header(OPINIONS), Progress(not arguments.quiet)
+        for row in count(request(arguments, arguments.by), tally, progress, arguments.threshold):
             if file:
                 file.write((header + csv_lines([row])).encode())
                 header = ""

@@ -10,10 +10,8 @@ import pytest
 import torch
 
 import absa
-from absa.analysis import proposal, run, study
-from absa.analysis.encoders import (
-    Encoders,
-)
+from absa.analysis import proposal, run, study, topics
+from absa.analysis.encoders import Encoders
 from absa.analysis.labelled import Labelled
 from absa.analysis.reviews import read_reviews
 from absa.analysis.stars import stars_of
@@ -104,7 +102,8 @@ def test_a_category_is_no_likelier_for_lack_of_a_general_one(lexicon):
 
 def test_a_category_named_other_is_the_rest_and_not_the_word(lexicon):
     def found(name):
-        rows = absa.analyse(["Other than that, so tasty.", None], None, ["food", name]).opinions
+        own = ["Other than that, so tasty.", None]
+        rows = absa.analyse(own, None, ["food", name], threshold=0).opinions
         return [row["probability"] for row in rows]
 
     assert found("Other") == found("overall") != [None]
@@ -129,14 +128,43 @@ def test_faint_complaints_do_not_add_up_to_a_share_that_nothing_corrects(lexicon
         ("a", 0),
         ("b", 0),
     ]
-    assert {row["aspect"] for row in found.opinions} == {"a", "c"}
+    assert {row["aspect"] for row in found.opinions} == {"c", None}
 
 
-def test_with_labels_a_reviews_faint_complaints_are_listed_once(lexicon, monkeypatch):
+def test_only_likelier_opinions_are_listed_and_the_shares_keep_the_rest(lexicon, monkeypatch):
+    answering(monkeypatch, [[0.9, 0.0], [0.0, 0.45], [0.0, 0.0]])
+    usual, every = (
+        absa.analyse(texts(invent(1)), None, ["a", "b"], **own) for own in ({}, {"threshold": 0})
+    )
+    listed = [(row["aspect"], row["certainty"]) for row in usual.opinions]
+    assert listed == [("a", "likely"), (None, "uncertain"), (None, None)]
+    assert [row["aspect"] for row in every.opinions] == ["a", "b", None]
+    assert [row["complaints_share"] for row in usual.shares] == [1, 1]
+    assert usual.shares == every.shares
+
+
+@pytest.mark.parametrize("labels", [None, flat(invent(20, seed=1))])
+def test_a_written_score_is_on_its_own_side_whatever_the_models_feel(lexicon, monkeypatch, labels):
+    for word in ("average", "good", "poor"):
+        monkeypatch.setitem(ODDS, word, -6)
+    own = ["Pizza 3/5", "Pizza 6 out of 10", "Pizza 4/5", "Pizza 2/5", *texts(invent(10))]
+    rows = absa.analyse(own, labels, ["food"], language="en", threshold=0).opinions
+    assert {row["text"] for row in rows if row["label"] == "negative"} & {*own[:4]} == {own[3]}
+
+
+def test_the_whole_takes_no_word_from_a_part_that_it_resembles():
+    def embed(words):
+        return Lexicon().embed([{"restaurant": "waiter"}.get(word, word) for word in words])
+
+    names = ["service", "restaurant"]
+    _, cues = topics._kin(names, names, torch.tensor([False, True]), embed)
+    assert ["waiter" in own for own in cues] == [True, False]
+
+
+def test_a_reviews_faint_complaints_are_guessed_once(lexicon, monkeypatch):
     answering(monkeypatch, [[0.06, 0.1, 0.6], [0.06, 0.15, 0.3], [0.06, 0.1, 0.2]])
-    found = absa.analyse(texts(invent(1)), flat(invent(10, seed=1))).opinions
-    listed = [(row["aspect"], row["probability"]) for row in found if row["aspect"]]
-    assert listed == [("service", 0.6), ("food", 0.15), ("service", 0.3)]
+    found = absa.analyse(texts(invent(1)), flat(invent(10, seed=1)), threshold=0).opinions
+    assert [row["aspect"] for row in found] == ["service", "food", "service", None]
 
 
 def test_categories_are_proposed_from_the_reviews_own_nouns(lexicon):
@@ -187,7 +215,8 @@ def test_in_a_file_of_five_stars_only_a_plain_complaint_counts(lexicon, monkeypa
     write_csv("rated.csv", ["text", "stars"], *([text, 5] for text in own))
 
     def complaints(rating):
-        rows = absa.analyse("rated.csv", labels, ["food"], rating=rating, language="en").opinions
+        options = {"rating": rating, "language": "en", "threshold": 0}
+        rows = absa.analyse("rated.csv", labels, ["food"], **options).opinions
         return {row["text"] for row in rows if row["label"] == "negative"}
 
     assert (complaints(""), complaints(None)) == ({*own[-2:]}, {own[-1]})
@@ -215,7 +244,7 @@ def test_the_ends_of_a_scale_count_where_the_reviews_bear_them_out(moods, ends):
 
 def test_each_listed_opinion_says_in_a_word_how_certain_it_is(lexicon, monkeypatch):
     answering(monkeypatch, [[0.9], [0.45], [0.25]])
-    found = absa.analyse(texts(invent(1)), categories=["food"]).opinions
+    found = absa.analyse(texts(invent(1)), categories=["food"], threshold=0).opinions
     assert [row["certainty"] for row in found] == ["likely", "uncertain", "unlikely"]
 
 
@@ -279,6 +308,7 @@ def test_a_large_file_goes_through_a_student_that_is_audited(models, monkeypatch
     [
         ([], ["--categories", "food,Food"], "a name of its own"),
         ([], ["--categories", "food: taste, portions"], "with a semicolon"),
+        ([], ["--threshold", "50"], "from 0 to 1"),
         ([], ["--by", "city"], "no column 'city'"),
         ([], ["--rating-column", "stars"], "no column 'stars'"),
         ([], ["--csv", "reviews.csv", "--overwrite"], "also the input"),

@@ -30,14 +30,32 @@ def test_a_sentence_is_cut_where_its_opinion_may_turn(sentence, count):
 
 
 def test_a_written_score_is_read_as_a_word_in_a_clause_of_its_own():
-    assert clauses("Food 9/10 service 1 out of 5") == ["Food excellent", "service terrible"]
+    found = clauses("Food 9/10 service 1 out of 5, price 3/5")
+    assert found == [("Food excellent", 1), ("service terrible,", -1), ("price average", 0)]
+
+
+@pytest.mark.parametrize("sentence", ["Food was 3/5 at best", "Bland 3/5", "We came on 3/5."])
+def test_a_middling_score_decides_nothing_against_the_words(sentence):
+    assert [clause.side for clause in clauses(sentence)] == [None]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "read"),
+    [
+        ("It was 1/2 the price.", "It was a great price."),
+        ("The same at a third of the cost", "The same at a great price"),
+        ("They refunded half the price.", "They refunded half the price."),
+    ],
+)
+def test_a_fraction_of_the_price_is_a_bargain(sentence, read):
+    assert clauses(sentence) == [(read, None)]
 
 
 def test_pros_and_cons_keep_their_headings():
     found = sentences(
         "So so.\n**Pros:**\r\n- soup\r\nCons\n* staff. Really\n* price\nWe left.", "en"
     )
-    assert list(map(clauses, found)) == [
+    assert [[clause.text for clause in clauses(each)] for each in found] == [
         ["So so."],
         ["Great: soup"],
         ["Disappointing: staff. Really", "Disappointing: price"],
@@ -50,6 +68,7 @@ def test_pros_and_cons_keep_their_headings():
     st.lists(st.sampled_from(["but ", "a ", "word, ", ";", "x" * 200, "，但", "\n"]), max_size=30)
 )
 def test_clauses_are_short_and_lose_nothing(parts):
-    found = clauses(sentence := "".join(parts))
+    sentence = "".join(parts)
+    found = [clause.text for clause in clauses(sentence)]
     assert "".join("".join(found).split()) == "".join(sentence.split())
     assert max(map(len, found)) <= 300

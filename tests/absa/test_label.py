@@ -16,7 +16,7 @@ def opinions(sentence):
     return [(aspect.category, aspect.label) for aspect in sentence.aspects] or [("", "")]
 
 
-def check(path):
+def check(path, columns=HEADER):
     """Corrects every row, as a careful user would."""
     truth, rows = {each.text: opinions(each) for each in flat(invent(60))}, {}
     for row in table(path):
@@ -28,7 +28,7 @@ def check(path):
             row["drawn"],
             row["guess"],
         ]
-    write_csv(path, HEADER, *rows.values())
+    write_csv(path, columns, *(row[: len(columns)] for row in rows.values()))
 
 
 def sentences(*rows):
@@ -76,7 +76,7 @@ def test_a_second_sheet_keeps_the_first_and_repeats_nothing(capsys):
         for row in table("more.csv")
         if row["checked"]
     }
-    check("more.csv")
+    check("more.csv", HEADER[:-1])  # every guess is right by now
     both = absa.read("more.csv")
     assert sum(not each.chosen for each in both) == 90
     assert len({each.id for each in both}) == len(both)
