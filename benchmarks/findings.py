@@ -31,6 +31,7 @@ import torch
 import absa
 from absa import cli
 from absa.analysis.encoders import ENGLISH, Encoders
+from absa.analysis.run import LISTED
 from absa.evaluation.significance import share_interval
 from absa.io.progress import Progress
 from absa.reproduction.papers import CAN
@@ -107,7 +108,7 @@ def encoders() -> Encoders:
 def analyse(job: Job, *flags: object) -> None:
     outputs = "--out", job.folder / "report.html", "--opinions", job.folder / "found.csv"
     with patch("absa.analysis.run.Encoders", lambda *_: encoders()):
-        command("analyse", job.reviews, *outputs, *flags)
+        command("analyse", job.reviews, *outputs, "--threshold", 0, *flags)
 
 
 METHODS: dict[str, Callable[[Job], None]] = {
@@ -183,7 +184,9 @@ def measure(data: Path, run: Record) -> Record:
         record: Record = {"cpu_seconds": round(time.process_time() - start, 1)}
         with open(folder / "report.csv", encoding="utf-8-sig") as file:
             sheet = {row["category"]: row for row in csv.DictReader(file)}
-        record["complaint_pairs"] = _complaints(folder / "found.csv", reported)
+        record["complaint_pairs"] = _complaints(folder / "found.csv", reported, 0)
+        if run["method"].startswith("analyse"):  # `predict` lists all that it finds
+            record["listed_pairs"] = _complaints(folder / "found.csv", reported, LISTED)
     record |= {"labelled": len(labelled), "reported": len(reported)}
     for side in SIDES:
         true, alone = counts(reported, side), counts(labelled, side)
@@ -192,11 +195,12 @@ def measure(data: Path, run: Record) -> Record:
     return record
 
 
-def _complaints(path: Path, reviews: Sequence[Review]) -> list[int]:
+def _complaints(path: Path, reviews: Sequence[Review], least: float) -> list[int]:
     """How many pairs of a review and a category are true complaints, found ones, and both."""
     true = {(n, name) for n, own in enumerate(reviews, 1) for name in counts([own], "complaints")}
     with open(path, encoding="utf-8-sig", newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["label"] == SIDES["complaints"]]
+    rows = [row for row in rows if float(row["probability"]) >= least]
     found = {(int(row["review_number"]), row["aspect"]) for row in rows}
     return [len(true), len(found), len(true & found)]
 
@@ -234,16 +238,34 @@ def scores(records: Sequence[Record]) -> list[str]:
 
 
 def ranking(records: Sequence[Record]) -> list[str]:
-    """The F1 of complaints, and how many of the three commonest are in the report's first three."""
-    pairs, right = [each["complaint_pairs"] for each in records], []
+    """The F1 of all guessed complaints, the precision and the F1 of those that are listed by
+    default, and how many of the three commonest are in the report's first three.
+    """
+    guessed = [each["complaint_pairs"] for each in records]
+    listed = [each.get("listed_pairs") or each["complaint_pairs"] for each in records]
+    f1 = [f"{fmean(2 * both / (a + b) for a, b, both in own):.2f}" for own in (guessed, listed)]
+    found, correct = (sum(own[at] for own in listed) for at in (1, 2))
+    right = []
     for own in (each["complaints"] for each in records):
         true, shown = (sorted(own, key=lambda name: -own[name][at])[:3] for at in (0, 2))
         right.append(len({*true} & {*shown}))
-    return [f"{fmean(2 * both / (a + b) for a, b, both in pairs):.2f}", f"{fmean(right):.1f}"]
+    return [f1[0], f"{correct / max(found, 1):.0%}", f1[1], f"{fmean(right):.1f}"]
 
 
 def table(records: Sequence[Record]) -> str:
-    lines = [["Method", "Corpus", "Rows", "F1", "Top three", "Error", "Ratio"]]
+    lines = [
+        [
+            "Method",
+            "Corpus",
+            "Rows",
+            "F1",
+            "Listed right",
+            "Listed F1",
+            "Top three",
+            "Error",
+            "Ratio",
+        ]
+    ]
     lines[0] += ["Intervals", "Cover", "Width"]
     lines.append(["---"] * len(lines[0]))
     for key, own in groupby(records, lambda each: (each["method"], each["corpus"], each["rows"])):
