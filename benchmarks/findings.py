@@ -31,7 +31,6 @@ import torch
 import absa
 from absa import cli
 from absa.analysis.encoders import ENGLISH, Encoders
-from absa.analysis.run import LISTED
 from absa.evaluation.significance import share_interval
 from absa.io.progress import Progress
 from absa.reproduction.papers import CAN
@@ -108,7 +107,7 @@ def encoders() -> Encoders:
 def analyse(job: Job, *flags: object) -> None:
     outputs = "--out", job.folder / "report.html", "--opinions", job.folder / "found.csv"
     with patch("absa.analysis.run.Encoders", lambda *_: encoders()):
-        command("analyse", job.reviews, *outputs, "--threshold", 0, *flags)
+        command("analyse", job.reviews, *outputs, *flags)
 
 
 METHODS: dict[str, Callable[[Job], None]] = {
@@ -185,8 +184,8 @@ def measure(data: Path, run: Record) -> Record:
         with open(folder / "report.csv", encoding="utf-8-sig") as file:
             sheet = {row["category"]: row for row in csv.DictReader(file)}
         record["complaint_pairs"] = _complaints(folder / "found.csv", reported, 0)
-        if run["method"].startswith("analyse"):  # `predict` lists all that it finds
-            record["listed_pairs"] = _complaints(folder / "found.csv", reported, LISTED)
+        if run["method"].startswith("analyse"):
+            record["likelier_pairs"] = _complaints(folder / "found.csv", reported, 0.5)
     record |= {"labelled": len(labelled), "reported": len(reported)}
     for side in SIDES:
         true, alone = counts(reported, side), counts(labelled, side)
@@ -238,35 +237,23 @@ def scores(records: Sequence[Record]) -> list[str]:
 
 
 def ranking(records: Sequence[Record]) -> list[str]:
-    """The F1 of all guessed complaints, the precision and the F1 of those that are listed by
-    default, and how many of the three commonest are in the report's first three.
-    """
-    guessed = [each["complaint_pairs"] for each in records]
-    listed = [each.get("listed_pairs") or each["complaint_pairs"] for each in records]
-    f1 = [f"{fmean(2 * both / (a + b) for a, b, both in own):.2f}" for own in (guessed, listed)]
-    found, correct = (sum(own[at] for own in listed) for at in (1, 2))
-    right = []
+    """The F1 and precision of complaints, and how many of the top three the report puts there."""
+
+    def precision(key: str) -> str:
+        found, correct = (sum(each[key][at] for each in records if key in each) for at in (1, 2))
+        return f"{correct / found:.0%}" if found else ""
+
+    pairs, right = [each["complaint_pairs"] for each in records], []
     for own in (each["complaints"] for each in records):
         true, shown = (sorted(own, key=lambda name: -own[name][at])[:3] for at in (0, 2))
         right.append(len({*true} & {*shown}))
-    return [f1[0], f"{correct / max(found, 1):.0%}", f1[1], f"{fmean(right):.1f}"]
+    f1 = f"{fmean(2 * both / (a + b) for a, b, both in pairs):.2f}"
+    return [f1, precision("complaint_pairs"), precision("likelier_pairs"), f"{fmean(right):.1f}"]
 
 
 def table(records: Sequence[Record]) -> str:
-    lines = [
-        [
-            "Method",
-            "Corpus",
-            "Rows",
-            "F1",
-            "Listed right",
-            "Listed F1",
-            "Top three",
-            "Error",
-            "Ratio",
-        ]
-    ]
-    lines[0] += ["Intervals", "Cover", "Width"]
+    lines = [["Method", "Corpus", "Rows", "F1", "Precision", "From 0.5", "Top three", "Error"]]
+    lines[0] += ["Ratio", "Intervals", "Cover", "Width"]
     lines.append(["---"] * len(lines[0]))
     for key, own in groupby(records, lambda each: (each["method"], each["corpus"], each["rows"])):
         lines.append([*map(str, key), *scores(list(own))])

@@ -30,7 +30,6 @@ Texts = Any  # a path, a Reader, a data frame, or strings or Sentence records
 Categories = Iterable[str] | Mapping[str, str]
 
 OPINIONS = ("review_number", "id", "text", "aspect", "label", "probability", "certainty")
-LISTED = 0.5  # the probability from which an opinion is listed
 _MOST_CATEGORIES = 100
 _COUNTED = 0.3  # the chance at which counts are about right, in angry reviews too
 _UNHAPPY = -0.2  # a mood
@@ -45,8 +44,8 @@ class Analysis:
 
     Attributes:
         shares: The rows of the report's CSV file: each category's praise and complaints.
-        opinions: A row for each model-labelled opinion from the `threshold`, or sentence without
-            one. The shares also allow for the fainter ones.
+        opinions: A row for each model-labelled opinion, with its certainty, or for a sentence
+            without one.
         doubt: Why the shares have no intervals, or None if they have.
     """
 
@@ -75,7 +74,7 @@ def analyse(
     language: str | None = None,
     praise: Sequence[str] = ("positive",),
     complaint: Sequence[str] = ("negative",),
-    threshold: float = LISTED,
+    threshold: float = 0.0,
     embedder: str | None = None,
     sentiment_model: str | None = None,
     device: str | torch.device = "cpu",
@@ -93,7 +92,7 @@ def analyse(
         language: That of the reviews. By default it is detected.
         praise: The labels that mean praise.
         complaint: The labels that mean a complaint.
-        threshold: The probability from which `opinions` lists one. At 0 it has every guess.
+        threshold: Leaves less probable guesses out of `opinions`. 0.5 keeps few, and surer ones.
         embedder: A sentence embedding model, on the hub or in a folder, in place of the usual one.
         sentiment_model: A sentiment classifier or embedder, likewise.
         device: The torch device of the pretrained models.

@@ -35,7 +35,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from absa.analysis.reviews import RATINGS
-from absa.analysis.run import LISTED, OPINIONS, Request, count, described
+from absa.analysis.run import OPINIONS, Request, count, described
 from absa.cli import reading, report
 from absa.cli.flags import add_device
 from absa.errors import InputError
@@ -53,8 +53,8 @@ def configure(parser: ArgumentParser) -> None:
     report.add_flags(parser)
     about = "also write each sentence's model-labelled opinions, as CSV"
     parser.add_argument("--opinions", type=Path, metavar="FILE", help=about)
-    about = "the probability from which those are listed; 0 for every guess (default: %(default)s)"
-    parser.add_argument("--threshold", type=float, default=LISTED, metavar="P", help=about)
+    about = "leave less probable guesses out of that file; 0.5 keeps few, and surer ones"
+    parser.add_argument("--threshold", type=float, default=0.0, metavar="P", help=about)
     reading.configure(parser)
 
 

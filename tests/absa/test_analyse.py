@@ -103,7 +103,7 @@ def test_a_category_is_no_likelier_for_lack_of_a_general_one(lexicon):
 def test_a_category_named_other_is_the_rest_and_not_the_word(lexicon):
     def found(name):
         own = ["Other than that, so tasty.", None]
-        rows = absa.analyse(own, None, ["food", name], threshold=0).opinions
+        rows = absa.analyse(own, None, ["food", name]).opinions
         return [row["probability"] for row in rows]
 
     assert found("Other") == found("overall") != [None]
@@ -128,19 +128,19 @@ def test_faint_complaints_do_not_add_up_to_a_share_that_nothing_corrects(lexicon
         ("a", 0),
         ("b", 0),
     ]
-    assert {row["aspect"] for row in found.opinions} == {"c", None}
+    assert {row["aspect"] for row in found.opinions} == {"a", "b", "c"}  # as guesses
 
 
-def test_only_likelier_opinions_are_listed_and_the_shares_keep_the_rest(lexicon, monkeypatch):
+def test_a_threshold_lists_fewer_opinions_and_the_shares_keep_the_rest(lexicon, monkeypatch):
     answering(monkeypatch, [[0.9, 0.0], [0.0, 0.45], [0.0, 0.0]])
-    usual, every = (
-        absa.analyse(texts(invent(1)), None, ["a", "b"], **own) for own in ({}, {"threshold": 0})
+    fewer, every = (
+        absa.analyse(texts(invent(1)), None, ["a", "b"], **own) for own in ({"threshold": 0.5}, {})
     )
-    listed = [(row["aspect"], row["certainty"]) for row in usual.opinions]
+    listed = [(row["aspect"], row["certainty"]) for row in fewer.opinions]
     assert listed == [("a", "likely"), (None, "uncertain"), (None, None)]
     assert [row["aspect"] for row in every.opinions] == ["a", "b", None]
-    assert [row["complaints_share"] for row in usual.shares] == [1, 1]
-    assert usual.shares == every.shares
+    assert [row["complaints_share"] for row in fewer.shares] == [1, 1]
+    assert fewer.shares == every.shares
 
 
 @pytest.mark.parametrize("labels", [None, flat(invent(20, seed=1))])
@@ -148,7 +148,7 @@ def test_a_written_score_is_on_its_own_side_whatever_the_models_feel(lexicon, mo
     for word in ("average", "good", "poor"):
         monkeypatch.setitem(ODDS, word, -6)
     own = ["Pizza 3/5", "Pizza 6 out of 10", "Pizza 4/5", "Pizza 2/5", *texts(invent(10))]
-    rows = absa.analyse(own, labels, ["food"], language="en", threshold=0).opinions
+    rows = absa.analyse(own, labels, ["food"], language="en").opinions
     assert {row["text"] for row in rows if row["label"] == "negative"} & {*own[:4]} == {own[3]}
 
 
@@ -163,7 +163,7 @@ def test_the_whole_takes_no_word_from_a_part_that_it_resembles():
 
 def test_a_reviews_faint_complaints_are_guessed_once(lexicon, monkeypatch):
     answering(monkeypatch, [[0.06, 0.1, 0.6], [0.06, 0.15, 0.3], [0.06, 0.1, 0.2]])
-    found = absa.analyse(texts(invent(1)), flat(invent(10, seed=1)), threshold=0).opinions
+    found = absa.analyse(texts(invent(1)), flat(invent(10, seed=1))).opinions
     assert [row["aspect"] for row in found] == ["service", "food", "service", None]
 
 
@@ -215,7 +215,7 @@ def test_in_a_file_of_five_stars_only_a_plain_complaint_counts(lexicon, monkeypa
     write_csv("rated.csv", ["text", "stars"], *([text, 5] for text in own))
 
     def complaints(rating):
-        options = {"rating": rating, "language": "en", "threshold": 0}
+        options = {"rating": rating, "language": "en"}
         rows = absa.analyse("rated.csv", labels, ["food"], **options).opinions
         return {row["text"] for row in rows if row["label"] == "negative"}
 
@@ -244,7 +244,7 @@ def test_the_ends_of_a_scale_count_where_the_reviews_bear_them_out(moods, ends):
 
 def test_each_listed_opinion_says_in_a_word_how_certain_it_is(lexicon, monkeypatch):
     answering(monkeypatch, [[0.9], [0.45], [0.25]])
-    found = absa.analyse(texts(invent(1)), categories=["food"], threshold=0).opinions
+    found = absa.analyse(texts(invent(1)), categories=["food"]).opinions
     assert [row["certainty"] for row in found] == ["likely", "uncertain", "unlikely"]
 
 
