@@ -50,16 +50,19 @@ def contender(layer: Callable[..., Any], owner: nn.Module, work: str) -> Callabl
     return run
 
 
-def medians(contenders: dict[str, Any], arguments: Any) -> Record:
+def medians(contenders: dict[str, Any], arguments: Any, calls: int = 1) -> Record:
+    """A round has so many `calls`."""
     start = time.perf_counter()
     contenders[OURS](arguments)
     first = time.perf_counter() - start
     for _ in range(3):  # TorchScript profiles a few calls before it optimises
         for each in contenders.values():
             each(arguments)
-    workload = Workload("", torch.device("cpu"), [arguments], contenders, lambda: None, 0, 0)
+    workload = Workload(
+        "", torch.device("cpu"), [arguments] * calls, contenders, lambda: None, 0, 0
+    )
     workload.race(ROUNDS)
-    return {name: workload.median(name) for name in contenders} | {"first call": first}
+    return {name: workload.median(name) / calls for name in contenders} | {"first call": first}
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +106,7 @@ def test_plain_lstm(records: Path, size: Size, work: str) -> None:
         cell, lstm = PlainLSTM(*size[2:]), ak.LSTM(*size[2:])
         built_in = contender(lambda x, s, _: lstm(x, (s[0][None], s[1][None])), lstm, work)
         contenders = {OURS: contender(ak.Recurrent(cell), cell, work), BUILT_IN: built_in}
-        return medians(contenders, example(cell, *size))
+        return medians(contenders, example(cell, *size), calls=10)  # since one takes 1 ms
 
     measure(records, "Plain LSTM", size, work, run)
 

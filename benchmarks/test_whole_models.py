@@ -4,7 +4,7 @@ The models are unmodified, and `benchmarks/third_party.py` says how to install t
 to the stock model. Training is forward, loss and backward, with dropout on and no optimiser.
 Outputs and gradients are first checked against stock's with dropout off. MiniLM, DistilGPT2 and T5
 have their trained weights, and show int8's error in brackets. A row has as few as three rounds, and
-can move by a fifth between runs. Each processor has a table, from its own last run.
+can move by a third between runs. Each processor has a table, from its own last run.
 """
 
 import contextlib
