@@ -14,9 +14,9 @@ _USED = 0.03  # of the pieces; a rarer language is a stray one, or a mistake
 _ENGLISH_WORDS = "the and with this that very not were they you have but it my are would there"
 _ENGLISH = frozenset(_ENGLISH_WORDS.split())
 _PLAINLY = 0.1  # of a text's words
-# The log odds by which another language must lead. The names of dishes mislead the detector, so
-# one English word raises the bar, and the lack of any lowers it.
-_LEAD, _LEAD_OVER_ENGLISH, _LEAD_OVER_NO_ENGLISH = 15, 50, 5
+# The log odds by which another language must lead. Short English such as "No vegan menu" misleads
+# the detector, so plain ASCII raises the bar, and an English word raises it further.
+_LEAD, _LEAD_IN_ASCII, _LEAD_OVER_ENGLISH = 15, 30, 50
 _LEAD_A_LETTER = 0.15  # a dialect leads by less
 _WORD = re.compile(r"[^\W\d_]+")
 
@@ -49,7 +49,7 @@ def foreign(text: str, known: Collection[str]) -> str | None:
 
     piece = text[:_PIECE].lower()
     odds = dict(ranked := rank(piece.encode(errors="replace")))
-    least = _LEAD_OVER_NO_ENGLISH if [*known] == ["en"] else _LEAD
+    least = _LEAD_IN_ASCII if piece.isascii() else _LEAD
     if english or ("en" in known and any(marks(words))):
         least = _LEAD_OVER_ENGLISH
     language, best = ranked[0]

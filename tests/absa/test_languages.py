@@ -20,14 +20,18 @@ OTHERS = [GERMAN, "La comida estaba fría.", "很好吃"]
 SAID = "cannot read are left out: 3. The shares are of the other 80."
 
 
-@pytest.mark.parametrize("text", [*OTHERS, SWAHILI, "Sehr lecker", "Nie polecam", "Ужасно"])
+@pytest.mark.parametrize("text", [*OTHERS, SWAHILI, "Sehr lecker, gerne wieder!", "Ужасно"])
 def test_a_few_words_show_another_language(text):
     assert foreign(text, ["en"])
 
 
 @pytest.mark.parametrize(
     "text",
-    ["Tikka masala, naan, saag paneer: superb", "Yum!", "Fantastic menu", "9/10 👍", "", "\ud800"],
+    [
+        *("Tikka masala, naan, saag paneer: superb", "Spaghetti alla carbonara was cold"),
+        *("No vegan menu", "No HDMI port.", "Nada. Zero stars", "Die hard Mac fan"),
+        *("Yum!", "Fantastic menu", "9/10 👍", "", "\ud800"),
+    ],
 )
 def test_dishes_and_short_answers_are_not_foreign(text):
     assert not foreign(text, ["en"])
