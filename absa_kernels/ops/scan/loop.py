@@ -24,12 +24,13 @@ class Call(NamedTuple):
     resets: Tensor | None = None  # [L, B] or [B, L]: where a state is zeroed before its step
     batch_first: bool = False
     reverse: bool = False
+    only_state: bool = False  # whether the cell returns that, which a state of None cannot show
 
 
-def step(cell: nn.Module, x: Any, state: Any, *context: Any) -> Any:
+def step(cell: nn.Module, x: Any, state: Any, *context: Any, only_state: bool = False) -> Any:
     """The output and the next state. Cells like PyTorch's own give only the state."""
     results = cell(x, state, *context)
-    if _is_like(results, state):
+    if only_state or is_like(results, state):
         return tree_leaves(results)[0], results
     if not isinstance(results, tuple | list) or len(results) != 2:
         name = type(cell).__name__
@@ -56,13 +57,13 @@ def _keyed_like(old: Any, new: Any) -> Any:
     return new
 
 
-def _is_like(results: Any, state: Any) -> bool:
+def is_like(results: Any, state: Any) -> bool:
     """No `output, state` is, since it nests more deeply than its own state."""
     if isinstance(results, Tensor):
         return state is None or (isinstance(state, Tensor) and results.shape[1:] == state.shape[1:])
     if not (isinstance(results, tuple | list) and isinstance(state, tuple | list)):
         return False
-    return len(results) == len(state) and all(map(_is_like, results, state))
+    return len(results) == len(state) and all(map(is_like, results, state))
 
 
 def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:
@@ -81,7 +82,8 @@ def loop(cell: nn.Module, call: Call) -> tuple[Any, Any]:
         before = state
         if call.resets is not None:
             state = _chosen(~call.resets.select(time, t), state, None)
-        outputs[t], state = step(cell, structure.unflatten(tokens[t]), state, *call.context)
+        x = structure.unflatten(tokens[t])
+        outputs[t], state = step(cell, x, state, *call.context, only_state=call.only_state)
         if real is not None:
             outputs[t], state = _chosen(real[t], outputs[t], None), _chosen(real[t], state, before)
     return tree_map(lambda *each: _stacked(each, time), *outputs), state

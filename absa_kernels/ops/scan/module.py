@@ -36,9 +36,19 @@ class _Memory:
         self.compiled: dict[Hashable, list[Any]] = {}  # the latest first
         self.warned = False
         self.last: Any = None  # the reason for a loop, or the stages and their back end
+        self.only_state: dict[int, bool] = {}  # by the id of a cell that was started from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Memory, ()
+
+    def with_convention(self, cell: nn.Module, call: Call) -> Call:
+        if call.state is not None:
+            return call
+        from absa_kernels.ops.scan.convention import returns_only_its_state  # slow to import
+
+        if id(cell) not in self.only_state:
+            self.only_state = {id(cell): returns_only_its_state(cell, call)}
+        return call._replace(only_state=self.only_state[id(cell)])
 
     def find(
         self, cell: nn.Module, flat: Flat, on_kernels: bool
@@ -136,6 +146,7 @@ class Recurrent(nn.Module):
         if not torch.compiler.is_compiling():
             return self._run(call)
         if not torch.compiler.is_dynamo_compiling():
+            call = self._memory.with_convention(self.cell, call)
             return self._export(call) if torch.compiler.is_exporting() else loop(self.cell, call)
         if torch.compiler.is_exporting() or internals.needs_one_graph():
             return loop(self.cell, call)
@@ -190,6 +201,7 @@ class Recurrent(nn.Module):
         return Call(input, state, context, steps, batch, *options)
 
     def _run(self, call: Call) -> tuple[Any, Any]:
+        call = self._memory.with_convention(self.cell, call)
         if reason := _mode_reason():
             return self._looped(call, reason)
         if call.lengths is not None:

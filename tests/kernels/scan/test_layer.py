@@ -241,6 +241,39 @@ def test_a_state_is_matched_by_its_keys(kind):
         torch.testing.assert_close(last.parts, {"a": a + x.sum(0) * runs, "b": b + 5 * runs})
 
 
+@pytest.mark.parametrize("batch", [1, 2, 3])
+@pytest.mark.parametrize("parts", [2, 3])
+@pytest.mark.parametrize("steps", [1, 5])
+def test_a_state_of_several_parts_may_start_from_none(batch, parts, steps):
+    """A batch of two could be unpacked in place of a pair, and then nothing would raise."""
+
+    def step(cell, x, state):
+        h, *others = (torch.zeros_like(x),) * parts if state is None else state
+        return (x + h @ cell.w + sum(others)).tanh(), *[each / 2 + x for each in others]
+
+    cell, x, states = Cell(step, w=(8, 8)), example(steps, batch)[0], [None]
+    for token in x:
+        states.append(cell(token, states[-1]))
+    expected = torch.stack([state[0] for state in states[1:]]), states[-1]
+    torch.testing.assert_close(ak.Recurrent(cell)(x, None), expected)
+    with pytest.warns(RuntimeWarning, match="unrolls"):
+        program = torch.export.export(ak.Recurrent(cell), (x, None))
+    torch.testing.assert_close(program.module()(x, None), expected)
+
+
+def test_a_start_from_none_adds_no_side_effect():
+    seen = []
+
+    def step(cell, x, h):
+        seen.append(cell.norm(x))
+        return (h := x if h is None else x + h), h
+
+    cell = Cell(step, norm=nn.BatchNorm1d(8))
+    with pytest.warns(RuntimeWarning, match="as a loop"):
+        ak.Recurrent(cell)(example()[0], None)
+    assert len(seen) == cell.norm.num_batches_tracked == 5
+
+
 @pytest.mark.parametrize("batch_first", [False, True])
 @pytest.mark.parametrize(
     ("state", "reverse", "lengths"),
