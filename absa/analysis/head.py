@@ -44,6 +44,7 @@ _SPREADS = {
     "subject": 1.7,
     "feeling": 0.4,
 }
+_ON_TOPIC = 3.5  # with it for a topic's logit, the tones best tell whether a clause has any opinion
 _STEPS = 40
 _FOLDS = 10
 
@@ -62,9 +63,12 @@ def prior_of(sides: Sequence[str | None], classifies: bool) -> Prior:
 
 
 class Head(nn.Module):
-    def __init__(self, like: Evidence, prior: Prior) -> None:
+    """The category at `rest` also takes the opinions that the others leave."""
+
+    def __init__(self, like: Evidence, prior: Prior, rest: int | None = None) -> None:
         super().__init__()
         self.topics, self.tone = prior
+        self.rest = rest
         categories, labels, width = like.topics.shape[1], prior.tone.shape[1], like.vectors.shape[1]
         shapes = {"topics": self.topics.shape, "tone": self.tone.shape, "category": (categories, 1)}
         shapes |= {"pair": (categories, labels), "subject": (width, categories)}
@@ -77,7 +81,10 @@ class Head(nn.Module):
         about = x.topics @ (self.topics + change["topics"]) + x.vectors @ change["subject"]
         feels = x.tone @ (self.tone + change["tone"]) + x.vectors @ change["feeling"]
         logits = about[:, :, None] + feels[:, None] + change["category"] + change["pair"]
-        absent = (-0.999 * F.pad(logits, (0, 1)).softmax(2)[..., :-1]).log1p()
+        chances = _chances(logits)
+        if self.rest is not None:
+            chances = _with_rest(chances, _chances(feels + _ON_TOPIC), self.rest)
+        absent = (-0.999 * chances).log1p()
         return -absent.new_zeros(x.texts, *absent.shape[1:]).index_add(0, x.owners, absent).expm1()
 
     @torch.enable_grad()
@@ -108,6 +115,22 @@ def held_out(x: Evidence, truth: Tensor, prior: Prior, reviews: Sequence[Hashabl
         held = folds == fold
         chances[held] = Head(x, prior).fit(_part(x, ~held), truth[~held])(_part(x, held))
     return chances
+
+
+def _chances(logits: Tensor) -> Tensor:
+    """Of each label, against no opinion."""
+    return F.pad(logits, (0, 1)).softmax(-1)[..., :-1]
+
+
+def _with_rest(chances: Tensor, anywhere: Tensor, rest: int) -> Tensor:
+    """`[K, C, L]`, where `anywhere` is the `[K, L]` chance of an opinion on any subject.
+
+    A complaint that is near no category gives each a faint chance, and so would count nowhere. The
+    rest gets what the likeliest other category leaves, and less of it as the opinion is less plain.
+    """
+    is_rest = (torch.arange(chances.shape[1]) == rest)[:, None]
+    left = anywhere - (chances * ~is_rest).amax(1)
+    return chances.maximum(is_rest * (anywhere * left)[:, None])
 
 
 def _part(x: Evidence, texts: Tensor) -> Evidence:

@@ -103,12 +103,15 @@ def analyse(
 
     Example:
         >>> texts = ["Lovely patio, rude staff. We came on a Tuesday.", "The soup was cold."]
-        >>> for row in absa.analyse(texts, categories=["food", "service", "ambience"]).opinions:
+        >>> texts += ["The website is horrible and confusing."]
+        >>> names = ["food", "service", "ambience", "other"]
+        >>> for row in absa.analyse(texts, categories=names, threshold=0.3).opinions:
         ...     print(row["review_number"], row["aspect"], row["label"])
         1 service negative
         1 ambience positive
         1 None None
         2 food negative
+        3 other negative
     """
     tally, models = Tally(sides_of(praise, complaint), by), (embedder, sentiment_model, device)
     request = Request(
@@ -217,11 +220,21 @@ def count(
         sides = {tally.sides.get(each.label) for own in readings for each in own.opinions}
         unheard += mood < _UNHAPPY and COMPLAINTS not in sides
     if not labelled and unheard >= max(3, len(reviews.each) / 20):
-        tally.notes.append(
-            f"{unheard:,} reviews sound unhappy and have no complaint in these categories. To "
-            'count them, add or describe categories; "overall" takes what fits no other.'
-        )
+        tally.notes.append(_unheard(unheard, study.topics.rest is not None))
         progress.say(tally.notes[-1])
+
+
+def _unheard(reviews: int, has_rest: bool) -> str:
+    unhappy = f"{reviews:,} reviews sound unhappy and have no complaint"
+    if has_rest:
+        return (
+            f"{unhappy} that is clear enough to count, so complaints may be commoner than shown. "
+            "To correct the shares, label some reviews (see absa label)."
+        )
+    return (
+        f"{unhappy} in these categories. To count them, add or describe categories; "
+        'one named "overall" takes what fits no other.'
+    )
 
 
 def _tempered(opinion: Opinion, sides: Mapping[str, str]) -> Opinion:

@@ -75,7 +75,8 @@ class Study:
         self.sides = [sides.get(label) for label in self.labels]
         self.least = np.array([_THRESHOLDS[side] for side in self.sides])
         self.prior = prior_of(self.sides, encoders.classifies)
-        self.head = Head(self._evidence([sample[0].sentences], sample[:1]), self.prior)
+        rest = None if labelled else self.topics.rest  # labels show what each category takes
+        self.head = Head(self._evidence([sample[0].sentences], sample[:1]), self.prior, rest)
         if labelled:
             self.known = self._evidence(labelled.cut, labelled.homes)
             self.truth = labelled.truth(list(self.categories), self.labels)

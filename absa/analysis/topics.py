@@ -29,6 +29,7 @@ class Topics:
     A category that is named like one of the seeds' families takes its aspects as *kin*. The other
     aspects are rivals, so that a clause need not be about any category. So is the whole, where no
     category stands for it: otherwise general opinions would go to whichever is nearest.
+    `rest` is the place of the category for whatever fits no other, if there is one.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Topics:
     ) -> None:
         self.is_english, embed = language == "en", encoders.embed
         names = [re.sub(r"[_#/]+", " ", n.lower() if n.isupper() else n) for n in categories]
+        self.rest = _rest([name.lower() for name in names])
         names = ["overall" if name.lower() in REST else name for name in names]
         described = [about or name for name, about in zip(names, categories.values(), strict=True)]
         self.count, self.whole = len(names), _are_whole(names, embed)
@@ -104,6 +106,12 @@ class _SecondOpinion:
 def _are_whole(names: Sequence[str], embed: Embed) -> Tensor:
     general = [bool({"overall", "general"} & {*name.lower().split()}) for name in names]
     return ((embed(names) @ embed(seeds.WHOLES).T).amax(1) > SAME) | torch.tensor(general)
+
+
+def _rest(names: Sequence[str]) -> int | None:
+    """It is "other", or else "overall". A whole such as "hotel" is a subject of its own."""
+    wanted = *sorted(REST), "overall", "general"
+    return next((names.index(name) for name in wanted if name in names), None)
 
 
 def _prototypes(names: Sequence[str], embed: Embed) -> Tensor:

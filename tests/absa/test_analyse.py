@@ -12,6 +12,8 @@ import torch
 import absa
 from absa.analysis import proposal, run, study, topics
 from absa.analysis.encoders import Encoders
+from absa.analysis.evidence import Evidence
+from absa.analysis.head import Head, prior_of
 from absa.analysis.labelled import Labelled
 from absa.analysis.reviews import read_reviews
 from absa.analysis.stars import stars_of
@@ -107,6 +109,44 @@ def test_a_category_named_other_is_the_rest_and_not_the_word(lexicon):
         return [row["probability"] for row in rows]
 
     assert found("Other") == found("overall") != [None]
+
+
+@pytest.mark.parametrize("count", [3, 30])
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_plain_opinion_that_fits_no_category_goes_to_the_rest(count, side):
+    """The clauses are an opinion near no category, one about the second, and a plain statement."""
+    tone, near, sign = torch.zeros(3, 17), torch.zeros(3, count, 10), 1 - 2 * side
+    tone[:, 0] = 1
+    tone[:2, 1:11] = torch.tensor([sign, 1, sign / 2, 0.3, 0.3, side, 1 - side, 0.5, 0.5, sign / 2])
+    tone[2, 4:6] = -0.6
+    near[1, 1, [2, 4, 5]] = 1
+    x = Evidence(3, torch.arange(3), torch.zeros(3, 1), near, tone)
+    prior = prior_of(["praise", "complaints"], classifies=False)
+    counted = [(Head(x, prior, rest)(x) > 0.3).nonzero().tolist() for rest in (None, 0)]
+    assert counted == [[[1, 1, side]], [[0, 0, side], [1, 1, side]]]
+
+
+@pytest.mark.parametrize(
+    ("names", "rest"),
+    [(["food", "Overall"], 1), (["overall", "MISC"], 1), (["hotel", "FOOD#GENERAL"], None)],
+)
+def test_only_a_name_for_the_rest_takes_it(names, rest):
+    encoders = Lexicon()
+    found = topics.Topics(dict.fromkeys(names, ""), encoders, encoders.encode(["So cozy."]), "en")
+    assert found.rest == rest
+
+
+def test_the_rest_takes_nothing_from_other_categories_and_yields_to_labels(lexicon, monkeypatch):
+    def found():
+        own = ["The zip was horrible, rude.", *texts(invent(20))]
+        other = absa.Sentence("So cozy.", [absa.Aspect(category="overall", label="positive")])
+        both = None, [*flat(invent(20, seed=1)), other]
+        plain, taught = (absa.analyse(own, x, [*NOUNS, "overall"]).opinions for x in both)
+        return plain, [row for row in plain if row["aspect"] in NOUNS], taught
+
+    with_rest = found()
+    monkeypatch.setattr(topics, "_rest", lambda names: None)
+    assert [a == b for a, b in zip(with_rest, found(), strict=True)] == [False, True, True]
 
 
 def answering(monkeypatch, complaints):
@@ -347,4 +387,6 @@ def test_a_complaint_is_not_quoted_against_its_stars(lexicon, monkeypatch):
 def test_unhappy_reviews_that_fit_no_category_are_counted(lexicon, monkeypatch):
     answering(monkeypatch, [[0.0]] * 3)
     own = ["It was rude. So bland. We left."] * 4 + ["It was tasty. So cozy. We left."] * 6
-    assert "4 reviews sound unhappy" in absa.analyse(own, categories=["food"]).page()
+    lacks, has = (absa.analyse(own, categories=[name]).page() for name in ("food", "Overall"))
+    assert ["4 reviews sound unhappy" in page for page in (lacks, has)] == [True, True]
+    assert ["takes what fits no other" in page for page in (lacks, has)] == [True, False]
