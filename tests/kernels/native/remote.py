@@ -63,10 +63,16 @@ def serving(build):
         sizes[address] = max(sizes.get(address, 0), extent(tensor) * tensor.element_size())
         return address
 
-    def recording_table(matrices):
-        """A table holds addresses too, which are taken long before a call."""
-        made = table(matrices)
+    def recording_array(structures, array=native.array):
+        """An array of structures holds addresses too."""
+        made = array(structures)
         tables[data_ptr(made)] = made
+        made.pointed = []
+        return made
+
+    def recording_table(matrices):
+        """Its addresses are taken long before a call."""
+        made = table(matrices)
         made.pointed = tree_leaves(list(matrices))
         return made
 
@@ -81,6 +87,7 @@ def serving(build):
 
     with (
         mock.patch.object(torch.Tensor, "data_ptr", recording_data_ptr),
+        mock.patch.object(native, "array", recording_array),
         mock.patch.object(frozen, "table", recording_table),
         mock.patch.object(frozen_scan, "table", recording_table),
         mock.patch.object(scan, "addresses", recording_addresses),
@@ -115,6 +122,8 @@ def _run(build, sizes, tables, kernel, arguments):
     server.stdin.flush()
 
     result = server.stdout.read(1)
+    if not result:
+        _server.cache_clear()  # so that one crash fails one test
     assert result, f"{kernel} failed in the {build} build: see stderr"
     for address, content in contents.items():
         reply = server.stdout.read(len(content))
