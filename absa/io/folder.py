@@ -57,7 +57,9 @@ def replacing(folder: Path, names: Collection[str], overwrite: bool) -> Iterator
     check_writable(folder, names, overwrite)
     scratch = folder / f".saving-{uuid.uuid4().hex}"
     with accessing(folder, "save to"):
-        scratch.mkdir(parents=True)
+        # Nobody else may look in until the files have their permissions. On Windows they would
+        # inherit that for good.
+        scratch.mkdir(0o777 if sys.platform == "win32" else 0o700, parents=True)
         try:
             yield scratch
             for name in names:
@@ -65,6 +67,8 @@ def replacing(folder: Path, names: Collection[str], overwrite: bool) -> Iterator
                     _settle(scratch / name, find(folder, name) or folder / name)
                 else:
                     (scratch / (name + _REMOVED)).touch()
+            with suppress(OSError):  # some file systems have no permissions
+                scratch.chmod(folder.stat().st_mode & ~stat.S_IWOTH | stat.S_IRWXU)
             _finish(folder)  # an earlier save, if one was cut short
             check_writable(folder, names, overwrite)
             _rename(scratch, folder / _COMMITTED)

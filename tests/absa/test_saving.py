@@ -48,6 +48,16 @@ def test_folders_saved_by_earlier_releases_still_predict_the_same(path):
         assert found.probabilities == pytest.approx(row["probabilities"], abs=1e-5)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes")
+def test_files_are_private_until_they_have_their_permissions(tmp_path, monkeypatch):
+    tmp_path.chmod(0o755)
+    monkeypatch.setattr(folder, "_finish", lambda _: None)  # as a crash would leave it
+    with folder.replacing(tmp_path, ["a"], overwrite=True) as scratch:
+        (scratch / "a").write_text("new")
+        assert scratch.stat().st_mode & 0o777 == 0o700
+    assert folder.find(tmp_path, "a").parent.stat().st_mode & 0o777 == 0o755
+
+
 def test_any_text_survives_saving(tmp_path):
     sentences = [*toy.AWKWARD, toy.marked('[café] "\u2028\ud83d\x1b 好', "Ünï#çode")]
     trained = absa.train(
