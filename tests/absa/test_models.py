@@ -74,11 +74,13 @@ def test_back_ends_agree_on_logits_and_gradients(model, target):
         found = logits_and_gradients(classifier.module.to(target.device), batch.to(target.device))
 
     largest = max(value.norm() for name, value in expected.items() if name != "logits")
+    # PyTorch's own AVX-512 code needs all of one rounding, which is 1.2e-7.
+    floor = torch.finfo(torch.float32).eps if target.backend == "torch" else 1e-7
     for name, value in expected.items():
         assert value.norm() > 0, f"{name} is unused"
         error = (found[name].cpu() - value).norm()
         # A query's gradient cancels, so it is also measured against the largest, as the ops' is.
-        assert error <= max(1e-5 * value.norm(), 1e-7 * largest), name
+        assert error <= max(1e-5 * value.norm(), floor * largest), name
 
 
 @every_model
