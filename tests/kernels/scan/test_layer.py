@@ -261,6 +261,16 @@ def test_a_state_of_several_parts_may_start_from_none(batch, parts, steps):
     torch.testing.assert_close(program.module()(x, None), expected)
 
 
+def test_one_graph_never_takes_two_rows_for_a_pair_of_states():
+    def step(cell, x, state):
+        h, c = (x, x) if state is None else state
+        return h + x, c * x
+
+    layer = torch.compile(ak.Recurrent(Cell(step)), fullgraph=True, backend="eager")
+    with pytest.raises(Exception, match="cannot start from None"):
+        layer(example(batch=2)[0], None)
+
+
 def test_a_start_from_none_adds_no_side_effect():
     seen = []
 
