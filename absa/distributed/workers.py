@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from itertools import islice
+from itertools import chain, islice
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -40,21 +40,21 @@ def overlapped(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[
     threads, jobs = torch.get_num_threads(), iter(jobs)
     # The first job may be the only one, so it has all the threads.
     yield from map(work, jobs if threads == 1 else islice(jobs, 1))
+    if not (second := list(islice(jobs, 1))):
+        return
     with ExitStack() as stack:
-        for second in islice(jobs, 1):
-            stack.callback(torch.set_num_threads, threads)
-            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-            sys.setswitchinterval(_SWITCH_INTERVAL)
-            work, workers = _shared(work, threads, stack)
-            executor = ThreadPoolExecutor(workers)
-            stack.callback(executor.shutdown, cancel_futures=True)
-            pending = deque([executor.submit(work, second)])
-            for future in _submitted(executor, work, jobs):
-                pending.append(future)
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            while pending:
+        stack.callback(torch.set_num_threads, threads)
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        work, workers = _shared(work, threads, stack)
+        executor, pending = ThreadPoolExecutor(workers), deque[Future[Result]]()
+        stack.callback(executor.shutdown, cancel_futures=True)
+        for future in _submitted(executor, work, chain(second, jobs)):
+            pending.append(future)
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def _submitted(
