@@ -13,24 +13,32 @@ from torch.nn.parameter import is_lazy
 from absa_kernels.backends.internals import tree_map
 from absa_kernels.core.probe import isolated
 from absa_kernels.ops.scan.loop import Call, is_like
+from absa_kernels.ops.scan.refusal import Unfusable
 from absa_kernels.ops.scan.watching import Watch
 
 
 def returns_only_its_state(cell: nn.Module, call: Call) -> bool:
-    """Takes two steps on a copy of the cell, and undoes their other side effects."""
-    exporting = torch.compiler.is_exporting()  # which keeps none, and whose own would count
+    """Takes two steps on a copy of the cell, and undoes what other side effects it can."""
 
-    def take_steps() -> bool:
-        found = False
-        with contextlib.suppress(Exception), torch.no_grad(), torch.random.fork_rng([]):
-            twin = _copied(cell)
-            x = tree_map(lambda each: each.select(int(call.batch_first), 0).clone(), call.input)
-            with contextlib.nullcontext() if exporting else Watch(twin).observing():
-                results = twin(x, None, *call.context)
-                found = is_like(twin(x, results, *call.context), results)
+    def take_steps(watched: bool) -> bool | None:
+        """None if the watch stopped them, as it does at an `autograd.Function`."""
+        found = None
+        try:
+            with torch.no_grad(), torch.random.fork_rng([]):
+                twin = _copied(cell)
+                x = tree_map(lambda each: each.select(int(call.batch_first), 0).clone(), call.input)
+                with Watch(twin).observing() if watched else contextlib.nullcontext():
+                    results = twin(x, None, *call.context)
+                    found = is_like(twin(x, results, *call.context), results)
+        except Unfusable:
+            return found
+        except Exception:
+            return False
         return found
 
-    return isolated(take_steps)
+    # An export keeps no side effect, and the watch would see the exporter's own.
+    found = None if torch.compiler.is_exporting() else isolated(lambda: take_steps(True))
+    return bool(isolated(lambda: take_steps(False)) if found is None else found)
 
 
 def _copied(cell: nn.Module) -> nn.Module:

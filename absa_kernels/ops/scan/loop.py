@@ -24,10 +24,12 @@ class Call(NamedTuple):
     resets: Tensor | None = None  # [L, B] or [B, L]: where a state is zeroed before its step
     batch_first: bool = False
     reverse: bool = False
-    only_state: bool = False  # whether the cell returns that, which a state of None cannot show
+    only_state: bool | None = False  # whether the cell returns that, or None if nobody can try it
 
 
-def step(cell: nn.Module, x: Any, state: Any, *context: Any, only_state: bool = False) -> Any:
+def step(
+    cell: nn.Module, x: Any, state: Any, *context: Any, only_state: bool | None = False
+) -> Any:
     """The output and the next state. Cells like PyTorch's own give only the state."""
     results = cell(x, state, *context)
     if only_state or is_like(results, state):
@@ -35,6 +37,11 @@ def step(cell: nn.Module, x: Any, state: Any, *context: Any, only_state: bool = 
     if not isinstance(results, tuple | list) or len(results) != 2:
         name = type(cell).__name__
         raise ArgumentTypeError(f"a cell must return `output, state`, and {name} does not")
+    if only_state is None and state is None and is_like(results, (None, None)):
+        raise ArgumentTypeError(
+            f"in one graph, {type(cell).__name__} cannot start from None: its two tensors could be "
+            "`output, state` or a state of two parts, so pass a first state"
+        )
     if isinstance(results[1], Tensor) and isinstance(state, tuple | list) and len(state) > 1:
         raise ArgumentTypeError(
             f"{type(cell).__name__} takes a state of {len(state)} parts and returns one tensor for "

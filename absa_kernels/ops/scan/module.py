@@ -149,9 +149,7 @@ class Recurrent(nn.Module):
             call = self._memory.with_convention(self.cell, call)
             return self._export(call) if torch.compiler.is_exporting() else loop(self.cell, call)
         if torch.compiler.is_exporting() or internals.needs_one_graph():
-            if call.state is None and call.batch == 2:  # whose rows could pass for a pair of states
-                raise ArgumentValueError("in one graph, a batch of 2 cannot start from None")
-            return loop(self.cell, call)
+            return loop(self.cell, call._replace(only_state=None))
         return internals.outside_compiler(Recurrent._run)(self, call)
 
     def explain(self) -> str:

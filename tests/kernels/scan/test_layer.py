@@ -261,14 +261,29 @@ def test_a_state_of_several_parts_may_start_from_none(batch, parts, steps):
     torch.testing.assert_close(program.module()(x, None), expected)
 
 
-def test_one_graph_never_takes_two_rows_for_a_pair_of_states():
+def test_a_pair_of_states_with_its_own_derivative_may_start_from_none():
+    class Double(torch.autograd.Function):
+        forward = backward = staticmethod(lambda ctx, x: 2 * x)
+
     def step(cell, x, state):
         h, c = (x, x) if state is None else state
+        return Double.apply(h) + x, c * x
+
+    layer, x = ak.Recurrent(Cell(step)), example(batch=2)[0]
+    with pytest.warns(RuntimeWarning, match="as a loop"):
+        found = layer(x, None)
+    torch.testing.assert_close(found, layer(x, (x[0], x[0])))
+
+
+@pytest.mark.parametrize("batch", [2, 3])
+def test_one_graph_never_takes_two_rows_for_a_pair_of_states(batch):
+    def step(cell, x, state):
+        h, c = (x, x) if state is None else (state[0], state[1])
         return h + x, c * x
 
     layer = torch.compile(ak.Recurrent(Cell(step)), fullgraph=True, backend="eager")
     with pytest.raises(Exception, match="cannot start from None"):
-        layer(example(batch=2)[0], None)
+        layer(example(batch=batch)[0], None)
 
 
 def test_a_start_from_none_adds_no_side_effect():
